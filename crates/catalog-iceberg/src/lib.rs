@@ -1,0 +1,1 @@
+//! Apache Iceberg catalogs for lakecull.

@@ -1,0 +1,1 @@
+//! MySQL catalogs for lakecull.

@@ -1,0 +1,3 @@
+//! The lakecull command line.
+
+fn main() {}

@@ -1,0 +1,155 @@
+use std::collections::HashSet;
+use std::fmt::Debug;
+
+use async_trait::async_trait;
+
+use crate::partition::PartitionRequest;
+use crate::predicate::BoundPredicate;
+use crate::{
+    ChangeSet, Expectations, FieldId, Footprint, HistoryEntry, OnceKey, Result, Schema, SnapshotId, TableName,
+    TableState, Zone,
+};
+
+/// A lake that can be read and changed.
+pub trait Catalog: MetadataReader + MetadataWriter {}
+
+impl<T: MetadataReader + MetadataWriter> Catalog for T {}
+
+/// Reads a lake's metadata. No transaction outlives a call.
+#[async_trait]
+pub trait MetadataReader: Debug + Send + Sync {
+    /// The full names of the tables at the newest snapshot.
+    async fn tables(&self) -> Result<Vec<TableName>>;
+
+    /// One consistent snapshot of a table. An unknown table or snapshot is `NotFound`.
+    async fn load(&self, request: LoadRequest<'_>) -> Result<TableState>;
+
+    /// The snapshots that changed a table and have not expired, oldest first.
+    async fn history(&self, table: &TableName) -> Result<Vec<HistoryEntry>>;
+
+    /// The commit on this table that carries one of these keys.
+    async fn find_commit(&self, table: &TableState, keys: &[OnceKey]) -> Result<Option<HistoryEntry>>;
+
+    /// What one of lakecull's commits touched, for undoing it on top of `table`.
+    ///
+    /// Fails if the snapshot is not such a commit, or if the history needed has expired or been rewritten.
+    async fn footprint(&self, table: &TableState, snapshot: SnapshotId) -> Result<Footprint>;
+
+    /// Every file that the catalog knows in the table's folder.
+    async fn inventory(&self, table: &TableState) -> Result<Inventory>;
+}
+
+/// Changes a lake. Delete, append, overwrite and undo differ only in what they pass.
+#[async_trait]
+pub trait MetadataWriter: Debug + Send + Sync {
+    /// Commits a new, empty table, and its schema or namespace if that is missing. `false` if the table exists.
+    async fn create_table(&self, table: &NewTable) -> Result<bool>;
+
+    /// Opens the commit's transaction and claims the next snapshot id. Inside it, looks for an earlier commit with
+    /// one of the expected keys, and then passes the table's present state to [`Expectations::verify`].
+    ///
+    /// Losing the race for an id, a busy lock or a deadlock is no conflict: it is tried again here, up to a deadline.
+    async fn begin(&self, expects: &Expectations) -> Result<Begun>;
+}
+
+/// How [`MetadataWriter::begin`] went, short of an error.
+#[must_use]
+pub enum Begun {
+    /// The expectations hold.
+    Claimed(Box<dyn PendingCommit>),
+    /// This earlier commit carries one of the keys. Nothing is held.
+    AlreadyCommitted(Box<HistoryEntry>),
+}
+
+/// An open commit. It may block every other writer of the lake, so it is held briefly. Dropping it rolls it back.
+#[async_trait]
+pub trait PendingCommit: Send {
+    /// The id that the new snapshot will have.
+    fn snapshot(&self) -> SnapshotId;
+
+    /// Loads the newest state of the table from inside the transaction, for a writer that keeps losing races.
+    async fn reload(&mut self, request: LoadRequest<'_>) -> Result<TableState>;
+
+    /// Registers and invalidates files, invisibly to others. It can still find a conflict.
+    ///
+    /// `expects` is what was given to `begin`, or else rests on the state from [`reload`](Self::reload).
+    async fn stage(&mut self, expects: &Expectations, changes: &ChangeSet) -> Result<()>;
+
+    /// Makes the staged change visible.
+    ///
+    /// Any error but `CommitUnknown` is proof that the change was not committed and never will be.
+    async fn commit(self: Box<Self>) -> Result<()>;
+
+    /// Rolls back. No lock is held once this returns.
+    async fn abort(self: Box<Self>);
+}
+
+/// What to load.
+#[derive(Clone, Copy)]
+pub struct LoadRequest<'a> {
+    /// The table.
+    pub table: &'a TableName,
+    /// The snapshot; the newest if none.
+    pub snapshot: Option<SnapshotId>,
+    /// Called once the schema is known, to say which rows and columns matter.
+    pub filter: &'a dyn Filter,
+}
+
+/// Says which rows and columns of a table matter, given its schema.
+pub trait Filter: Send + Sync {
+    /// Binds to the schema. It is called inside a catalog transaction, so it does no I/O.
+    fn select(&self, schema: &Schema) -> Result<Selection>;
+}
+
+impl<F: Fn(&Schema) -> Result<Selection> + Send + Sync> Filter for F {
+    fn select(&self, schema: &Schema) -> Result<Selection> {
+        self(schema)
+    }
+}
+
+/// The rows and columns that an operation needs.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// The rows. Statistics are loaded for its columns only; if it is never TRUE, no file or inlined row is loaded.
+    pub predicate: BoundPredicate,
+    /// Top-level columns that will be returned, whether or not the predicate needs them.
+    pub output: Vec<FieldId>,
+    /// The zone in which a wall-clock time is read as an instant, after a column's type has changed.
+    pub zone: Zone,
+}
+
+impl Selection {
+    /// No rows: a load of the schema and layout alone.
+    pub fn nothing() -> Self {
+        Self { predicate: BoundPredicate::never(), output: Vec::new(), zone: Zone::UTC }
+    }
+
+    /// The top-level columns that the output or the predicate needs, in schema order.
+    pub fn top_level_columns(&self, schema: &Schema) -> Result<Vec<FieldId>> {
+        let mut needed: HashSet<FieldId> = self.output.iter().copied().collect();
+        for id in self.predicate.columns() {
+            needed.extend(schema.path(*id)?.first().map(|field| field.id));
+        }
+        Ok(schema.column_ids().into_iter().filter(|id| needed.contains(id)).collect())
+    }
+}
+
+/// A table to create.
+#[derive(Clone, Debug)]
+pub struct NewTable {
+    /// Its name.
+    pub name: TableName,
+    /// Its columns. The catalog assigns field ids of its own.
+    pub schema: Schema,
+    /// Its partition keys.
+    pub partition_by: Vec<PartitionRequest>,
+    /// Where files go, for a format that has no lake-wide data path.
+    pub data_path: Option<String>,
+}
+
+/// The files that a catalog accounts for.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    /// The location of each file in the table's folder that any snapshot of any table names, or that awaits cleanup.
+    pub known: HashSet<String>,
+}

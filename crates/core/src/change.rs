@@ -1,0 +1,102 @@
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use crate::{CommitRecord, DataFile, DeleteId, FieldId, InlinedRowKey, SnapshotId, StoredFile, Value};
+
+/// Everything that one commit does to one table. Its files are already durable.
+#[derive(Clone, Debug)]
+pub struct ChangeSet {
+    /// Data files that lose rows.
+    pub files: Vec<FileChange>,
+    /// Inlined rows that end.
+    pub inlined: Vec<InlinedRowKey>,
+    /// Data files that begin.
+    pub added: Vec<NewDataFile>,
+    /// What the history will say.
+    pub record: CommitRecord,
+}
+
+/// What happens to one data file.
+#[derive(Clone, Debug)]
+pub enum FileChange {
+    /// The file ends, and its deletes follow their [`OnRetire`](crate::OnRetire).
+    Retire {
+        /// The file as it was loaded.
+        file: Arc<DataFile>,
+        /// Its old positions, if they had to be folded. This delete file ends with the data file.
+        folded: Option<WrittenDelete>,
+    },
+    /// The file stays, with more rows hidden.
+    Mask {
+        /// The file as it was loaded.
+        file: Arc<DataFile>,
+        /// Its new delete file.
+        with: WrittenDelete,
+    },
+}
+
+impl FileChange {
+    /// The data file.
+    pub fn file(&self) -> &Arc<DataFile> {
+        match self {
+            Self::Retire { file, .. } | Self::Mask { file, .. } => file,
+        }
+    }
+
+    /// The delete file that the change registers, if any.
+    pub fn written(&self) -> Option<&WrittenDelete> {
+        match self {
+            Self::Retire { folded, .. } => folded.as_ref(),
+            Self::Mask { with, .. } => Some(with),
+        }
+    }
+}
+
+/// A new delete file for one data file, in the table's [`DeleteEncoding`](crate::DeleteEncoding).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WrittenDelete {
+    /// Where it is, inside [`Layout::folder`](crate::Layout::folder).
+    pub stored: StoredFile,
+    /// How many positions it lists.
+    pub count: u64,
+    /// The bytes of the deletion vector within the file.
+    pub blob: Option<Range<u64>>,
+    /// The older deletes whose positions it holds.
+    pub absorbs: Vec<DeleteId>,
+    /// The earliest and latest date in it, if it dates its positions.
+    pub dates: Option<RangeInclusive<SnapshotId>>,
+}
+
+/// A new data file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewDataFile {
+    /// Where it is, inside [`Layout::folder`](crate::Layout::folder).
+    pub stored: StoredFile,
+    /// Its rows.
+    pub record_count: u64,
+    /// One value per field of the table's partition spec, in that transform's result type.
+    pub partition: Vec<Value>,
+    /// One entry per leaf field.
+    pub columns: Vec<WrittenColumn>,
+    /// Whether it stores each row's id, so that its rows need no new ones.
+    pub stores_row_ids: bool,
+}
+
+/// Exact statistics of one leaf field in a new data file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WrittenColumn {
+    /// The leaf.
+    pub field: FieldId,
+    /// Its compressed size in bytes.
+    pub size: u64,
+    /// Values that are not NULL, NaN included.
+    pub values: u64,
+    /// NULLs as Parquet counts them: a NULL parent and an empty list are one each.
+    pub nulls: u64,
+    /// NaNs.
+    pub nans: u64,
+    /// The smallest value other than NULL and NaN, untruncated; none if there is none or the type has no order.
+    pub min: Option<Value>,
+    /// The greatest, likewise.
+    pub max: Option<Value>,
+}

@@ -1,0 +1,86 @@
+use std::cmp::Ordering;
+
+use crate::partition::Bucket;
+use crate::{FieldId, Value};
+
+/// What is certain about one column over a set of rows: a file, a row group or a page.
+///
+/// Every part may err only towards ignorance. Values are in the column's current type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ColumnFacts {
+    /// No ordinary value is smaller. It need not occur, and is never NULL or NaN.
+    pub min: Option<Value>,
+    /// No ordinary value is greater. It need not occur, and is never NULL or NaN.
+    pub max: Option<Value>,
+    /// Some row may hold an ordinary value: neither NULL nor NaN.
+    pub may_have_value: bool,
+    /// Some row may be NULL.
+    pub may_have_null: bool,
+    /// Some row may be NaN. Ignored unless the column is a float.
+    pub may_have_nan: bool,
+    /// Every value that is not NULL hashes to this bucket.
+    pub bucket: Option<BucketFact>,
+}
+
+/// The bucket that a file's values fall in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BucketFact {
+    /// How values are hashed.
+    pub function: Bucket,
+    /// The result for every value.
+    pub index: u32,
+}
+
+impl ColumnFacts {
+    /// Nothing is known.
+    pub const UNKNOWN: Self =
+        Self { min: None, max: None, may_have_value: true, may_have_null: true, may_have_nan: true, bucket: None };
+
+    /// Every row holds this value.
+    pub fn constant(value: &Value) -> Self {
+        let (may_have_null, may_have_nan) = (value.is_null(), value.is_nan());
+        let may_have_value = !may_have_null && !may_have_nan;
+        let bound = value.is_ordinary().then(|| value.clone());
+        Self { min: bound.clone(), max: bound, may_have_value, may_have_null, may_have_nan, bucket: None }
+    }
+
+    /// What follows from two sets of facts about the same rows.
+    #[must_use]
+    pub fn intersect(self, other: Self) -> Self {
+        let tighter = |left: Option<Value>, right: Option<Value>, wanted: Ordering| match (left, right) {
+            (Some(left), Some(right)) => Some(if right.compare(&left) == Some(wanted) { right } else { left }),
+            (left, right) => left.or(right),
+        };
+        Self {
+            min: tighter(self.min, other.min, Ordering::Greater),
+            max: tighter(self.max, other.max, Ordering::Less),
+            may_have_value: self.may_have_value && other.may_have_value,
+            may_have_null: self.may_have_null && other.may_have_null,
+            may_have_nan: self.may_have_nan && other.may_have_nan,
+            bucket: self.bucket.or(other.bucket),
+        }
+    }
+}
+
+/// The facts about each column of a set of rows. A column without an entry is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Facts(Vec<(FieldId, ColumnFacts)>);
+
+impl Facts {
+    /// What is known about a column.
+    pub fn column(&self, id: FieldId) -> &ColumnFacts {
+        static UNKNOWN: ColumnFacts = ColumnFacts::UNKNOWN;
+        self.0.iter().find(|(field, _)| *field == id).map_or(&UNKNOWN, |(_, facts)| facts)
+    }
+
+    /// Adds to what is known about a column.
+    pub fn learn(&mut self, id: FieldId, facts: ColumnFacts) {
+        if let Some((_, known)) = self.0.iter_mut().find(|(field, _)| *field == id) {
+            *known = std::mem::replace(known, ColumnFacts::UNKNOWN).intersect(facts);
+        } else {
+            // One of these is kept per file, usually with a single entry.
+            self.0.reserve_exact(1);
+            self.0.push((id, facts));
+        }
+    }
+}

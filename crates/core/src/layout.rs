@@ -1,0 +1,73 @@
+use crate::partition::PartitionSpec;
+
+/// How a table wants new files written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// The folder for new data and delete files, ending in `/`.
+    pub folder: String,
+    /// How new file names start.
+    pub file_prefix: String,
+    /// The current partition spec; without fields if the table is not partitioned.
+    pub partitioning: PartitionSpec,
+    /// Whether data files go into `key=value/` folders.
+    pub partition_folders: bool,
+    /// The size at which a data file is closed, in bytes.
+    pub target_file_size: u64,
+    /// The most rows in a row group.
+    pub row_group_rows: usize,
+    /// The compression of data files.
+    pub codec: Codec,
+    /// Whose Parquet conventions data files follow.
+    pub flavor: ParquetFlavor,
+    /// How rows are masked.
+    pub deletes: DeleteEncoding,
+}
+
+/// Where formats disagree on how a type is laid out in Parquet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParquetFlavor {
+    /// As DuckDB writes.
+    DuckDb,
+    /// As the Iceberg specification prescribes.
+    Iceberg,
+}
+
+/// A Parquet compression codec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are Parquet's")]
+pub enum Codec {
+    Uncompressed,
+    Snappy,
+    Gzip,
+    Brotli,
+    Lz4,
+    Zstd,
+}
+
+impl Codec {
+    /// The codec of that name, in any letter case.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "uncompressed" | "none" => Self::Uncompressed,
+            "snappy" => Self::Snappy,
+            "gzip" => Self::Gzip,
+            "brotli" => Self::Brotli,
+            "lz4" | "lz4_raw" => Self::Lz4,
+            "zstd" => Self::Zstd,
+            _ => return None,
+        })
+    }
+}
+
+/// The kind of delete file that a table takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DeleteEncoding {
+    /// Parquet paths and positions. A file that carries older positions dates each one in a third column.
+    DatedPositions,
+    /// Parquet paths and positions under Iceberg's field ids.
+    Positions(Codec),
+    /// A Puffin file with one deletion vector.
+    Vector,
+    /// None: files can only be dropped whole. The text says why, and what to change.
+    Refused(String),
+}

@@ -1,0 +1,44 @@
+//! The vocabulary and the decisions of lakecull.
+//!
+//! This crate does no I/O and knows no runtime, driver, store or query engine. A catalog describes a table as a
+//! [`TableState`]; a [`predicate`] and [`decide()`] turn that into a [`ChangeSet`]; [`Expectations`] say whether the
+//! change may still be committed.
+
+mod catalog;
+mod change;
+mod conflict;
+mod decide;
+mod error;
+mod facts;
+mod history;
+mod id;
+mod layout;
+mod name;
+pub mod partition;
+mod positions;
+pub mod predicate;
+mod schema;
+mod table;
+mod types;
+pub mod value;
+
+pub use catalog::{
+    Begun, Catalog, Filter, Inventory, LoadRequest, MetadataReader, MetadataWriter, NewTable, PendingCommit, Selection,
+};
+pub use change::{ChangeSet, FileChange, NewDataFile, WrittenColumn, WrittenDelete};
+pub use conflict::{Conflict, ConflictReason, Expectations, Isolation};
+pub use decide::{Decision, DeleteContent, Matches, OldDelete, count_without_reading, decide};
+pub use error::{Error, ErrorKind, Result, add_counts};
+pub use facts::{BucketFact, ColumnFacts, Facts};
+pub use history::{CommitRecord, Footprint, HistoryEntry, OnceKey, Operation};
+pub use id::{DataFileId, DeleteId, FieldId, InlinedRowKey, RowId, SnapshotId, TableId};
+pub use layout::{Codec, DeleteEncoding, Layout, ParquetFlavor};
+pub use name::{TableName, nearest};
+pub use positions::{DatedPositions, Positions};
+pub use schema::{ColumnDefault, Field, Schema};
+pub use table::{
+    Carry, ColumnLookup, ConstantColumn, DataFile, DeleteSource, ExistingDelete, FileFormat, InlinedRows, NameMapping,
+    OnRetire, Payload, StoredFile, TableState,
+};
+pub use types::Type;
+pub use value::{Value, Zone};

@@ -1,0 +1,1 @@
+//! DELETE as a DataFusion execution plan.

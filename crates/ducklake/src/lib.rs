@@ -1,0 +1,1 @@
+//! The DuckLake catalog tables and commit protocol of lakecull.

@@ -1,0 +1,1 @@
+//! Deletes rows from DuckLake and Apache Iceberg tables.

@@ -1,0 +1,1 @@
+//! The driver-free SQL connection and pool of lakecull.

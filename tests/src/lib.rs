@@ -1,0 +1,1 @@
+//! The conformance suite that every lakecull backend must pass.

@@ -1,0 +1,3 @@
+//! The chores of the lakecull workspace.
+
+fn main() {}
