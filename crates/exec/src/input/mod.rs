@@ -1,6 +1,9 @@
 //! Rows and keys as users bring them, turned into the table's own types.
 #![allow(unused_variables, clippy::todo)]
 
+mod notes;
+mod options;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,13 +14,12 @@ use futures::stream::BoxStream;
 use lakecull_core::predicate::{Clock, KeySet};
 use lakecull_core::{Result, Schema, Zone};
 
+pub(crate) use notes::Notes;
+pub use options::{InputFormat, ReadOptions};
+
 /// Rows or keys to read: files, standard input or Arrow batches.
 #[derive(Debug)]
 pub struct Input(());
-
-/// Settles what a file leaves ambiguous.
-#[derive(Clone, Debug, Default)]
-pub struct ReadOptions(());
 
 impl Input {
     /// Parquet, CSV or JSON Lines files, or for keys plain lines. The path `-` is standard input.
@@ -38,6 +40,11 @@ impl Input {
         todo!()
     }
 
+    /// Where reading will leave its warnings.
+    pub(crate) fn notes(&self) -> Notes {
+        Notes::default()
+    }
+
     /// The columns of a table that would hold this input. The input can still be read afterwards.
     pub(crate) async fn infer_schema(&mut self) -> Result<Schema> {
         todo!()
@@ -56,6 +63,7 @@ impl Input {
 
 /// A key column: its name in the input and in the table.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct KeyName {
     /// The name in the input.
     pub input: String,
@@ -64,6 +72,11 @@ pub struct KeyName {
 }
 
 impl KeyName {
+    /// A key column, from its two names.
+    pub fn new(input: impl Into<String>, table: impl Into<String>) -> Self {
+        Self { input: input.into(), table: table.into() }
+    }
+
     /// Reads a list such as `tenant, uid=user_id`, where the input's name comes before the `=`.
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
         todo!()
