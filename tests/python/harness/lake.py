@@ -1,0 +1,149 @@
+"""One lake, as DuckDB and lakecull each reach it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from .backends import Database, fresh_database
+from .cli import Run, lakecull
+from .duck import Connection, Rows, connect, literal, text_rows
+
+CATALOG = "__ducklake_metadata_lake"
+
+
+class Lake:
+    """A lake that DuckDB attaches as `lake`, which is then its default database."""
+
+    def __init__(self, backend: str, database: Database, folder: Path, con: Connection) -> None:
+        self.backend = backend
+        self.attach_string = database.attach_string
+        self.url = database.url
+        self.folder = folder
+        self.data_path = f"{folder}/data/"
+        self.con = con
+
+    def attach(self, *options: str) -> None:
+        """Attaches the lake to DuckDB, which creates it if need be."""
+        settings = ", ".join([f"DATA_PATH {literal(self.data_path)}", *options])
+        self.con.execute(f"ATTACH {literal(self.attach_string)} AS lake ({settings}); USE lake")
+
+    def detach(self) -> None:
+        """Makes DuckDB forget the lake and all that it has cached of it."""
+        self.con.execute("USE memory; DETACH DATABASE IF EXISTS lake")
+
+    def another_connection(self) -> Connection:
+        """A separate DuckDB with the lake attached."""
+        con = connect("ducklake", f"{self.backend}_scanner")
+        con.execute(f"ATTACH {literal(self.attach_string)} AS lake; USE lake")
+        return con
+
+    def sql(self, *statements: str) -> list[tuple[Any, ...]]:
+        """Runs statements in DuckDB and gives the result of the last."""
+        result = []
+        for statement in statements:
+            result = self.con.execute(statement).fetchall()
+        return result
+
+    def value(self, query: str) -> Any:
+        """The only value that a query gives."""
+        [(value,)] = self.sql(query)
+        return value
+
+    def catalog(self, statement: str) -> list[tuple[Any, ...]]:
+        """Runs DuckDB SQL on the catalog's own tables, such as `ducklake_data_file`."""
+        return self.sql(statement.replace(" ducklake_", f" {CATALOG}.ducklake_"))
+
+    def catalog_tables(self) -> set[str]:
+        """The names of the catalog's tables."""
+        listing = {
+            "sqlite": "SELECT name FROM sqlite_master",
+            "postgres": "SELECT tablename::text FROM pg_tables",
+            "mysql": "SELECT table_name FROM information_schema.tables WHERE table_schema = database()",
+        }[self.backend]
+        names = self.sql(f"FROM {self.backend}_query('{CATALOG}', {literal(listing)})")
+        return {name for (name,) in names if name.startswith("ducklake_")}
+
+    def snapshot(self) -> int:
+        """The newest snapshot."""
+        return int(self.catalog("SELECT max(snapshot_id) FROM ducklake_snapshot")[0][0])
+
+    def files(self) -> set[Path]:
+        """Every file under the data path."""
+        return {path for path in Path(self.data_path).rglob("*") if path.is_file()}
+
+    def live_files(self, table: str = "t") -> list[tuple[Path, Path | None]]:
+        """The live data files of a table in `main`, oldest name first, each with its delete file."""
+        listed = self.sql(
+            f"SELECT data_file, delete_file FROM ducklake_list_files('lake', {literal(table)}) ORDER BY 1"
+        )
+        return [(Path(data), delete and Path(delete)) for data, delete in listed]
+
+    @contextmanager
+    def unoptimized(self) -> Iterator[None]:
+        """Turns off DuckDB's optimiser, whose pruning loses rows on some tables."""
+        self.con.execute("PRAGMA disable_optimizer")
+        try:
+            yield
+        finally:
+            self.con.execute("PRAGMA enable_optimizer")
+
+    def rows(self, table: str = "t", at: int | None = None, columns: str = "*") -> Rows:
+        """What DuckDB reads, now or at a snapshot."""
+        with self.unoptimized():
+            return text_rows(self.con, f"SELECT {columns} FROM lake.{table}{_version(at)}")
+
+    def count(self, table: str = "t", at: int | None = None) -> int:
+        """DuckDB's `count(*)`, which it answers from the catalog's counts."""
+        return int(self.value(f"SELECT count(*) FROM lake.{table}{_version(at)}"))
+
+    def changes(self, kind: str, first: int, last: int, table: str = "t", columns: str = "*") -> Rows:
+        """DuckDB's feed of `insertions` or `deletions` over a range of snapshots, each row led by its snapshot."""
+        feed = f"ducklake_table_{kind}('lake', 'main', {literal(table)}, {first}, {last})"
+        return text_rows(self.con, f"SELECT snapshot_id, {columns} FROM {feed}")
+
+    def cull(self, command: str, table: str, *arguments: object, status: int | None = 0, stdin: bytes = b"") -> Run:
+        """Runs a lakecull command on a table of this lake."""
+        return lakecull(command, self.attach_string, table, *arguments, status=status, stdin=stdin)
+
+    def change(self, command: str, table: str, *arguments: object) -> dict[str, Any]:
+        """Runs a lakecull command that changes a table, and gives its report."""
+        return self.cull(command, table, *arguments, "--json").report
+
+    def scan(self, table: str = "t", *arguments: object) -> pa.Table:
+        """What lakecull reads."""
+        return pa.ipc.open_stream(self.cull("scan", table, "--format", "arrow", *arguments).stdout).read_all()
+
+    def scan_rows(self, table: str = "t", *arguments: object) -> Rows:
+        """What lakecull reads, in DuckDB's text."""
+        self.con.register("scanned", self.scan(table, *arguments))
+        try:
+            return text_rows(self.con, "FROM scanned")
+        finally:
+            self.con.unregister("scanned")
+
+    def state(self) -> object:
+        """A value that differs if any catalog row or any file does."""
+        rows = {name: text_rows(self.con, f"FROM {CATALOG}.{name}") for name in self.catalog_tables()}
+        return rows, {path: path.read_bytes() for path in self.files()}
+
+
+def _version(at: int | None) -> str:
+    return "" if at is None else f" AT (VERSION => {at})"
+
+
+@contextmanager
+def fresh_lake(backend: str, folder: Path, con: Connection | None = None) -> Iterator[Lake]:
+    """A place for a lake, which `Lake.attach` or `lakecull append --create` then makes. Passing a connection that has
+    the extensions loaded saves starting DuckDB."""
+    with fresh_database(backend, folder) as database:
+        lake = Lake(backend, database, folder, con or connect("ducklake", f"{backend}_scanner"))
+        try:
+            yield lake
+        finally:
+            if con is None:
+                lake.con.close()
+            else:
+                lake.detach()
