@@ -1,1 +1,20 @@
-//! The driver-free SQL connection and pool of lakecull.
+//! The little that lakecull needs of a SQL database, with no driver in it.
+//!
+//! A driver crate implements [`Connector`] and [`Connection`]. A catalog takes [`Session`]s from a [`Pool`] and sends
+//! *scripts*: lists of statements that travel together, in one round trip and over the text protocol. Nothing is
+//! prepared on the server, so scripts also work behind a pooler that moves a client between connections. Names and
+//! values enter a statement only through the quoting of [`Dialect`].
+
+mod connection;
+mod dialect;
+mod error;
+mod pool;
+mod rows;
+mod settings;
+
+pub use connection::{Connection, Connector, IfMissing, RowSink};
+pub use dialect::Dialect;
+pub use error::{ErrorClass, SqlError};
+pub use pool::{Pool, Session};
+pub use rows::{Cell, Row, Rows};
+pub use settings::Settings;

@@ -1,0 +1,103 @@
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use lakecull_core::{Error, Result};
+use lakecull_sql::Settings;
+use sqlx::ConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+
+use crate::passfile;
+
+const KNOWN: &str = "host, hostaddr, port, dbname, user, password, passfile, sslmode, sslrootcert, sslcert, sslkey, \
+                     options, application_name and connect_timeout";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The driver's options and the time allowed for connecting. The address wins over the environment.
+pub(crate) fn resolve(
+    mut settings: Settings,
+    environment: &dyn Fn(&str) -> Option<String>,
+) -> Result<(PgConnectOptions, Duration)> {
+    let server_options = settings.take(&["options"]);
+    let mut get = |key: &str, variable: &str| {
+        settings.take(&[key]).or_else(|| environment(variable).filter(|value| !value.is_empty()))
+    };
+    // PgBouncer turns down `extra_float_digits` at start-up. Since version 12 floats are exact without it.
+    let mut options = PgConnectOptions::new_without_pgpass().extra_float_digits(None).disable_statement_logging();
+    if let Some(host) = get("host", "PGHOST") {
+        if host.contains(',') {
+            return Err(Error::unsupported("a list of PostgreSQL hosts is not supported; name the primary"));
+        }
+        options = options.host(&host);
+    }
+    if let Some(address) = get("hostaddr", "PGHOSTADDR") {
+        options = options.hostaddr(parse::<IpAddr>(&address, "hostaddr must be an IP address")?);
+    }
+    if let Some(port) = get("port", "PGPORT") {
+        options = options.port(parse(&port, "port must be a number up to 65535")?);
+    }
+    if let Some(user) = get("user", "PGUSER") {
+        options = options.username(&user);
+    }
+    let database = get("dbname", "PGDATABASE").unwrap_or_else(|| options.get_username().to_owned());
+    options = options.database(&database);
+    options = options.application_name(get("application_name", "PGAPPNAME").as_deref().unwrap_or("lakecull"));
+    options = with_tls(options, &mut get)?;
+    if let Some(text) = server_options {
+        options = options.options(server_settings(&text)?);
+    }
+
+    let file = get("passfile", "PGPASSFILE").map(PathBuf::from);
+    let file = file.or_else(|| environment("HOME").map(|home| PathBuf::from(home).join(".pgpass")));
+    let password = get("password", "PGPASSWORD").or_else(|| {
+        let host = Some(options.get_host()).filter(|host| !host.starts_with('/')).unwrap_or("localhost");
+        passfile::find(&file?, [host, &options.get_port().to_string(), &database, options.get_username()])
+    });
+    if let Some(password) = password {
+        options = options.password(&password);
+    }
+    let seconds = get("connect_timeout", "PGCONNECT_TIMEOUT");
+    let seconds = seconds.map(|text| parse::<u32>(&text, "connect_timeout must be a number of seconds")).transpose()?;
+    let timeout = seconds.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
+    settings.finish(KNOWN)?;
+    Ok((options, timeout.unwrap_or(DEFAULT_TIMEOUT)))
+}
+
+fn with_tls(
+    mut options: PgConnectOptions,
+    get: &mut impl FnMut(&str, &str) -> Option<String>,
+) -> Result<PgConnectOptions> {
+    let root = get("sslrootcert", "PGSSLROOTCERT");
+    let expected = "sslmode must be disable, allow, prefer, require, verify-ca or verify-full";
+    let mode = get("sslmode", "PGSSLMODE").map(|mode| parse(&mode, expected)).transpose()?;
+    // As in libpq, naming a root certificate asks for it to be used.
+    options = options.ssl_mode(match (mode, root.as_deref()) {
+        (None, Some("system")) => PgSslMode::VerifyFull,
+        (Some(PgSslMode::Require), Some(_)) => PgSslMode::VerifyCa,
+        _ => mode.unwrap_or_default(),
+    });
+    if let Some(root) = root.filter(|root| root != "system") {
+        options = options.ssl_root_cert(root);
+    }
+    if let Some(certificate) = get("sslcert", "PGSSLCERT") {
+        options = options.ssl_client_cert(certificate);
+    }
+    if let Some(key) = get("sslkey", "PGSSLKEY") {
+        options = options.ssl_client_key(key);
+    }
+    Ok(options)
+}
+
+/// The pairs in `-c name=value --name=value`.
+fn server_settings(text: &str) -> Result<Vec<(&str, &str)>> {
+    let words = text.split_whitespace().filter(|word| *word != "-c");
+    words
+        .map(|word| word.strip_prefix("--").or_else(|| word.strip_prefix("-c")).unwrap_or(word).split_once('='))
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::invalid("in the catalog's address, options must be a list of -c name=value"))
+}
+
+fn parse<T: FromStr>(text: &str, expected: &str) -> Result<T> {
+    text.parse().map_err(|_| Error::invalid(format!("in the catalog's address or environment, {expected}")))
+}

@@ -1,0 +1,73 @@
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use lakecull_sql::{Cell, Connection, ErrorClass, RowSink, SqlError};
+use sqlx::sqlite::{Sqlite, SqliteRow};
+use sqlx::{AssertSqlSafe, Decode, Either, Executor, Row, TypeInfo, ValueRef};
+
+const BUSY: i32 = 5;
+const LOCKED: i32 = 6;
+const IO_ERROR: i32 = 10;
+const FULL: i32 = 13;
+const LOCKING_PROTOCOL: i32 = 15;
+const NOT_A_DATABASE: i32 = 26;
+
+pub(crate) struct SqliteConnection {
+    pub(crate) inner: sqlx::SqliteConnection,
+    pub(crate) path: PathBuf,
+}
+
+#[async_trait]
+impl Connection for SqliteConnection {
+    async fn run(&mut self, script: &[String], sink: &mut RowSink<'_>) -> Result<Vec<u64>, SqlError> {
+        let mut affected = Vec::with_capacity(script.len());
+        let mut results = self.inner.fetch_many(sqlx::raw_sql(AssertSqlSafe(script.join(";\n"))));
+        while let Some(result) = results.try_next().await.map_err(|error| classify(&error, &self.path))? {
+            match result {
+                Either::Left(done) => affected.push(done.rows_affected()),
+                Either::Right(row) => {
+                    let mut cells = Vec::with_capacity(row.len());
+                    for column in 0..row.len() {
+                        let cell = cell(&row, column);
+                        cells.push(cell.map_err(|error| SqlError::new(ErrorClass::Other, error.to_string()))?);
+                    }
+                    sink(affected.len(), &cells);
+                }
+            }
+        }
+        Ok(affected)
+    }
+
+    async fn close(self: Box<Self>) {
+        let _ = sqlx::Connection::close(self.inner).await;
+    }
+}
+
+fn cell(row: &SqliteRow, column: usize) -> Result<Cell<'_>, sqlx::error::BoxDynError> {
+    let value = row.try_get_raw(column)?;
+    Ok(if value.is_null() {
+        Cell::Null
+    } else if value.type_info().name() == "INTEGER" {
+        Cell::Integer(Decode::<Sqlite>::decode(value)?)
+    } else {
+        Cell::Bytes(Decode::<Sqlite>::decode(value)?)
+    })
+}
+
+pub(crate) fn classify(error: &sqlx::Error, path: &Path) -> SqlError {
+    let Some(error) = error.as_database_error() else {
+        return SqlError::new(ErrorClass::Lost, format!("SQLite failed on {}: {error}", path.display()));
+    };
+    let extended_code: i32 = error.code().and_then(|code| code.parse().ok()).unwrap_or_default();
+    let class = match extended_code & 0xff {
+        BUSY | LOCKED | LOCKING_PROTOCOL => ErrorClass::Busy,
+        NOT_A_DATABASE => return SqlError::new(ErrorClass::Foreign, crate::describe_foreign(path)),
+        // A disk can fail on either side of the moment at which a commit takes effect.
+        IO_ERROR | FULL => ErrorClass::Lost,
+        _ if error.is_unique_violation() => ErrorClass::Duplicate,
+        _ if error.message().starts_with("no such ") => ErrorClass::Missing,
+        _ => ErrorClass::Other,
+    };
+    SqlError::new(class, format!("SQLite, on {}: {}", path.display(), error.message()))
+}

@@ -1,0 +1,151 @@
+use std::fmt;
+
+use lakecull_core::{Error, Result};
+use percent_encoding::percent_decode_str;
+
+const SECRET_KEYS: [&str; 3] = ["password", "passwd", "sslpassword"];
+
+/// The settings in a server's address: `scheme:key=value key='a value'`, or `scheme://user:password@host:port/db?…`.
+///
+/// A URL's parts get the keys `user`, `password`, `host`, `port` and `dbname`. No error quotes the text, because a
+/// mistake in it can leave a piece of a password anywhere.
+#[derive(Clone)]
+pub struct Settings {
+    pairs: Vec<(String, String)>,
+    public: String,
+}
+
+impl Settings {
+    /// Reads an address.
+    pub fn parse(address: &str) -> Result<Self> {
+        let (scheme, rest) = address.split_once(':').ok_or_else(|| malformed("it names no kind of database"))?;
+        let mut settings = Self { pairs: Vec::new(), public: format!("{scheme}:") };
+        if address.contains('\0') {
+            return Err(malformed("it holds a NUL character"));
+        }
+        // DuckDB also takes a URL after its own prefix.
+        let url_start = ["//", "postgres://", "postgresql://", "mysql://"].into_iter().find(|s| rest.starts_with(s));
+        match url_start {
+            Some(start) => {
+                settings.public.push_str(start);
+                settings.read_url(&rest[start.len()..])?;
+            }
+            None => settings.read_keywords(rest)?,
+        }
+        Ok(settings)
+    }
+
+    /// The address without its passwords.
+    pub fn public(&self) -> &str {
+        &self.public
+    }
+
+    /// Removes the setting that goes by these names, and returns its last value unless that is empty.
+    pub fn take(&mut self, names: &[&str]) -> Option<String> {
+        let taken = self.pairs.extract_if(.., |(key, _)| names.contains(&key.as_str())).last();
+        taken.map(|(_, value)| value).filter(|value| !value.is_empty())
+    }
+
+    /// Refuses any setting that was not taken: ignoring one could mean connecting less safely than was asked.
+    pub fn finish(self, known: &str) -> Result<()> {
+        let Some((key, _)) = self.pairs.first() else { return Ok(()) };
+        Err(malformed(&format!("\"{key}\" is not a supported setting; those are {known}")))
+    }
+
+    fn read_keywords(&mut self, text: &str) -> Result<()> {
+        let mut kept = Vec::new();
+        let mut rest = text.trim_start();
+        while !rest.is_empty() {
+            let (key, after) = rest.split_once('=').ok_or_else(needs_pairs)?;
+            let key = key.trim_end().to_ascii_lowercase();
+            if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+                return Err(needs_pairs());
+            }
+            let (value, after) = split_value(after.trim_start())?;
+            if !SECRET_KEYS.contains(&key.as_str()) {
+                kept.push(&rest[..rest.len() - after.len()]);
+            }
+            self.pairs.push((key, value));
+            rest = after.trim_start();
+        }
+        self.public.push_str(&kept.join(" "));
+        Ok(())
+    }
+
+    fn read_url(&mut self, text: &str) -> Result<()> {
+        let (before_query, query) = text.split_once('?').unwrap_or((text, ""));
+        let (authority, path) = before_query.split_at(before_query.find('/').unwrap_or(before_query.len()));
+        let (login, server) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        let (host, port) = match server.rsplit_once(':') {
+            Some((host, port)) if !port.contains(']') => (host, port),
+            _ => (server, ""),
+        };
+        // A bare `/` or `?` in a password moves its `@` past the authority.
+        let stray_at = path.contains('@') || (query.contains('@') && login.is_empty() && server.contains(':'));
+        if stray_at || !port.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(malformed(
+                "write scheme://user:password@host:port/database, and percent-encode any / ? @ or % within a part",
+            ));
+        }
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        let database = path.trim_start_matches('/');
+        let parts = [("user", user), ("password", password), ("host", host), ("port", port), ("dbname", database)];
+        for (key, value) in parts {
+            self.pairs.push((key.to_owned(), decode(value)?));
+        }
+        self.public.push_str(&format!("{user}{}{server}{path}", if user.is_empty() { "" } else { "@" }));
+
+        let mut separator = '?';
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (key, value) = pair.split_once('=').ok_or_else(|| malformed("after ? write key=value&key=value"))?;
+            let key = decode(key)?.to_ascii_lowercase();
+            if !SECRET_KEYS.contains(&key.as_str()) {
+                self.public.push(std::mem::replace(&mut separator, '&'));
+                self.public.push_str(pair);
+            }
+            self.pairs.push((key, decode(value)?));
+        }
+        Ok(())
+    }
+}
+
+/// Splits off a bare or quoted value, in which a backslash makes the next character literal.
+fn split_value(text: &str) -> Result<(String, &str)> {
+    let mut letters = text.chars();
+    let quote = text.chars().next().filter(|first| matches!(first, '\'' | '"'));
+    if quote.is_some() {
+        letters.next();
+    }
+    let mut value = String::new();
+    loop {
+        let rest = letters.as_str();
+        match letters.next() {
+            None if quote.is_some() => return Err(malformed("a quote is not closed")),
+            None => return Ok((value, rest)),
+            Some('\\') => value.push(letters.next().ok_or_else(|| malformed("it ends in a backslash"))?),
+            Some(letter) if Some(letter) == quote => return Ok((value, letters.as_str())),
+            Some(letter) if quote.is_none() && letter.is_whitespace() => return Ok((value, rest)),
+            Some(letter) => value.push(letter),
+        }
+    }
+}
+
+fn decode(text: &str) -> Result<String> {
+    let decoded = percent_decode_str(text).decode_utf8().ok().filter(|decoded| !decoded.contains('\0'));
+    decoded.map(String::from).ok_or_else(|| malformed("a percent-encoded part is not text"))
+}
+
+fn needs_pairs() -> Error {
+    malformed("write key=value settings with spaces between them, and quote a value that holds a space")
+}
+
+fn malformed(why: &str) -> Error {
+    Error::invalid(format!("the catalog's address cannot be read: {why}"))
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Settings").field(&self.public).finish()
+    }
+}
