@@ -167,6 +167,12 @@ pub enum ConflictReason {
     InlinedRowChanged,
     /// Rows that the condition might match were added.
     RowsAdded,
+    /// Its format version changed.
+    FormatChanged,
+    /// A change with the same idempotency key was committed.
+    KeyCommitted,
+    /// Other writers kept committing first, until the table's own retry budget ran out.
+    Outpaced,
 }
 
 impl Conflict {
@@ -214,6 +220,9 @@ impl fmt::Display for Conflict {
             ConflictReason::DeletesChanged => "deleted from the same data file",
             ConflictReason::InlinedRowChanged => "changed or flushed the same inlined row",
             ConflictReason::RowsAdded => "added rows that the condition might match",
+            ConflictReason::FormatChanged => "changed its format version",
+            ConflictReason::KeyCommitted => "committed a change with the same idempotency key",
+            ConflictReason::Outpaced => "kept committing first, until the table's retry budget ran out",
         };
         let winner = self.winner.map_or("another writer".to_owned(), |winner| format!("snapshot {winner}"));
         let file = self.file().map(|location| format!(" ({location})")).unwrap_or_default();

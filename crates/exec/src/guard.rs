@@ -53,9 +53,12 @@ impl Uploads {
         self.0.storage.sync_folders(&files).await
     }
 
-    /// Stops guarding the files, since a snapshot may be about to name them.
-    pub(crate) fn disarm(&self) -> Vec<String> {
-        std::mem::take(&mut *self.files()).into_iter().collect()
+    /// Stops guarding these files, since a snapshot may be about to name them.
+    pub(crate) fn disarm(&self, locations: &[String]) {
+        let mut files = self.files();
+        for location in locations {
+            files.remove(location);
+        }
     }
 
     /// Guards files again, after proof that no snapshot names them.
@@ -63,10 +66,10 @@ impl Uploads {
         self.files().extend(locations);
     }
 
-    /// Waits for writes in flight, then removes the files that `unwanted` picks. Returns those that would not go.
-    pub(crate) async fn discard(&self, unwanted: impl Fn(&str) -> bool) -> Vec<String> {
+    /// Waits for writes in flight, then removes every guarded file. Returns those that would not go.
+    pub(crate) async fn discard(&self) -> Vec<String> {
         drop(self.0.writes.write().await);
-        let doomed: Vec<String> = self.files().iter().filter(|location| unwanted(location)).cloned().collect();
+        let doomed: Vec<String> = self.files().iter().cloned().collect();
         let removals = stream::iter(doomed).map(|location| async move {
             let storage = &self.0.storage;
             let removed = storage.remove(&location).await.is_ok() || storage.remove(&location).await.is_ok();

@@ -2,6 +2,7 @@
 
 mod guard;
 pub mod input;
+pub mod ops;
 pub mod read;
 pub mod write;
 

@@ -1,0 +1,187 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use lakecull_core::predicate::{BoundPredicate, Clock, KeySet, Predicate};
+use lakecull_core::{
+    CommitRecord, DataFileId, Filter, HistoryEntry, Isolation, Matches, NewDataFile, OnceKey, Operation, Result,
+    Schema, Selection, TableName, TableState, Zone,
+};
+
+use super::{Engine, KeyCounts, Options, Report, Stage};
+use crate::Uploads;
+use crate::read::FileBatch;
+use crate::write::write_rows;
+
+/// What every step of one change shares.
+pub(super) struct Run {
+    pub(super) engine: Engine,
+    pub(super) table: TableName,
+    pub(super) operation: Operation,
+    pub(super) options: Options,
+    pub(super) clock: Clock,
+    pub(super) once: Vec<OnceKey>,
+    pub(super) uploads: Uploads,
+}
+
+/// What a change removes and adds. Delete, append, overwrite and undo differ only in this.
+pub(super) struct Job {
+    pub(super) target: Target,
+    /// The condition as the history shows it.
+    pub(super) condition: Option<String>,
+    pub(super) isolation: Isolation,
+    /// A load that the first attempt can start from.
+    pub(super) loaded: Option<Arc<TableState>>,
+    pub(super) added: Option<AddedFiles>,
+    /// Keys whose matches are to be counted.
+    pub(super) keys: Option<(Arc<KeySet>, KeyCounts)>,
+    pub(super) warnings: Vec<String>,
+}
+
+/// The rows to remove.
+pub(super) enum Target {
+    /// Those that match, in whichever snapshot an attempt loads.
+    Matching(Box<dyn Filter>),
+    /// These rows of the files of [`Job::loaded`]. They hold for no other snapshot, so a conflict ends the job.
+    Listed(HashMap<DataFileId, Matches>),
+}
+
+/// Data files that have been written, and the schema and partition spec that they follow.
+pub(super) struct AddedFiles {
+    pub(super) written_for: Arc<TableState>,
+    pub(super) files: Vec<NewDataFile>,
+}
+
+/// How the part of a change before its commit loop ends.
+pub(super) enum Prepared {
+    Job(Box<Job>),
+    AlreadyCommitted(Box<Report>),
+}
+
+impl Job {
+    pub(super) fn new(target: Target) -> Self {
+        Self {
+            target,
+            condition: None,
+            isolation: Isolation::Snapshot,
+            loaded: None,
+            added: None,
+            keys: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    pub(super) fn added_files(&self) -> &[NewDataFile] {
+        self.added.as_ref().map_or(&[], |added| &added.files)
+    }
+}
+
+impl From<Job> for Prepared {
+    fn from(job: Job) -> Self {
+        Self::Job(Box::new(job))
+    }
+}
+
+impl Filter for Target {
+    fn select(&self, schema: &Schema) -> Result<Selection> {
+        match self {
+            Self::Matching(filter) => filter.select(schema),
+            Self::Listed(_) => Ok(rows_where(BoundPredicate::always(), Zone::UTC)),
+        }
+    }
+}
+
+/// A selection that returns no columns.
+pub(super) fn rows_where(predicate: BoundPredicate, zone: Zone) -> Selection {
+    Selection { predicate, output: Vec::new(), zone }
+}
+
+impl Run {
+    pub(super) fn new(engine: &Engine, table: &TableName, operation: Operation, options: Options) -> Result<Self> {
+        options.validate()?;
+        let engine = Engine { storage: engine.storage.metered(), ..engine.clone() };
+        Ok(Self {
+            uploads: Uploads::new(engine.storage.clone()),
+            engine,
+            table: table.clone(),
+            operation,
+            clock: Clock { now: chrono::Utc::now(), zone: options.zone },
+            once: options.idempotency_key.iter().cloned().map(OnceKey::Caller).collect(),
+            options,
+        })
+    }
+
+    /// Prepares a job and commits it. Whatever was written and not committed is gone, or named, when this returns.
+    pub(super) async fn finish(&self, prepare: impl Future<Output = Result<Prepared>>) -> Result<Report> {
+        let outcome = match self.options.cancel.unless_cancelled(prepare).await {
+            Ok(Prepared::Job(job)) => self.commit(*job).await,
+            Ok(Prepared::AlreadyCommitted(report)) => Ok(*report),
+            Err(error) => Err(error),
+        };
+        let left = self.uploads.discard().await;
+        let mut report = outcome.map_err(|error| error.with_files_left(left.clone()))?;
+        if !left.is_empty() {
+            report.warnings.push(format!("unused files could not be removed: {}", left.join(", ")));
+        }
+        let usage = self.engine.storage.usage();
+        (report.bytes_read, report.bytes_written) = (usage.bytes_read, usage.bytes_written);
+        Ok(report)
+    }
+
+    /// A filter that binds a predicate to whichever schema a load finds, with `now()` fixed.
+    pub(super) fn matching(&self, predicate: Predicate) -> impl Filter + use<> {
+        let (table, clock) = (self.table.clone(), self.clock);
+        move |schema: &Schema| Ok(rows_where(predicate.bind(&table, schema, clock)?, clock.zone))
+    }
+
+    /// The result of an earlier commit of this change, if there is one.
+    pub(super) async fn earlier(&self, table: &TableState) -> Result<Option<Box<Report>>> {
+        if self.once.is_empty() {
+            return Ok(None);
+        }
+        let found = self.engine.catalog.find_commit(table, &self.once).await?;
+        Ok(found.map(|entry| Box::new(self.replay(table, &entry))))
+    }
+
+    pub(super) fn replay(&self, table: &TableState, entry: &HistoryEntry) -> Report {
+        let mut report = Report { snapshot: Some(entry.snapshot), replayed: true, ..Report::new(table.name.clone()) };
+        if let Some(CommitRecord { operation, rows_deleted, rows_inserted, .. }) = entry.record {
+            (report.rows_deleted, report.rows_inserted) = (rows_deleted, rows_inserted);
+            if operation != self.operation {
+                let wanted = self.operation;
+                report
+                    .warnings
+                    .push(format!("the idempotency key belongs to an earlier {operation}; this {wanted} was not run"));
+            }
+        }
+        report
+    }
+
+    /// Writes rows to new data files, or in a dry run only checks them.
+    #[tracing::instrument(skip_all)]
+    pub(super) async fn write(
+        &self,
+        table: &Arc<TableState>,
+        rows: BoxStream<'_, Result<FileBatch>>,
+    ) -> Result<AddedFiles> {
+        let mut done = 0;
+        let rows = rows.inspect_ok(move |rows| {
+            done += rows.batch.num_rows() as u64;
+            self.options.tell(Stage::Writing, done, None);
+        });
+        let uploads = (!self.options.dry_run).then_some(&self.uploads);
+        let files = write_rows(table, self.clock.zone, uploads, Box::pin(rows)).await?;
+        Ok(AddedFiles { written_for: Arc::clone(table), files })
+    }
+}
+
+/// A predicate as the history shows it.
+pub(super) fn condition_text(condition: &impl ToString) -> String {
+    let mut text = condition.to_string();
+    if text.len() > CommitRecord::MAX_CONDITION_BYTES {
+        text.truncate(text.floor_char_boundary(CommitRecord::MAX_CONDITION_BYTES - '…'.len_utf8()));
+        text.push('…');
+    }
+    text
+}

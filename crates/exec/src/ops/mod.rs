@@ -1,0 +1,76 @@
+//! What can be done to a table. Every change is a [`Job`](job::Job) that goes through the one loop in `commit`.
+
+mod append;
+mod check;
+mod commit;
+mod delete;
+mod evolve;
+mod job;
+mod key_hits;
+mod options;
+mod overwrite;
+mod plan;
+mod report;
+mod settle;
+mod undo;
+
+use std::sync::Arc;
+
+use lakecull_core::{Catalog, Filter, LoadRequest, Result, Schema, Selection, SnapshotId, TableName, TableState};
+use lakecull_storage::Storage;
+
+pub use append::infer_schema;
+pub use check::{Finding, FindingKind};
+pub use delete::KeyList;
+pub use options::{Cancel, Options, Progress, ProgressCallback, Stage};
+pub use overwrite::Replace;
+pub use report::{KeyCounts, Report};
+
+use crate::read::{LocalScanner, Reader, ScanRunner};
+
+/// A catalog, the storage that holds its files, and something to scan them with. Cloning is cheap.
+#[derive(Clone, Debug)]
+pub struct Engine {
+    catalog: Arc<dyn Catalog>,
+    storage: Storage,
+    scanner: Arc<dyn ScanRunner>,
+}
+
+impl Engine {
+    /// An engine that scans on this machine.
+    pub fn new(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
+        Self { catalog, storage, scanner: Arc::new(LocalScanner::default()) }
+    }
+
+    /// Scans with this instead.
+    #[must_use]
+    pub fn with_scanner(self, scanner: Arc<dyn ScanRunner>) -> Self {
+        Self { scanner, ..self }
+    }
+
+    /// The lake's metadata.
+    pub fn catalog(&self) -> &Arc<dyn Catalog> {
+        &self.catalog
+    }
+
+    /// Loads one snapshot of a table; the newest if none is given.
+    #[tracing::instrument(skip_all)]
+    pub async fn load(
+        &self,
+        table: &TableName,
+        snapshot: Option<SnapshotId>,
+        filter: &dyn Filter,
+    ) -> Result<Arc<TableState>> {
+        self.catalog.load(LoadRequest { table, snapshot, filter }).await.map(Arc::new)
+    }
+
+    /// The newest schema and layout of a table, without its files.
+    pub async fn describe(&self, table: &TableName) -> Result<Arc<TableState>> {
+        self.load(table, None, &|_: &Schema| Ok(Selection::nothing())).await
+    }
+
+    /// A reader of a loaded snapshot.
+    pub fn reader(&self, table: &Arc<TableState>) -> Reader {
+        Reader::new(self.storage.clone(), Arc::clone(table))
+    }
+}

@@ -1,0 +1,85 @@
+use lakecull_core::{SnapshotId, TableName, Zone};
+
+/// What a change did, or in a dry run would do. Counts are exact.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The table's full name.
+    pub table: TableName,
+    /// The new snapshot; none if nothing was committed. When `replayed`, the earlier one.
+    pub snapshot: Option<SnapshotId>,
+    /// An earlier commit had already made this change. The snapshot and row counts are its own.
+    pub replayed: bool,
+    /// Live rows that were removed.
+    pub rows_deleted: u64,
+    /// Rows that were added.
+    pub rows_inserted: u64,
+    /// The table's live rows before the change, where the catalog knows the number.
+    pub rows_before: Option<u64>,
+    /// Data files that were ruled out unread.
+    pub files_skipped: u64,
+    /// Data files that had to be searched.
+    pub files_scanned: u64,
+    /// Data files that were retired, read or not.
+    pub files_dropped: u64,
+    /// Those among `files_dropped` that statistics settled.
+    pub files_dropped_unread: u64,
+    /// Data files that stay, with more rows hidden.
+    pub files_masked: u64,
+    /// Delete files that were registered.
+    pub delete_files_written: u64,
+    /// Data files that were registered.
+    pub data_files_written: u64,
+    /// Bytes of data and delete files fetched from storage, over all attempts.
+    pub bytes_read: u64,
+    /// Bytes of data and delete files stored, over all attempts.
+    pub bytes_written: u64,
+    /// Tries at the commit.
+    pub attempts: u32,
+    /// For a delete by keys, what became of them.
+    pub keys: Option<KeyCounts>,
+    /// The time zone, if the condition's meaning depended on it.
+    pub zone: Option<Zone>,
+    /// Trouble that did not stop the change.
+    pub warnings: Vec<String>,
+}
+
+/// What became of a list of keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeyCounts {
+    /// Keys that were read, repeats included and blank ones not.
+    pub read: u64,
+    /// Keys with a blank part, which match nothing.
+    pub blank: u64,
+    /// Different keys among those read.
+    pub distinct: u64,
+    /// Different keys that deleted no row.
+    pub unmatched: u64,
+}
+
+impl Report {
+    pub(super) fn new(table: TableName) -> Self {
+        Self {
+            table,
+            snapshot: None,
+            replayed: false,
+            rows_deleted: 0,
+            rows_inserted: 0,
+            rows_before: None,
+            files_skipped: 0,
+            files_scanned: 0,
+            files_dropped: 0,
+            files_dropped_unread: 0,
+            files_masked: 0,
+            delete_files_written: 0,
+            data_files_written: 0,
+            bytes_read: 0,
+            bytes_written: 0,
+            attempts: 0,
+            keys: None,
+            zone: None,
+            warnings: Vec::new(),
+        }
+    }
+}

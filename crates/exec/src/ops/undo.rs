@@ -1,0 +1,187 @@
+//! Undo never edits history: it appends the rows that a commit removed, and deletes those that it added.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, Int64Array};
+use arrow::compute::filter_record_batch;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::predicate::BoundPredicate;
+use lakecull_core::{
+    DataFile, DataFileId, Error, ErrorKind, FieldId, Footprint, Matches, OnceKey, Operation, Positions, Result, Schema,
+    Selection, SnapshotId, TableName, TableState, add_counts,
+};
+
+use super::evolve::evolve_batch;
+use super::job::{Job, Prepared, Run, Target};
+use super::{Engine, Options, Report};
+use crate::read::{FileBatch, Rows};
+
+impl Engine {
+    /// Takes back one of lakecull's own deletes or overwrites, as a new snapshot.
+    #[tracing::instrument(skip_all, fields(%table, %snapshot))]
+    pub async fn undo(&self, table: &TableName, snapshot: SnapshotId, options: Options) -> Result<Report> {
+        let mut run = Run::new(self, table, Operation::Undo, options)?;
+        run.once.push(OnceKey::Undo(snapshot));
+        let mut losses = 0;
+        loop {
+            // What has to be undone depends on what came after, so a retry works it out from the start.
+            match run.finish(prepare(&run, snapshot)).await {
+                Err(error) if error.kind() == ErrorKind::Conflict && losses < run.options.retries => losses += 1,
+                outcome => return outcome.map(|report| Report { attempts: report.attempts + losses, ..report }),
+            }
+        }
+    }
+}
+
+/// The commit to undo, between the states on either side of it.
+struct Past<'a> {
+    run: &'a Run,
+    snapshot: SnapshotId,
+    footprint: Footprint,
+    before: Arc<TableState>,
+    after: Arc<TableState>,
+}
+
+async fn prepare(run: &Run, snapshot: SnapshotId) -> Result<Prepared> {
+    let now = run.engine.load(&run.table, None, &Target::Listed(HashMap::new())).await?;
+    if let Some(report) = run.earlier(&now).await? {
+        return Ok(Prepared::AlreadyCommitted(report));
+    }
+    let past = Past::load(run, &now, snapshot).await?;
+    let removed = past.removed_rows().await?;
+    let (targets, still_live) = past.added_rows(&now).await?;
+    let rows = removed.map(|rows| {
+        let FileBatch { batch, row_ids } = rows?;
+        Ok(FileBatch { batch: evolve_batch(&batch, &past.before.schema, &now.schema, run.clock.zone)?, row_ids })
+    });
+    let added = Some(run.write(&now, rows.boxed()).await?);
+
+    let mut job = Job::new(Target::Listed(targets));
+    let changed_since = past.footprint.record.rows_inserted.saturating_sub(still_live);
+    if changed_since > 0 {
+        job.warnings.push(format!(
+            "{changed_since} of the rows that snapshot {snapshot} added have since been updated, replaced or deleted; \
+             those changes stay, beside the restored rows"
+        ));
+    }
+    Ok(Job { condition: Some(format!("snapshot {snapshot}")), loaded: Some(now), added, ..job }.into())
+}
+
+impl<'a> Past<'a> {
+    async fn load(run: &'a Run, now: &TableState, snapshot: SnapshotId) -> Result<Self> {
+        let footprint = run.engine.catalog.footprint(now, snapshot).await?;
+        let operation = footprint.record.operation;
+        if !matches!(operation, Operation::Delete | Operation::Overwrite) {
+            return Err(Error::invalid(format!(
+                "snapshot {snapshot} is an {operation}, and only a delete or an overwrite can be undone; delete its \
+                 rows instead"
+            )));
+        }
+        let surviving_columns = |schema: &Schema| {
+            let output = schema.column_ids().into_iter().filter(|id| now.schema.field(*id).is_ok()).collect();
+            Ok(Selection { predicate: BoundPredicate::always(), output, zone: run.clock.zone })
+        };
+        let name = &run.table;
+        let before = run.engine.load(name, Some(footprint.parent), &surviving_columns).await?;
+        let after = run.engine.load(name, Some(snapshot), &Target::Listed(HashMap::new())).await?;
+        let past = Self { run, snapshot, footprint, before, after };
+        if past.before.id == now.id && past.after.id == now.id { Ok(past) } else { Err(past.rewritten()) }
+    }
+
+    /// The rows that the commit removed, with their ids, in the columns of that time.
+    ///
+    /// Only the files that it recorded are compared, because DuckDB dates some of its own deletes too early.
+    async fn removed_rows(&self) -> Result<BoxStream<'static, Result<FileBatch>>> {
+        let (reader, later_reader) = (self.run.engine.reader(&self.before), self.run.engine.reader(&self.after));
+        let (before, after) = (files_by_id(&self.before), files_by_id(&self.after));
+        let every_row = BoundPredicate::always();
+        let mut found = 0;
+        let mut from_files = Vec::new();
+        for id in &self.footprint.files {
+            let file = *before.get(id).ok_or_else(|| self.rewritten())?;
+            let mut removed = reader.live(file, &every_row).await?;
+            if let Some(later) = after.get(id) {
+                removed -= later_reader.live(later, &every_row).await?;
+            }
+            found = add_counts(found, removed.len())?;
+            from_files.push((Arc::clone(file), removed));
+        }
+
+        let ended: HashSet<_> = self.footprint.inlined.iter().collect();
+        let mut from_catalog = Vec::new();
+        for rows in &self.before.inlined {
+            let wanted: BooleanArray = rows.keys.iter().map(|key| Some(ended.contains(key))).collect();
+            let ids = rows.keys.iter().filter(|key| ended.contains(key)).map(|key| key.row.0);
+            let (batch, row_ids) = (filter_record_batch(&rows.batch, &wanted)?, Int64Array::from_iter_values(ids));
+            found = add_counts(found, row_ids.len() as u64)?;
+            from_catalog.extend((!row_ids.is_empty()).then_some(Ok(FileBatch { batch, row_ids: Some(row_ids) })));
+        }
+        if found != self.footprint.record.rows_deleted {
+            return Err(self.rewritten());
+        }
+
+        let columns: Vec<FieldId> = self.before.selection.output.clone();
+        let read = move |(file, removed)| reader.read(file, Rows::At(removed), &columns, true);
+        Ok(stream::iter(from_files).flat_map(read).chain(stream::iter(from_catalog)).boxed())
+    }
+
+    /// Where the rows that the commit added are now, and how many of them are still live.
+    async fn added_rows(&self, now: &Arc<TableState>) -> Result<(HashMap<DataFileId, Matches>, u64)> {
+        let (reader, live_files) = (self.run.engine.reader(now), files_by_id(now));
+        let mut targets = HashMap::new();
+        let mut live = 0;
+        for file in self.footprint.added.iter().filter_map(|id| live_files.get(id)) {
+            live = add_counts(live, reader.live(file, &BoundPredicate::always()).await?.len())?;
+            targets.insert(file.id.clone(), Matches::All);
+        }
+        if live == self.footprint.record.rows_inserted {
+            return Ok((targets, live));
+        }
+
+        // A later change may have removed some of the rows and been undone, which put them into that undo's files.
+        let ids = self.added_row_ids()?;
+        let history = self.run.engine.catalog.history(&self.run.table).await?;
+        for later in history.iter().skip_while(|entry| entry.snapshot != self.snapshot) {
+            if later.record.as_ref().is_none_or(|record| record.operation != Operation::Undo) {
+                continue;
+            }
+            let restored = self.run.engine.catalog.footprint(now, later.snapshot).await?.added;
+            for file in restored.iter().filter_map(|id| live_files.get(id)) {
+                let alive = reader.live(file, &BoundPredicate::always()).await?;
+                let batches: Vec<FileBatch> =
+                    reader.read(Arc::clone(file), Rows::At(alive.clone()), &[], true).try_collect().await?;
+                let row_ids = batches.iter().filter_map(|rows| rows.row_ids.as_ref()).flat_map(|ids| ids.values());
+                let was_added = |id: &i64| u64::try_from(*id).is_ok_and(|id| ids.contains(id));
+                let ours: Positions =
+                    alive.iter().zip(row_ids).filter(|(_, id)| was_added(id)).map(|(at, _)| at).collect();
+                live = add_counts(live, ours.len())?;
+                targets.insert(file.id.clone(), Matches::Some(ours));
+            }
+        }
+        Ok((targets, live))
+    }
+
+    fn added_row_ids(&self) -> Result<roaring::RoaringTreemap> {
+        let older = files_by_id(&self.before);
+        let mut ids = roaring::RoaringTreemap::new();
+        for file in self.after.files.iter().filter(|file| !older.contains_key(&file.id)) {
+            let first = file.first_row_id.and_then(|id| u64::try_from(id.0).ok()).ok_or_else(|| self.rewritten())?;
+            ids.insert_range(first..add_counts(first, file.record_count)?);
+        }
+        if ids.len() == self.footprint.record.rows_inserted { Ok(ids) } else { Err(self.rewritten()) }
+    }
+
+    fn rewritten(&self) -> Error {
+        Error::unsupported(format!(
+            "snapshot {} cannot be undone: maintenance has rewritten the files or history that it changed. Its rows \
+             may still be read at snapshot {} (scan --snapshot) and appended",
+            self.snapshot, self.footprint.parent
+        ))
+    }
+}
+
+fn files_by_id(table: &TableState) -> HashMap<&DataFileId, &Arc<DataFile>> {
+    table.files.iter().map(|file| (&file.id, file)).collect()
+}
