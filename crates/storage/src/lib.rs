@@ -2,6 +2,7 @@
 
 mod cloud;
 mod local;
+mod local_file;
 mod location;
 mod meter;
 mod ranges;
@@ -13,6 +14,7 @@ mod storage;
 mod tests;
 mod upload;
 
+pub use local_file::LocalFile;
 pub use meter::Usage;
 pub use storage::Storage;
 pub use upload::Upload;

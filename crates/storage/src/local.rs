@@ -1,7 +1,7 @@
 //! Files on a local file system. Every function here blocks.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
 use std::path::Path;
 
@@ -15,16 +15,32 @@ pub(crate) const LARGEST_GAP: u64 = 4 << 10;
 pub(crate) fn read_spans(path: &Path, spans: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();
-    let read = |span: &Range<u64>| {
-        let length = span.end.min(size).saturating_sub(span.start);
-        // Unlike `read_exact`, `read_to_end` fills spare capacity without zeroing it first.
-        let mut buffer = Vec::new();
-        buffer.try_reserve_exact(usize::try_from(length).map_err(io::Error::other)?)?;
-        (&file).seek(SeekFrom::Start(span.start.min(size)))?;
-        (&file).take(length).read_to_end(&mut buffer)?;
-        Ok(Bytes::from(buffer))
-    };
-    spans.iter().map(read).collect()
+    spans.iter().map(|span| read_span(&file, size, span)).collect()
+}
+
+/// As much of the span as a file of this size holds.
+pub(crate) fn read_span(file: &File, size: u64, span: &Range<u64>) -> io::Result<Bytes> {
+    let length = usize::try_from(span.end.min(size).saturating_sub(span.start)).map_err(io::Error::other)?;
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(length)?;
+    while buffer.len() < length && read_more(file, span.start + buffer.len() as u64, &mut buffer)? > 0 {}
+    buffer.truncate(length);
+    Ok(buffer.into())
+}
+
+/// Fills spare capacity, which spares zeroing it first.
+#[cfg(unix)]
+fn read_more(file: &File, offset: u64, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    Ok(rustix::io::retry_on_intr(|| rustix::io::pread(file, rustix::buffer::spare_capacity(buffer), offset))?)
+}
+
+#[cfg(windows)]
+fn read_more(file: &File, offset: u64, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    let filled = buffer.len();
+    buffer.resize(buffer.capacity(), 0);
+    let count = std::os::windows::fs::FileExt::seek_read(file, &mut buffer[filled..], offset)?;
+    buffer.truncate(filled + count);
+    Ok(count)
 }
 
 pub(crate) fn put(path: &Path, bytes: &[u8]) -> io::Result<()> {

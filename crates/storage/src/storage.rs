@@ -14,7 +14,7 @@ use crate::location::Location;
 use crate::meter::Meter;
 use crate::remote::{self, Store};
 use crate::routes::{Clients, Route, Routes, Target};
-use crate::{Upload, Usage, cloud, local, ranges};
+use crate::{LocalFile, Upload, Usage, cloud, local, ranges};
 
 pub(crate) const CONCURRENT_REQUESTS: usize = 96;
 const CONCURRENT_FILES: usize = 64;
@@ -80,6 +80,16 @@ impl Storage {
     /// Whether a request for this location is cheap enough that fetching ahead gains nothing.
     pub fn is_local(&self, location: &str) -> bool {
         self.shared.routes.is_local(location)
+    }
+
+    /// A blocking reader for a location that [is local](Self::is_local). Nothing is opened until the first read.
+    pub fn local_file(&self, location: &str) -> Option<LocalFile> {
+        match Location::parse(location) {
+            Ok(Location::Local(path)) if self.is_local(location) => {
+                Some(LocalFile::new(location, path, Arc::clone(&self.meter)))
+            }
+            _ => None,
+        }
     }
 
     /// These ranges of a file. Ranges close together are fetched as one, and the rest concurrently.

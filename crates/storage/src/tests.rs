@@ -100,6 +100,19 @@ async fn a_range_that_the_file_lacks_is_corruption() {
     .await;
 }
 
+#[test]
+fn a_local_file_is_opened_once_and_fails_like_any_other() {
+    let (storage, manifest) = (Storage::default(), include_bytes!("../Cargo.toml"));
+    let file = storage.local_file("Cargo.toml").unwrap();
+    assert_eq!(storage.usage(), Usage::default());
+    assert_eq!([file.read(7..9).unwrap(), file.read(0..3).unwrap()], [&manifest[7..9], &manifest[..3]]);
+    assert_eq!(storage.usage(), Usage { requests: 1, bytes_read: 5, bytes_written: 0 });
+    assert_eq!(file.read(1..u64::MAX).unwrap_err().kind(), ErrorKind::Corrupt);
+    assert_eq!(storage.local_file("absent").unwrap().read(0..1).unwrap_err().kind(), ErrorKind::NotFound);
+    storage.register("Cargo", Arc::new(InMemory::new()));
+    assert!(storage.local_file("Cargo.toml").is_none());
+}
+
 #[tokio::test]
 async fn an_upload_of_any_size_arrives_whole() {
     everywhere(async |storage, root| {
