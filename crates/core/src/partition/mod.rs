@@ -1,9 +1,13 @@
 //! Partition specs, their transforms, and what a partition value proves.
-#![allow(unused_variables, clippy::todo)]
 
-use arrow::array::ArrayRef;
+mod apply;
+mod bucket;
+mod facts;
+mod request;
 
-use crate::{ColumnFacts, FieldId, Result, Type, Value, Zone};
+pub use request::{PartitionFunction, PartitionRequest};
+
+use crate::FieldId;
 
 /// How a table's rows are divided among files.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -69,62 +73,4 @@ pub struct Bucket {
 pub enum BucketScheme {
     DuckLake,
     Iceberg,
-}
-
-impl Bucket {
-    /// The bucket of a value that is not NULL.
-    pub fn index(self, value: &Value, ty: &Type) -> Result<u32> {
-        todo!()
-    }
-}
-
-impl Transform {
-    /// The type of the partition value. Fails if the transform does not apply to the source type.
-    pub fn result_type(&self, source: &Type) -> Result<Type> {
-        todo!()
-    }
-
-    /// The partition value of each row, from and to the types' [Arrow forms](Type::to_arrow).
-    pub fn apply(&self, values: &ArrayRef, source: &Type, zone: Zone) -> Result<ArrayRef> {
-        todo!()
-    }
-
-    /// What a file's partition value proves about its source column, whatever zone the writer was in.
-    pub fn source_facts(&self, partition_value: &Value, source: &Type) -> ColumnFacts {
-        todo!()
-    }
-
-    /// What facts about the source column prove about the result of [`apply`](Self::apply).
-    pub fn result_facts(&self, facts: &ColumnFacts, source: &Type, zone: Zone) -> ColumnFacts {
-        todo!()
-    }
-}
-
-/// A partition key as a user asks for it. Each format gives the function its own meaning.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PartitionRequest {
-    /// The name of the top-level source column.
-    pub column: String,
-    /// The function of it.
-    pub function: PartitionFunction,
-}
-
-/// The function in a [`PartitionRequest`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PartitionFunction {
-    /// `region`
-    Identity,
-    /// `year(ts)`, `month(ts)`, `day(ts)`, `hour(ts)`
-    Period(Period),
-    /// `bucket(16, id)`
-    Bucket(u32),
-    /// `truncate(4, code)`
-    Truncate(u32),
-}
-
-impl PartitionRequest {
-    /// Reads a list such as `region, year(ts), bucket(16, "user id")`.
-    pub fn parse_list(text: &str) -> Result<Vec<Self>> {
-        todo!()
-    }
 }

@@ -1,12 +1,23 @@
 //! Single values: their order, their text, their Arrow form and the conversions between types.
-#![allow(unused_variables, clippy::todo)]
+
+mod arrays;
+mod binary;
+pub(crate) mod calendar;
+mod evolve;
+pub(crate) mod integers;
+mod interval;
+mod layouts;
+mod nested;
+pub(crate) mod number;
+mod temporal;
+pub(crate) mod text;
+mod zone;
 
 use std::cmp::Ordering;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::Field as ArrowField;
-
-use crate::{Result, Type};
+pub use arrays::{repeat, to_array};
+pub use layouts::{evolve_array, type_of};
+pub use zone::Zone;
 
 /// One value. Its column's [`Type`] says what it means.
 ///
@@ -71,84 +82,25 @@ impl Value {
     }
 
     /// SQL's order for two scalars of one type: NaN equals NaN and exceeds every number, `-0.0` equals `0.0`, strings
-    /// go by bytes, and a month is 30 days. None for NULL and nested values.
+    /// go by bytes, and intervals carry 24 hours into a day and 30 days into a month. None for NULL and nested values.
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
-        todo!()
-    }
-
-    /// Reads DuckDB's text for a value of this type, nested ones included. Never NULL at the top level.
-    ///
-    /// Text that the type cannot hold exactly is an error, except that a float takes the nearest value of its width.
-    /// An instant without an offset is read in `zone`.
-    pub fn parse(text: &str, ty: &Type, zone: Zone) -> Result<Self> {
-        todo!()
-    }
-
-    /// DuckDB's text for the value, which [`parse`](Self::parse) reads back. Instants are shown in UTC.
-    pub fn to_text(&self, ty: &Type) -> Result<String> {
-        todo!()
-    }
-
-    /// What a value stored as `from` reads as once its column has become `to`. Struct fields are matched by id.
-    pub fn evolve(&self, from: &Type, to: &Type, zone: Zone) -> Result<Self> {
-        todo!()
-    }
-
-    /// One row of an array in a type's [Arrow form](Type::to_arrow).
-    pub fn from_array(array: &dyn Array, row: usize) -> Result<Self> {
-        todo!()
+        Some(match (self, other) {
+            (Self::Integer(left), Self::Integer(right)) => left.cmp(right),
+            (Self::Float(left), Self::Float(right)) => {
+                left.partial_cmp(right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
+            }
+            (Self::Bytes(left), Self::Bytes(right)) => left.cmp(right),
+            (&Self::Interval { months, days, micros }, &Self::Interval { months: m, days: d, micros: u }) => {
+                interval_sort_key(months, days, micros).cmp(&interval_sort_key(m, d, u))
+            }
+            _ => return None,
+        })
     }
 }
 
-/// These values in the type's [Arrow form](Type::to_arrow).
-pub fn to_array(values: &[Value], ty: &Type) -> Result<ArrayRef> {
-    todo!()
-}
-
-/// One value, `rows` times, in the type's [Arrow form](Type::to_arrow).
-pub fn repeat(value: &Value, ty: &Type, rows: usize) -> Result<ArrayRef> {
-    todo!()
-}
-
-/// [`Value::evolve`] for a scalar column as a file holds it, in any Arrow layout. The result has `to`'s Arrow form.
-pub fn evolve_array(array: &ArrayRef, to: &Type, zone: Zone) -> Result<ArrayRef> {
-    todo!()
-}
-
-/// The type that holds an Arrow field's values. Nested fields get the id 0.
-pub fn type_of(field: &ArrowField) -> Result<Type> {
-    todo!()
-}
-
-/// A time zone: an IANA name or a fixed offset. It parses from `Europe/Zurich`, `UTC` or `+05:30`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Zone(());
-
-impl Zone {
-    /// The default.
-    pub const UTC: Self = Self(());
-
-    /// The instant of a wall-clock time, both in microseconds since 1970. Gaps and repeats resolve as in DuckDB.
-    pub fn to_instant(self, wall_clock: i64) -> Result<i64> {
-        todo!()
-    }
-
-    /// The wall-clock time of an instant, both in microseconds since 1970.
-    pub fn to_wall_clock(self, instant: i64) -> Result<i64> {
-        todo!()
-    }
-}
-
-impl std::str::FromStr for Zone {
-    type Err = crate::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        todo!()
-    }
-}
-
-impl std::fmt::Display for Zone {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        todo!()
-    }
+/// What DuckDB orders and equates intervals by. It carries towards zero and never borrows, so `1 month -1 day` is
+/// greater than `29 days`.
+pub fn interval_sort_key(months: i32, days: i32, micros: i64) -> (i64, i64, i64) {
+    let days = i64::from(days) + micros / calendar::MICROS_PER_DAY;
+    (i64::from(months) + days / 30, days % 30, micros % calendar::MICROS_PER_DAY)
 }

@@ -1,0 +1,246 @@
+//! The text of lists, structs and maps: `[a, 'b,c', NULL]`, `{'x': 1}` and `{k=1}`.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::text::{Why, complaint, excerpt, mismatch, parse_scalar};
+use super::{Value, Zone};
+use crate::{Field, Result, Type};
+
+/// The reader descends only where the type does, so this guards the stack against a catalog's type alone.
+const MAX_DEPTH: usize = 100;
+
+pub(super) fn parse(text: &str, ty: &Type, zone: Zone) -> Result<Value, Why> {
+    Reader { rest: text, zone, depth: 0 }.whole(ty)
+}
+
+struct Reader<'a> {
+    rest: &'a str,
+    zone: Zone,
+    depth: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn whole(mut self, ty: &Type) -> Result<Value, Why> {
+        let value = self.container(ty)?;
+        if self.rest.trim_ascii().is_empty() { Ok(value) } else { Err(self.expected("the end")) }
+    }
+
+    fn container(&mut self, ty: &Type) -> Result<Value, Why> {
+        if self.depth == MAX_DEPTH {
+            return Err(format!("it is nested more than {MAX_DEPTH} deep").into());
+        }
+        self.depth += 1;
+        let items = match ty {
+            Type::List(element) => self.list(&element.ty),
+            Type::Struct(fields) => self.fields(fields),
+            Type::Map { key, value } => self.entries(&key.ty, &value.ty),
+            _ => Err("the type is not nested".into()),
+        };
+        self.depth -= 1;
+        items.map(Value::Nested)
+    }
+
+    fn list(&mut self, element: &Type) -> Result<Vec<Value>, Why> {
+        let mut items = Vec::new();
+        self.each(b'[', b']', |reader| {
+            // DuckDB leaves the elements of a JSON list unquoted, so a double quote there belongs to the value.
+            let raw = *element == Type::Json && reader.peek() != Some(b'\'');
+            items.push(if raw { reader.raw_json()? } else { reader.item(element, b",]")? });
+            Ok(())
+        })?;
+        Ok(items)
+    }
+
+    fn fields(&mut self, fields: &[Field]) -> Result<Vec<Value>, Why> {
+        let mut values = vec![None; fields.len()];
+        let mut next = 0;
+        self.each(b'{', b'}', |reader| {
+            let name = reader.quoted()?.map_or_else(|| reader.bare(b":,}", false).map(Cow::Borrowed), Ok)?;
+            reader.expect(b':')?;
+            // Fields nearly always come in order, which spares wide structs a search for each.
+            if fields.get(next).is_none_or(|field| field.name != name) {
+                let found =
+                    Field::resolve(fields, &excerpt_if_unknown(&name, fields)).map_err(|error| error.to_string())?;
+                next = fields.iter().take_while(|field| !std::ptr::eq(*field, found)).count();
+            }
+            if values[next].replace(reader.item(&fields[next].ty, b",}")?).is_some() {
+                return Err(format!("it gives the field \"{}\" twice", fields[next].name).into());
+            }
+            next += 1;
+            Ok(())
+        })?;
+        Ok(values.into_iter().map(|value| value.unwrap_or(Value::Null)).collect())
+    }
+
+    fn entries(&mut self, key_type: &Type, value_type: &Type) -> Result<Vec<Value>, Why> {
+        let mut entries = Vec::new();
+        let mut seen = HashSet::new();
+        self.each(b'{', b'}', |reader| {
+            let key = reader.item(key_type, b"=,}")?;
+            if key.is_null() {
+                return Err("a map's key cannot be NULL".into());
+            }
+            if let Some(twice) = seen.replace(key.to_text(key_type).map_err(|error| error.to_string())?) {
+                return Err(format!("it has the key '{}' twice", excerpt(&twice)).into());
+            }
+            reader.expect(b'=')?;
+            entries.push(Value::Nested(vec![key, reader.item(value_type, b",}")?]));
+            Ok(())
+        })?;
+        Ok(entries)
+    }
+
+    /// Calls `read` for each of the things that commas separate between two brackets.
+    fn each(&mut self, open: u8, close: u8, mut read: impl FnMut(&mut Self) -> Result<(), Why>) -> Result<(), Why> {
+        self.expect(open)?;
+        if self.eat(close) {
+            return Ok(());
+        }
+        loop {
+            read(self)?;
+            if !self.eat(b',') {
+                return self.expect(close);
+            }
+        }
+    }
+
+    fn item(&mut self, ty: &Type, ends: &[u8]) -> Result<Value, Why> {
+        if ty.is_nested() && matches!(self.peek(), Some(b'[' | b'{')) {
+            return self.container(ty);
+        }
+        let text = match self.quoted()? {
+            Some(text) => text,
+            None => match self.bare(ends, false)? {
+                null if null.eq_ignore_ascii_case("NULL") => return Ok(Value::Null),
+                text => text.into(),
+            },
+        };
+        if ty.is_nested() {
+            return Reader { rest: &text, zone: self.zone, depth: self.depth }.whole(ty);
+        }
+        parse_scalar(&text, ty, self.zone).map_err(|why| complaint(&text, ty, &why).into())
+    }
+
+    fn raw_json(&mut self) -> Result<Value, Why> {
+        Ok(match self.bare(b",]", true)? {
+            "NULL" => Value::Null,
+            json => Value::Bytes(json.as_bytes().into()),
+        })
+    }
+
+    /// The text between quotes, if a quote comes next. A backslash there makes the next character literal.
+    fn quoted(&mut self) -> Result<Option<Cow<'a, str>>, Why> {
+        if !matches!(self.peek(), Some(b'\'' | b'"')) {
+            return Ok(None);
+        }
+        let (quoted, rest) = self.rest.split_at(quoted_length(self.rest.as_bytes())?);
+        let inner = &quoted[1..quoted.len() - 1];
+        self.rest = rest;
+        if !inner.contains('\\') {
+            return Ok(Some(inner.into()));
+        }
+        let mut characters = inner.chars();
+        let unescaped =
+            std::iter::from_fn(|| characters.next().and_then(|c| if c == '\\' { characters.next() } else { Some(c) }));
+        Ok(Some(unescaped.collect()))
+    }
+
+    /// The text up to the first of `ends` that is outside all brackets.
+    fn bare(&mut self, ends: &[u8], may_hold_quotes: bool) -> Result<&'a str, Why> {
+        let bytes = self.rest.as_bytes();
+        let (mut at, mut open) = (0, 0_usize);
+        while let Some(byte) = bytes.get(at).filter(|byte| open > 0 || !ends.contains(byte)) {
+            match byte {
+                b'\'' | b'"' if open > 0 || may_hold_quotes => at += quoted_length(&bytes[at..])? - 1,
+                b'\'' | b'"' => return Err("an item that holds a quote must be quoted, and that quote escaped".into()),
+                b'[' | b'{' | b'(' => open += 1,
+                b']' | b'}' | b')' => open = open.checked_sub(1).ok_or("its brackets do not match")?,
+                _ => {}
+            }
+            at += 1;
+        }
+        let (text, rest) = self.rest.split_at(at);
+        self.rest = rest;
+        Some(text.trim_ascii()).filter(|text| !text.is_empty()).ok_or_else(|| self.expected("a value"))
+    }
+
+    fn peek(&mut self) -> Option<u8> {
+        self.rest = self.rest.trim_ascii_start();
+        self.rest.bytes().next()
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.rest = &self.rest[usize::from(found)..];
+        found
+    }
+
+    fn expect(&mut self, byte: u8) -> Result<(), Why> {
+        if self.eat(byte) { Ok(()) } else { Err(self.expected(&format!("'{}'", char::from(byte)))) }
+    }
+
+    fn expected(&self, what: &str) -> Why {
+        match self.rest.trim_ascii() {
+            "" => format!("it ends where {what} should be").into(),
+            rest => format!("it has '{}' where {what} should be", excerpt(rest)).into(),
+        }
+    }
+}
+
+/// A name that no field has goes into a message, and must not flood it.
+fn excerpt_if_unknown<'a>(name: &'a str, fields: &[Field]) -> Cow<'a, str> {
+    if fields.iter().any(|field| field.name.eq_ignore_ascii_case(name)) { name.into() } else { excerpt(name).into() }
+}
+
+/// The length of the quoted text that `bytes` starts with, both quotes included.
+fn quoted_length(bytes: &[u8]) -> Result<usize, Why> {
+    let mut at = 1;
+    loop {
+        match bytes.get(at) {
+            None => return Err("a quote is not closed".into()),
+            Some(b'\\') => at += 2,
+            Some(byte) if *byte == bytes[0] => return Ok(at + 1),
+            Some(_) => at += 1,
+        }
+    }
+}
+
+pub(super) fn show(items: &[Value], ty: &Type) -> Result<String> {
+    let malformed = || mismatch(&Value::Nested(items.to_vec()), ty);
+    let parts: Result<Vec<String>> = match ty {
+        Type::List(element) if element.ty == Type::Json => items.iter().map(|item| item.to_text(&element.ty)).collect(),
+        Type::List(element) => items.iter().map(|item| show_item(item, &element.ty)).collect(),
+        Type::Struct(fields) if fields.len() == items.len() => (fields.iter().zip(items))
+            .map(|(field, item)| Ok(format!("{}: {}", quote(&field.name), show_item(item, &field.ty)?)))
+            .collect(),
+        Type::Map { key, value } => (items.iter())
+            .map(|entry| match entry {
+                Value::Nested(pair) if pair.len() == 2 => {
+                    Ok(format!("{}={}", show_item(&pair[0], &key.ty)?, show_item(&pair[1], &value.ty)?))
+                }
+                _ => Err(malformed()),
+            })
+            .collect(),
+        _ => Err(malformed()),
+    };
+    let body = parts?.join(", ");
+    Ok(if let Type::List(_) = ty { format!("[{body}]") } else { format!("{{{body}}}") })
+}
+
+fn show_item(item: &Value, ty: &Type) -> Result<String> {
+    let text = item.to_text(ty)?;
+    let is_space = |character: char| character.is_ascii_whitespace() || character == '\x0B';
+    let ambiguous = || {
+        text.is_empty()
+            || text.eq_ignore_ascii_case("NULL")
+            || text.starts_with(is_space)
+            || text.ends_with(is_space)
+            || text.contains(['"', '\'', '(', ')', ',', ':', '=', '[', ']', '{', '}'])
+    };
+    Ok(if !item.is_null() && !ty.is_nested() && ambiguous() { quote(&text) } else { text })
+}
+
+fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"))
+}
