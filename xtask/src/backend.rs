@@ -1,0 +1,44 @@
+use clap::{Args, ValueEnum};
+
+/// A kind of catalog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Backend {
+    Sqlite,
+    Postgres,
+    Mysql,
+    Iceberg,
+}
+
+impl Backend {
+    pub(crate) const DUCKLAKE: [Self; 3] = [Self::Sqlite, Self::Postgres, Self::Mysql];
+    pub(crate) const ALL: [Self; 4] = [Self::Sqlite, Self::Postgres, Self::Mysql, Self::Iceberg];
+
+    /// Also the name of its feature and of its module in the conformance suite.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Sqlite => "sqlite",
+            Self::Postgres => "postgres",
+            Self::Mysql => "mysql",
+            Self::Iceberg => "iceberg",
+        }
+    }
+
+    /// The backends that another program's arguments mention, so that their servers can be started for it.
+    pub(crate) fn named_in(arguments: &[String]) -> Vec<Self> {
+        let words = || arguments.iter().flat_map(|argument| argument.split(['=', ',']));
+        Self::ALL.into_iter().filter(|backend| words().any(|word| word == backend.name())).collect()
+    }
+}
+
+#[derive(Args, Default)]
+pub(crate) struct Selection {
+    /// Only these backends
+    #[arg(long, value_delimiter = ',')]
+    backend: Vec<Backend>,
+}
+
+impl Selection {
+    pub(crate) fn or<'a>(&'a self, default: &'a [Backend]) -> &'a [Backend] {
+        if self.backend.is_empty() { default } else { &self.backend }
+    }
+}

@@ -1,0 +1,24 @@
+use anyhow::Result;
+
+use super::conformance::Conformance;
+use super::differential::Differential;
+use super::features::Features;
+use super::interop::Interop;
+use super::lint;
+use super::stress::Stress;
+use crate::backend::Selection;
+use crate::process::Run;
+use crate::workspace::Workspace;
+
+pub(crate) async fn run(workspace: &Workspace) -> Result<()> {
+    lint::run(workspace).await?;
+    workspace.cargo("test --workspace").run_some_tests().await?;
+    Conformance::default().run(workspace).await?;
+    Interop::default().run(workspace).await?;
+    let seeded_minute = ["--seed=1", "--runs=100000", "--seconds=60"];
+    Differential { arguments: seeded_minute.map(String::from).into() }.run(workspace).await?;
+    Stress { backends: Selection::default(), short: true }.run(workspace).await?;
+    // These two build the dependencies again, with fewer features.
+    workspace.cargo("run -p lakecull --example quickstart").run().await?;
+    Features::default().run(workspace).await
+}

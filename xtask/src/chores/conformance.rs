@@ -1,0 +1,28 @@
+use anyhow::Result;
+use clap::Args;
+
+use crate::backend::{Backend, Selection};
+use crate::process::Run;
+use crate::servers::Servers;
+use crate::workspace::Workspace;
+
+#[derive(Args, Default)]
+pub(crate) struct Conformance {
+    #[command(flatten)]
+    backends: Selection,
+    /// Only tests whose name, after the backend's, starts like this
+    #[arg(default_value = "")]
+    prefix: String,
+}
+
+impl Conformance {
+    pub(crate) async fn run(self, workspace: &Workspace) -> Result<()> {
+        for &backend in self.backends.or(&Backend::ALL) {
+            let servers = Servers::start(&[backend]).await?;
+            let mut test = workspace.cargo("test --workspace --test conformance -- --include-ignored");
+            test.arg(format!("{}::{}", backend.name(), self.prefix));
+            test.envs(servers.environment.clone()).run_some_tests().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+use std::fs;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::backend::Backend;
+use crate::process::Run;
+use crate::workspace::Workspace;
+
+/// Features of `lakecull`, each with the crate that it alone may bring.
+const DRIVERS: [(&str, &str); 5] = [
+    ("sqlite", "sqlx-sqlite"),
+    ("postgres", "sqlx-postgres"),
+    ("mysql", "sqlx-mysql"),
+    ("iceberg", "iceberg"),
+    ("sql", "datafusion"),
+];
+
+#[derive(Args, Default)]
+pub(crate) struct Features {
+    /// The features to check; by default, each backend's
+    features: Vec<String>,
+}
+
+impl Features {
+    pub(crate) async fn run(mut self, workspace: &Workspace) -> Result<()> {
+        let lock = fs::read_to_string(workspace.root.join("Cargo.lock"))?;
+        let duckdb = lock.lines().find(|line| line.starts_with("name = ") && line.contains("duckdb"));
+        ensure!(duckdb.is_none(), "Cargo.lock holds a DuckDB crate: {}", duckdb.unwrap_or_default());
+        if self.features.is_empty() {
+            self.features = Backend::ALL.map(|backend| backend.name().to_owned()).into();
+        }
+        for feature in &self.features {
+            let alone = format!("--package lakecull --no-default-features --features={feature}");
+            let tree = workspace.cargo(&format!("tree {alone} --edges=normal --prefix=none")).read().await?;
+            for (owner, driver) in DRIVERS {
+                let present = tree.lines().any(|line| line.split(' ').next() == Some(driver));
+                let verb = if present { "brings" } else { "lacks" };
+                ensure!(present == (owner == feature), "the feature {feature} {verb} the crate {driver}");
+            }
+            workspace.cargo(&format!("check {alone}")).run().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+use anyhow::Result;
+
+use crate::process::{Run, command};
+use crate::python::Python;
+use crate::workspace::Workspace;
+
+/// The quickest checks come first.
+pub(crate) async fn run(workspace: &Workspace) -> Result<()> {
+    workspace.cargo("fmt --all --check").run().await?;
+    command("actionlint").current_dir(&workspace.root).run().await?;
+    let python = Python::prepare(workspace).await?;
+    for check in ["ruff check", "ruff format --check", "mypy"] {
+        python.module(check).run().await?;
+    }
+    workspace.cargo("clippy --workspace --all-targets -- -D warnings").run().await?;
+    workspace.cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings").run().await
+}

@@ -1,0 +1,29 @@
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::backend::{Backend, Selection};
+use crate::process::Run;
+use crate::python::Python;
+use crate::servers::Servers;
+use crate::workspace::{Profile, Workspace};
+
+#[derive(Args)]
+pub(crate) struct Stress {
+    #[command(flatten)]
+    pub(crate) backends: Selection,
+    /// Make 96 deletes with a debug build, not 2,000 with a release build
+    #[arg(long)]
+    pub(crate) short: bool,
+}
+
+impl Stress {
+    pub(crate) async fn run(self, workspace: &Workspace) -> Result<()> {
+        let backends = self.backends.or(&Backend::DUCKLAKE);
+        ensure!(!backends.contains(&Backend::Iceberg), "the load test is for DuckLake's backends");
+        let (deletes, profile) = if self.short { (96, Profile::Debug) } else { (2000, Profile::Release) };
+        let mut stress = Python::prepare(workspace).await?.module(&format!("stress --deletes={deletes}"));
+        stress.env("LAKECULL_BIN", workspace.lakecull(profile).await?);
+        let servers = Servers::start(backends).await?;
+        stress.envs(servers.environment.clone()).run().await
+    }
+}
