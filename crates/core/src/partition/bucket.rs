@@ -34,7 +34,9 @@ impl Bucket {
             // Adding zero takes the sign off a negative zero.
             (Encoding::Double, Value::Float(float)) => self.index_of_bytes(&(float + 0.0).to_le_bytes()),
             (Encoding::Bytes, Value::Bytes(bytes)) => self.index_of_bytes(bytes),
-            (Encoding::Text, Value::Integer(_) | Value::Bytes(_)) => self.index_of_bytes(value.to_text(ty)?.as_bytes()),
+            (Encoding::Text, Value::Integer(_) | Value::Bytes(_) | Value::Interval { .. }) => {
+                self.index_of_bytes(value.to_text(ty)?.as_bytes())
+            }
             _ => Err(mismatch(value, ty)),
         }
     }
@@ -63,6 +65,7 @@ impl Bucket {
                 Type::UInt8 | Type::UInt16 | Type::UInt32 | Type::UInt64 | Type::Decimal { .. } | Type::Uuid,
             ) => Encoding::Text,
             (Iceberg, Type::Timestamp(Nanosecond) | Type::TimestampTz(Nanosecond)) => Encoding::Micros,
+            (DuckLake, Type::Interval) => Encoding::Text,
             (Iceberg, Type::Decimal { .. }) => Encoding::Shortest,
             _ => return Err(Error::unsupported(format!("values of type {ty} cannot be partitioned by bucket"))),
         })

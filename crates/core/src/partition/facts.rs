@@ -40,8 +40,8 @@ impl Transform {
                 (bound(*start, source), bound(start.saturating_add(i128::from(*width) - 1), source))
             }
             (Self::Truncate(width), Value::Bytes(prefix)) => with_prefix(prefix, *width, source),
-            // NaNs are equal in SQL but hash by their bits, so a float's bucket rules nothing out.
-            (Self::Bucket(function), Value::Integer(index)) if !source.is_float() => {
+            // Two NaNs, or a month and 30 days, are equal and yet hash apart, so their buckets rule nothing out.
+            (Self::Bucket(function), Value::Integer(index)) if !source.is_float() && *source != Type::Interval => {
                 let index = u32::try_from(*index).ok().filter(|index| *index < function.count);
                 bucket = index.map(|index| BucketFact { function: *function, index });
                 UNBOUNDED

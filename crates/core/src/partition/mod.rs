@@ -4,6 +4,8 @@ mod apply;
 mod bucket;
 mod facts;
 mod request;
+#[cfg(test)]
+mod tests;
 
 pub use request::{PartitionFunction, PartitionRequest};
 

@@ -10,6 +10,9 @@ use crate::{Error, Field, Result, Type};
 
 impl Value {
     /// What a value stored as `from` reads as once its column has become `to`. Struct fields are matched by id.
+    ///
+    /// Every conversion that needs no time zone keeps the order of values, so it serves for bounds too. DuckLake also
+    /// lets any column become JSON, which does not, and is refused for all but strings.
     pub fn evolve(&self, from: &Type, to: &Type, zone: Zone) -> Result<Self> {
         if self.is_null() || from == to {
             return Ok(self.clone());
@@ -92,7 +95,8 @@ impl Conversion {
                 let from_nanos = matches!(from, Timestamp(TimeUnit::Nanosecond) | TimestampTz(TimeUnit::Nanosecond));
                 Self::Integers(Integers::Moment { from: old, to: new, infinity, from_nanos, shift, zone })
             }
-            (Varchar | Json | Blob, Varchar | Json | Blob, ..)
+            (Varchar | Json, Varchar | Json | Blob, ..)
+            | (Blob, Varchar, ..)
             | (Blob | Fixed(_) | Uuid, Blob | Fixed(_) | Uuid, ..) => Self::Bytes,
             _ => return Err(no_conversion(from, to)),
         })

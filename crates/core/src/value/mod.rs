@@ -10,6 +10,8 @@ mod layouts;
 mod nested;
 pub(crate) mod number;
 mod temporal;
+#[cfg(test)]
+pub(crate) mod tests;
 pub(crate) mod text;
 mod zone;
 

@@ -10,13 +10,25 @@ use crate::{Field, Result, Type};
 /// The reader descends only where the type does, so this guards the stack against a catalog's type alone.
 const MAX_DEPTH: usize = 100;
 
-pub(super) fn parse(text: &str, ty: &Type, zone: Zone) -> Result<Value, Why> {
-    Reader { rest: text, zone, depth: 0 }.whole(ty)
+const UNCLOSED: &str = "a quote is not closed";
+
+/// How the names and the scalar fields of a struct are written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Syntax {
+    /// Quoted only where they must be, with backslash escapes.
+    Display,
+    /// As SQL literals: a quote is doubled, a backslash is itself, and a cast may surround the text.
+    Sql,
+}
+
+pub(super) fn parse(text: &str, ty: &Type, zone: Zone, syntax: Syntax) -> Result<Value, Why> {
+    Reader { rest: text, zone, syntax, depth: 0 }.whole(ty)
 }
 
 struct Reader<'a> {
     rest: &'a str,
     zone: Zone,
+    syntax: Syntax,
     depth: usize,
 }
 
@@ -30,21 +42,25 @@ impl<'a> Reader<'a> {
         if self.depth == MAX_DEPTH {
             return Err(format!("it is nested more than {MAX_DEPTH} deep").into());
         }
+        let (depth, syntax) = (self.depth, self.syntax);
         self.depth += 1;
+        if !matches!(ty, Type::Struct(_)) {
+            self.syntax = Syntax::Display;
+        }
         let items = match ty {
             Type::List(element) => self.list(&element.ty),
             Type::Struct(fields) => self.fields(fields),
             Type::Map { key, value } => self.entries(&key.ty, &value.ty),
             _ => Err("the type is not nested".into()),
         };
-        self.depth -= 1;
+        (self.depth, self.syntax) = (depth, syntax);
         items.map(Value::Nested)
     }
 
     fn list(&mut self, element: &Type) -> Result<Vec<Value>, Why> {
         let mut items = Vec::new();
         self.each(b'[', b']', |reader| {
-            // DuckDB leaves the elements of a JSON list unquoted, so a double quote there belongs to the value.
+            // A cast to VARCHAR leaves the elements of a JSON list unquoted, so a double quote belongs to the value.
             let raw = *element == Type::Json && reader.peek() != Some(b'\'');
             items.push(if raw { reader.raw_json()? } else { reader.item(element, b",]")? });
             Ok(())
@@ -109,7 +125,7 @@ impl<'a> Reader<'a> {
         if ty.is_nested() && matches!(self.peek(), Some(b'[' | b'{')) {
             return self.container(ty);
         }
-        let text = match self.quoted()? {
+        let text = match if self.eat_cast() { Some(self.rest_of_cast()?) } else { self.quoted()? } {
             Some(text) => text,
             None => match self.bare(ends, false)? {
                 null if null.eq_ignore_ascii_case("NULL") => return Ok(Value::Null),
@@ -117,9 +133,35 @@ impl<'a> Reader<'a> {
             },
         };
         if ty.is_nested() {
-            return Reader { rest: &text, zone: self.zone, depth: self.depth }.whole(ty);
+            return Reader { rest: &text, ..*self }.whole(ty);
         }
         parse_scalar(&text, ty, self.zone).map_err(|why| complaint(&text, ty, &why).into())
+    }
+
+    fn eat_cast(&mut self) -> bool {
+        let rest = self.rest.trim_ascii_start().strip_prefix("CAST(").filter(|_| self.syntax == Syntax::Sql);
+        self.rest = rest.unwrap_or(self.rest);
+        rest.is_some()
+    }
+
+    /// The text in `'text' AS type)`. The type's name varies with the catalog's database, and the field's type rules.
+    fn rest_of_cast(&mut self) -> Result<Cow<'a, str>, Why> {
+        let text = self.quoted()?.ok_or_else(|| self.expected("a quote"))?;
+        self.bare(b")", false)?;
+        self.expect(b')').map(|()| text)
+    }
+
+    fn sql_string(&mut self) -> Result<Cow<'a, str>, Why> {
+        let mut text = String::new();
+        loop {
+            let (part, rest) = self.rest[1..].split_once('\'').ok_or(UNCLOSED)?;
+            text.push_str(part);
+            self.rest = rest;
+            if !rest.starts_with('\'') {
+                return Ok(text.into());
+            }
+            text.push('\'');
+        }
     }
 
     fn raw_json(&mut self) -> Result<Value, Why> {
@@ -131,8 +173,10 @@ impl<'a> Reader<'a> {
 
     /// The text between quotes, if a quote comes next. A backslash there makes the next character literal.
     fn quoted(&mut self) -> Result<Option<Cow<'a, str>>, Why> {
-        if !matches!(self.peek(), Some(b'\'' | b'"')) {
-            return Ok(None);
+        match self.peek() {
+            Some(b'\'') if self.syntax == Syntax::Sql => return self.sql_string().map(Some),
+            Some(b'\'' | b'"') => {}
+            _ => return Ok(None),
         }
         let (quoted, rest) = self.rest.split_at(quoted_length(self.rest.as_bytes())?);
         let inner = &quoted[1..quoted.len() - 1];
@@ -198,7 +242,7 @@ fn quoted_length(bytes: &[u8]) -> Result<usize, Why> {
     let mut at = 1;
     loop {
         match bytes.get(at) {
-            None => return Err("a quote is not closed".into()),
+            None => return Err(UNCLOSED.into()),
             Some(b'\\') => at += 2,
             Some(byte) if *byte == bytes[0] => return Ok(at + 1),
             Some(_) => at += 1,
@@ -209,7 +253,6 @@ fn quoted_length(bytes: &[u8]) -> Result<usize, Why> {
 pub(super) fn show(items: &[Value], ty: &Type) -> Result<String> {
     let malformed = || mismatch(&Value::Nested(items.to_vec()), ty);
     let parts: Result<Vec<String>> = match ty {
-        Type::List(element) if element.ty == Type::Json => items.iter().map(|item| item.to_text(&element.ty)).collect(),
         Type::List(element) => items.iter().map(|item| show_item(item, &element.ty)).collect(),
         Type::Struct(fields) if fields.len() == items.len() => (fields.iter().zip(items))
             .map(|(field, item)| Ok(format!("{}: {}", quote(&field.name), show_item(item, &field.ty)?)))

@@ -124,9 +124,11 @@ pub(super) fn without_trailing_zeros(digits: &[u8]) -> &[u8] {
     &digits[..digits.iter().rposition(|digit| *digit != b'0').map_or(0, |last| last + 1)]
 }
 
-pub(super) fn show_exact(unscaled: i128, scale: u8) -> String {
-    let scale = usize::from(scale);
-    let mut text = format!("{unscaled:0width$}", width = scale + 1 + usize::from(unscaled < 0));
+pub(super) fn show_exact(unscaled: i128, ty: &Exact) -> String {
+    // DuckDB writes `.5` if the type has no digit before the point. DuckLake hashes that text, so it matters.
+    let has_units = power_of_ten(ty.scale.into()).is_some_and(|one| ty.unscaled.contains(&one));
+    let scale = usize::from(ty.scale);
+    let mut text = format!("{unscaled:0width$}", width = scale + usize::from(has_units) + usize::from(unscaled < 0));
     if scale > 0 {
         text.insert(text.len() - scale, '.');
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::nested::Syntax;
 use super::{Value, Zone, binary, interval, nested, number, temporal};
 use crate::{Error, Result, Type};
 
@@ -19,8 +20,22 @@ impl Value {
         if let Type::Opaque(_) = ty {
             return Err(Error::unsupported(format!("values of type {ty} cannot be read exactly")));
         }
-        let parsed = if ty.is_nested() { nested::parse(text, ty, zone) } else { parse_scalar(text, ty, zone) };
+        let parsed =
+            if ty.is_nested() { nested::parse(text, ty, zone, Syntax::Display) } else { parse_scalar(text, ty, zone) };
         parsed.map_err(|why| Error::invalid(complaint(text, ty, &why)))
+    }
+
+    /// Reads a struct as DuckLake keeps one in an inlined row: `{'a': 'it''s', 'b': CAST('2024-01-02' AS DATE)}`.
+    ///
+    /// Its names and scalar fields are SQL literals, and so are those of structs directly inside it. Lists and maps,
+    /// with all they hold, are as in [`parse`](Self::parse), and so is a value of any other type.
+    pub fn parse_sql_struct(text: &str, ty: &Type, zone: Zone) -> Result<Self> {
+        match ty {
+            Type::Struct(_) => {
+                nested::parse(text, ty, zone, Syntax::Sql).map_err(|why| Error::invalid(complaint(text, ty, &why)))
+            }
+            _ => Self::parse(text, ty, zone),
+        }
     }
 
     /// DuckDB's text for the value, which [`parse`](Self::parse) reads back. Instants are shown in UTC.
@@ -30,7 +45,7 @@ impl Value {
             (Self::Integer(0), Type::Boolean) => "false".to_owned(),
             (Self::Integer(1), Type::Boolean) => "true".to_owned(),
             (Self::Integer(value), _) => match number::exact(ty) {
-                Some(exact) => number::show_exact(*value, exact.scale),
+                Some(exact) => number::show_exact(*value, &exact),
                 None => temporal::show(*value, ty).ok_or_else(|| mismatch(self, ty))?,
             },
             (Self::Float(value), Type::Float32 | Type::Float64) => number::show_float(*value, ty),
