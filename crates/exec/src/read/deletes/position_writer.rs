@@ -1,0 +1,120 @@
+//! Writing a Parquet file of positions: the path as one dictionary entry, the positions as packed differences.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lakecull_core::{Codec, DatedPositions, Error, Positions, Result, SnapshotId};
+use parquet::basic::{Encoding, LogicalType, Repetition, Type as Physical};
+use parquet::errors::Result as ParquetResult;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::Type as Node;
+
+use super::column_writer::ColumnWriter;
+use super::{DATE_ID, DATE_NAME, EncodedDelete, packing};
+use crate::read::bits::{BLOCK, for_each_in};
+
+/// A page is closed at the first end of a block of positions after this many.
+const PAGE_ROWS: usize = 16_384;
+
+/// The file for `positions`. If `dated` is given, its groups divide exactly those positions among them.
+pub(super) fn write(
+    data_location: &str,
+    positions: &Positions,
+    dated: Option<&DatedPositions>,
+    ids: [i32; 2],
+    codec: Codec,
+) -> Result<EncodedDelete> {
+    let refuse = |cause: &dyn std::fmt::Display| Error::invalid(format!("no delete file for {data_location}: {cause}"));
+    let groups = dated.into_iter().flat_map(DatedPositions::groups).map(|(date, group)| Some((date?, group)));
+    let groups: Vec<_> = groups.collect::<Option<_>>().ok_or_else(|| refuse(&"a position has no snapshot"))?;
+    if positions.max().is_some_and(|last| i64::try_from(last).is_err()) {
+        return Err(refuse(&"a position exceeds 63 bits"));
+    }
+    let bytes = encode(data_location, positions, &groups, ids, codec).map_err(|error| refuse(&error))?;
+    Ok(EncodedDelete {
+        footer_size: bytes.last_chunk().map(|[a, b, c, d, _, _, _, _]| u32::from_le_bytes([*a, *b, *c, *d])),
+        bytes,
+        extension: "parquet",
+        count: positions.len(),
+        blob: None,
+        dates: groups.first().zip(groups.last()).map(|((first, _), (last, _))| *first..=*last),
+    })
+}
+
+fn encode(
+    path: &str,
+    positions: &Positions,
+    dates: &[(SnapshotId, &Positions)],
+    ids: [i32; 2],
+    codec: Codec,
+) -> ParquetResult<Bytes> {
+    let column = |name, physical, logical, id| {
+        let column = Node::primitive_type_builder(name, physical).with_repetition(Repetition::REQUIRED);
+        column.with_logical_type(logical).with_id(Some(id)).build().map(Arc::new)
+    };
+    let mut fields = vec![
+        column("file_path", Physical::BYTE_ARRAY, Some(LogicalType::String), ids[0])?,
+        column("pos", Physical::INT64, None, ids[1])?,
+    ];
+    if !dates.is_empty() {
+        fields.push(column(DATE_NAME, Physical::INT64, None, DATE_ID)?);
+    }
+    let schema = Arc::new(Node::group_type_builder("schema").with_fields(fields).build()?);
+    let created_by = concat!("lakecull version ", env!("CARGO_PKG_VERSION"));
+    let properties = Arc::new(WriterProperties::builder().set_created_by(created_by.to_owned()).build());
+    let mut file = SerializedFileWriter::new(Vec::new(), schema, properties)?;
+    if !positions.is_empty() {
+        let descriptors = file.schema_descr().columns().to_vec();
+        let mut group = file.next_row_group()?;
+        for (chunk, descriptor) in chunks(path, positions, dates, codec)?.into_iter().zip(descriptors) {
+            let (bytes, closed) = chunk.finish(descriptor)?;
+            group.append_column(&bytes, closed)?;
+        }
+        group.close()?;
+    }
+    Ok(file.into_inner()?.into())
+}
+
+fn chunks(
+    path: &str,
+    positions: &Positions,
+    dates: &[(SnapshotId, &Positions)],
+    codec: Codec,
+) -> ParquetResult<Vec<ColumnWriter>> {
+    let entry = [&u32::try_from(path.len())?.to_le_bytes(), path.as_bytes()].concat();
+    let mut paths = ColumnWriter::with_dictionary(entry, 1, codec)?;
+    let mut rows = ColumnWriter::new(Encoding::DELTA_BINARY_PACKED, codec);
+    let entries = dates.iter().flat_map(|(date, _)| date.get().to_le_bytes()).collect();
+    let mut dating =
+        (!dates.is_empty()).then(|| ColumnWriter::with_dictionary(entries, dates.len(), codec)).transpose()?;
+
+    let (mut page, mut codes) = (Vec::new(), Vec::new());
+    let mut code_at = vec![0u32; if dates.is_empty() { 0 } else { 1 << 16 }];
+    let slot = |position: u64| (position % BLOCK) as usize;
+    let mut upcoming = positions.iter();
+    let mut next = upcoming.next();
+    while let Some(first) = next {
+        let block = first..first - first % BLOCK + BLOCK;
+        upcoming.advance_to(block.end);
+        next = upcoming.next();
+        let known = page.len();
+        for_each_in(positions, block.clone(), |position| page.push(position));
+        if !dates.is_empty() {
+            for (code, (_, group)) in (0..).zip(dates) {
+                for_each_in(group, block.clone(), |position| code_at[slot(position)] = code);
+            }
+            codes.extend(page[known..].iter().map(|position| u64::from(code_at[slot(*position)])));
+        }
+        if page.len() >= PAGE_ROWS || next.is_none() {
+            paths.page(page.len(), |out| packing::zero_indices(page.len(), out))?;
+            rows.page(page.len(), |out| packing::deltas(&page, out))?;
+            if let Some(dating) = &mut dating {
+                dating.page(page.len(), |out| packing::indices(&codes, dates.len() as u64 - 1, out))?;
+            }
+            page.clear();
+            codes.clear();
+        }
+    }
+    Ok([paths, rows].into_iter().chain(dating).collect())
+}

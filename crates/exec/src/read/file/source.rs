@@ -1,0 +1,209 @@
+//! The bytes that decoders read, and the pages in them.
+
+use std::fmt::Display;
+use std::io;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::{Buf, Bytes};
+use lakecull_core::{Error, Result};
+use parquet::basic::Compression;
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::ParquetFile;
+use super::footer::Access;
+
+/// A local column chunk up to this size is read at once, and a larger one page by page.
+const SMALL_CHUNK: u64 = 128 << 10;
+/// How much is read at a time in search of a page header's end.
+const HEADER_STEP: u64 = 128;
+
+/// Parts of a file, readable without waiting on the network.
+#[derive(Debug)]
+pub(in crate::read) struct Source {
+    pub(in crate::read) file: Arc<ParquetFile>,
+    /// By offset.
+    fetched: Vec<(u64, Bytes)>,
+    /// The Arrow reader keeps only the text of an error, so a failed read waits here with its kind intact.
+    failure: Mutex<Option<Error>>,
+}
+
+impl Source {
+    /// A source of any part of a file that is not remote.
+    pub(in crate::read) fn direct(file: &Arc<ParquetFile>) -> Arc<Self> {
+        Arc::new(Self { file: Arc::clone(file), fetched: Vec::new(), failure: Mutex::default() })
+    }
+
+    /// A source of at least these ranges.
+    pub(in crate::read) async fn fetch(file: &Arc<ParquetFile>, mut ranges: Vec<Range<u64>>) -> Result<Arc<Self>> {
+        ranges.retain(|range| !range.is_empty());
+        let (Access::Remote(storage), false) = (&file.access, ranges.is_empty()) else { return Ok(Self::direct(file)) };
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        let parts = storage.read_ranges(&file.location, &ranges).await?;
+        let fetched = ranges.iter().map(|range| range.start).zip(parts).collect();
+        Ok(Arc::new(Self { file: Arc::clone(file), fetched, failure: Mutex::default() }))
+    }
+
+    /// These bytes. It blocks on a local file.
+    pub(in crate::read) fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let found = match &self.file.access {
+            Access::Local(local) => return local.read(range),
+            Access::Memory(bytes) => part(0, bytes, &range),
+            Access::Remote(_) if range.is_empty() => Some(Bytes::new()),
+            Access::Remote(_) => {
+                let after = self.fetched.partition_point(|(start, _)| *start <= range.start);
+                self.fetched[..after].last().and_then(|(start, bytes)| part(*start, bytes, &range))
+            }
+        };
+        found.ok_or_else(|| self.file.damaged(format_args!("it points at bytes {range:?}, outside their column")))
+    }
+
+    /// The decompressed pages of one leaf in one row group.
+    pub(in crate::read) fn pages(self: &Arc<Self>, group: usize, leaf: usize) -> Result<Pages> {
+        let chunk = self.file.chunk(group, leaf);
+        let rows = self.file.groups[group].rows;
+        if chunk.compression() == Compression::LZO || chunk.file_path().is_some_and(|path| !path.is_empty()) {
+            return Err(Error::unsupported(format!(
+                "column {} of {} is compressed with LZO or kept in another file, and cannot be read; rewrite the file",
+                chunk.column_path(),
+                self.file.location
+            )));
+        }
+        let values = u64::try_from(chunk.num_values()).unwrap_or(0);
+        if values < rows as u64 || (chunk.column_descr().max_rep_level() == 0 && values != rows as u64) {
+            let path = chunk.column_path();
+            return Err(self.file.damaged(format_args!("column {path} has {values} values for {rows} rows")));
+        }
+        let range = self.file.chunk_range(group, leaf)?;
+        let whole = if range.end - range.start <= SMALL_CHUNK { Some(self.read(range.clone())?) } else { None };
+        let bytes = Arc::new(ChunkBytes(Arc::new(Chunk { source: Arc::clone(self), range, whole })));
+        let pages = if chunk.dictionary_page_offset().is_some_and(|offset| offset <= 0) {
+            let repaired = chunk.clone().into_builder().set_dictionary_page_offset(None).build();
+            repaired.and_then(|chunk| SerializedPageReader::new(bytes, &chunk, rows, None))
+        } else {
+            SerializedPageReader::new(bytes, chunk, rows, None)
+        };
+        Ok(Pages { inner: pages.map_err(|error| self.failed(error))?, values })
+    }
+
+    /// The error for a decoder that gave up: the read that failed under it, or else damage.
+    pub(in crate::read) fn failed(&self, cause: impl Display) -> Error {
+        let failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner).take();
+        failure.unwrap_or_else(|| self.file.damaged(cause))
+    }
+}
+
+fn part(offset: u64, bytes: &Bytes, range: &Range<u64>) -> Option<Bytes> {
+    let start = usize::try_from(range.start.checked_sub(offset)?).ok()?;
+    let end = usize::try_from(range.end.checked_sub(offset)?).ok()?;
+    (start <= end && end <= bytes.len()).then(|| bytes.slice(start..end))
+}
+
+/// The pages of one column chunk. Their counts are plausible, so a decoder may allocate by them.
+pub(in crate::read) struct Pages {
+    inner: SerializedPageReader<ChunkBytes>,
+    values: u64,
+}
+
+impl PageReader for Pages {
+    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
+        let Some(page) = self.inner.get_next_page()? else { return Ok(None) };
+        let most = if page.is_dictionary_page() { page.buffer().len() as u64 * 8 } else { self.values };
+        if u64::from(page.num_values()) > most {
+            return Err(ParquetError::General(format!("a page claims {} values", page.num_values())));
+        }
+        Ok(Some(page))
+    }
+
+    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
+        self.inner.peek_next_page()
+    }
+
+    fn skip_next_page(&mut self) -> ParquetResult<()> {
+        self.inner.skip_next_page()
+    }
+
+    fn at_record_boundary(&mut self) -> ParquetResult<bool> {
+        self.inner.at_record_boundary()
+    }
+}
+
+impl Iterator for Pages {
+    type Item = ParquetResult<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
+
+struct Chunk {
+    source: Arc<Source>,
+    range: Range<u64>,
+    whole: Option<Bytes>,
+}
+
+impl Chunk {
+    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
+        let outside = || io::Error::other("a page lies outside its column");
+        if let Some(whole) = &self.whole {
+            return part(self.range.start, whole, &range).ok_or_else(outside);
+        }
+        if range.start < self.range.start || range.start > range.end || range.end > self.range.end {
+            return Err(outside());
+        }
+        self.source.read(range).map_err(|error| {
+            let text = error.to_string();
+            *self.source.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+            io::Error::other(text)
+        })
+    }
+}
+
+struct ChunkBytes(Arc<Chunk>);
+
+impl Length for ChunkBytes {
+    fn len(&self) -> u64 {
+        self.0.range.end
+    }
+}
+
+impl ChunkReader for ChunkBytes {
+    type T = HeaderBytes;
+
+    fn get_read(&self, start: u64) -> ParquetResult<HeaderBytes> {
+        Ok(HeaderBytes { chunk: Arc::clone(&self.0), next: start, ready: Bytes::new() })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
+        Ok(self.0.read(start..start.saturating_add(length as u64))?)
+    }
+}
+
+struct HeaderBytes {
+    chunk: Arc<Chunk>,
+    next: u64,
+    ready: Bytes,
+}
+
+impl io::Read for HeaderBytes {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.ready.is_empty() {
+            let end = self.next.saturating_add(HEADER_STEP.max(buffer.len() as u64)).min(self.chunk.range.end);
+            self.ready = self.chunk.read(self.next..end)?;
+            self.next = end;
+        }
+        let count = self.ready.len().min(buffer.len());
+        self.ready.copy_to_slice(&mut buffer[..count]);
+        Ok(count)
+    }
+}

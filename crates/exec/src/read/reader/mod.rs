@@ -1,0 +1,164 @@
+//! The one merge-on-read reader.
+
+mod live;
+mod rows;
+
+use std::future::ready;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::compute::filter_record_batch;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::predicate::{BoundPredicate, Columns, Verdict};
+use lakecull_core::{
+    DataFile, FieldId, InlinedRows, OldDelete, Positions, Result, TableState, add_counts, count_without_reading,
+};
+use lakecull_storage::Storage;
+pub(super) use live::LazyFile;
+
+use super::LocalScanner;
+use super::columns::require_parquet;
+use super::deletes::DeleteLoader;
+use super::file::ParquetFile;
+use super::workers::spawn;
+
+/// The files whose footers, deletes and matches are worked out ahead of their rows.
+const FILES_AHEAD: usize = 16;
+/// The files that are counted at once.
+const FILES_COUNTED: usize = 64;
+
+/// The merge-on-read reader of one snapshot. Cloning is cheap, and a delete file that several data files share is
+/// fetched once.
+#[derive(Clone, Debug)]
+pub struct Reader(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    storage: Storage,
+    table: Arc<TableState>,
+    scanner: LocalScanner,
+    deletes: DeleteLoader,
+}
+
+/// Which rows of a data file to read.
+#[derive(Clone, Debug)]
+pub enum Rows {
+    /// The live rows for which this is TRUE.
+    Live(BoundPredicate),
+    /// These positions, deleted or not.
+    At(Positions),
+}
+
+/// Some rows of one data file, in file order.
+#[derive(Clone, Debug)]
+pub struct FileBatch {
+    /// The columns that were asked for, as [`Schema::to_arrow`](lakecull_core::Schema::to_arrow) describes them.
+    pub batch: RecordBatch,
+    /// The id of each row, if asked for.
+    pub row_ids: Option<Int64Array>,
+}
+
+impl Reader {
+    /// A reader of this snapshot.
+    pub fn new(storage: Storage, table: Arc<TableState>) -> Self {
+        Self(Arc::new(Shared { storage, table, scanner: LocalScanner::default(), deletes: DeleteLoader::default() }))
+    }
+
+    /// Every delete on a file, with its positions, whatever their dates.
+    pub async fn deletes(&self, file: &Arc<DataFile>) -> Result<Vec<OldDelete>> {
+        self.0.deletes.all(&self.file(file)).await
+    }
+
+    /// The positions that are live at this snapshot and for which the predicate is TRUE.
+    pub async fn live(&self, file: &Arc<DataFile>, predicate: &BoundPredicate) -> Result<Positions> {
+        self.file(file).live(predicate).await
+    }
+
+    /// The number of rows that the file's own footer gives.
+    pub async fn physical_rows(&self, file: &DataFile) -> Result<u64> {
+        require_parquet(file)?;
+        ParquetFile::open(&self.0.storage, &file.stored, |parquet| Ok(parquet.rows())).await
+    }
+
+    /// Streams these top-level columns of some rows of one file.
+    pub fn read(
+        &self,
+        file: Arc<DataFile>,
+        rows: Rows,
+        columns: &[FieldId],
+        row_ids: bool,
+    ) -> BoxStream<'static, Result<FileBatch>> {
+        rows::stream(stream::once(rows::plan(self.file(&file), rows, columns.into(), row_ids)))
+    }
+
+    /// Streams the inlined rows that the snapshot's selection asks for.
+    pub fn inlined(&self) -> BoxStream<'static, Result<RecordBatch>> {
+        let table = Arc::clone(&self.0.table);
+        let batches = stream::iter(0..table.inlined.len()).map(move |index| select(&table, &table.inlined[index]));
+        batches.try_filter(|batch| ready(batch.num_rows() > 0)).boxed()
+    }
+
+    /// Streams all that the snapshot's selection asks for: the files in order, then the inlined rows.
+    pub fn scan(&self) -> BoxStream<'static, Result<RecordBatch>> {
+        let reader = self.clone();
+        let columns: Arc<[FieldId]> = self.0.table.selection.output.as_slice().into();
+        let plans = stream::iter(0..self.0.table.files.len()).map(move |index| {
+            let table = &reader.0.table;
+            let rows = Rows::Live(table.selection.predicate.clone());
+            spawn(rows::plan(reader.file(&table.files[index]), rows, Arc::clone(&columns), false))
+        });
+        rows::stream(plans.buffered(FILES_AHEAD)).map_ok(|rows| rows.batch).chain(self.inlined()).boxed()
+    }
+
+    /// The number of rows that [`scan`](Self::scan) would give, from as little reading as possible.
+    pub async fn count(&self) -> Result<u64> {
+        let table = &self.0.table;
+        let predicate = &table.selection.predicate;
+        let (mut total, mut unknown) = (0, Vec::new());
+        for file in &table.files {
+            // The catalog's counts include rows and deletes that are dated after an older snapshot.
+            let undated = !file.has_later_rows && (table.dated_through.is_none() || file.deletes.is_empty());
+            match (predicate.verdict(&file.facts), count_without_reading(file).filter(|_| undated)) {
+                (Verdict::Skip, _) => {}
+                (Verdict::All, Some(count)) => total = add_counts(total, count)?,
+                _ => unknown.push(Arc::clone(file)),
+            }
+        }
+        for rows in &table.inlined {
+            total = add_counts(total, matches(table, rows)?.true_count() as u64)?;
+        }
+        let (reader, predicate) = (self.clone(), predicate.clone());
+        let counts = stream::iter(unknown).map(move |file| {
+            let (file, predicate) = (reader.file(&file), predicate.clone());
+            spawn(async move { Ok(file.live(&predicate).await?.len()) })
+        });
+        counts
+            .buffer_unordered(FILES_COUNTED)
+            .boxed()
+            .try_fold(total, |total, count| ready(add_counts(total, count)))
+            .await
+    }
+
+    fn file(&self, entry: &Arc<DataFile>) -> LazyFile {
+        LazyFile::new(self.clone(), Arc::clone(entry))
+    }
+}
+
+fn matches(table: &TableState, rows: &InlinedRows) -> Result<BooleanArray> {
+    let predicate = &table.selection.predicate;
+    let columns = Columns::from_batch(&table.schema, &rows.batch, predicate.columns())?;
+    Ok(BooleanArray::new(predicate.evaluate(&columns)?, None))
+}
+
+/// The selected rows and columns of some inlined rows.
+fn select(table: &TableState, rows: &InlinedRows) -> Result<RecordBatch> {
+    let schema = table.schema.to_arrow(&table.selection.output)?;
+    let columns = schema
+        .fields()
+        .iter()
+        .map(|field| Ok(Arc::clone(rows.batch.column(rows.batch.schema().index_of(field.name())?))));
+    let columns = columns.collect::<Result<_>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.batch.num_rows()));
+    Ok(filter_record_batch(&RecordBatch::try_new_with_options(schema, columns, &options)?, &matches(table, rows)?)?)
+}

@@ -1,0 +1,160 @@
+//! Evaluating a predicate on one row group, a column at a time where that decodes less.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
+use lakecull_core::predicate::{BoundPredicate, Columns, Shape};
+use lakecull_core::{Error, Facts, FieldId, Positions, Result};
+
+use super::pages::ColumnTest;
+use crate::read::bits::{insert_mask, mask_of_ranges, scatter};
+use crate::read::columns::{Batches, Column, TableFile};
+use crate::read::file::Source;
+
+/// A file, and the predicate's columns in it.
+pub(super) struct Scope {
+    pub(super) file: TableFile,
+    columns: Vec<(FieldId, Arc<Column>)>,
+}
+
+impl Scope {
+    pub(super) fn new(file: TableFile, predicate: &BoundPredicate) -> Result<Self> {
+        let columns = predicate.columns().iter().map(|id| Ok((*id, Arc::new(file.column(*id)?))));
+        Ok(Self { columns: columns.collect::<Result<_>>()?, file })
+    }
+
+    pub(super) fn columns(&self) -> impl Iterator<Item = (FieldId, &Column)> {
+        self.columns.iter().map(|(id, column)| (*id, &**column))
+    }
+
+    pub(super) fn column(&self, id: FieldId) -> Result<&Arc<Column>> {
+        let found = self.columns.iter().find(|(known, _)| *known == id).map(|(_, column)| column);
+        found.ok_or_else(|| Error::invalid(format!("field {} is not among the predicate's", id.0)))
+    }
+}
+
+/// Rows of one row group that its statistics leave undecided.
+#[derive(Clone)]
+pub(super) struct GroupSearch {
+    pub(super) scope: Arc<Scope>,
+    pub(super) index: usize,
+    /// What the statistics leave of the predicate.
+    pub(super) predicate: BoundPredicate,
+    pub(super) facts: Facts,
+    /// In order, counted from the group's first row.
+    pub(super) undecided: Vec<Range<usize>>,
+}
+
+impl GroupSearch {
+    pub(super) fn new(scope: &Arc<Scope>, index: usize, predicate: BoundPredicate, facts: Facts) -> Self {
+        let all = 0..scope.file.parquet.groups[index].rows;
+        Self { scope: Arc::clone(scope), index, predicate, facts, undecided: vec![all] }
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.undecided.iter().map(Range::len).sum()
+    }
+
+    /// The bytes that [`run`](Self::run) may read.
+    pub(super) fn chunk_ranges(&self) -> Result<Vec<Range<u64>>> {
+        let of = |id: &FieldId| self.scope.column(*id)?.ranges(&self.scope.file.parquet, self.index);
+        Ok(self.predicate.columns().iter().map(of).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// The same search as `count` searches of consecutive rows.
+    pub(super) fn split(self, count: usize) -> Vec<Self> {
+        if count == 1 {
+            return vec![self];
+        }
+        let step = self.scope.file.parquet.groups[self.index].rows.div_ceil(count);
+        let part = |part: usize| {
+            let clip = |range: &Range<usize>| range.start.max(part * step)..range.end.min((part + 1) * step);
+            let undecided = self.undecided.iter().map(clip).filter(|range| !range.is_empty()).collect();
+            Self { undecided, ..self.clone() }
+        };
+        (0..count).map(part).collect()
+    }
+
+    /// Decodes and tests the undecided rows.
+    pub(super) fn run(&self, source: &Arc<Source>, found: &mut Positions) -> Result<()> {
+        let group = source.file.groups[self.index];
+        let wanted = mask_of_ranges(&self.undecided, group.rows);
+        // Each part decodes its columns anew, so parts that share columns are better evaluated together.
+        let matches = if column_uses(&self.predicate) <= 2 * self.predicate.columns().len() {
+            self.by_part(source, &self.predicate, wanted)?
+        } else {
+            self.by_row(source, &self.predicate, &wanted)?
+        };
+        insert_mask(found, group.first, &matches);
+        Ok(())
+    }
+
+    /// Those of the wanted rows for which `predicate` is TRUE. Each part sees only rows that are still undecided.
+    fn by_part(
+        &self,
+        source: &Arc<Source>,
+        predicate: &BoundPredicate,
+        wanted: BooleanBuffer,
+    ) -> Result<BooleanBuffer> {
+        if !wanted.has_true() {
+            return Ok(wanted);
+        }
+        match predicate.shape() {
+            Shape::All(parts) => {
+                self.cheapest_first(parts).into_iter().try_fold(wanted, |left, part| self.by_part(source, part, left))
+            }
+            Shape::Any(parts) => {
+                let mut left = wanted.clone();
+                for part in self.cheapest_first(parts) {
+                    left = &left ^ &self.by_part(source, part, left.clone())?;
+                }
+                Ok(&wanted ^ &left)
+            }
+            Shape::Column(id) => {
+                let zone = self.scope.file.zone;
+                let test = self.scope.column(id)?.leaf().map(|leaf| ColumnTest { leaf, id, predicate, zone });
+                match test.map(|test| test.run(source, self.index, &wanted)).transpose()?.flatten() {
+                    Some(matches) => Ok(matches),
+                    None => self.by_row(source, predicate, &wanted),
+                }
+            }
+            Shape::Rows => self.by_row(source, predicate, &wanted),
+        }
+    }
+
+    /// Tests of one column come first, smallest column first. The rest keep their order, with opaque tests last.
+    fn cheapest_first<'a>(&self, parts: &'a [BoundPredicate]) -> Vec<&'a BoundPredicate> {
+        let size = |leaf| self.scope.file.parquet.chunk(self.index, leaf).uncompressed_size();
+        let mut parts: Vec<&BoundPredicate> = parts.iter().collect();
+        parts.sort_by_key(|part| match part.shape() {
+            Shape::Column(id) => self.scope.column(id).ok().and_then(|column| column.leaves().map(size).max()),
+            _ => Some(i64::MAX),
+        });
+        parts
+    }
+
+    fn by_row(
+        &self,
+        source: &Arc<Source>,
+        predicate: &BoundPredicate,
+        wanted: &BooleanBuffer,
+    ) -> Result<BooleanBuffer> {
+        let ids = predicate.columns();
+        let columns = ids.iter().map(|id| self.scope.column(*id).cloned()).collect::<Result<_>>()?;
+        let mut batches = Batches::new(source, self.index, columns, wanted, self.scope.file.zone)?;
+        let mut matches = BooleanBufferBuilder::new(wanted.len());
+        while let Some((rows, arrays)) = batches.next_batch()? {
+            matches.append_buffer(&predicate.evaluate(&Columns::new(rows, ids.iter().copied().zip(arrays).collect()))?);
+        }
+        Ok(scatter(&matches.finish(), wanted))
+    }
+}
+
+fn column_uses(predicate: &BoundPredicate) -> usize {
+    match predicate.shape() {
+        Shape::All(parts) | Shape::Any(parts) => parts.iter().map(column_uses).sum(),
+        Shape::Column(_) | Shape::Rows => predicate.columns().len(),
+    }
+}

@@ -1,0 +1,165 @@
+//! Testing one column straight from its pages: a dictionary once, and plain values where they lie.
+
+use std::sync::Arc;
+
+use arrow::array::{BooleanBufferBuilder, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use bytes::Bytes;
+use lakecull_core::predicate::{BoundPredicate, Columns};
+use lakecull_core::{FieldId, Result, Zone};
+use parquet::basic::Encoding;
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use super::hybrid::Lookup;
+use super::plain::{self, PlainValues};
+use crate::read::bits::{gather, scatter};
+use crate::read::columns::Leaf;
+use crate::read::file::Source;
+
+/// Plain values are tested in runs that stay in the cache.
+const RUN: usize = 4096;
+
+/// A predicate that is a function of one leaf's value.
+pub(super) struct ColumnTest<'a> {
+    pub(super) leaf: &'a Leaf,
+    pub(super) id: FieldId,
+    pub(super) predicate: &'a BoundPredicate,
+    pub(super) zone: Zone,
+}
+
+impl ColumnTest<'_> {
+    /// Those of the wanted rows of a row group that pass; none if the chunk's type or encoding needs the Arrow reader.
+    pub(super) fn run(
+        &self,
+        source: &Arc<Source>,
+        group: usize,
+        wanted: &BooleanBuffer,
+    ) -> Result<Option<BooleanBuffer>> {
+        let chunk = source.file.chunk(group, self.leaf.index);
+        if !plain::is_supported(self.leaf) || !chunk.encodings().all(|used| used == Encoding::PLAIN || is_index(used)) {
+            return Ok(None);
+        }
+        let miscounted = || source.file.damaged("its pages and its footer disagree on the number of rows");
+        let null_passes = self.null_passes()?;
+        let mut pages = source.pages(group, self.leaf.index)?;
+        let mut dictionary = None;
+        let mut passed = BooleanBufferBuilder::new(wanted.len());
+        while passed.len() < wanted.len() {
+            let next = pages.peek_next_page().map_err(|error| source.failed(error))?.ok_or_else(miscounted)?;
+            let rows = next.num_levels.unwrap_or(0);
+            if rows > wanted.len() - passed.len() {
+                return Err(miscounted());
+            }
+            let wanted_here = wanted.slice(passed.len(), rows);
+            if !next.is_dict && !wanted_here.has_true() {
+                pages.skip_next_page().map_err(|error| source.failed(error))?;
+                passed.append_n(rows, false);
+                continue;
+            }
+            let page = pages.get_next_page().map_err(|error| source.failed(error))?.ok_or_else(miscounted)?;
+            if page.is_dictionary_page() {
+                let entries = self.test_plain(source, page.buffer().clone(), page.num_values() as usize, None)?;
+                if !entries.has_true() && !null_passes && is_all_dictionary(chunk) {
+                    return Ok(Some(BooleanBuffer::new_unset(wanted.len())));
+                }
+                dictionary = Some(Lookup::new(entries.iter()));
+                continue;
+            }
+            let Some((present, values)) = self.split(source, &page)? else { return Ok(None) };
+            let count = present.count_set_bits();
+            let dense = match (page.encoding(), &mut dictionary) {
+                _ if count == 0 => BooleanBuffer::new_unset(0),
+                (Encoding::PLAIN, _) => {
+                    let keep = wanted_here.has_false().then(|| gather(&wanted_here, &present));
+                    self.test_plain(source, values, count, keep.as_ref())?
+                }
+                (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, Some(dictionary)) => {
+                    let Some((width, indices)) = values.split_first().filter(|(width, _)| dictionary.takes(**width))
+                    else {
+                        return Ok(None);
+                    };
+                    dictionary.map(indices, *width, count).map_err(|cause| source.file.damaged(cause))?
+                }
+                _ => return Ok(None),
+            };
+            let spread = scatter(&dense, &present);
+            passed.append_buffer(&if null_passes && count < rows { &spread | &!&present } else { spread });
+        }
+        Ok(Some(&passed.finish() & wanted))
+    }
+
+    fn null_passes(&self) -> Result<bool> {
+        let null = new_null_array(&self.leaf.ty.to_arrow()?, 1);
+        let nullable = self.leaf.descriptor.max_def_level() > 0;
+        Ok(nullable && self.predicate.evaluate(&Columns::new(1, vec![(self.id, null)]))?.value(0))
+    }
+
+    /// Which rows of a data page hold a value, and the bytes of those values.
+    fn split(&self, source: &Source, page: &Page) -> Result<Option<(BooleanBuffer, Bytes)>> {
+        let (bytes, rows, deepest) = (page.buffer(), page.num_values() as usize, self.leaf.descriptor.max_def_level());
+        let levels = match page {
+            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+                let start = *rep_levels_byte_len as usize;
+                start..start.saturating_add(*def_levels_byte_len as usize)
+            }
+            _ if deepest == 0 => 0..0,
+            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => {
+                let length = bytes.first_chunk().map_or(0, |length| u32::from_le_bytes(*length));
+                4..(length as usize).saturating_add(4)
+            }
+            _ => return Ok(None),
+        };
+        let Ok(width) = u8::try_from(i16::BITS - deepest.leading_zeros()) else { return Ok(None) };
+        let present = match bytes.get(levels.clone()) {
+            None => Err("a page is shorter than its levels"),
+            Some(_) if deepest == 0 => Ok(BooleanBuffer::new_set(rows)),
+            Some(levels) => Lookup::new((0..=deepest).map(|level| level == deepest)).map(levels, width, rows),
+        };
+        Ok(Some((present.map_err(|cause| source.file.damaged(cause))?, bytes.slice(levels.end..))))
+    }
+
+    /// Tests `count` plain values. The result for one that is not in `keep` means nothing.
+    fn test_plain(
+        &self,
+        source: &Source,
+        bytes: Bytes,
+        count: usize,
+        keep: Option<&BooleanBuffer>,
+    ) -> Result<BooleanBuffer> {
+        let mut values = PlainValues::new(self.leaf, bytes);
+        let mut passed = BooleanBufferBuilder::new(count);
+        while passed.len() < count {
+            let run = RUN.min(count - passed.len());
+            let keep = keep.map(|keep| keep.slice(passed.len(), run));
+            let raw = values.take(run, keep.as_ref()).map_err(|cause| source.file.damaged(cause))?;
+            if raw.is_empty() {
+                passed.append_n(run, false);
+                continue;
+            }
+            let array = plain::in_current_type(self.leaf, raw, self.zone)
+                .map_err(|error| error.context(&source.file.location))?;
+            let tested = self.predicate.evaluate(&Columns::new(array.len(), vec![(self.id, array)]))?;
+            passed.append_buffer(&match keep {
+                Some(keep) => scatter(&tested, &keep),
+                None => tested,
+            });
+        }
+        Ok(passed.finish())
+    }
+}
+
+/// Whether an encoding is one of dictionary indices or of levels.
+#[expect(deprecated, reason = "older writers list BIT_PACKED for levels, even where there are none")]
+fn is_index(encoding: Encoding) -> bool {
+    matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY | Encoding::RLE | Encoding::BIT_PACKED)
+}
+
+/// Whether every value of a chunk is in its dictionary. Writers fall back to other encodings when that grows large.
+fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
+    match chunk.page_encoding_stats_mask() {
+        Some(data_pages) if data_pages.encodings().next().is_some() => data_pages.encodings().all(is_index),
+        // Beside RLE_DICTIONARY, a list that lacks the dictionary page's own PLAIN is still complete for data pages.
+        _ => chunk.encodings().next().is_some() && chunk.encodings().all(is_index),
+    }
+}

@@ -1,0 +1,72 @@
+//! The threads that decode, one per core, and tasks that end with their owner.
+
+use std::any::Any;
+use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::LazyLock;
+use std::task::{Context, Poll};
+
+use lakecull_core::Result;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinHandle;
+
+use super::file::damaged;
+use crate::joined;
+
+/// Predicates are walked recursively.
+const STACK_BYTES: usize = 8 << 20;
+
+/// The number of jobs that run at once.
+pub(super) fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
+    *CORES
+}
+
+/// Queues work on the file at `location`. A panic, which damaged bytes can cause in a decoder, becomes an error.
+///
+/// A job reads local bytes only once it runs, so a long queue holds no buffers.
+pub(super) fn decode<T: Send + 'static>(location: &str, work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+    // Only the blocking pool of this runtime is used. Unlike the caller's, it is no larger than the machine, so a
+    // thread that finishes one job takes the next without waking anyone.
+    static POOL: LazyLock<Option<Runtime>> = LazyLock::new(|| {
+        let mut builder = Builder::new_current_thread();
+        builder.max_blocking_threads(cores()).thread_name("lakecull-decode").thread_stack_size(STACK_BYTES).build().ok()
+    });
+    let location = location.to_owned();
+    let job = move || {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(damaged(&location, panic_message(&*panic))))
+    };
+    Task(match &*POOL {
+        Some(pool) => pool.spawn_blocking(job),
+        None => tokio::task::spawn_blocking(job),
+    })
+}
+
+/// Starts a future that makes progress even while its owner is busy with something else.
+pub(super) fn spawn<T: Send + 'static>(future: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
+    Task(tokio::spawn(future))
+}
+
+/// Work under way. Dropping it cancels what has not started.
+#[derive(Debug)]
+pub(super) struct Task<T>(JoinHandle<Result<T>>);
+
+impl<T> Future for Task<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(context).map(joined)
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("its decoder failed")
+}
