@@ -4,11 +4,12 @@ from .backends import BACKENDS, requested_backends
 from .cli import Run, binary, lakecull
 from .duck import Connection, Row, Rows, assert_same_rows, connect, identifier, literal, load, text_rows
 from .invariants import assert_sound
-from .lake import Lake, fresh_lake
+from .lake import MAINTENANCE, Lake, fresh_lake
 from .model import Model
 
 __all__ = [
     "BACKENDS",
+    "MAINTENANCE",
     "Connection",
     "Lake",
     "Model",

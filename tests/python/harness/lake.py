@@ -9,9 +9,17 @@ import pyarrow as pa
 
 from .backends import Database, fresh_database
 from .cli import Run, lakecull
-from .duck import Connection, Rows, connect, literal, text_rows
+from .duck import Connection, Rows, connect, identifier, literal, text_rows
 
 CATALOG = "__ducklake_metadata_lake"
+MAINTENANCE = {
+    "flush": "CALL ducklake_flush_inlined_data('lake')",
+    "merge": "CALL ducklake_merge_adjacent_files('lake')",
+    "rewrite": "CALL ducklake_rewrite_data_files('lake', delete_threshold => 0.01)",
+    "expire": "CALL ducklake_expire_snapshots('lake', older_than => now() + INTERVAL 2 DAY)",
+    "cleanup": "CALL ducklake_cleanup_old_files('lake', cleanup_all => true)",
+    "orphans": "CALL ducklake_delete_orphaned_files('lake', cleanup_all => true)",
+}
 
 
 class Lake:
@@ -118,11 +126,34 @@ class Lake:
 
     def scan_rows(self, table: str = "t", *arguments: object) -> Rows:
         """What lakecull reads, in DuckDB's text."""
-        self.con.register("scanned", self.scan(table, *arguments))
+        scanned, columns = self.scan(table, *arguments), "*"
+        if "time64" in str(scanned.schema):
+            # Arrow has no TIMETZ, so the table has to say which times are in UTC.
+            at = int(str(arguments[arguments.index("--snapshot") + 1])) if "--snapshot" in arguments else None
+            types = {name: kind for name, kind, *_ in self.sql(f"DESCRIBE FROM lake.{table}{_version(at)}")}
+            columns = ", ".join(f"{identifier(name)}::{types[name]}" for name in scanned.column_names)
+        self.con.register("scanned", scanned)
         try:
-            return text_rows(self.con, "FROM scanned")
+            return text_rows(self.con, f"SELECT {columns} FROM scanned")
         finally:
             self.con.unregister("scanned")
+
+    def parquet(self, query: str, name: str = "input.parquet") -> Path:
+        """Has DuckDB write a query's rows to a file beside the lake."""
+        self.sql(f"COPY ({query}) TO {literal(self.folder / name)}")
+        return self.folder / name
+
+    def refuses(self, command: str, table: str, *arguments: object, status: int = 1) -> str:
+        """Checks that a lakecull command fails and leaves the lake as it was, and gives its message."""
+        before = self.state()
+        run = self.cull(command, table, *arguments, status=status)
+        assert self.state() == before, f"a failed {command} changed the lake"
+        return run.stderr
+
+    def maintain(self, *jobs: str) -> None:
+        """Has DuckDB run these jobs of `MAINTENANCE`."""
+        for job in jobs:
+            self.sql(MAINTENANCE[job])
 
     def state(self) -> object:
         """A value that differs if any catalog row or any file does."""

@@ -1,5 +1,7 @@
 """The plain in-memory table that says what a lake table must hold."""
 
+from collections import Counter
+from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
 from .duck import Rows, assert_same_rows, text_rows
@@ -54,10 +56,34 @@ class Model:
         self.record()
         return report
 
-    def verify_scan(self, where: str) -> None:
-        """Checks the rows that lakecull finds for a predicate."""
-        found = self.lake.scan_rows(self.table, f"--where={where}", *self._only)
-        assert_same_rows(found, self.rows(where), f"lakecull's scan where {where[:200]}")
+    def probe(self, *predicates: str) -> None:
+        """Checks the rows that lakecull's scan finds for each predicate, and the count of a delete's dry run."""
+        for where in predicates:
+            expected = self.rows(where)
+            found = self.lake.scan_rows(self.table, f"--where={where}", *self._only)
+            assert_same_rows(found, expected, f"lakecull's scan where {where[:200]}")
+            report = self.lake.change("delete", self.table, f"--where={where}", "--dry-run")
+            assert report["rows_deleted"] == expected.total(), f"rows that would be deleted where {where[:200]}"
+
+    def cull(self, where: str, *others: str) -> dict[str, Any]:
+        """The usual test of a table: probes all of the predicates, deletes by the first, and verifies."""
+        assert self.rows(where), f"no row matches {where[:200]}"
+        self.probe(where, *others)
+        report = self.delete(where)
+        self.verify()
+        return report
+
+    def verify_feed(self) -> None:
+        """Checks DuckDB's change feed over every range of the recorded snapshots, which must share their columns."""
+        steps = list(pairwise(sorted(self.history.items())))
+        for first, last in combinations_with_replacement(range(len(steps)), 2):
+            expected: dict[str, Rows] = {"insertions": Counter(), "deletions": Counter()}
+            for (_, old), (snapshot, new) in steps[first : last + 1]:
+                expected["insertions"].update((str(snapshot), *row) for row in (new - old).elements())
+                expected["deletions"].update((str(snapshot), *row) for row in (old - new).elements())
+            span = steps[first][1][0], steps[last][1][0]
+            for kind, rows in expected.items():
+                assert_same_rows(self.lake.changes(kind, *span, self.table), rows, f"DuckDB's {kind} over {span}")
 
     def verify(self) -> None:
         """Checks what DuckDB and lakecull read at each recorded snapshot that has not expired, and the catalog."""

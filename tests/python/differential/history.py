@@ -1,0 +1,192 @@
+"""Plays the steps of a history on a lake and on a plain table, and compares the two."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from harness import Connection, Lake, Rows, assert_same_rows, assert_sound, fresh_lake, literal, text_rows
+
+_MEMORY = Path("/dev/shm")
+_COLUMNS = "* EXCLUDE (born, died)"
+_MAINTENANCE = {
+    "flush": ["CALL ducklake_flush_inlined_data('lake')"],
+    "merge": ["CALL ducklake_merge_adjacent_files('lake')"],
+    # Rewriting a file that has inlined deletes spoils DuckDB's time travel and change feed.
+    "rewrite": [
+        "CALL ducklake_flush_inlined_data('lake')",
+        "CALL ducklake_rewrite_data_files('lake', 't', delete_threshold => 0.1)",
+    ],
+    "expire": [
+        "CALL ducklake_expire_snapshots('lake', versions => range({snapshot} - 1))",
+        "CALL ducklake_cleanup_old_files('lake', cleanup_all => true)",
+        "CALL ducklake_delete_orphaned_files('lake', cleanup_all => true)",
+    ],
+}
+
+
+@contextmanager
+def replay(backend: str = "sqlite", con: Connection | None = None) -> Iterator["History"]:
+    """A history on a new lake. Leaving the block checks every snapshot and the change feed."""
+    with (
+        tempfile.TemporaryDirectory(dir=_MEMORY if _MEMORY.is_dir() else None) as folder,
+        fresh_lake(backend, Path(folder), con) as lake,
+    ):
+        lake.attach()
+        history = History(lake)
+        with history.plain:
+            yield history
+            history.verify()
+
+
+class History:
+    """The plain table keeps each version of each row, with the snapshots at which it was `born` and `died`. So it
+    gives the change feed and the rows that an undo must restore, under whatever columns the table has by then."""
+
+    def __init__(self, lake: Lake) -> None:
+        self.lake = lake
+        self.plain = lake.con.cursor()
+        self.plain.execute("PRAGMA disable_optimizer")
+        self.snapshot = 0
+        self.rows_at: dict[int, Rows] = {}
+        self.undoable: list[int] = []
+        self.maintained_at = 0
+        self.rewrites: set[int] = set()
+        self.inputs = 0
+        self.tally: Counter[str] = Counter()
+
+    # DuckDB's steps
+
+    def create(self, columns: str) -> None:
+        self.plain.execute(f"CREATE OR REPLACE TABLE t (born INTEGER, died INTEGER, id INTEGER, {columns})")
+        self.lake_only(f"CREATE TABLE t (id INTEGER, {columns})")
+
+    def lake_only(self, statement: str) -> None:
+        self.lake.sql(statement)
+        self._record()
+
+    def alter(self, change: str) -> None:
+        self.plain.execute(f"ALTER TABLE t {change}")
+        self.lake_only(f"ALTER TABLE t {change}")
+
+    def insert(self, rows: str) -> None:
+        self._add(rows)
+        self.lake_only(f"INSERT INTO t BY NAME {rows}")
+
+    def update(self, column: str, value: str, where: str) -> None:
+        self._remove(where)
+        self._add(f"SELECT {_COLUMNS} REPLACE ({value} AS {column}) FROM t WHERE died = {self.snapshot + 1}")
+        self.lake_only(f"UPDATE t SET {column} = {value} WHERE {where}")
+
+    def duckdb_delete(self, where: str) -> None:
+        self._remove(where)
+        self.lake_only(f"DELETE FROM t WHERE {where}")
+
+    def import_file(self, rows: str) -> None:
+        self._add(rows)
+        self.lake_only(f"CALL ducklake_add_data_files('lake', 't', {literal(self._file(rows))}, allow_missing => true)")
+
+    def maintain(self, job: str) -> None:
+        before = self.snapshot
+        self.lake.sql(*(statement.format(snapshot=before) for statement in _MAINTENANCE[job]))
+        self._record()
+        self.maintained_at = self.snapshot
+        if job == "rewrite":
+            self.rewrites.update(range(before + 1, self.snapshot + 1))
+
+    # lakecull's steps
+
+    def scan(self, where: str) -> None:
+        assert_same_rows(self.lake.scan_rows("t", f"--where={where}"), self._live(where), "lakecull's filtered scan")
+
+    def delete(self, where: str) -> None:
+        self._committed("delete", self.lake.change("delete", "t", f"--where={where}"), self._remove(where), 0)
+
+    def append(self, rows: str) -> None:
+        self._committed("append", self.lake.change("append", "t", "--from", self._file(rows)), 0, self._add(rows))
+
+    def overwrite(self, where: str, rows: str) -> None:
+        report = self.lake.change("overwrite", "t", f"--where={where}", "--from", self._file(rows))
+        self._committed("overwrite", report, self._remove(where), self._add(rows))
+
+    def undo(self, choice: int) -> None:
+        """Takes back one of the deletes and overwrites that still stand, counting from the newest."""
+        if not self.undoable:
+            return
+        target = self.undoable.pop(-1 - choice % len(self.undoable))
+        may_refuse = self.maintained_at >= target
+        run = self.lake.cull("undo", "t", "--snapshot", target, "--json", status=None if may_refuse else 0)
+        if run.status:
+            assert run.status == 1, run.stderr
+            assert any(cause in run.stderr for cause in ("expired", "rewritten")), run.stderr
+            assert self.lake.snapshot() == self.snapshot, "a refused undo made a snapshot"
+            self.tally["undos refused after maintenance"] += 1
+            return
+        removed = self._remove(f"born = {target}")
+        self._committed("undo", run.report, removed, self._add(f"SELECT {_COLUMNS} FROM t WHERE died = {target}"))
+
+    # Comparing
+
+    def verify(self) -> None:
+        """Compares the rows of every snapshot that has not expired, the counts and the change feed."""
+        kept = [row[0] for row in self.lake.catalog("SELECT snapshot_id FROM ducklake_snapshot ORDER BY 1")]
+        kept = [snapshot for snapshot in kept if snapshot in self.rows_at]
+        for snapshot in reversed(kept):
+            assert_same_rows(self.lake.rows(at=snapshot), self.rows_at[snapshot], f"DuckDB's rows at {snapshot}")
+        assert self.lake.count() == self.rows_at[self.snapshot].total(), "DuckDB's count(*)"
+        assert_same_rows(self.lake.scan_rows(), self.rows_at[self.snapshot], "lakecull's rows")
+        past = kept[len(kept) // 2]
+        assert_same_rows(self.lake.scan_rows("t", "--snapshot", past), self.rows_at[past], f"lakecull's rows at {past}")
+        if len(kept) > 1:
+            self._verify_feed("insertions", "born", kept[1])
+            self._verify_feed("deletions", "died", kept[1])
+        assert_sound(self.lake)
+
+    def _verify_feed(self, kind: str, event: str, first: int) -> None:
+        versions = text_rows(self.plain, f"SELECT born, {event}, {_COLUMNS} FROM t WHERE {event} >= {first}")
+        expected = Counter(row[1:] for row in versions.elements())
+        feed = self.lake.changes(kind, first, self.snapshot)
+        # DuckDB reports the rows that a rewrite moves as changes.
+        feed = Counter(row for row in feed.elements() if int(row[0] or 0) not in self.rewrites)
+        if self.maintained_at:
+            # When a merged or flushed file is dropped, DuckDB dates each row's deletion by its insertion.
+            for born, date, *values in versions.elements():
+                right, wrong = (date, *values), (born, *values)
+                if feed[right] < expected[right] and feed[wrong] > expected[wrong]:
+                    feed[right] += 1
+                    feed[wrong] -= 1
+        assert_same_rows(+feed, expected, f"DuckDB's feed of {kind}")
+
+    def _committed(self, command: str, report: dict[str, Any], removed: int, added: int) -> None:
+        snapshot = self.snapshot + 1 if removed or added else None
+        told = report["rows_deleted"], report["rows_inserted"], report["snapshot"]
+        assert told == (removed, added, snapshot), f"{command} reports {told}, not {(removed, added, snapshot)}"
+        if snapshot and command in ("delete", "overwrite"):
+            self.undoable.append(snapshot)
+        self.tally[f"{command}s that changed rows"] += snapshot is not None
+        self._record()
+
+    def _record(self) -> None:
+        self.snapshot = self.lake.snapshot()
+        if self.snapshot:
+            self.rows_at[self.snapshot] = self._live("true")
+
+    def _live(self, where: str) -> Rows:
+        return text_rows(self.plain, f"SELECT {_COLUMNS} FROM t WHERE died IS NULL AND ({where})")
+
+    def _add(self, rows: str) -> int:
+        return self._count(f"INSERT INTO t BY NAME SELECT {self.snapshot + 1} AS born, * FROM ({rows})")
+
+    def _remove(self, where: str) -> int:
+        return self._count(f"UPDATE t SET died = {self.snapshot + 1} WHERE died IS NULL AND ({where})")
+
+    def _count(self, statement: str) -> int:
+        return int(self.plain.execute(statement).fetchall()[0][0])
+
+    def _file(self, rows: str) -> Path:
+        self.inputs += 1
+        path = self.lake.folder / f"input-{self.inputs}.parquet"
+        self.plain.execute(f"COPY ({rows}) TO {literal(path)}")
+        return path

@@ -1,0 +1,142 @@
+"""Each mistake gets a message that names its cause, and the lake stays as it was."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from harness import Model, connect, fresh_lake, lakecull, literal
+
+
+@pytest.fixture
+def events(lake):
+    lake.sql(
+        "CREATE TABLE events (id INTEGER, seen TIMESTAMP, tag VARCHAR, key UUID)",
+        "INSERT INTO events SELECT n, '2024-01-02', 'tag' || n, NULL FROM range(30) r(n)",
+    )
+    return lake
+
+
+@pytest.mark.backends("sqlite", "postgres", "mysql")
+def test_an_unknown_table_gets_the_nearest(events):
+    message = events.refuses("delete", "evnets", "--all")
+    assert "evnets" in message
+    assert "events" in message
+
+
+@pytest.mark.parametrize(
+    ("table", "named"), [("nowhere.events", "nowhere"), ("recent", "view"), ("events; DROP TABLE x", "DROP TABLE x")]
+)
+def test_what_is_no_table_is_named(events, table, named):
+    events.sql("CREATE VIEW recent AS FROM events")
+    assert named in events.refuses("delete", table, "--all")
+
+
+@pytest.mark.parametrize(
+    ("where", "named"),
+    [
+        ("sean < '2024-01-01'", ["sean", '"seen"']),
+        ("id = 'seven'", ["seven", "INTEGER"]),
+        ("seen < '2024-02-30'", ["2024-02-30", "TIMESTAMP"]),
+        ("key = 'not-a-uuid'", ["not-a-uuid", "UUID"]),
+        ("tag = 7", ["tag", "VARCHAR"]),
+        ("id", ["id", "INTEGER"]),
+        ("md5(tag) = 'a'", ["md5"]),
+        ("id = 1; DELETE FROM events", [";"]),
+        ("id = ", ["predicate"]),
+        ("", ["empty"]),
+    ],
+)
+def test_a_bad_predicate_is_explained(events, where, named):
+    message = events.refuses("delete", "events", "--where", where)
+    assert all(part in message for part in named), message
+
+
+def test_a_delete_without_a_condition_is_wrong_usage(events):
+    assert "--all" in events.refuses("delete", "events", status=2)
+
+
+def test_a_snapshot_that_does_not_exist_or_has_expired_is_named(events):
+    events.maintain("expire")
+    assert "99" in events.refuses("scan", "events", "--snapshot", 99)
+    assert "expired" in events.refuses("scan", "events", "--snapshot", 1)
+
+
+def test_a_long_predicate_works_and_a_bottomless_one_is_refused(events):
+    Model(events, "events").cull(" OR ".join(f"id={n}" for n in range(20, 10020)))
+    assert "deep" in events.refuses("delete", "events", "--where", "(" * 50000 + "id = 1" + ")" * 50000)
+
+
+@pytest.mark.backends("sqlite", "postgres", "mysql")
+@pytest.mark.parametrize("version", ["0.3", "1.1-dev1"])
+def test_another_format_version_is_refused(events, version):
+    statement = f"UPDATE ducklake_metadata SET value = '{version}' WHERE value = '1.0'"
+    events.catalog(statement)
+    message = events.refuses("delete", "events", "--all")
+    assert version in message
+    assert "1.0" in message
+
+
+def test_an_encrypted_lake_is_refused(catalog_backend, tmp_path):
+    with fresh_lake(catalog_backend, tmp_path) as lake:
+        lake.attach("ENCRYPTED")
+        lake.sql("CREATE TABLE t AS SELECT 1 AS id")
+        assert "encrypted" in lake.refuses("delete", "t", "--all")
+
+
+@pytest.mark.parametrize("prefix", ["ducklake:", "ducklake:duckdb:", "ducklake:sqlite:"])
+def test_a_catalog_in_a_duckdb_file_is_told_how_to_move(tmp_path, prefix):
+    path = tmp_path / "meta.ducklake"
+    with connect("ducklake") as con:
+        con.execute(f"ATTACH {literal(f'ducklake:{path}')} AS lake; CREATE TABLE lake.t AS SELECT 1 AS id")
+    before = path.read_bytes()
+    message = lakecull("delete", f"{prefix}{path}", "t", "--all", status=1).stderr
+    assert "DuckDB" in message
+    assert "COPY FROM DATABASE" in message
+    assert path.read_bytes() == before
+
+
+def test_a_missing_catalog_is_not_created(tmp_path):
+    for command, *flags in (["delete", "--all"], ["scan"], ["history"], ["check"]):
+        run = lakecull(command, f"ducklake:sqlite:{tmp_path}/typo.sqlite", "t", *flags, status=1)
+        assert "typo.sqlite" in run.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("content", [b"", b"id,tag\n1,a\n" * 100, b"SQLite format 3\0" + b"\xff" * 500])
+def test_a_file_that_is_no_lake_is_left_alone(tmp_path, content):
+    path = tmp_path / "other.db"
+    path.write_bytes(content)
+    assert "other.db" in lakecull("delete", f"ducklake:sqlite:{path}", "t", "--all", status=1).stderr
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == {path: content}
+
+
+def test_another_programs_database_is_left_alone(tmp_path):
+    path = tmp_path / "other.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("CREATE TABLE t (id); INSERT INTO t VALUES (1)")
+    before = path.read_bytes()
+    assert "DuckLake" in lakecull("delete", f"ducklake:sqlite:{path}", "t", "--all", status=1).stderr
+    assert path.read_bytes() == before
+
+
+@pytest.mark.backends("postgres", "mysql")
+def test_an_empty_database_is_no_lake(catalog_backend, tmp_path):
+    with fresh_lake(catalog_backend, tmp_path) as lake:
+        assert "DuckLake" in lake.cull("delete", "t", "--all", status=1).stderr
+
+
+def test_a_truncated_catalog_is_named(events):
+    events.detach()
+    path = events.folder / "lake.sqlite"
+    content = path.read_bytes()[:6000]
+    path.write_bytes(content)
+    assert "lake.sqlite" in events.cull("delete", "events", "--all", status=1).stderr
+    assert path.read_bytes() == content
+
+
+def test_input_that_is_missing_or_truncated_is_named(events):
+    path = events.parquet("FROM events")
+    path.write_bytes(path.read_bytes()[:-20])
+    assert path.name in events.refuses("append", "events", "--from", path)
+    assert "absent.csv" in events.refuses("append", "events", "--from", events.folder / "absent.csv")

@@ -1,0 +1,124 @@
+"""What DuckDB sees after an overwrite or an undo."""
+
+import pytest
+
+from harness import MAINTENANCE, Model, assert_same_rows
+
+pytestmark = pytest.mark.backends("sqlite", "postgres")
+
+
+def rows(low, high, day, tag):
+    return f"SELECT n::INTEGER AS id, ({day})::INTEGER AS day, '{tag}' AS tag FROM range({low}, {high}) r(n)"
+
+
+@pytest.fixture
+def model(lake):
+    """Days 0, 1, 2 and NULL in an unpartitioned file, in partitions, and inlined; with deletes of both kinds."""
+    day = "nullif(n % 4, 3)"
+    lake.sql(f"CREATE TABLE t AS {rows(0, 80, day, 'plain')}", "ALTER TABLE t SET PARTITIONED BY (day)")
+    lake.sql(f"INSERT INTO t {rows(80, 160, day, 'partitioned')}", f"INSERT INTO t {rows(160, 168, day, 'inlined')}")
+    lake.sql("DELETE FROM t WHERE id < 12", "DELETE FROM t WHERE id IN (13, 81, 161)")
+    return Model(lake)
+
+
+def overwrite(model, query, replaced, *flags):
+    expected = model.rows(replaced).total()
+    report = model.lake.change("overwrite", "t", "--from", model.lake.parquet(query), *flags)
+    assert report["rows_deleted"] == expected
+    model.plain(f"DELETE FROM {{t}} WHERE {replaced}")
+    model.plain(f"INSERT INTO {{t}} {query}")
+    model.record()
+    return report["snapshot"]
+
+
+def with_row_ids(lake):
+    return lake.rows(columns="rowid, *")
+
+
+@pytest.mark.parametrize(
+    ("flags", "day", "replaced"),
+    [
+        (["--where", "day = 1"], "1", "day = 1"),
+        (["--partitions"], "nullif(n % 2, 0)", "day = 1 OR day IS NULL"),
+        (["--on", "id"], "2", "id BETWEEN 70 AND 164"),
+        (["--all"], "5", "true"),
+    ],
+    ids=["where", "partitions", "on", "all"],
+)
+def test_an_overwrite_is_one_snapshot_and_its_undo_restores_the_row_ids(lake, model, flags, day, replaced):
+    before, original = lake.snapshot(), with_row_ids(lake)
+    snapshot = overwrite(model, rows(70, 165, day, "new"), replaced, *flags)
+    assert snapshot == lake.snapshot() == before + 1
+    model.verify()
+
+    lake.change("undo", "t", "--snapshot", snapshot)
+    assert_same_rows(with_row_ids(lake), original, "rows and ids after the undo")
+    model.history[lake.snapshot()] = model.history[before]
+    model.verify_feed()
+    lake.maintain("expire", "cleanup", "orphans")
+    assert_same_rows(with_row_ids(lake), original, "rows and ids after expiry and cleanup")
+
+
+def test_restored_rows_survive_all_maintenance(lake, model):
+    original = with_row_ids(lake)
+    snapshot = lake.change("delete", "t", "--where", "day = 1 OR id IN (20, 82, 162)")["snapshot"]
+    assert lake.change("undo", "t", "--snapshot", snapshot)["rows_inserted"] == 39
+    assert_same_rows(with_row_ids(lake), original, "rows and ids after the undo")
+    model.both(f"INSERT INTO {{t}} {rows(200, 240, '1', 'later')}")
+    assert lake.value("SELECT count(DISTINCT rowid) FROM t") == model.rows().total()
+    for job in MAINTENANCE:
+        lake.maintain(job)
+        assert_same_rows(lake.rows(), model.rows(), f"DuckDB's rows after {job}")
+    model.both("UPDATE {t} SET tag = 'updated' WHERE id = 85", "DELETE FROM {t} WHERE id = 89")
+    model.cull("day = 1")
+
+
+def test_an_undo_keeps_later_changes_and_is_harmless_twice(lake, model):
+    snapshot = lake.change("delete", "t", "--where", "id BETWEEN 20 AND 100")["snapshot"]
+    model.history.clear()
+    for change in (
+        "DELETE FROM {t} WHERE id BETWEEN 101 AND 150",
+        "UPDATE {t} SET tag = 'updated' WHERE id IN (15, 163)",
+        "ALTER TABLE {t} RENAME COLUMN tag TO label",
+        "ALTER TABLE {t} ALTER COLUMN id TYPE BIGINT",
+        "ALTER TABLE {t} ADD COLUMN tier INTEGER DEFAULT 3",
+    ):
+        lake.sql(change.format(t="t"))
+        model.plain(change)
+    lake.change("undo", "t", "--snapshot", snapshot)
+    model.verify()
+    before = lake.state()
+    lake.change("undo", "t", "--snapshot", snapshot)
+    assert lake.state() == before
+
+
+def test_duckdbs_own_delete_cannot_be_undone(lake, model):
+    assert "lakecull" in lake.refuses("undo", "t", "--snapshot", lake.snapshot())
+
+
+def test_an_undo_whose_history_has_expired_is_refused(lake, model):
+    snapshot = model.delete("day = 1")["snapshot"]
+    lake.maintain("expire", "cleanup")
+    assert "expired" in lake.refuses("undo", "t", "--snapshot", snapshot)
+
+
+def test_replacing_one_day_again_and_again_leaves_nothing_behind(lake):
+    lake.sql(f"CREATE TABLE t AS {rows(0, 0, '0', '')}", "ALTER TABLE t SET PARTITIONED BY (day)")
+    model = Model(lake)
+    model.both(f"INSERT INTO {{t}} {rows(0, 60, 'n % 3', 'first')}")
+    for round_ in range(5):
+        overwrite(model, rows(100, 120 + round_, "1", f"round {round_}"), "day = 1", "--partitions")
+    assert [delete for _, delete in lake.live_files()] == [None] * 3
+    model.verify()
+    lake.maintain("expire", "cleanup")
+    assert len(lake.files()) == 3
+
+
+@pytest.mark.backends("mysql")
+def test_duckdb_reads_an_overwrite_and_its_undo_on_mysql(lake):
+    lake.sql(f"CREATE TABLE t AS {rows(0, 80, 'n % 4', 'old')}")
+    model, original = Model(lake), with_row_ids(lake)
+    snapshot = overwrite(model, rows(100, 120, "1", "new"), "day = 1", "--where", "day = 1")
+    model.verify()
+    lake.change("undo", "t", "--snapshot", snapshot)
+    assert_same_rows(with_row_ids(lake), original, "rows and ids after the undo")
