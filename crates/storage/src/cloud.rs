@@ -11,6 +11,10 @@ use crate::remote::Store;
 
 pub(crate) type Options = [(String, String)];
 
+/// Iceberg's REST catalogs hand out such tokens, and `object_store` has no key for one.
+#[cfg(feature = "gcs")]
+const GCS_BEARER_TOKEN: &str = "google_bearer_token";
+
 #[derive(Clone, Copy)]
 enum Cloud {
     S3,
@@ -87,7 +91,7 @@ impl Cloud {
             #[cfg(feature = "s3")]
             (Self::S3, key) => key.parse::<object_store::aws::AmazonS3ConfigKey>().is_ok(),
             #[cfg(feature = "gcs")]
-            (Self::Gcs, key) => key.parse::<object_store::gcp::GoogleConfigKey>().is_ok(),
+            (Self::Gcs, key) => key == GCS_BEARER_TOKEN || key.parse::<object_store::gcp::GoogleConfigKey>().is_ok(),
             #[cfg(feature = "azure")]
             (Self::Azure, key) => key.parse::<object_store::azure::AzureConfigKey>().is_ok(),
             #[cfg(not(all(feature = "s3", feature = "gcs", feature = "azure")))]
@@ -104,7 +108,12 @@ impl Cloud {
             }
             #[cfg(feature = "gcs")]
             (Self::Gcs, name, settings) => {
-                let builder = configured!(object_store::gcp::GoogleCloudStorageBuilder, settings);
+                let mut builder = configured!(object_store::gcp::GoogleCloudStorageBuilder, settings);
+                if let Some((_, token)) = settings.iter().rfind(|(key, _)| key == GCS_BEARER_TOKEN) {
+                    let credential = object_store::gcp::GcpCredential { bearer: token.clone() };
+                    let provider = object_store::StaticCredentialProvider::new(credential);
+                    builder = builder.with_credentials(Arc::new(provider));
+                }
                 Ok(Arc::new(builder.with_bucket_name(name).build()?))
             }
             #[cfg(feature = "azure")]

@@ -19,16 +19,18 @@ fn clouds(endpoint: &str) -> Vec<(Storage, &'static str)> {
     );
     let s3 = [("endpoint", endpoint), ("access_key_id", "id"), ("secret_access_key", SECRET)];
     let gcs = [("base_url", endpoint), ("service_account_key", &account), ("allow_http", "true")];
+    let gcs_token = [("base_url", endpoint), ("google_bearer_token", SECRET), ("allow_http", "true")];
     let azure = [("endpoint", endpoint), ("account_name", "me"), ("account_key", SECRET)];
     let clouds = [
         (cfg!(feature = "s3"), "s3a://box/50% #?é", s3),
         (cfg!(feature = "gcs"), "gs://box/50% #?é", gcs),
+        (cfg!(feature = "gcs"), "gcs://box/50% #?é", gcs_token),
         (cfg!(feature = "azure"), "az://box/50% #?é", azure),
         (cfg!(feature = "azure"), "az://me.blob.core.windows.net/box/50% #?é", azure),
     ];
     let configure = |(_, location, options): (bool, &'static str, [(&str, &str); 3])| {
         let storage = Storage::default();
-        let options = options.into_iter().chain([("timeout", "1s")]).map(|(key, value)| (key.into(), value.into()));
+        let options = options.into_iter().chain([("timeout", "500ms")]).map(|(key, value)| (key.into(), value.into()));
         storage.configure(location, &options.collect::<Vec<_>>()).unwrap();
         (storage, location)
     };
