@@ -10,28 +10,29 @@ from typing import Literal, Self
 
 PATIENCE_SECONDS = 120
 
-Fate = Literal["pass", "cut", "lose reply"] | bytes
-"""What becomes of a held request. `cut` closes the connection in its place, `lose reply` closes it once the server has
-answered, and bytes are sent to the client as the reply, before closing."""
+Fate = Literal["pass", "cut"] | bytes
+"""What becomes of a held message. `cut` closes the connection instead, and bytes go to the client before closing."""
 
 
 class Gate:
-    """Holds the first request that matches, before the server sees it."""
+    """Holds the first request that matches before the server sees it, or else the reply to it."""
 
-    def __init__(self, matches: Callable[[bytes], object]) -> None:
+    def __init__(self, matches: Callable[[bytes], object], holds_reply: bool) -> None:
         self.matches = matches
+        self.holds_reply = holds_reply
         self.reached = threading.Event()
         self._opened = threading.Event()
         self._fate: Fate = "cut"
 
     def open(self, fate: Fate = "pass") -> None:
-        """Decides the request's fate, whether or not it has arrived."""
+        """Decides the message's fate, whether or not it has arrived."""
         if not self._opened.is_set():
             self._fate = fate
             self._opened.set()
 
-    def fate(self) -> Fate:
+    def hold(self) -> Fate:
         """Waits for `open`."""
+        self.reached.set()
         self._opened.wait(PATIENCE_SECONDS)
         return self._fate
 
@@ -46,6 +47,7 @@ class Proxy:
         """While true, new connections are closed at once."""
         self._server = (host, port)
         self._gates: list[Gate] = []
+        self._waiting: list[Gate] = []
         self._lock = threading.Lock()
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self.port: int = self._listener.getsockname()[1]
@@ -61,10 +63,12 @@ class Proxy:
             self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
-    def gate(self, matches: bytes | Callable[[bytes], object]) -> Gate:
+    def gate(self, matches: bytes | Callable[[bytes], object], holds_reply: bool = False) -> Gate:
         """Adds a gate, for a regular expression or a test. No request is held by more than one."""
-        gate = Gate(re.compile(matches, re.DOTALL).search if isinstance(matches, bytes) else matches)
-        self._gates.append(gate)
+        gate = Gate(re.compile(matches, re.DOTALL).search if isinstance(matches, bytes) else matches, holds_reply)
+        with self._lock:
+            self._gates.append(gate)
+            self._waiting.append(gate)
         return gate
 
     def _accept(self) -> None:
@@ -82,27 +86,27 @@ class Proxy:
 
     def _relay(self, client: socket.socket, server: socket.socket) -> None:
         answered = True
-        fate: Fate = "pass"
+        gate = None
         while True:
             sender = select.select([client, server], [], [])[0][0]
             data = sender.recv(1 << 20)
-            if not data or (sender is server and fate == "lose reply"):
+            if not data:
                 return
-            if sender is server:
-                client.sendall(data)
-            else:
-                fate = self._admit(data) if answered else fate
+            if sender is client and answered:
+                gate = self._record(data)
+            answered = sender is server
+            if gate and gate.holds_reply == answered:
+                fate, gate = gate.hold(), None
                 if isinstance(fate, bytes):
                     client.sendall(fate)
-                if fate not in ("pass", "lose reply"):
+                if fate != "pass":
                     return
-                server.sendall(data)
-            answered = sender is server
+            (client if answered else server).sendall(data)
 
-    def _admit(self, request: bytes) -> Fate:
+    def _record(self, request: bytes) -> Gate | None:
         with self._lock:
             self.requests.append(request)
-            gate = next((gate for gate in self._gates if not gate.reached.is_set() and gate.matches(request)), None)
+            gate = next((gate for gate in self._waiting if gate.matches(request)), None)
             if gate:
-                gate.reached.set()
-        return gate.fate() if gate else "pass"
+                self._waiting.remove(gate)
+        return gate
