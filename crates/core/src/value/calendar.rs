@@ -66,7 +66,7 @@ fn days_from_march(months: i64) -> i64 {
     (153 * months + 2) / 5
 }
 
-pub(crate) fn is_leap(year: i64) -> bool {
+fn is_leap(year: i64) -> bool {
     year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)
 }
 

@@ -145,7 +145,7 @@ pub(super) fn parse_float(text: &str, ty: &Type) -> Result<f64, Why> {
     }
 }
 
-/// The shortest text that reads back as the same value of the type's width.
+/// The shortest text that reads back as the same value of the type's width. DuckDB now and then takes a digit more.
 pub(super) fn show_float(value: f64, ty: &Type) -> String {
     if value.is_nan() {
         return "nan".to_owned();

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use chrono::{DateTime, LocalResult, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::{TZ_VARIANTS, Tz};
 
-use super::calendar::{Civil, MICROS_PER_SECOND, SECONDS_PER_DAY, is_leap};
+use super::calendar::{Civil, MICROS_PER_SECOND, SECONDS_PER_DAY};
 use super::temporal;
 use crate::{Error, Result, nearest};
 
@@ -73,18 +73,17 @@ fn seconds_east(offset: &impl Offset) -> i64 {
     offset.fix().local_minus_utc().into()
 }
 
-/// A time under the same rules that chrono-tz has tables for. Its tables end with 2099, so a later year borrows one
-/// whose days fall on the same weekdays.
+/// A time under the same rules that chrono-tz has tables for. Its tables end with 2099, so a later year borrows one of
+/// the last whose days, from March on, fall on the same weekdays.
 fn within_tables(seconds: i64) -> NaiveDateTime {
     const YEAR_1: i64 = -62_135_596_800;
     const YEAR_2100: i64 = 4_102_444_800;
     let mut seconds = seconds.max(YEAR_1);
     if seconds >= YEAR_2100 {
-        let new_year = |year| Civil { year, month: 1, day: 1 }.to_days();
-        let year = Civil::from_days(seconds / SECONDS_PER_DAY).year;
-        let alike = |other: &i64| is_leap(*other) == is_leap(year) && (new_year(year) - new_year(*other)) % 7 == 0;
-        let twin = (2070..2100).rev().find(alike).unwrap_or(2099);
-        seconds -= (new_year(year) - new_year(twin)) * SECONDS_PER_DAY;
+        let march = |year| Civil { year, month: 3, day: 1 }.to_days();
+        let this_march = march(Civil::from_days(seconds / SECONDS_PER_DAY).year);
+        let days_back = (2089..2100).map(|twin| this_march - march(twin)).find(|days| days % 7 == 0);
+        seconds -= days_back.unwrap_or(0) * SECONDS_PER_DAY;
     }
     DateTime::from_timestamp(seconds, 0).unwrap_or_default().naive_utc()
 }
