@@ -1,0 +1,82 @@
+//! Casts of constants.
+
+use super::calendar::{self, DAY, Ticks};
+use super::constant::{Constant, scale_of};
+use super::fold::Folder;
+use super::key::limits;
+use super::number::{Number, narrow};
+use super::parse::unsupported;
+use crate::{Error, Result, Type, Value, Zone};
+
+impl Folder {
+    pub(super) fn cast(&self, constant: &Constant, ty: &Type) -> Result<Constant> {
+        let unknown = || unsupported(&format!("the cast of {} to {ty}", constant.abridged()));
+        let no_fit = || Error::invalid(format!("{} does not fit the type {ty}", constant.abridged()));
+        Ok(match (constant, ty) {
+            (Constant::Null, _) => Constant::Null,
+            (Constant::Text(text) | Constant::Varchar(text), _) => self.read(text, ty)?,
+            (Constant::Boolean(value), _) if scale_of(ty).is_some() => Constant::integer((*value).into()),
+            (Constant::Number(number), Type::Boolean) => Constant::Boolean(number.digits != 0),
+            (Constant::Boolean(_) | Constant::Number(_) | Constant::Date(_) | Constant::Uuid(_), Type::Varchar) => {
+                let (ty, value) = constant.to_value()?;
+                Constant::Varchar(value.to_text(&ty)?.into())
+            }
+            (_, Type::Float64) => Constant::Double(constant.to_float(false).ok_or_else(unknown)?),
+            (_, Type::Float32) => match constant.to_float(true).ok_or_else(unknown)? {
+                wide if wide.is_finite() && narrow(wide).is_infinite() => return Err(no_fit()),
+                wide => Constant::Float(narrow(wide)),
+            },
+            (Constant::Number(_) | Constant::Scientific(_) | Constant::Float(_) | Constant::Double(_), _) => {
+                let scale = scale_of(ty).ok_or_else(unknown)?;
+                let digits = round(constant, ty, scale).filter(|digits| fits(*digits, ty)).ok_or_else(no_fit)?;
+                Constant::Number(Number::decimal(digits, scale))
+            }
+            (Constant::Date(nanos) | Constant::Timestamp(nanos) | Constant::Instant(nanos), _) => {
+                let ticks = Ticks::of(ty).ok_or_else(unknown)?;
+                let nanos = match (constant, ty) {
+                    (Constant::Instant(_), Type::TimestampTz(_)) => *nanos,
+                    (Constant::Instant(_), _) => calendar::to_wall_clock(*nanos, self.zone())?,
+                    (_, Type::TimestampTz(_)) => calendar::to_instant(*nanos, self.zone())?,
+                    _ => *nanos,
+                };
+                let nanos =
+                    if *ty == Type::Date { calendar::Period::Fixed(DAY).start_on_wall_clock(nanos)? } else { nanos };
+                let (count, true) = ticks.floor(nanos) else { return Err(no_fit()) };
+                Constant::from_value(&Value::Integer(count), ty)?
+            }
+            _ if constant.to_value()?.0 == *ty => constant.clone(),
+            _ => return Err(unknown()),
+        })
+    }
+
+    /// Reads text as a value of this type, which must hold it exactly.
+    pub(super) fn read(&self, text: &str, ty: &Type) -> Result<Constant> {
+        let value = Value::parse(text, ty, self.clock.zone)?;
+        if matches!(ty, Type::TimestampTz(_)) && !self.zone_mattered.get() {
+            // Only text without an offset reads differently in another zone, and no real zone has this offset.
+            let elsewhere = Value::parse(text, ty, "+00:01".parse::<Zone>()?);
+            self.zone_mattered.set(elsewhere.ok().as_ref() != Some(&value));
+        }
+        Constant::from_value(&value, ty)
+    }
+}
+
+/// Halves go away from zero, but from a float to an integer they go to the even neighbour.
+fn round(constant: &Constant, ty: &Type, scale: u8) -> Option<i128> {
+    let number = match constant {
+        Constant::Number(number) => *number,
+        _ if matches!(ty, Type::Decimal { .. }) => constant.to_number()?,
+        _ => Number::from_float(constant.to_float(false)?.round_ties_even(), false)?,
+    };
+    number.exactly_at(scale).or_else(|| {
+        let (tenths, _) = Number { digits: number.digits.checked_abs()?, ..number }.floor_at(scale + 1);
+        Some(tenths.checked_add(5)? / 10 * number.digits.signum())
+    })
+}
+
+fn fits(digits: i128, ty: &Type) -> bool {
+    match ty {
+        Type::Decimal { precision, .. } => digits.unsigned_abs() < 10_u128.pow((*precision).into()),
+        _ => limits(ty).is_some_and(|range| range.contains(&digits)),
+    }
+}

@@ -1,0 +1,213 @@
+//! The syntax tree. Its depth is bounded as it is built, so that everything else may recurse over it.
+
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+
+use super::constant::Constant;
+use crate::{Error, Type};
+
+/// How deeply a predicate may nest. A run of ANDs or of ORs is one level, however long.
+pub(super) const MAX_DEPTH: u16 = 128;
+
+#[derive(Clone, Debug)]
+pub(super) struct Expr {
+    pub(super) kind: Kind,
+    depth: u16,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
+    /// A dotted name, which may begin with the table's and end in struct fields.
+    Name(Vec<String>),
+    Field(Box<Expr>, String),
+    Constant(Constant),
+    Cast(Box<Expr>, Box<Type>),
+    Call(Function, Vec<Expr>),
+    Negate(Box<Expr>),
+    Arithmetic(Arithmetic, Box<[Expr; 2]>),
+    Compare(Comparison, Box<[Expr; 2]>),
+    NotDistinct(Box<[Expr; 2]>),
+    In(Box<Expr>, Vec<Expr>),
+    Between(Box<[Expr; 3]>),
+    Like(Box<[Expr; 2]>, Option<char>),
+    /// `IS TRUE`, `IS FALSE`, or with None `IS NULL`.
+    Is(Box<Expr>, Option<bool>),
+    Not(Box<Expr>),
+    Junction(Junction, VecDeque<Expr>),
+    /// Stands for a tree that grew past the limit. The builder cannot fail, so binding does.
+    TooDeep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Junction {
+    And,
+    Or,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Comparison {
+    Eq,
+    NotEq,
+    Lt,
+    LtEq,
+    Gt,
+    GtEq,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    IntegerDivide,
+    Remainder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Function {
+    Now,
+    Today,
+    LocalNow,
+    DateTrunc,
+    ToTimestamp,
+    EpochMs,
+    MakeDate,
+    Timezone,
+    Year,
+}
+
+impl Expr {
+    pub(super) fn new(kind: Kind) -> Self {
+        let deepest = |exprs: &[Self]| exprs.iter().map(|expr| expr.depth).max().unwrap_or(0);
+        let below = match &kind {
+            Kind::Name(_) | Kind::Constant(_) => 0,
+            Kind::Field(inner, _)
+            | Kind::Cast(inner, _)
+            | Kind::Negate(inner)
+            | Kind::Is(inner, _)
+            | Kind::Not(inner) => inner.depth,
+            Kind::Arithmetic(_, pair) | Kind::Compare(_, pair) | Kind::NotDistinct(pair) | Kind::Like(pair, _) => {
+                deepest(&**pair)
+            }
+            Kind::Between(three) => deepest(&**three),
+            Kind::Call(_, arguments) => deepest(arguments),
+            Kind::In(operand, list) => operand.depth.max(deepest(list)),
+            Kind::Junction(_, terms) => deepest(terms.as_slices().0).max(deepest(terms.as_slices().1)),
+            Kind::TooDeep => MAX_DEPTH,
+        };
+        Self::at_depth(kind, below + 1)
+    }
+
+    fn at_depth(kind: Kind, depth: u16) -> Self {
+        if depth > MAX_DEPTH { Self { kind: Kind::TooDeep, depth: MAX_DEPTH + 1 } } else { Self { kind, depth } }
+    }
+
+    pub(super) fn constant(constant: Constant) -> Self {
+        Self::new(Kind::Constant(constant))
+    }
+
+    pub(super) fn negated_if(self, negated: bool) -> Self {
+        if negated { Self::new(Kind::Not(Box::new(self))) } else { self }
+    }
+
+    /// Joins two conditions into one flat list, in the time that the shorter takes.
+    pub(super) fn join(self, junction: Junction, other: Self) -> Self {
+        let terms = |expr: Self| match expr.kind {
+            Kind::Junction(inner, terms) if inner == junction => (expr.depth, terms),
+            _ => (expr.depth + 1, VecDeque::from([expr])),
+        };
+        let ((left_depth, mut left), (right_depth, mut right)) = (terms(self), terms(other));
+        if left.len() >= right.len() {
+            left.append(&mut right);
+        } else {
+            left.into_iter().rev().for_each(|term| right.push_front(term));
+            left = right;
+        }
+        Self::at_depth(Kind::Junction(junction, left), left_depth.max(right_depth))
+    }
+
+    /// Whether it is a test or a combination of tests, rather than a value.
+    pub(super) fn is_condition(&self) -> bool {
+        use Kind::{Between, Compare, In, Is, Junction, Like, Not, NotDistinct};
+        matches!(
+            self.kind,
+            Compare(..) | NotDistinct(_) | In(..) | Between(_) | Like(..) | Is(..) | Not(_) | Junction(..)
+        )
+    }
+}
+
+pub(super) fn too_deep() -> Error {
+    Error::invalid(format!("the condition nests more than {MAX_DEPTH} levels deep; simplify it"))
+}
+
+impl Junction {
+    pub(super) fn opposite(self) -> Self {
+        match self {
+            Self::And => Self::Or,
+            Self::Or => Self::And,
+        }
+    }
+}
+
+impl Comparison {
+    pub(super) fn accepts(self, order: Ordering) -> bool {
+        match self {
+            Self::Eq => order.is_eq(),
+            Self::NotEq => order.is_ne(),
+            Self::Lt => order.is_lt(),
+            Self::LtEq => order.is_le(),
+            Self::Gt => order.is_gt(),
+            Self::GtEq => order.is_ge(),
+        }
+    }
+
+    /// The same test with its sides swapped.
+    pub(super) fn mirrored(self) -> Self {
+        match self {
+            Self::Eq | Self::NotEq => self,
+            Self::Lt => Self::Gt,
+            Self::LtEq => Self::GtEq,
+            Self::Gt => Self::Lt,
+            Self::GtEq => Self::LtEq,
+        }
+    }
+}
+
+impl Function {
+    /// The first name of each is the one that it displays as.
+    const NAMES: [(&str, Self); 14] = [
+        ("now", Self::Now),
+        ("get_current_timestamp", Self::Now),
+        ("transaction_timestamp", Self::Now),
+        ("today", Self::Today),
+        ("current_date", Self::Today),
+        ("current_localtimestamp", Self::LocalNow),
+        ("date_trunc", Self::DateTrunc),
+        ("datetrunc", Self::DateTrunc),
+        ("to_timestamp", Self::ToTimestamp),
+        ("epoch_ms", Self::EpochMs),
+        ("make_date", Self::MakeDate),
+        ("timezone", Self::Timezone),
+        ("year", Self::Year),
+        ("current_timestamp", Self::Now),
+    ];
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Self::NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, function)| *function)
+    }
+
+    /// The function that SQL calls by this name alone, without parentheses.
+    pub(super) fn without_parentheses(name: &str) -> Option<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "current_timestamp" => Some(Self::Now),
+            "current_date" => Some(Self::Today),
+            "localtimestamp" => Some(Self::LocalNow),
+            _ => None,
+        }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(_, function)| *function == self).map_or("", |(name, _)| name)
+    }
+}
