@@ -36,9 +36,8 @@ def replay(backend: str = "sqlite", con: Connection | None = None) -> Iterator["
     ):
         lake.attach()
         history = History(lake)
-        with history.plain:
-            yield history
-            history.verify()
+        yield history
+        history.verify()
 
 
 class History:
@@ -47,8 +46,7 @@ class History:
 
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
-        self.plain = lake.con.cursor()
-        self.plain.execute("PRAGMA disable_optimizer")
+        self.plain = lake.plain
         self.snapshot = 0
         self.rows_at: dict[int, Rows] = {}
         self.undoable: list[int] = []

@@ -32,6 +32,9 @@ class Lake:
         self.folder = folder
         self.data_path = f"{folder}/data/"
         self.con = con
+        self.plain = con.cursor()
+        """A second connection, outside the lake and without the optimiser, whose pruning loses rows on some tables."""
+        self.plain.execute("PRAGMA disable_optimizer")
 
     def attach(self, *options: str) -> None:
         """Attaches the lake to DuckDB, which creates it if need be."""
@@ -62,7 +65,7 @@ class Lake:
 
     def catalog(self, statement: str) -> list[tuple[Any, ...]]:
         """Runs DuckDB SQL on the catalog's own tables, such as `ducklake_data_file`."""
-        return self.sql(statement.replace(" ducklake_", f" {CATALOG}.ducklake_"))
+        return self.plain.execute(statement.replace(" ducklake_", f" {CATALOG}.ducklake_")).fetchall()
 
     def catalog_tables(self) -> set[str]:
         """The names of the catalog's tables."""
@@ -89,19 +92,9 @@ class Lake:
         )
         return [(Path(data), delete and Path(delete)) for data, delete in listed]
 
-    @contextmanager
-    def unoptimized(self) -> Iterator[None]:
-        """Turns off DuckDB's optimiser, whose pruning loses rows on some tables."""
-        self.con.execute("PRAGMA disable_optimizer")
-        try:
-            yield
-        finally:
-            self.con.execute("PRAGMA enable_optimizer")
-
     def rows(self, table: str = "t", at: int | None = None, columns: str = "*") -> Rows:
         """What DuckDB reads, now or at a snapshot."""
-        with self.unoptimized():
-            return text_rows(self.con, f"SELECT {columns} FROM lake.{table}{_version(at)}")
+        return text_rows(self.plain, f"SELECT {columns} FROM lake.{table}{_version(at)}")
 
     def count(self, table: str = "t", at: int | None = None) -> int:
         """DuckDB's `count(*)`, which it answers from the catalog's counts."""
@@ -132,11 +125,11 @@ class Lake:
             at = int(str(arguments[arguments.index("--snapshot") + 1])) if "--snapshot" in arguments else None
             types = {name: kind for name, kind, *_ in self.sql(f"DESCRIBE FROM lake.{table}{_version(at)}")}
             columns = ", ".join(f"{identifier(name)}::{types[name]}" for name in scanned.column_names)
-        self.con.register("scanned", scanned)
+        self.plain.register("scanned", scanned)
         try:
-            return text_rows(self.con, f"SELECT {columns} FROM scanned")
+            return text_rows(self.plain, f"SELECT {columns} FROM scanned")
         finally:
-            self.con.unregister("scanned")
+            self.plain.unregister("scanned")
 
     def parquet(self, query: str, name: str = "input.parquet") -> Path:
         """Has DuckDB write a query's rows to a file beside the lake."""
@@ -157,7 +150,7 @@ class Lake:
 
     def state(self) -> object:
         """A value that differs if any catalog row or any file does."""
-        rows = {name: text_rows(self.con, f"FROM {CATALOG}.{name}") for name in self.catalog_tables()}
+        rows = {name: text_rows(self.plain, f"FROM {CATALOG}.{name}") for name in self.catalog_tables()}
         return rows, {path: path.read_bytes() for path in self.files()}
 
 
@@ -174,6 +167,7 @@ def fresh_lake(backend: str, folder: Path, con: Connection | None = None) -> Ite
         try:
             yield lake
         finally:
+            lake.plain.close()
             if con is None:
                 lake.con.close()
             else:

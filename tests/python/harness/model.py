@@ -20,19 +20,16 @@ class Model:
         self.columns = columns
         self.history: dict[int, Rows] = {}
         self._only = [] if columns == "*" else ["--columns", columns.replace(" ", "")]
-        with lake.unoptimized():
-            lake.sql(f"CREATE OR REPLACE TABLE {PLAIN} AS SELECT {columns} FROM lake.{table}")
+        lake.plain.execute(f"CREATE OR REPLACE TABLE {PLAIN} AS SELECT {columns} FROM lake.{table}")
         self.record()
 
     def rows(self, where: str = "true") -> Rows:
         """The plain table's rows for which a predicate is TRUE."""
-        with self.lake.unoptimized():
-            return text_rows(self.lake.con, f"FROM {PLAIN} WHERE {where}")
+        return text_rows(self.lake.plain, f"FROM {PLAIN} WHERE {where}")
 
     def plain(self, statement: str) -> None:
         """Runs a statement on the plain table alone. It calls the table `{t}`."""
-        with self.lake.unoptimized():
-            self.lake.sql(statement.replace("{t}", PLAIN))
+        self.lake.plain.execute(statement.replace("{t}", PLAIN))
 
     def both(self, *statements: str) -> None:
         """Has DuckDB run statements on the lake and on the plain table."""

@@ -84,7 +84,7 @@ def test_a_widened_column(lake, old, new, values, where):
 
 def test_old_timestamps_become_instants_in_the_callers_zone(lake):
     table_of(lake, "v TIMESTAMP", "TIMESTAMP '2024-01-02 03:00:00'")
-    lake.sql("ALTER TABLE t ALTER COLUMN v TYPE TIMESTAMPTZ", "SET TimeZone = 'Asia/Kolkata'")
+    lake.sql("ALTER TABLE t ALTER COLUMN v TYPE TIMESTAMPTZ", "SET GLOBAL TimeZone = 'Asia/Kolkata'")
     where = "v = TIMESTAMPTZ '2024-01-01 21:30:00+00'"
     assert lake.change("delete", "t", "--where", where)["rows_deleted"] == 0
     assert Model(lake).delete(where, "--time-zone", "Asia/Kolkata")["rows_deleted"] == 15
