@@ -1,0 +1,75 @@
+//! The commit protocol: claim the next snapshot id, check what was expected, register the change, commit.
+
+mod added;
+mod batch;
+mod claim;
+mod doubt;
+mod pending;
+mod removed;
+mod stage;
+mod statistics;
+mod winner;
+
+use std::sync::Arc;
+
+use lakecull_core::{Begun, Expectations, HistoryEntry, Result, Selection, TableState};
+
+pub(crate) use self::batch::{Batch, Description};
+pub(crate) use self::claim::{Claim, claim, with_claim};
+pub(crate) use self::doubt::finish;
+use self::pending::Pending;
+use crate::db::{Db, Transaction};
+use crate::history::OnceQuery;
+use crate::ids::table_number;
+use crate::load::{self, DefinitionQuery};
+use crate::script::Script;
+
+pub(crate) async fn begin(db: &Arc<Db>, expects: &Expectations) -> Result<Begun> {
+    let (writer, checked) = with_claim(db, |writer| Box::pin(claim_and_check(writer, expects))).await?;
+    Ok(match checked {
+        Checked::Holds(claim) => Begun::Claimed(Box::new(Pending::new(Arc::clone(db), writer.session, claim, expects))),
+        Checked::Repeats(earlier) => {
+            writer.session.rollback().await;
+            Begun::AlreadyCommitted(earlier)
+        }
+    })
+}
+
+enum Checked {
+    Holds(Claim),
+    Repeats(Box<HistoryEntry>),
+}
+
+async fn claim_and_check(writer: &mut Transaction<'_>, expects: &Expectations) -> Result<Checked> {
+    let (db, base) = (writer.db, &expects.base);
+    let table = table_number(&base.id)?;
+    let ask = |script: &mut Script| {
+        Ok((DefinitionQuery::ask(db, script, table)?, OnceQuery::ask(db, script, table, &expects.once)))
+    };
+    let (claim, answers, (definition, once)) = claim(writer, Some(table), ask).await?;
+    // A rerun is no conflict, although its first run has changed the very files that it expects.
+    if let Some(earlier) = once.read(&answers)? {
+        return Ok(Checked::Repeats(Box::new(earlier)));
+    }
+    let lake = &claim.lake;
+    let current: Option<TableState> = match lake.find(&base.name)? {
+        None => None,
+        Some(table) => {
+            let definition = definition.read(lake, table, &answers)?;
+            Some(if !expects.sees_added_rows() {
+                load::touched(writer, lake, definition, expects).await?
+            } else if definition.schema == base.schema {
+                load::selected(writer, lake, definition, base.selection.clone()).await?
+            } else {
+                load::selected(writer, lake, definition, Selection::nothing()).await?
+            })
+        }
+    };
+    match expects.verify(current.as_ref())? {
+        None => Ok(Checked::Holds(claim)),
+        Some(conflict) => {
+            let winner = winner::find(writer, expects, current.as_ref(), &conflict).await;
+            Err(conflict.with_winner(winner.ok().flatten()).into())
+        }
+    }
+}

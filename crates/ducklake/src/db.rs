@@ -1,0 +1,285 @@
+//! The catalog's database: its table names, its transactions, and waiting for it.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use lakecull_core::{Error, Result};
+use lakecull_sql::{Connector, Dialect, ErrorClass, IfMissing, Pool, Session, SqlError};
+
+use crate::Options;
+use crate::script::{Answers, Script, Slot};
+
+#[derive(Debug)]
+pub(crate) struct Db {
+    pub(crate) pool: Pool,
+    pub(crate) dialect: Dialect,
+    pub(crate) options: Options,
+    /// The quoted schema and a dot, or nothing.
+    qualifier: String,
+}
+
+/// What a step inside a transaction returns. `'t` is the loan of the transaction.
+pub(crate) type Step<'t, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 't>>;
+
+impl Db {
+    pub(crate) fn new(connector: Arc<dyn Connector>, if_missing: IfMissing, mut options: Options) -> Result<Self> {
+        let dialect = connector.dialect();
+        let qualifier = match (dialect, options.metadata_schema.as_deref()) {
+            (Dialect::Sqlite, None | Some("main")) | (Dialect::MySql, None) => String::new(),
+            (Dialect::Sqlite, Some(_)) => return Err(Error::invalid("a SQLite catalog has no metadata schema")),
+            (_, schema) => format!("{}.", dialect.name(schema.unwrap_or("public"))?),
+        };
+        match &mut options.data_path {
+            Some(path) if path.is_empty() => return Err(Error::invalid("the data path is empty")),
+            Some(path) if !path.ends_with('/') => path.push('/'),
+            _ => {}
+        }
+        Ok(Self { pool: Pool::new(connector, if_missing)?, dialect, options, qualifier })
+    }
+
+    /// One of the format's fixed tables, by its name less the common prefix.
+    pub(crate) fn table(&self, name: &str) -> String {
+        format!("{}ducklake_{name}", self.qualifier)
+    }
+
+    /// A table whose name was read from the catalog.
+    pub(crate) fn named_table(&self, name: &str) -> Result<String> {
+        Ok(format!("{}{}", self.qualifier, self.dialect.name(name)?))
+    }
+
+    /// A query that gives a row if a fixed table exists. Simply trying it would abort a PostgreSQL transaction.
+    pub(crate) fn probe(&self, name: &str) -> Result<String> {
+        Ok(match self.dialect {
+            Dialect::Sqlite => format!("SELECT 1 FROM sqlite_master WHERE name = 'ducklake_{name}'"),
+            Dialect::Postgres => {
+                format!("SELECT 1 WHERE to_regclass({}) IS NOT NULL", self.dialect.text(&self.table(name))?)
+            }
+            Dialect::MySql => format!(
+                "SELECT 1 FROM information_schema.tables WHERE table_schema = COALESCE({}, DATABASE()) \
+                 AND table_name = 'ducklake_{name}'",
+                self.dialect.text_or_null(self.options.metadata_schema.as_deref())?
+            ),
+        })
+    }
+
+    /// The present time, as SQL.
+    pub(crate) fn now(&self) -> String {
+        match self.dialect {
+            Dialect::Sqlite => Utc::now().format("'%Y-%m-%d %H:%M:%S%.6f+00'").to_string(),
+            Dialect::Postgres => "clock_timestamp()".to_owned(),
+            Dialect::MySql => "UTC_TIMESTAMP(6)".to_owned(),
+        }
+    }
+
+    /// Runs `work` on one unchanging view of the catalog, again from the start if the database was busy.
+    pub(crate) async fn read<'a, T>(
+        &'a self,
+        work: impl for<'t> Fn(&'t mut Transaction<'a>) -> Step<'t, T>,
+    ) -> Result<T> {
+        let mut patience = Patience::new(self);
+        loop {
+            let mut session = match self.pool.session().await {
+                Ok(session) => Transaction { db: self, session, opening: self.read_opening(), ends_early: true },
+                Err(error) => {
+                    patience.after_connecting(error).await?;
+                    continue;
+                }
+            };
+            let outcome = work(&mut session).await;
+            session.session.rollback().await;
+            match outcome {
+                Ok(value) => return Ok(value),
+                Err(error) => patience.after(error).await?,
+            }
+        }
+    }
+
+    fn read_opening(&self) -> Vec<String> {
+        match self.dialect {
+            Dialect::Sqlite => vec!["BEGIN".to_owned()],
+            Dialect::Postgres => vec![
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY".to_owned(),
+                postgres_settings(self.options.lock_wait, self.options.claim_limit),
+            ],
+            Dialect::MySql => vec![
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ".to_owned(),
+                "START TRANSACTION READ ONLY".to_owned(),
+            ],
+        }
+    }
+
+    /// A transaction that will write. Once its first script has run, it has its turn among lakecull's writers.
+    pub(crate) fn writer(&self, session: Session, wait: Duration) -> Result<Transaction<'_>> {
+        let idle = self.options.claim_limit;
+        let opening = match self.dialect {
+            // DuckDB waits for an exclusive lock when it starts, whereas a reserved one would fail its commit.
+            Dialect::Sqlite => vec!["BEGIN EXCLUSIVE".to_owned()],
+            // The snapshot's key alone would let all waiters race for the next id. A lock serves them in order.
+            Dialect::Postgres => vec![
+                "BEGIN ISOLATION LEVEL READ COMMITTED".to_owned(),
+                postgres_settings(wait, idle),
+                format!(
+                    "SELECT pg_advisory_xact_lock({QUEUE_LOCK}, hashtext({}))",
+                    self.dialect.text(&self.qualifier)?
+                ),
+            ],
+            Dialect::MySql => vec![
+                format!(
+                    "SET SESSION innodb_lock_wait_timeout = {0}, lock_wait_timeout = {0}, wait_timeout = {1}",
+                    wait.as_secs().clamp(1, MAX_SECONDS),
+                    idle.as_secs().min(MAX_SECONDS) + 1
+                ),
+                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED".to_owned(),
+                "START TRANSACTION".to_owned(),
+                format!("SELECT 1 FROM {} WHERE `key` = 'version' FOR UPDATE", self.table("metadata")),
+            ],
+        };
+        Ok(Transaction { db: self, session, opening, ends_early: false })
+    }
+}
+
+/// The first half of the advisory lock's key: "cull" in ASCII.
+const QUEUE_LOCK: u32 = 0x6375_6c6c;
+/// The longest timeout that every server takes.
+const MAX_SECONDS: u64 = 2_000_000;
+
+/// Settings that end with the transaction, so that a pooler never hands them to another client.
+fn postgres_settings(lock_wait: Duration, idle: Duration) -> String {
+    let millis = |time: Duration| time.as_millis().clamp(1, u128::from(MAX_SECONDS) * 1000);
+    format!(
+        "SELECT set_config('lock_timeout', '{}', true), set_config('idle_in_transaction_session_timeout', '{}', true), \
+         set_config('extra_float_digits', '3', true), set_config('jit', 'off', true)",
+        millis(lock_wait),
+        millis(idle)
+    )
+}
+
+/// A transaction, which opens with its first script.
+#[derive(Debug)]
+pub(crate) struct Transaction<'a> {
+    pub(crate) db: &'a Db,
+    pub(crate) session: Session,
+    opening: Vec<String>,
+    ends_early: bool,
+}
+
+impl<'a> Transaction<'a> {
+    /// Carries on with a write transaction that is open.
+    pub(crate) fn resume(db: &'a Db, session: Session) -> Self {
+        Self { db, session, opening: Vec::new(), ends_early: false }
+    }
+
+    pub(crate) async fn run(&mut self, script: Script) -> Result<Answers> {
+        let mut statements = std::mem::take(&mut self.opening);
+        let opening = statements.len();
+        statements.extend(script.0);
+        Ok(Answers::new(self.session.run(&statements).await?.split_off(opening)))
+    }
+
+    /// Runs the last script of a read, and saves a round trip by ending the transaction with it.
+    pub(crate) async fn run_last(&mut self, mut script: Script) -> Result<Answers> {
+        if self.ends_early {
+            script.add("ROLLBACK");
+        }
+        self.run(script).await
+    }
+
+    /// Runs a script of one statement.
+    pub(crate) async fn ask(&mut self, statement: String) -> Result<(Answers, Slot)> {
+        let mut script = Script::default();
+        let slot = script.add(statement);
+        Ok((self.run(script).await?, slot))
+    }
+}
+
+/// Decides whether a transaction that failed before its commit is tried again, and when.
+pub(crate) struct Patience<'a> {
+    db: &'a Db,
+    started: Instant,
+    tries: u32,
+    mishaps: u32,
+    warned: bool,
+}
+
+impl<'a> Patience<'a> {
+    /// A connection may have gone stale, and a flush may drop a table under a reader. Neither happens often in a row.
+    const MAX_MISHAPS: u32 = 3;
+
+    pub(crate) fn new(db: &'a Db) -> Self {
+        Self { db, started: Instant::now(), tries: 0, mishaps: 0, warned: false }
+    }
+
+    pub(crate) fn time_left(&self) -> Duration {
+        self.db.options.lock_wait.saturating_sub(self.started.elapsed())
+    }
+
+    /// A server that cannot be reached is reported at once.
+    pub(crate) async fn after_connecting(&mut self, error: SqlError) -> Result<()> {
+        if error.class() == ErrorClass::Busy { self.after(error.into()).await } else { Err(error.into()) }
+    }
+
+    /// Returns when it is time to try again, or with the error to report.
+    pub(crate) async fn after(&mut self, error: Error) -> Result<()> {
+        match SqlError::class_of(&error) {
+            Some(ErrorClass::Busy | ErrorClass::Duplicate) if self.time_left().is_zero() => {
+                Err(error.context(format_args!(
+                    "gave up after waiting {:.0?} for the catalog; end the transaction that another program has open \
+                     on it, and run again",
+                    self.db.options.lock_wait
+                )))
+            }
+            Some(ErrorClass::Busy | ErrorClass::Duplicate) => {
+                tokio::time::sleep(self.pause()).await;
+                Ok(())
+            }
+            Some(class @ (ErrorClass::Lost | ErrorClass::Missing)) if self.mishaps < Self::MAX_MISHAPS => {
+                self.mishaps += 1;
+                if class == ErrorClass::Lost {
+                    self.db.pool.discard_idle();
+                }
+                Ok(())
+            }
+            _ => Err(error),
+        }
+    }
+
+    /// SQLite has no queue, so the longer a process has waited, the more often it asks. That keeps newcomers from
+    /// starving it.
+    fn pause(&mut self) -> Duration {
+        self.tries += 1;
+        let waited = self.started.elapsed();
+        if waited > Duration::from_secs(5) && !std::mem::replace(&mut self.warned, true) {
+            tracing::warn!("waiting for another program to end its transaction on {}", self.db.pool.address());
+        }
+        let longest_micros = match waited.as_millis() {
+            _ if self.tries <= 2 => 2_000,
+            0..200 => 24_000,
+            200..500 => 8_000,
+            500..10_000 => 2_000,
+            _ => 8_000,
+        };
+        Duration::from_micros(fastrand::u64(0..longest_micros))
+    }
+}
+
+/// The condition for rows that are live at a snapshot, or at the newest.
+pub(crate) fn live_at(snapshot: Option<i64>) -> String {
+    match snapshot {
+        None => "end_snapshot IS NULL".to_owned(),
+        Some(id) => format!("begin_snapshot <= {id} AND (end_snapshot IS NULL OR end_snapshot > {id})"),
+    }
+}
+
+/// A number or boolean as SQL.
+pub(crate) fn or_null(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "NULL".to_owned(), |value| value.to_string())
+}
+
+/// The next value of one of the catalog's counters.
+pub(crate) fn advance(counter: i64, by: u64) -> Result<i64> {
+    counter
+        .checked_add_unsigned(by)
+        .ok_or_else(|| Error::corrupt("one of the catalog's counters has reached its limit"))
+}

@@ -1,0 +1,140 @@
+//! What lakecull keeps in a snapshot's `commit_extra_info`.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use lakecull_core::{ChangeSet, CommitRecord, Error, OnceKey, Operation, Result, SnapshotId};
+use lakecull_sql::Dialect;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{Ids, file_number};
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    lakecull: u32,
+    tag: String,
+    table: i64,
+    operation: String,
+    deleted: u64,
+    inserted: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    condition: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    keys: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) undoes: Vec<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    marks: Vec<String>,
+    /// None if it was too long to store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) touched: Option<Touched>,
+}
+
+/// Ids are in the text of [`Ids`].
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Touched {
+    pub(super) files: String,
+    pub(super) added: String,
+    /// Row ids, by store and by the snapshot that wrote them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) inlined: BTreeMap<String, BTreeMap<i64, String>>,
+}
+
+impl Record {
+    pub(crate) fn new(table: i64, changes: &ChangeSet, added: Range<i64>) -> Result<Self> {
+        let files = changes.files.iter().map(|change| file_number(&change.file().id)).collect::<Result<Ids>>()?;
+        let mut rows: BTreeMap<(&str, i64), Vec<i64>> = BTreeMap::new();
+        for key in &changes.inlined {
+            rows.entry((&key.store, key.since.get())).or_default().push(key.row.0);
+        }
+        let mut inlined: BTreeMap<String, BTreeMap<i64, String>> = BTreeMap::new();
+        for ((store, since), rows) in rows {
+            inlined.entry(store.to_owned()).or_default().insert(since, Ids::from_iter(rows).to_text());
+        }
+        let record = &changes.record;
+        let (mut keys, mut undoes) = (Vec::new(), Vec::new());
+        for key in &record.once {
+            match key {
+                OnceKey::Caller(key) => keys.push(key.clone()),
+                OnceKey::Undo(snapshot) => undoes.push(snapshot.get()),
+            }
+        }
+        Ok(Self {
+            lakecull: VERSION,
+            tag: record.tag.to_string(),
+            table,
+            operation: record.operation.name().to_owned(),
+            deleted: record.rows_deleted,
+            inserted: record.rows_inserted,
+            condition: record.condition.clone(),
+            keys,
+            undoes,
+            marks: record.once.iter().map(|key| search_mark(table, key)).collect(),
+            touched: Some(Touched { files: files.to_text(), added: Ids::from_iter(added).to_text(), inlined }),
+        })
+    }
+
+    /// The text for a snapshot that changes no rows, and needs only to be recognised.
+    pub(crate) fn tag_only(tag: uuid::Uuid) -> String {
+        format!(r#"{{"lakecull":{VERSION},"tag":"{tag}"}}"#)
+    }
+
+    /// Leaves out what was touched if the column cannot hold that. The commit then cannot be undone.
+    pub(crate) fn into_text(mut self, dialect: Dialect) -> Result<String> {
+        let limit = if dialect == Dialect::MySql { usize::from(u16::MAX) } else { 16 << 20 };
+        loop {
+            let text = serde_json::to_string(&self).map_err(|error| Error::invalid(error.to_string()))?;
+            let text = escape_wide(&text);
+            if text.len() <= limit {
+                return Ok(text);
+            }
+            if self.touched.take().is_none() {
+                return Err(Error::invalid(format!("the idempotency key is too long: {dialect} stores {limit} bytes")));
+            }
+            tracing::warn!(
+                "the list of files that this change touches is too long for {dialect}, so it cannot be undone"
+            );
+        }
+    }
+
+    /// None for another writer's text, another table's record, or a later version's.
+    pub(super) fn parse(text: &str, table: i64) -> Option<Self> {
+        serde_json::from_str(text).ok().filter(|record: &Self| record.lakecull == VERSION && record.table == table)
+    }
+
+    pub(super) fn to_commit_record(&self, author: &Option<String>, message: &Option<String>) -> Option<CommitRecord> {
+        let undoes = self.undoes.iter().map(|snapshot| OnceKey::Undo(SnapshotId::new(*snapshot)));
+        Some(CommitRecord {
+            tag: self.tag.parse().ok()?,
+            operation: Operation::from_name(&self.operation)?,
+            author: author.clone(),
+            message: message.clone(),
+            condition: self.condition.clone(),
+            once: self.keys.iter().cloned().map(OnceKey::Caller).chain(undoes).collect(),
+            rows_deleted: self.deleted,
+            rows_inserted: self.inserted,
+        })
+    }
+}
+
+/// A plain word by which LIKE finds the few records that may carry a key, whatever the key and the collation.
+pub(super) fn search_mark(table: i64, key: &OnceKey) -> String {
+    match key {
+        OnceKey::Caller(key) => format!("key-{table}-{:08x}", crc32fast::hash(key.as_bytes())),
+        OnceKey::Undo(snapshot) => format!("undo-{table}-{snapshot}."),
+    }
+}
+
+/// Spells four-byte characters as JSON escapes, which a utf8mb3 database can store.
+fn escape_wide(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for letter in json.chars() {
+        match letter.encode_utf16(&mut [0; 2]) {
+            [high, low] => escaped.push_str(&format!("\\u{high:04x}\\u{low:04x}")),
+            _ => escaped.push(letter),
+        }
+    }
+    escaped
+}

@@ -1,0 +1,121 @@
+//! What already hides rows of a table's data files: delete files, and positions kept in the catalog.
+
+use foldhash::HashMap;
+use lakecull_core::{
+    Carry, DatedPositions, DeleteId, DeleteSource, ExistingDelete, OnRetire, Positions, Result, SnapshotId,
+};
+use lakecull_sql::Rows;
+
+use super::Definition;
+use super::files::{Candidate, stored_file};
+use crate::db::{Db, live_at};
+use crate::ids::Ids;
+
+/// The name of a table's inlined deletes, less the common prefix. It is created on first use and listed nowhere.
+pub(crate) fn inlined_delete_table(table: i64) -> String {
+    format!("inlined_delete_{}", table.unsigned_abs())
+}
+
+pub(super) fn inlined_query(db: &Db, definition: &Definition) -> Option<String> {
+    let table = db.table(&inlined_delete_table(definition.table.id));
+    let so_far = definition.past.map(|at| format!(" WHERE begin_snapshot <= {at}")).unwrap_or_default();
+    // Despite its name, `row_id` is a position in the file.
+    definition.has_inlined_deletes.then(|| format!("SELECT file_id, row_id, begin_snapshot FROM {table}{so_far}"))
+}
+
+pub(super) fn counts_query(db: &Db, definition: &Definition) -> String {
+    let (table, id, live) = (db.table("delete_file"), definition.table.id, live_at(definition.past));
+    format!("SELECT data_file_id, delete_count, partial_max FROM {table} WHERE table_id = {id} AND {live}")
+}
+
+pub(super) fn files_query(db: &Db, definition: &Definition, files: &Ids) -> String {
+    format!(
+        "SELECT data_file_id, delete_count, partial_max, delete_file_id, begin_snapshot, format, path, \
+         path_is_relative, file_size_bytes, footer_size FROM {} WHERE table_id = {} AND {} AND {} \
+         ORDER BY delete_file_id + 0",
+        db.table("delete_file"),
+        definition.table.id,
+        live_at(definition.past),
+        files.covering("data_file_id")
+    )
+}
+
+/// The deletes of each data file.
+#[derive(Debug)]
+pub(super) struct Deletes(HashMap<i64, Vec<ExistingDelete>>);
+
+impl Deletes {
+    /// From the answer to [`inlined_query`].
+    pub(super) fn inlined(rows: &Rows) -> Result<Self> {
+        let mut by_file: HashMap<i64, (DatedPositions, u64)> = HashMap::default();
+        for row in rows.iter() {
+            let (positions, listed) = by_file.entry(row.integer(0)?).or_default();
+            positions.add(Some(SnapshotId::new(row.integer(2)?)), Positions::from([row.count(1)?]));
+            *listed += 1;
+        }
+        let delete = |(positions, listed): (DatedPositions, u64)| {
+            let since = positions.groups().next().and_then(|(date, _)| date);
+            ExistingDelete {
+                id: DeleteId::Name("inlined".into()),
+                since,
+                count: Some(listed).filter(|listed| *listed == positions.all().len()),
+                source: DeleteSource::Inlined(positions),
+                carry: Carry::IfOverlapping,
+                on_retire: OnRetire::Folds,
+            }
+        };
+        Ok(Self(by_file.into_iter().map(|(file, inlined)| (file, vec![delete(inlined)])).collect()))
+    }
+
+    /// Adds the answer to [`files_query`].
+    pub(super) fn add_files(&mut self, rows: &Rows, definition: &Definition, files: &Ids) -> Result<()> {
+        for row in rows.iter() {
+            let data_file = row.integer(0)?;
+            if !files.contains(data_file) {
+                continue;
+            }
+            let file = stored_file(&definition.table.folder, row, 6)?;
+            let source = match row.optional_text(5)?.unwrap_or("parquet") {
+                format if format.eq_ignore_ascii_case("parquet") => DeleteSource::Positions { file, shared: false },
+                format if format.eq_ignore_ascii_case("puffin") => DeleteSource::Vector { file, blob: None },
+                format => DeleteSource::Unreadable { file, format: format.into() },
+            };
+            let deletes = self.0.entry(data_file).or_default();
+            deletes.reserve_exact(1);
+            deletes.push(ExistingDelete {
+                id: DeleteId::Number(row.integer(3)?),
+                source,
+                since: Some(SnapshotId::new(row.integer(4)?)),
+                count: exact_count(row.optional_integer(1)?, row.optional_integer(2)?, definition.past),
+                carry: Carry::Always,
+                on_retire: OnRetire::Ends,
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn take(&mut self, data_file: i64) -> Vec<ExistingDelete> {
+        self.0.remove(&data_file).unwrap_or_default()
+    }
+
+    /// The live rows in all of these files, if the inlined deletes and the answer to [`counts_query`] settle that.
+    pub(super) fn live_rows(&self, counts: &Rows, files: &[Candidate], past: Option<i64>) -> Result<Option<u64>> {
+        let mut deleted: HashMap<i64, Option<u64>> =
+            self.0.iter().map(|(file, deletes)| (*file, deletes.first().and_then(|only| only.count))).collect();
+        for row in counts.iter() {
+            let count = exact_count(row.optional_integer(1)?, row.optional_integer(2)?, past);
+            // Two sources can share positions, so their counts cannot be added up.
+            deleted.entry(row.integer(0)?).and_modify(|count| *count = None).or_insert(count);
+        }
+        Ok(files.iter().try_fold(0_u64, |sum, file| {
+            let whole = past.is_none_or(|at| file.latest <= at).then_some(file.record_count)?;
+            sum.checked_add(whole.checked_sub(deleted.get(&file.id).copied().unwrap_or(Some(0))?)?)
+        }))
+    }
+}
+
+/// A delete file can date positions after a past snapshot even when it has no `partial_max`: a flush writes such files.
+fn exact_count(count: Option<i64>, partial_max: Option<i64>, past: Option<i64>) -> Option<u64> {
+    let all_count = past.is_none_or(|at| partial_max.is_some_and(|latest| latest <= at));
+    u64::try_from(count.filter(|_| all_count)?).ok()
+}

@@ -1,0 +1,176 @@
+//! The data files that a predicate leaves, in three round trips: a few numbers on every live file, then statistics,
+//! then the full entries of the files that those do not rule out.
+
+use std::sync::Arc;
+
+use lakecull_core::predicate::{BoundPredicate, Verdict};
+use lakecull_core::{
+    ColumnFacts, ColumnLookup, DataFile, DataFileId, Error, Facts, FileFormat, Payload, Result, RowId, StoredFile,
+    TableState,
+};
+use lakecull_sql::{Row, Rows};
+
+use super::Definition;
+use super::deletes::{self, Deletes};
+use super::facts::Evidence;
+use super::inlined::{Census, RowsQuery};
+use super::mapping::Mappings;
+use crate::db::{Transaction, live_at};
+use crate::ids::Ids;
+use crate::lake::resolve_path;
+use crate::script::Script;
+
+/// A live file, before it is known whether it matters.
+#[derive(Debug)]
+pub(super) struct Candidate {
+    pub(super) id: i64,
+    pub(super) record_count: u64,
+    /// The snapshot of its newest row.
+    pub(super) latest: i64,
+    pub(super) mapping: Option<i64>,
+    pub(super) facts: Facts,
+}
+
+/// Fills in a state's files, inlined rows and counts.
+pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, state: &mut TableState) -> Result<()> {
+    let db = reader.db;
+    let (data_files, table, live) = (db.table("data_file"), definition.table.id, live_at(definition.past));
+    let selection = &state.selection;
+
+    let mut script = Script::default();
+    let listed = script.add(format!(
+        "SELECT data_file_id, record_count, COALESCE(partial_max, begin_snapshot), mapping_id FROM {data_files} \
+         WHERE table_id = {table} AND {live}"
+    ));
+    let delete_counts = script.add(deletes::counts_query(db, definition));
+    let inlined_deletes = deletes::inlined_query(db, definition).map(|query| script.add(query));
+    let mappings = script.add(Mappings::query(db, table));
+    let census = Census::ask(db, &mut script, definition)?;
+    let answers = reader.run(script).await?;
+    let mut candidates = candidates(&answers[listed])?;
+    let mut deletes = Deletes::inlined(&answers[inlined_deletes])?;
+    let mappings = Mappings::new(&answers[mappings])?;
+    let (stores, inlined_rows) = census.read(&answers)?;
+    let in_files = deletes.live_rows(&answers[delete_counts], &candidates, definition.past)?;
+    state.row_count = in_files.and_then(|rows| rows.checked_add(inlined_rows));
+    let live_files = candidates.len();
+    drop(answers);
+
+    let evidence = Evidence::new(definition, &mappings, selection)?;
+    let mut script = Script::default();
+    let statistics = evidence.statistics_query(db, &candidates).map(|query| script.add(query));
+    let rows = RowsQuery::ask(db, &mut script, definition, &stores, &selection.top_level_columns(&definition.schema)?)?;
+    let answers = reader.run(script).await?;
+    evidence.learn_statistics(&answers[statistics], &mut candidates)?;
+    state.inlined = rows.read(&answers, db.dialect, selection.zone)?;
+    drop(answers);
+    let undecided = rule_out(&mut candidates, &selection.predicate);
+
+    let mut script = Script::default();
+    let kept: Ids = candidates.iter().map(|file| file.id).collect();
+    let entries = (!kept.is_empty()).then(|| {
+        script.add(format!(
+            "SELECT data_file_id, path, path_is_relative, file_size_bytes, footer_size, row_id_start, file_format, \
+             partition_id FROM {data_files} WHERE table_id = {table} AND {}",
+            kept.covering("data_file_id")
+        ))
+    });
+    let delete_files = (!kept.is_empty()).then(|| script.add(deletes::files_query(db, definition, &kept)));
+    let partition_values = evidence.partition_query(db, &undecided).map(|query| script.add(query));
+    let answers = reader.run_last(script).await?;
+    deletes.add_files(&answers[delete_files], definition, &kept)?;
+    let partition_values = by_file(&answers[partition_values])?;
+    let entries = by_file(&answers[entries])?;
+
+    let mut files = Vec::with_capacity(candidates.len());
+    for mut candidate in candidates {
+        let gone = || Error::corrupt(format!("data file {} left the catalog while it was being read", candidate.id));
+        let (_, entry) = *rows_of(&entries, candidate.id).first().ok_or_else(gone)?;
+        let stored = stored_file(&definition.table.folder, entry, 1)?;
+        let (lookup, constants) = match candidate.mapping {
+            None => (ColumnLookup::IdsElsePosition, Vec::new()),
+            Some(id) => mappings.get(id)?.apply(&stored.location, &definition.schema, selection)?,
+        };
+        for constant in constants.iter().filter(|constant| selection.predicate.columns().contains(&constant.field)) {
+            candidate.facts.learn(constant.field, ColumnFacts::constant(&constant.value));
+        }
+        let values = rows_of(&partition_values, candidate.id);
+        evidence.learn_partition(entry.optional_integer(7)?, values.iter().map(|(_, row)| *row), &mut candidate)?;
+        let learned_more = !constants.is_empty() || !values.is_empty();
+        if learned_more && matches!(selection.predicate.verdict(&candidate.facts), Verdict::Skip) {
+            continue;
+        }
+        files.push(Arc::new(DataFile {
+            id: DataFileId::Number(candidate.id),
+            stored,
+            format: match entry.optional_text(6)? {
+                Some(other) if !other.eq_ignore_ascii_case("parquet") => FileFormat::Other(other.into()),
+                _ => FileFormat::Parquet,
+            },
+            record_count: candidate.record_count,
+            first_row_id: entry.optional_integer(5)?.map(RowId),
+            has_later_rows: definition.past.is_some_and(|at| candidate.latest > at),
+            lookup,
+            constants,
+            facts: candidate.facts,
+            deletes: deletes.take(candidate.id),
+            payload: Payload::default(),
+        }));
+    }
+    state.files_skipped = (live_files - files.len()) as u64;
+    state.files = files;
+    Ok(())
+}
+
+/// In id order.
+fn candidates(rows: &Rows) -> Result<Vec<Candidate>> {
+    let mut candidates = Vec::with_capacity(rows.len());
+    for row in rows.iter() {
+        candidates.push(Candidate {
+            id: row.integer(0)?,
+            record_count: row.count(1)?,
+            latest: row.integer(2)?,
+            mapping: row.optional_integer(3)?,
+            facts: Facts::default(),
+        });
+    }
+    candidates.sort_unstable_by_key(|file| file.id);
+    Ok(candidates)
+}
+
+/// Removes the files in which no row matches, and returns those that the facts so far leave undecided.
+fn rule_out(candidates: &mut Vec<Candidate>, predicate: &BoundPredicate) -> Ids {
+    let mut undecided = Vec::new();
+    candidates.retain(|file| match predicate.verdict(&file.facts) {
+        Verdict::Skip => false,
+        Verdict::All => true,
+        Verdict::Scan(_) => {
+            undecided.push(file.id);
+            true
+        }
+    });
+    candidates.shrink_to_fit();
+    undecided.into_iter().collect()
+}
+
+/// Rows sorted by the file id in their first column.
+fn by_file(rows: &Rows) -> Result<Vec<(i64, Row<'_>)>> {
+    let mut rows = rows.iter().map(|row| Ok((row.integer(0)?, row))).collect::<Result<Vec<_>>>()?;
+    rows.sort_unstable_by_key(|(id, _)| *id);
+    Ok(rows)
+}
+
+fn rows_of<'s, 'r>(sorted: &'s [(i64, Row<'r>)], file: i64) -> &'s [(i64, Row<'r>)] {
+    let from_first = &sorted[sorted.partition_point(|(id, _)| *id < file)..];
+    &from_first[..from_first.iter().take_while(|(id, _)| *id == file).count()]
+}
+
+/// The file in four columns of a row: path, whether that is relative, size and footer size.
+pub(super) fn stored_file(folder: &str, row: Row<'_>, first: usize) -> Result<StoredFile> {
+    let footer_size = row.optional_integer(first + 3)?.and_then(|size| u32::try_from(size).ok());
+    Ok(StoredFile {
+        location: resolve_path(folder, row, first)?,
+        size: row.count(first + 2)?,
+        footer_size: footer_size.filter(|size| *size > 0),
+    })
+}
