@@ -1,1 +1,36 @@
-//! Apache Iceberg catalogs for lakecull.
+//! Apache Iceberg tables for lakecull, in a SQL or REST catalog.
+//!
+//! [`IcebergCatalog`] reads and writes table metadata, manifest lists and manifests. It opens no data or delete file:
+//! it describes them in the terms of `lakecull-core`, like any other catalog.
+
+mod avro;
+mod catalog;
+mod commit;
+mod history;
+mod load;
+mod manifest;
+mod metadata;
+mod options;
+mod registry;
+mod written;
+
+use lakecull_core::{Error, ErrorKind, Result};
+
+pub use self::catalog::IcebergCatalog;
+pub use self::options::Options;
+
+const CONCURRENT_REQUESTS: usize = 32;
+
+/// Runs decoding or encoding off the async threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    joined(tokio::task::spawn_blocking(work).await)
+}
+
+/// The result of a spawned task, whose panic goes on in the caller.
+fn joined<T>(task: Result<Result<T>, tokio::task::JoinError>) -> Result<T> {
+    match task.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_)) => Err(Error::new(ErrorKind::Cancelled, "the runtime shut down")),
+    }
+}

@@ -1,0 +1,165 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lakecull_core::{
+    Begun, Error, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader, MetadataWriter,
+    NewTable, OnceKey, Result, SnapshotId, TableName, TableState, nearest,
+};
+use lakecull_sql::Pool;
+use lakecull_storage::Storage;
+
+use crate::load::{self, Fetched, TableNotes, notes};
+use crate::metadata::{Draft, Metadata};
+use crate::registry::{Registry, RestRegistry, SqlRegistry};
+use crate::{Options, commit, history};
+
+const DEFAULT_NAMESPACE: &str = "default";
+
+/// An Iceberg catalog. Making one does no I/O, and cloning is cheap.
+///
+/// Only a table's `main` branch is read and changed. A name without a namespace means the only table of that name.
+#[derive(Clone, Debug)]
+pub struct IcebergCatalog {
+    pub(crate) registry: Arc<dyn Registry>,
+    pub(crate) storage: Storage,
+    options: Arc<Options>,
+}
+
+impl IcebergCatalog {
+    /// The catalog that Spark (`type=jdbc`) and pyiceberg (`type=sql`) keep in a SQLite or PostgreSQL database.
+    pub fn sql(pool: Pool, storage: Storage, options: Options) -> Self {
+        Self::new(SqlRegistry::new(pool, storage.clone(), &options), storage, options)
+    }
+
+    /// The REST catalog at `url`, which is all that comes before `/v1`.
+    ///
+    /// Credentials that the server vends are configured on `storage` and its clones, so data files must be read
+    /// through one of those.
+    pub fn rest(url: &str, storage: Storage, options: Options) -> Result<Self> {
+        Ok(Self::new(RestRegistry::new(url, storage.clone(), &options)?, storage, options))
+    }
+
+    pub(crate) fn new(registry: impl Registry + 'static, storage: Storage, options: Options) -> Self {
+        Self { registry: Arc::new(registry), storage, options: Arc::new(options) }
+    }
+
+    /// The table that a name leads to, under the name that the catalog has for it.
+    async fn find(&self, name: &TableName) -> Result<(TableName, Arc<Metadata>)> {
+        if !name.namespace().is_empty()
+            && let Some(metadata) = self.registry.load(name, None).await?
+        {
+            return Ok((name.clone(), metadata));
+        }
+        let tables = match self.registry.tables().await {
+            Ok(tables) => tables,
+            // The right to list is not needed to learn that a table is missing.
+            Err(_) if !name.namespace().is_empty() => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        if let Some(full) = resolve(name, &tables)?
+            && let Some(metadata) = self.registry.load(full, None).await?
+        {
+            return Ok((full.clone(), metadata));
+        }
+        let near = nearest(name.name(), tables.iter().map(TableName::name));
+        let near = tables.iter().find(|table| Some(table.name()) == near);
+        let hint = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+        Err(Error::not_found(format!("there is no table {name}{hint}")))
+    }
+
+    /// Refuses a table that lakecull must not touch.
+    pub(crate) fn check_usable(&self, name: &TableName, metadata: &Metadata) -> Result<()> {
+        let checked = metadata.check_not_encrypted().and_then(|()| self.registry.check_safe(metadata));
+        checked.map_err(|error| error.context(format!("cannot use {name}")))
+    }
+}
+
+/// As in DuckDB, an exact name wins, and otherwise ASCII case is ignored.
+fn resolve<'a>(name: &TableName, tables: &'a [TableName]) -> Result<Option<&'a TableName>> {
+    for same in [str::eq, str::eq_ignore_ascii_case] {
+        let in_namespace = |table: &TableName| {
+            name.namespace().is_empty() || same(&name.namespace().join("."), &table.namespace().join("."))
+        };
+        let alike: Vec<&TableName> =
+            tables.iter().filter(|table| same(table.name(), name.name()) && in_namespace(table)).collect();
+        match alike.as_slice() {
+            [] => {}
+            [only] => return Ok(Some(only)),
+            [one, other, ..] => {
+                return Err(Error::invalid(format!("{name} could be {one} or {other}; give its full name")));
+            }
+        }
+    }
+    Ok(None)
+}
+
+#[async_trait]
+impl MetadataReader for IcebergCatalog {
+    async fn tables(&self) -> Result<Vec<TableName>> {
+        let mut tables = self.registry.tables().await?;
+        tables.sort_by(|left, right| (left.namespace(), left.name()).cmp(&(right.namespace(), right.name())));
+        Ok(tables)
+    }
+
+    async fn load(&self, request: LoadRequest<'_>) -> Result<TableState> {
+        let (name, metadata) = self.find(request.table).await?;
+        self.check_usable(&name, &metadata)?;
+        let schema_id = match request.snapshot {
+            None => None,
+            Some(id) => {
+                let missing =
+                    || Error::not_found(format!("{name} has no snapshot {id}: it never had, or it has expired"));
+                metadata.snapshot(id.get()).ok_or_else(missing)?.schema_id
+            }
+        };
+        let schema = Arc::clone(metadata.schema(schema_id.unwrap_or(metadata.schema_id))?);
+        let selection = request.filter.select(&schema)?;
+        let mut state = load::outline(name, &metadata, schema, selection)?;
+        state.snapshot = request.snapshot.or(state.snapshot);
+        load::fill(&self.storage, metadata, state, &Fetched::new()).await
+    }
+
+    async fn history(&self, table: &TableName) -> Result<Vec<HistoryEntry>> {
+        Ok(history::entries(&self.find(table).await?.1))
+    }
+
+    async fn find_commit(&self, table: &TableState, keys: &[OnceKey]) -> Result<Option<HistoryEntry>> {
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let loaded = &notes::<TableNotes>(&table.payload)?.metadata;
+        let now = self.registry.load(&table.name, Some(loaded)).await?;
+        Ok(now.filter(|now| now.id() == table.id).and_then(|now| history::find(&now, keys)))
+    }
+
+    async fn footprint(&self, table: &TableState, _snapshot: SnapshotId) -> Result<Footprint> {
+        Err(Error::unsupported(format!(
+            "undo does not work on Iceberg tables such as {}; roll back with Spark's rollback_to_snapshot",
+            table.name
+        )))
+    }
+
+    async fn inventory(&self, table: &TableState) -> Result<Inventory> {
+        Err(Error::unsupported(format!("check does not work on Iceberg tables such as {}", table.name)))
+    }
+}
+
+#[async_trait]
+impl MetadataWriter for IcebergCatalog {
+    async fn create_table(&self, table: &NewTable) -> Result<bool> {
+        let mut name = table.name.clone();
+        match self.find(&name).await {
+            Ok(_) => return Ok(false),
+            Err(error) if error.kind() == lakecull_core::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+        if name.namespace().is_empty() {
+            name = TableName::new([DEFAULT_NAMESPACE], name.name());
+        }
+        self.registry.create(&name, &Draft::new(table, &self.options)?, table.data_path.as_deref()).await
+    }
+
+    async fn begin(&self, expects: &Expectations) -> Result<Begun> {
+        commit::begin(self.clone(), expects).await
+    }
+}

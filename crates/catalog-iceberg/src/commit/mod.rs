@@ -1,0 +1,161 @@
+//! The commit: validate against the head, build a snapshot on it, swap, and start over after a lost race.
+//!
+//! Iceberg has no lock to hold, so nothing is claimed and any step may find that the table has moved on.
+
+mod outcome;
+mod snapshot;
+mod summary;
+mod validate;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use lakecull_core::{
+    Begun, ChangeSet, ConflictReason, Error, ErrorKind, Expectations, LoadRequest, MetadataReader, PendingCommit,
+    Result, SnapshotId, TableState,
+};
+use uuid::Uuid;
+
+use self::outcome::{Outcome, send};
+use self::snapshot::SnapshotBuilder;
+use self::validate::{Validated, validate};
+use crate::load::{TableNotes, notes};
+use crate::metadata::Metadata;
+use crate::registry::Proposal;
+use crate::written::Written;
+use crate::{IcebergCatalog, history};
+
+pub(crate) async fn begin(catalog: IcebergCatalog, expects: &Expectations) -> Result<Begun> {
+    let loaded = &notes::<TableNotes>(&expects.base.payload)?.metadata;
+    let head = catalog.registry.load(&expects.base.name, Some(loaded)).await?;
+    let same_table = head.as_ref().filter(|head| head.id() == expects.base.id);
+    if let Some(earlier) = same_table.and_then(|head| history::find(head, &expects.once)) {
+        return Ok(Begun::AlreadyCommitted(Box::new(earlier)));
+    }
+    let validated = validate(&catalog, expects, head).await?;
+    // 63 random bits from the system, so that processes started together do not draw alike.
+    let (high, low) = Uuid::new_v4().as_u64_pair();
+    let snapshot = ((high ^ low) >> 1).cast_signed().max(1);
+    let written = Written::new(catalog.storage.clone());
+    Ok(Begun::Claimed(Box::new(Pending { catalog, snapshot, validated: Some(validated), staged: None, written })))
+}
+
+struct Pending {
+    catalog: IcebergCatalog,
+    snapshot: i64,
+    /// None once a reload has put the expectations of `begin` out of date.
+    validated: Option<Validated>,
+    staged: Option<Staged>,
+    written: Written,
+}
+
+struct Staged {
+    expects: Expectations,
+    builder: SnapshotBuilder,
+    head: Arc<Metadata>,
+    proposal: Proposal,
+}
+
+impl Pending {
+    /// Builds the snapshot on a validated head, and makes its files durable.
+    async fn prepare(&self, builder: &mut SnapshotBuilder, on: &Validated) -> Result<Proposal> {
+        let (snapshot, mut files) = builder.build(&self.catalog.storage, on).await?;
+        let proposal = self.catalog.registry.propose(&on.head, &snapshot)?;
+        files.extend(proposal.location.clone().map(|location| (location, proposal.content.clone())));
+        // What an earlier try wrote and this one does not use would be an orphan.
+        let left = self.written.discard(|location| !builder.uses(location)).await;
+        if !left.is_empty() {
+            tracing::warn!(files = left.join(", "), "could not remove the metadata files of a lost race");
+        }
+        self.written.store(files).await?;
+        Ok(proposal)
+    }
+
+    async fn try_stage(&mut self, expects: &Expectations, changes: &ChangeSet) -> Result<()> {
+        let validated = match self.validated.take() {
+            Some(validated) => validated,
+            None => {
+                let loaded = Arc::clone(&notes::<TableNotes>(&expects.base.payload)?.metadata);
+                validate(&self.catalog, expects, Some(loaded)).await?
+            }
+        };
+        let mut builder = SnapshotBuilder::new(self.snapshot, changes)?;
+        let proposal = self.prepare(&mut builder, &validated).await?;
+        self.staged = Some(Staged { expects: expects.clone(), builder, head: validated.head, proposal });
+        Ok(())
+    }
+
+    async fn try_commit(&mut self) -> Result<()> {
+        let Staged { expects, mut builder, mut head, mut proposal } =
+            self.staged.take().ok_or_else(|| Error::invalid("nothing was staged for this commit"))?;
+        let (name, registry) = (&expects.base.name, &*self.catalog.registry);
+        let (budget, started) = (head.retry_budget(), Instant::now());
+        let mut losses = 0;
+        loop {
+            let files = self.written.disarm();
+            let now = match send(registry, name, &head, &proposal).await {
+                Outcome::Committed => return Ok(()),
+                Outcome::Unknown(error) => {
+                    return Err(error.with_kind(ErrorKind::CommitUnknown).with_files_left(files));
+                }
+                Outcome::Failed(error) => Err(error),
+                Outcome::Lost(now) => Ok(now),
+            };
+            self.written.rearm(files);
+            let mut validated = validate(&self.catalog, &expects, now?).await?;
+            if losses >= budget.retries || started.elapsed() >= budget.total {
+                let winner = validated.head.head.filter(|_| validated.head.head != head.head).map(SnapshotId::new);
+                return Err(expects.conflict(ConflictReason::Outpaced, None).with_winner(winner).into());
+            }
+            // A first loss to a commit that has already landed leaves nothing to wait for.
+            if losses > 0 || !registry.has_moved(&head, &validated.head) {
+                let longest = budget.min_wait.saturating_mul(1 << losses.min(20)).min(budget.max_wait);
+                tokio::time::sleep(longest.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                validated =
+                    validate(&self.catalog, &expects, registry.load(name, Some(&validated.head)).await?).await?;
+            }
+            losses += 1;
+            tracing::debug!(table = %name, losses, "building the snapshot again on a newer head");
+            proposal = self.prepare(&mut builder, &validated).await?;
+            head = validated.head;
+        }
+    }
+
+    async fn cleaning_up(&self, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.written.fail(error).await),
+        }
+    }
+}
+
+#[async_trait]
+impl PendingCommit for Pending {
+    fn snapshot(&self) -> SnapshotId {
+        SnapshotId::new(self.snapshot)
+    }
+
+    async fn reload(&mut self, request: LoadRequest<'_>) -> Result<TableState> {
+        self.validated = None;
+        self.catalog.load(request).await
+    }
+
+    async fn stage(&mut self, expects: &Expectations, changes: &ChangeSet) -> Result<()> {
+        self.staged = None;
+        let outcome = self.try_stage(expects, changes).await;
+        self.cleaning_up(outcome).await
+    }
+
+    async fn commit(mut self: Box<Self>) -> Result<()> {
+        let outcome = self.try_commit().await;
+        self.cleaning_up(outcome).await
+    }
+
+    async fn abort(self: Box<Self>) {
+        let left = self.written.discard(|_| true).await;
+        if !left.is_empty() {
+            tracing::warn!(files = left.join(", "), "could not remove the metadata files of an abandoned commit");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Sending a swap, and learning what became of it when the answer does not say.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lakecull_core::{Error, TableName};
+
+use crate::metadata::Metadata;
+use crate::registry::{Proposal, Registry, Swap};
+
+/// Between looks at the table while a swap is in doubt.
+const PAUSES_MS: [u64; 4] = [20, 100, 400, 1500];
+
+pub(super) enum Outcome {
+    Committed,
+    /// Proved to have failed, because of another writer. The table is now at this version, or gone.
+    Lost(Option<Arc<Metadata>>),
+    /// Proved to have failed, for another reason.
+    Failed(Error),
+    Unknown(Error),
+}
+
+pub(super) async fn send(
+    registry: &dyn Registry,
+    name: &TableName,
+    head: &Arc<Metadata>,
+    proposal: &Proposal,
+) -> Outcome {
+    match registry.swap(name, head, proposal).await {
+        Swap::Done => Outcome::Committed,
+        Swap::Refused(error) => Outcome::Failed(error),
+        Swap::Unknown(cause) => settle(registry, name, head, proposal, cause).await,
+        // A proxy may have sent the request twice, so that we lost to ourselves. Only a look can tell.
+        Swap::Lost => match registry.load(name, Some(head)).await {
+            Ok(Some(now)) if holds(&now, proposal.snapshot) => Outcome::Committed,
+            Ok(now) => Outcome::Lost(now),
+            Err(error) => {
+                Outcome::Failed(error.context("another writer committed first, and the table cannot be loaded again"))
+            }
+        },
+    }
+}
+
+/// Our snapshot's presence proves success. Its absence proves failure only once the table has moved on without it,
+/// because the request may still be on its way.
+async fn settle(
+    registry: &dyn Registry,
+    name: &TableName,
+    head: &Arc<Metadata>,
+    proposal: &Proposal,
+    cause: Error,
+) -> Outcome {
+    for pause in PAUSES_MS.into_iter().map(Some).chain([None]) {
+        match registry.load(name, Some(head)).await {
+            Ok(Some(now)) if holds(&now, proposal.snapshot) => return Outcome::Committed,
+            // The table was dropped or renamed, perhaps with our snapshot in it.
+            Ok(None) => break,
+            Ok(Some(now)) if now.id() != head.id() => break,
+            Ok(Some(now)) if registry.has_moved(head, &now) => {
+                // Where history has a gap, our snapshot may have been in it and expired.
+                if now.since(head.head).is_none() {
+                    break;
+                }
+                return Outcome::Lost(Some(now));
+            }
+            Ok(Some(_)) if pause.is_some() => {
+                if let Swap::Done = registry.swap(name, head, proposal).await {
+                    return Outcome::Committed;
+                }
+            }
+            Ok(Some(_)) | Err(_) => {}
+        }
+        tokio::time::sleep(Duration::from_millis(pause.unwrap_or(0))).await;
+    }
+    Outcome::Unknown(cause.context(format!(
+        "snapshot {} may or may not have been committed to {name}; look for it in the table's history before running \
+         this again",
+        proposal.snapshot
+    )))
+}
+
+/// A snapshot that has expired already is still named as its child's parent.
+fn holds(table: &Metadata, snapshot: i64) -> bool {
+    table.snapshot(snapshot).is_some() || table.ancestry().any(|later| later.parent == Some(snapshot))
+}

@@ -1,0 +1,241 @@
+//! From a change to the manifests, manifest list and snapshot that hold it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use chrono::Utc;
+use lakecull_core::{ChangeSet, DataFile, DataFileId, DeleteSource, Error, FileChange, Result, WrittenDelete};
+use lakecull_storage::Storage;
+use uuid::Uuid;
+
+use super::summary::{Changed, summarize, totals};
+use super::validate::Validated;
+use crate::blocking;
+use crate::load::{FileNotes, TableNotes, each_manifest, notes};
+use crate::manifest::{
+    ColumnMetrics, Content, Counts, ManifestFile, MetricsPlan, NewEntry, NewManifest, Partition, rewrite, write_added,
+    write_list,
+};
+use crate::metadata::{Metadata, Snapshot, to_raw_json};
+
+/// Small manifests of neighbouring partitions let a later delete skip most, and rewrite little.
+const ENTRIES_PER_MANIFEST: usize = 1000;
+
+/// New files to store: their locations and contents.
+type Files = Vec<(String, Bytes)>;
+
+/// Builds one snapshot, as often as the head moves. Each try reuses the manifests of the last that still fit.
+pub(super) struct SnapshotBuilder {
+    id: i64,
+    changes: Arc<ChangeSet>,
+    added: Option<(Vec<NewManifest>, Changed)>,
+    /// By the path of the manifest that each replaces.
+    rewritten: HashMap<Arc<str>, Rewritten>,
+}
+
+struct Rewritten {
+    source: ManifestFile,
+    doomed: BTreeSet<usize>,
+    manifest: NewManifest,
+    removed: Changed,
+}
+
+impl SnapshotBuilder {
+    pub(super) fn new(id: i64, changes: &ChangeSet) -> Result<Self> {
+        if !changes.inlined.is_empty() || changes.added.iter().any(|file| file.stores_row_ids) {
+            return Err(Error::unsupported("rows cannot be inlined in an Iceberg table, or added to it under old ids"));
+        }
+        Ok(Self { id, changes: Arc::new(changes.clone()), added: None, rewritten: HashMap::new() })
+    }
+
+    /// Whether the last snapshot that was built names this manifest.
+    pub(super) fn uses(&self, location: &str) -> bool {
+        self.new_manifests().any(|manifest| manifest.path() == location)
+    }
+
+    fn new_manifests(&self) -> impl Iterator<Item = &NewManifest> {
+        let added = self.added.iter().flat_map(|(manifests, _)| manifests);
+        added.chain(self.rewritten.values().map(|rewritten| &rewritten.manifest))
+    }
+
+    /// The snapshot, and those of its files that no earlier try has given.
+    pub(super) async fn build(&mut self, storage: &Storage, on: &Validated) -> Result<(Snapshot, Files)> {
+        let (head, loaded) = (&on.head, notes::<TableNotes>(&on.state.payload)?);
+        let mut files = Files::new();
+        if self.added.is_none() {
+            let (head, id, changes) = (Arc::clone(head), self.id, Arc::clone(&self.changes));
+            let (manifests, changed) = blocking(move || added_manifests(&head, id, &changes)).await?;
+            files.extend(manifests.iter().map(|(manifest, bytes)| (manifest.path().to_owned(), bytes.clone())));
+            self.added = Some((manifests.into_iter().map(|(manifest, _)| manifest).collect(), changed));
+        }
+        files.extend(self.rewrite(storage, on, loaded).await?);
+
+        let overflow = || Error::corrupt("the table's sequence numbers or row ids have run out");
+        let sequence_number =
+            if head.version == 1 { 0 } else { head.last_sequence_number.checked_add(1).ok_or_else(overflow)? };
+        let mut manifests = self.listed(&loaded.manifests, sequence_number);
+        let mut next_row_id = head.next_row_id;
+        if head.version >= 3 {
+            // After an upgrade this includes old manifests, whose rows get their ids now.
+            for manifest in
+                manifests.iter_mut().filter(|manifest| !manifest.holds_deletes && manifest.first_row_id.is_none())
+            {
+                manifest.first_row_id = Some(next_row_id);
+                next_row_id =
+                    next_row_id.checked_add_unsigned(Counts::live([&*manifest])?.rows).ok_or_else(overflow)?;
+            }
+        }
+
+        let mut removed = Changed::default();
+        self.rewritten.values().try_for_each(|rewritten| removed.merge(&rewritten.removed))?;
+        let (nothing, before) = (Changed::default(), totals(storage, head, loaded).await?);
+        let added = self.added.as_ref().map_or(&nothing, |(_, changed)| changed);
+        let list = format!("{}snap-{}-{}.avro", head.metadata_folder(), self.id, Uuid::new_v4());
+        let snapshot = Snapshot {
+            id: self.id,
+            parent: head.head,
+            sequence_number: (head.version >= 2).then_some(sequence_number),
+            // Readers refuse a log whose times go backwards.
+            timestamp_ms: Utc::now().timestamp_millis().max(head.last_updated_ms),
+            manifest_list: Some(list.clone()),
+            summary: Some(to_raw_json(&summarize(before, added, &removed, &self.changes.record))?),
+            schema_id: Some(head.schema_id),
+            first_row_id: (head.version >= 3).then_some(head.next_row_id),
+            added_rows: (head.version >= 3).then(|| next_row_id.saturating_sub(head.next_row_id)),
+        };
+        files.push((list, write_list(head.version, &snapshot, &manifests)?));
+        Ok((snapshot, files))
+    }
+
+    /// The old manifests in their order, then the new. One of ours stays even if all its entries are dead, because
+    /// other writers look there for conflicts; such manifests of earlier snapshots go.
+    fn listed(&self, old: &[ManifestFile], sequence_number: i64) -> Vec<ManifestFile> {
+        let kept = old.iter().filter(|manifest| manifest.has_live_files()).map(|manifest| {
+            self.rewritten
+                .get(&manifest.path)
+                .map_or_else(|| manifest.clone(), |new| new.manifest.listed(sequence_number))
+        });
+        let added = self.added.iter().flat_map(|(manifests, _)| manifests);
+        kept.chain(added.map(|manifest| manifest.listed(sequence_number))).collect()
+    }
+
+    /// Rewrites the manifests that lose an entry, and no others.
+    async fn rewrite(&mut self, storage: &Storage, on: &Validated, loaded: &TableNotes) -> Result<Files> {
+        let mut doomed = doomed_entries(&self.changes, &on.state.files)?;
+        let mut earlier = std::mem::take(&mut self.rewritten);
+        doomed.retain(|index, ordinals| {
+            let source = &loaded.manifests[*index];
+            let reusable = earlier.remove(&source.path).filter(|old| old.source == *source && old.doomed == *ordinals);
+            reusable.map(|old| self.rewritten.insert(Arc::clone(&source.path), old)).is_none()
+        });
+        let (chosen, head, id) = (doomed.keys().copied().collect(), Arc::clone(&on.head), self.id);
+        let work = move |index, source: &ManifestFile, bytes: &Bytes| {
+            let (doomed, mut removed) = (doomed[&index].clone(), Changed::default());
+            let written = rewrite(&head, id, (source, bytes), &doomed, |entry| {
+                removed.count(entry.content, entry.record_count, entry.counted_size(), &entry.partition)
+            });
+            let (manifest, bytes) =
+                written.map_err(|error| error.context(format!("in the manifest {}", source.path)))?;
+            Ok((Rewritten { source: source.clone(), doomed, manifest, removed }, bytes))
+        };
+        let mut files = Files::new();
+        for (rewritten, bytes) in each_manifest(storage, &loaded.manifests, chosen, &loaded.fetched, work).await? {
+            files.push((rewritten.manifest.path().to_owned(), bytes));
+            self.rewritten.insert(Arc::clone(&rewritten.source.path), rewritten);
+        }
+        Ok(files)
+    }
+}
+
+/// The entries that the change removes, by the index of their manifest in the head's list.
+///
+/// Shared position files and equality files are never among them, since other data files may need them.
+fn doomed_entries(changes: &ChangeSet, live: &[Arc<DataFile>]) -> Result<BTreeMap<usize, BTreeSet<usize>>> {
+    let live: HashMap<&DataFileId, &Arc<DataFile>> = live.iter().map(|file| (&file.id, file)).collect();
+    let mut doomed = BTreeMap::<usize, BTreeSet<usize>>::new();
+    for change in &changes.files {
+        let file = live.get(&change.file().id).ok_or_else(|| {
+            Error::invalid(format!("the change touches {}, which its expectations omit", change.file().stored.location))
+        })?;
+        let now = notes::<FileNotes>(&file.payload)?;
+        let own = now.own_deletes.iter();
+        let places: Vec<_> = match change {
+            FileChange::Retire { .. } => own.map(|(_, place)| *place).chain([now.place]).collect(),
+            FileChange::Mask { with, .. } => own
+                .filter(|(id, _)| id.as_ref().is_none_or(|id| with.absorbs.contains(id)))
+                .map(|(_, place)| *place)
+                .collect(),
+        };
+        for place in places {
+            doomed.entry(place.manifest).or_default().insert(place.ordinal);
+        }
+    }
+    Ok(doomed)
+}
+
+fn added_manifests(
+    head: &Metadata,
+    snapshot: i64,
+    changes: &ChangeSet,
+) -> Result<(Vec<(NewManifest, Bytes)>, Changed)> {
+    let (plan, spec_id) = (MetricsPlan::new(head)?, head.current_spec()?.id);
+    let mut data = Vec::new();
+    for file in &changes.added {
+        data.push(NewEntry {
+            path: file.stored.location.clone(),
+            partition: Partition { spec_id, values: file.partition.clone() },
+            record_count: file.record_count,
+            size: file.stored.size,
+            columns: file.columns.iter().map(|column| plan.describe(column)).collect::<Result<_>>()?,
+            ..NewEntry::default()
+        });
+    }
+    let mut deletes = Vec::new();
+    for change in &changes.files {
+        if let FileChange::Mask { file, with } = change {
+            deletes.push(delete_entry(head.version, file, with)?);
+        }
+    }
+
+    let (mut manifests, mut changed) = (Vec::new(), Changed::default());
+    for mut entries in [data, deletes] {
+        for entry in &entries {
+            let size = entry.blob.as_ref().map_or(entry.size, |blob| blob.end.saturating_sub(blob.start));
+            changed.count(entry.content, entry.record_count, size, &entry.partition)?;
+        }
+        entries.sort_by(|left, right| left.partition.order(&right.partition));
+        for of_spec in entries.chunk_by(|left, right| left.partition.spec_id == right.partition.spec_id) {
+            let spec = head.spec(of_spec[0].partition.spec_id)?;
+            for some in of_spec.chunks(ENTRIES_PER_MANIFEST) {
+                manifests.push(write_added(head, snapshot, spec, some)?);
+            }
+        }
+    }
+    Ok((manifests, changed))
+}
+
+fn delete_entry(version: u8, file: &DataFile, with: &WrittenDelete) -> Result<NewEntry> {
+    let path = &file.stored.location;
+    let mut positional = file.deletes.iter().filter(|old| !matches!(old.source, DeleteSource::Equality { .. }));
+    let (content, columns) = match (version, &with.blob) {
+        (2, None) => (Content::Positions, vec![ColumnMetrics::only_path(path)]),
+        // Readers look at the vector alone, so a position that it lacked would come back to life.
+        (3, Some(_)) if positional.all(|old| with.absorbs.contains(&old.id)) => (Content::Vector, Vec::new()),
+        _ => {
+            return Err(Error::invalid(format!(
+                "the new delete file of {path} is not one for format version {version}"
+            )));
+        }
+    };
+    Ok(NewEntry {
+        content,
+        path: with.stored.location.clone(),
+        partition: notes::<FileNotes>(&file.payload)?.partition.clone(),
+        record_count: with.count,
+        size: with.stored.size,
+        columns,
+        referenced_file: Some(path.clone()),
+        blob: with.blob.clone(),
+    })
+}

@@ -1,0 +1,107 @@
+//! Whether a change that was planned from one snapshot may be committed on another.
+
+use std::sync::Arc;
+
+use lakecull_core::{Conflict, ConflictReason, Expectations, Isolation, Result, SnapshotId, TableState};
+use lakecull_storage::Storage;
+
+use crate::load::{self, Fetched, TableNotes, each_manifest, manifests_of, notes, scope_of};
+use crate::manifest::{Content, ManifestFile, read_entries};
+use crate::metadata::{Metadata, Snapshot};
+use crate::{IcebergCatalog, history};
+
+/// Naming the winner of a conflict is a courtesy, not worth a long search.
+const MOST_SUSPECTS: usize = 16;
+
+/// A head on which the expectations hold.
+pub(super) struct Validated {
+    pub(super) head: Arc<Metadata>,
+    /// The head's snapshot, as far as the change's selection goes.
+    pub(super) state: Arc<TableState>,
+}
+
+/// `head` is what the table's name leads to now. A conflict is an error.
+pub(super) async fn validate(
+    catalog: &IcebergCatalog,
+    expects: &Expectations,
+    head: Option<Arc<Metadata>>,
+) -> Result<Validated> {
+    let (base, refuse) = (&expects.base, |reason| expects.conflict(reason, None));
+    let loaded = notes::<TableNotes>(&base.payload)?;
+    let head = head.filter(|head| head.id() == base.id).ok_or_else(|| refuse(ConflictReason::TableReplaced))?;
+    catalog.check_usable(&base.name, &head)?;
+    if let Some(earlier) = history::find(&head, &expects.once) {
+        return Err(refuse(ConflictReason::KeyCommitted).with_winner(Some(earlier.snapshot)).into());
+    }
+    if head.version != loaded.metadata.version {
+        return Err(refuse(ConflictReason::FormatChanged).into());
+    }
+    // The schema comes first, since the predicate that picks the files is bound to it.
+    let schema = Arc::clone(head.schema(head.schema_id)?);
+    let outline = load::outline(base.name.clone(), &head, schema, base.selection.clone())?;
+    let shape_only = Expectations { adds_rows: expects.adds_rows, ..Expectations::new(Arc::clone(base)) };
+    if let Some(conflict) = shape_only.verify(Some(&outline))? {
+        return Err(conflict.into());
+    }
+    if outline.snapshot == base.snapshot {
+        return Ok(Validated { head, state: Arc::clone(base) });
+    }
+
+    let is_blind = expects.files.is_empty() && !expects.sees_added_rows();
+    let between = match head.since(base.snapshot.map(SnapshotId::get)) {
+        Some(between) => between,
+        None if is_blind => Vec::new(),
+        None => return Err(refuse(ConflictReason::HistoryRewritten).into()),
+    };
+    let is_serializable =
+        expects.isolation == Isolation::Serializable || (!is_blind && head.deletes_are_serializable());
+    // A compaction brings new files and no new rows, unless rows were also added, which it may since have moved.
+    let watches_rows = is_serializable && between.iter().any(|snapshot| may_add_rows(snapshot));
+    let isolation = if watches_rows { Isolation::Serializable } else { Isolation::Snapshot };
+    let state = load::fill(&catalog.storage, Arc::clone(&head), outline, &loaded.fetched).await?;
+    if let Some(conflict) = (Expectations { isolation, ..expects.clone() }).verify(Some(&state))? {
+        let winner = winner(&catalog.storage, &head, &between, &conflict).await;
+        return Err(conflict.with_winner(winner.map(SnapshotId::new)).into());
+    }
+    Ok(Validated { head, state: Arc::new(state) })
+}
+
+fn may_add_rows(snapshot: &Snapshot) -> bool {
+    let summary = snapshot.summary();
+    match summary.get("operation").map(String::as_str) {
+        Some("replace") => false,
+        Some("delete") => summary.get("added-data-files").is_some_and(|count| count != "0"),
+        _ => true,
+    }
+}
+
+/// The first of the snapshots in between, which come newest first, that touched the file in conflict.
+async fn winner(storage: &Storage, head: &Arc<Metadata>, between: &[&Snapshot], conflict: &Conflict) -> Option<i64> {
+    if let [only] = between {
+        return Some(only.id);
+    }
+    for snapshot in between.iter().rev().take(MOST_SUSPECTS) {
+        if touches(storage, head, snapshot, conflict.file()?).await.ok()? {
+            return Some(snapshot.id);
+        }
+    }
+    None
+}
+
+async fn touches(storage: &Storage, head: &Arc<Metadata>, snapshot: &Snapshot, file: &str) -> Result<bool> {
+    let manifests: Arc<[ManifestFile]> = manifests_of(storage, snapshot).await?.into();
+    let own = (0..manifests.len()).filter(|index| manifests[*index].added_by == snapshot.id).collect();
+    let (head, id, file) = (Arc::clone(head), snapshot.id, file.to_owned());
+    let search = move |_, manifest: &ManifestFile, bytes: &bytes::Bytes| {
+        let mut found = false;
+        read_entries(bytes, manifest, head.spec(manifest.spec_id)?, |entry| {
+            if entry.snapshot == id {
+                found |=
+                    if entry.content == Content::Data { Some(entry.path) } else { scope_of(&entry)? } == Some(&file);
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    };
+    Ok(each_manifest(storage, &manifests, own, &Fetched::new(), search).await?.contains(&true))
+}

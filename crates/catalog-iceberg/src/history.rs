@@ -1,0 +1,106 @@
+//! Snapshots as a history, and lakecull's own record in a snapshot's summary.
+
+use chrono::DateTime;
+use lakecull_core::{CommitRecord, HistoryEntry, OnceKey, Operation, SnapshotId};
+
+use crate::metadata::{Metadata, Snapshot, Summary};
+
+const TAG: &str = "lakecull.tag";
+const OPERATION: &str = "lakecull.operation";
+const AUTHOR: &str = "lakecull.author";
+const MESSAGE: &str = "lakecull.message";
+const CONDITION: &str = "lakecull.condition";
+const ROWS_DELETED: &str = "lakecull.rows-deleted";
+const ROWS_INSERTED: &str = "lakecull.rows-inserted";
+/// Followed by `.N` for each key after the first.
+const CALLER_KEY: &str = "lakecull.idempotency-key";
+const UNDO_KEY: &str = "lakecull.undoes";
+
+const CHANGES: [(&str, &str, &str); 4] = [
+    ("added-data-files", "data file", "added"),
+    ("deleted-data-files", "data file", "dropped"),
+    ("added-delete-files", "delete file", "added"),
+    ("removed-delete-files", "delete file", "removed"),
+];
+
+/// The main branch, oldest first.
+pub(crate) fn entries(table: &Metadata) -> Vec<HistoryEntry> {
+    let mut entries: Vec<HistoryEntry> = table.ancestry().map(entry).collect();
+    entries.reverse();
+    entries
+}
+
+/// The snapshot on the main branch that carries one of these keys.
+pub(crate) fn find(table: &Metadata, keys: &[OnceKey]) -> Option<HistoryEntry> {
+    if keys.is_empty() {
+        return None;
+    }
+    let is_ours = |snapshot: &&Snapshot| snapshot.summary.as_ref().is_some_and(|text| text.get().contains(TAG));
+    let carries = |record: &CommitRecord| record.once.iter().any(|key| keys.contains(key));
+    table.ancestry().filter(is_ours).map(entry).find(|entry| entry.record.as_ref().is_some_and(carries))
+}
+
+fn entry(snapshot: &Snapshot) -> HistoryEntry {
+    let summary = snapshot.summary();
+    let record = read_record(&summary);
+    HistoryEntry {
+        snapshot: SnapshotId::new(snapshot.id),
+        time: DateTime::from_timestamp_millis(snapshot.timestamp_ms),
+        author: summary.get(AUTHOR).or_else(|| summary.get("engine-name").filter(|_| record.is_none())).cloned(),
+        message: summary.get(MESSAGE).cloned(),
+        summary: describe(&summary),
+        record,
+    }
+}
+
+fn describe(summary: &Summary) -> String {
+    let change = |(key, noun, verb): &(&str, &str, &str)| {
+        let count: u64 = summary.get(*key)?.parse().ok().filter(|count| *count > 0)?;
+        Some(format!("{count} {noun}{} {verb}", if count == 1 { "" } else { "s" }))
+    };
+    let changes: Vec<String> = CHANGES.iter().filter_map(change).collect();
+    let operation = summary.get("operation").map_or("change", String::as_str);
+    if changes.is_empty() { operation.to_owned() } else { format!("{operation}: {}", changes.join(", ")) }
+}
+
+pub(crate) fn write_record(record: &CommitRecord, summary: &mut Summary) {
+    let values = [
+        (TAG, Some(record.tag.to_string())),
+        (OPERATION, Some(record.operation.name().to_owned())),
+        (AUTHOR, record.author.clone()),
+        (MESSAGE, record.message.clone()),
+        (CONDITION, record.condition.clone()),
+        (ROWS_DELETED, Some(record.rows_deleted.to_string())),
+        (ROWS_INSERTED, Some(record.rows_inserted.to_string())),
+    ];
+    summary.extend(values.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+    for (index, key) in record.once.iter().enumerate() {
+        let (name, value) = match key {
+            OnceKey::Caller(text) => (CALLER_KEY, text.clone()),
+            OnceKey::Undo(snapshot) => (UNDO_KEY, snapshot.to_string()),
+        };
+        summary.insert(numbered(name, index), value);
+    }
+}
+
+fn read_record(summary: &Summary) -> Option<CommitRecord> {
+    let key = |index| {
+        let undo =
+            || summary.get(&numbered(UNDO_KEY, index))?.parse().ok().map(|id| OnceKey::Undo(SnapshotId::new(id)));
+        summary.get(&numbered(CALLER_KEY, index)).cloned().map(OnceKey::Caller).or_else(undo)
+    };
+    Some(CommitRecord {
+        tag: summary.get(TAG)?.parse().ok()?,
+        operation: Operation::from_name(summary.get(OPERATION)?)?,
+        author: summary.get(AUTHOR).cloned(),
+        message: summary.get(MESSAGE).cloned(),
+        condition: summary.get(CONDITION).cloned(),
+        once: (0..).map_while(key).collect(),
+        rows_deleted: summary.get(ROWS_DELETED)?.parse().ok()?,
+        rows_inserted: summary.get(ROWS_INSERTED)?.parse().ok()?,
+    })
+}
+
+fn numbered(name: &str, index: usize) -> String {
+    if index == 0 { name.to_owned() } else { format!("{name}.{index}") }
+}

@@ -1,0 +1,281 @@
+//! From a snapshot's manifests to the files that a predicate cannot rule out, and their deletes.
+
+mod deletes;
+mod facts;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::partition::Transform;
+use lakecull_core::predicate::{BoundPredicate, Verdict};
+use lakecull_core::{
+    ColumnLookup, ConstantColumn, DataFile, DataFileId, DeleteId, Error, Facts, FileFormat, Payload, Result, RowId,
+    Schema, Selection, SnapshotId, StoredFile, TableName, TableState,
+};
+use lakecull_storage::Storage;
+
+use self::deletes::DeleteIndex;
+pub(crate) use self::deletes::scope_of;
+use self::facts::Column;
+use crate::manifest::{Counts, Entry, ManifestFile, Partition, read_entries, read_list};
+use crate::metadata::{Metadata, Snapshot, Spec};
+use crate::{CONCURRENT_REQUESTS, blocking};
+
+/// What a commit needs to know about the load that it rests on.
+pub(crate) struct TableNotes {
+    pub(crate) metadata: Arc<Metadata>,
+    pub(crate) manifests: Arc<[ManifestFile]>,
+    pub(crate) fetched: Fetched,
+}
+
+/// The bytes of the manifests that a commit may have to read again, by path.
+pub(crate) type Fetched = HashMap<Arc<str>, Bytes>;
+
+/// What a commit needs to know about a data file.
+pub(crate) struct FileNotes {
+    pub(crate) place: Place,
+    pub(crate) partition: Partition,
+    /// The deletes that serve this file alone. One without an id is hidden by a deletion vector.
+    pub(crate) own_deletes: Vec<(Option<DeleteId>, Place)>,
+}
+
+/// Where an entry is: the index of its manifest in the list, and its own in the manifest.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub(crate) manifest: usize,
+    pub(crate) ordinal: usize,
+}
+
+/// The notes that a load left on a table or file.
+pub(crate) fn notes<T: 'static>(payload: &Payload) -> Result<&T> {
+    payload.get().ok_or_else(|| Error::invalid("the table was not loaded from an Iceberg catalog"))
+}
+
+/// The state of a table at one of its snapshots, with no files in it yet.
+pub(crate) fn outline(
+    name: TableName,
+    metadata: &Metadata,
+    schema: Arc<Schema>,
+    selection: Selection,
+) -> Result<TableState> {
+    Ok(TableState {
+        name,
+        id: metadata.id(),
+        snapshot: metadata.head.map(SnapshotId::new),
+        next_snapshot: None,
+        dated_through: None,
+        schema,
+        selection,
+        files: Vec::new(),
+        files_skipped: 0,
+        row_count: None,
+        inlined: Vec::new(),
+        layout: metadata.layout()?,
+        payload: Payload::default(),
+    })
+}
+
+/// Fills in an [`outline`].
+#[tracing::instrument(level = "debug", skip_all, fields(table = %state.name))]
+pub(crate) async fn fill(
+    storage: &Storage,
+    metadata: Arc<Metadata>,
+    mut state: TableState,
+    known: &Fetched,
+) -> Result<TableState> {
+    let manifests: Arc<[ManifestFile]> = match state.snapshot.and_then(|id| metadata.snapshot(id.get())) {
+        Some(snapshot) => manifests_of(storage, snapshot).await?.into(),
+        None => Arc::default(),
+    };
+    let planner = Arc::new(Planner::new(&metadata, &state)?);
+    let (mut data, mut deletes) = (Vec::new(), Vec::new());
+    for (index, manifest) in manifests.iter().enumerate().filter(|(_, manifest)| manifest.has_live_files()) {
+        if planner.may_match(manifest)? {
+            if manifest.holds_deletes { &mut deletes } else { &mut data }.push(index);
+        }
+    }
+    if data.is_empty() {
+        deletes.clear();
+    }
+
+    let mut fetched = Fetched::new();
+    let mut index = DeleteIndex::new(Arc::clone(&metadata));
+    let table = Arc::clone(&metadata);
+    let read = move |at, manifest: &ManifestFile, bytes: &Bytes| {
+        Ok((deletes::read(&table, at, manifest, bytes)?, bytes.clone()))
+    };
+    for (at, (found, bytes)) in
+        deletes.iter().zip(each_manifest(storage, &manifests, deletes.clone(), known, read).await?)
+    {
+        found.into_iter().for_each(|delete| index.insert(delete));
+        fetched.insert(Arc::clone(&manifests[*at].path), bytes);
+    }
+    let read = move |at, manifest: &ManifestFile, bytes: &Bytes| {
+        let files = planner.files(at, manifest, bytes, &index)?;
+        Ok((!files.is_empty()).then(|| (files, Arc::clone(&manifest.path), bytes.clone())))
+    };
+    for (files, path, bytes) in each_manifest(storage, &manifests, data, known, read).await?.into_iter().flatten() {
+        state.files.extend(files);
+        fetched.insert(path, bytes);
+    }
+    refuse_duplicates(&state.files)?;
+
+    let live = Counts::live(manifests.iter().filter(|manifest| !manifest.holds_deletes))?;
+    state.files_skipped = live.files.saturating_sub(state.files.len() as u64);
+    // Delete files may overlap, or outlive their data files, so their counts cannot be subtracted.
+    let has_deletes = manifests.iter().any(|manifest| manifest.holds_deletes && manifest.has_live_files());
+    state.row_count = (!has_deletes).then_some(live.rows);
+    state.payload = Payload::new(TableNotes { metadata, manifests, fetched });
+    Ok(state)
+}
+
+pub(crate) async fn manifests_of(storage: &Storage, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
+    let location = snapshot.manifest_list.clone().ok_or_else(|| {
+        Error::unsupported(format!(
+            "snapshot {} has no manifest list; commit to the table once with Spark",
+            snapshot.id
+        ))
+    })?;
+    let bytes = storage.read(&location).await?;
+    blocking(move || read_list(&bytes).map_err(|error| error.context(format!("in the manifest list {location}")))).await
+}
+
+/// Fetches the chosen manifests, many at once, and gives each to `work` off the async threads. The order is kept.
+pub(crate) async fn each_manifest<T: Send + 'static>(
+    storage: &Storage,
+    manifests: &Arc<[ManifestFile]>,
+    chosen: Vec<usize>,
+    known: &Fetched,
+    work: impl Fn(usize, &ManifestFile, &Bytes) -> Result<T> + Send + Sync + 'static,
+) -> Result<Vec<T>> {
+    let work = Arc::new(work);
+    let tasks = stream::iter(chosen).map(|index| {
+        let (manifests, work) = (Arc::clone(manifests), Arc::clone(&work));
+        async move {
+            let path = &manifests[index].path;
+            let bytes = match known.get(path) {
+                Some(bytes) => bytes.clone(),
+                None => storage.read(path).await?,
+            };
+            blocking(move || work(index, &manifests[index], &bytes)).await
+        }
+    });
+    tasks.buffered(CONCURRENT_REQUESTS).try_collect().await
+}
+
+fn refuse_duplicates(files: &[Arc<DataFile>]) -> Result<()> {
+    let mut seen = HashSet::with_capacity(files.len());
+    match files.iter().find(|file| !seen.insert(&file.id)) {
+        Some(file) => Err(Error::corrupt(format!(
+            "the table lists {} twice, so its rows cannot be told apart; remove the duplicate entry",
+            file.stored.location
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Judges manifests and their data files.
+struct Planner {
+    metadata: Arc<Metadata>,
+    schema: Arc<Schema>,
+    predicate: BoundPredicate,
+    columns: Vec<Column>,
+    lookup: ColumnLookup,
+}
+
+impl Planner {
+    fn new(metadata: &Arc<Metadata>, state: &TableState) -> Result<Self> {
+        let predicate = state.selection.predicate.clone();
+        let columns = predicate.columns().iter().map(|id| Column::new(&state.schema, *id)).collect::<Result<_>>()?;
+        let (schema, lookup) = (Arc::clone(&state.schema), metadata.lookup()?);
+        Ok(Self { metadata: Arc::clone(metadata), schema, predicate, columns, lookup })
+    }
+
+    fn rules_out(&self, facts: &Facts) -> bool {
+        self.predicate.is_never() || matches!(self.predicate.verdict(facts), Verdict::Skip)
+    }
+
+    fn may_match(&self, manifest: &ManifestFile) -> Result<bool> {
+        let spec = self.metadata.spec(manifest.spec_id)?;
+        Ok(!self.rules_out(&facts::of_manifest(
+            &self.columns,
+            spec,
+            manifest.partitions.as_deref().unwrap_or_default(),
+        )))
+    }
+
+    fn files(
+        &self,
+        at: usize,
+        manifest: &ManifestFile,
+        bytes: &[u8],
+        deletes: &DeleteIndex,
+    ) -> Result<Vec<Arc<DataFile>>> {
+        let spec = self.metadata.spec(manifest.spec_id)?;
+        let mut files = Vec::new();
+        read_entries(bytes, manifest, spec, |entry| {
+            if entry.is_live && entry.record_count > 0 {
+                let facts = facts::of_file(&self.columns, spec, &entry)?;
+                if !self.rules_out(&facts) {
+                    files.push(Arc::new(self.file(at, spec, entry, facts, deletes)?));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(files)
+    }
+
+    fn file(
+        &self,
+        manifest: usize,
+        spec: &Spec,
+        entry: Entry<'_>,
+        facts: Facts,
+        index: &DeleteIndex,
+    ) -> Result<DataFile> {
+        let (deletes, own_deletes) = index.applying_to(&entry)?;
+        let constants = spec.fields.iter().zip(&entry.partition.values).filter(|(field, _)| {
+            field.transform == Transform::Identity
+                && self.schema.field(field.source).ok().map(|column| &column.ty) == field.ty.as_ref()
+        });
+        let constants = constants.map(|(field, value)| ConstantColumn {
+            field: field.source,
+            value: value.clone(),
+            overrides_file: false,
+        });
+        let is_parquet = entry.format.eq_ignore_ascii_case("parquet");
+        Ok(DataFile {
+            id: DataFileId::Name(entry.path.into()),
+            stored: stored(&entry)?,
+            format: if is_parquet {
+                FileFormat::Parquet
+            } else {
+                FileFormat::Other(entry.format.to_uppercase().into())
+            },
+            record_count: entry.record_count,
+            first_row_id: entry.first_row_id.map(RowId),
+            has_later_rows: false,
+            lookup: self.lookup.clone(),
+            constants: constants.collect(),
+            facts,
+            deletes,
+            payload: Payload::new(FileNotes {
+                place: Place { manifest, ordinal: entry.ordinal },
+                partition: entry.partition,
+                own_deletes,
+            }),
+        })
+    }
+}
+
+fn stored(entry: &Entry<'_>) -> Result<StoredFile> {
+    if entry.is_encrypted {
+        return Err(Error::unsupported(format!(
+            "{} is encrypted (it has key_metadata), and lakecull holds no keys",
+            entry.path
+        )));
+    }
+    Ok(StoredFile { location: entry.path.to_owned(), size: entry.size, footer_size: None })
+}

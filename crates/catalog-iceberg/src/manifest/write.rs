@@ -1,0 +1,244 @@
+//! Writing a manifest of new files, and writing an old one again without some of its files.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use bytes::Bytes;
+use lakecull_core::{Error, Result};
+use serde_json::Value as Json;
+use uuid::Uuid;
+
+use super::entry::visit_entries;
+use super::partition::summarize;
+use super::{ColumnMetrics, Content, Counts, Entry, ManifestFile, Partition, id, schemas, status};
+use crate::avro::{Container, ContainerWriter, Datum, Shape, put, put_array, put_bytes, put_long, put_record};
+use crate::metadata::{Metadata, Spec};
+
+/// What version 1 demands and nothing reads.
+const V1_BLOCK_SIZE: i64 = 64 << 20;
+
+/// A file that a snapshot adds.
+#[derive(Debug, Default)]
+pub(crate) struct NewEntry {
+    pub(crate) content: Content,
+    pub(crate) path: String,
+    pub(crate) partition: Partition,
+    pub(crate) record_count: u64,
+    pub(crate) size: u64,
+    pub(crate) columns: Vec<ColumnMetrics>,
+    pub(crate) referenced_file: Option<String>,
+    pub(crate) blob: Option<Range<u64>>,
+}
+
+/// A manifest that holds no sequence number of its own snapshot, so that it serves any try at the commit.
+#[derive(Clone)]
+pub(crate) struct NewManifest {
+    file: ManifestFile,
+    /// The least data sequence number among its live entries, unless they all inherit theirs.
+    oldest: Option<i64>,
+}
+
+impl NewManifest {
+    pub(crate) fn path(&self) -> &str {
+        &self.file.path
+    }
+
+    /// Its row in the list of the snapshot with this sequence number.
+    pub(crate) fn listed(&self, sequence_number: i64) -> ManifestFile {
+        ManifestFile {
+            sequence_number,
+            min_sequence_number: self.oldest.unwrap_or(sequence_number),
+            ..self.file.clone()
+        }
+    }
+
+    fn new(table: &Metadata, snapshot: i64, spec_id: i32, holds_deletes: bool) -> Self {
+        let path = format!("{}{}-m0.avro", table.metadata_folder(), Uuid::new_v4()).into();
+        let file = ManifestFile { path, spec_id, holds_deletes, added_by: snapshot, ..ManifestFile::default() };
+        Self { file, oldest: None }
+    }
+
+    fn finish(mut self, writer: ContainerWriter) -> Result<(Self, Bytes)> {
+        let bytes = writer.finish()?;
+        self.file.length = bytes.len() as u64;
+        Ok((self, bytes))
+    }
+}
+
+/// A manifest of these files, which share a spec and are all data or all deletes.
+pub(crate) fn write_added(
+    table: &Metadata,
+    snapshot: i64,
+    spec: &Spec,
+    entries: &[NewEntry],
+) -> Result<(NewManifest, Bytes)> {
+    let holds_deletes = entries.iter().any(|entry| entry.content != Content::Data);
+    let (schema_id, table_schema) = table.schema_for(spec)?;
+    let header = [
+        ("schema", table_schema.to_string()),
+        ("schema-id", schema_id.to_string()),
+        ("partition-spec", spec.fields_json().to_string()),
+        ("partition-spec-id", spec.id.to_string()),
+        ("format-version", table.version.to_string()),
+        ("content", content_name(holds_deletes).to_owned()),
+    ];
+    let schema = schemas::entry(table.version, schemas::data_file(table.version, spec)?);
+    let shape = Shape::parse(&schema)?;
+    let mut writer = ContainerWriter::new(&schema, header.iter().map(|(key, value)| (*key, value.as_bytes())));
+    let mut manifest = NewManifest::new(table, snapshot, spec.id, holds_deletes);
+    for entry in entries {
+        manifest.file.added = manifest.file.added.plus(Counts { files: 1, rows: entry.record_count })?;
+        writer.record(|out| {
+            for member in shape.members()? {
+                match member.id {
+                    id::STATUS => put(out, &member.shape, Datum::Integer(status::ADDED))?,
+                    id::SNAPSHOT => put(out, &member.shape, Datum::Integer(snapshot))?,
+                    id::DATA_FILE => put_record(out, &member.shape, |id, shape| entry.value(id, shape))?,
+                    _ => put(out, &member.shape, Datum::Null)?,
+                }
+            }
+            Ok(())
+        })?;
+    }
+    manifest.file.partitions = summarize(spec, entries.iter().map(|entry| &entry.partition));
+    manifest.finish(writer)
+}
+
+impl NewEntry {
+    fn value(&self, id: i32, shape: &Shape) -> Result<Datum<'_>> {
+        let count = |out: &mut Vec<u8>, count: u64| put(out, &Shape::Long, Datum::count(count)?);
+        let bytes = |out: &mut Vec<u8>, bytes: &[u8]| {
+            put_bytes(out, bytes);
+            Ok(())
+        };
+        match (id, &self.blob) {
+            (id::CONTENT, _) => Ok(Datum::Integer(match self.content {
+                Content::Data => 0,
+                Content::Positions | Content::Vector => 1,
+                Content::Equality => 2,
+            })),
+            (id::PATH, _) => Ok(Datum::Bytes(self.path.as_bytes())),
+            (id::FORMAT, _) => Ok(Datum::Bytes(if self.content == Content::Vector { b"PUFFIN" } else { b"PARQUET" })),
+            (id::PARTITION, _) => self.partition.encode(shape),
+            (id::RECORD_COUNT, _) => Datum::count(self.record_count),
+            (id::SIZE, _) => Datum::count(self.size),
+            (id::BLOCK_SIZE, _) => Ok(Datum::Integer(V1_BLOCK_SIZE)),
+            (id::COLUMN_SIZES, _) => self.by_column(|column| column.size, count),
+            (id::VALUE_COUNTS, _) => self.by_column(|column| column.values, count),
+            (id::NULL_COUNTS, _) => self.by_column(|column| column.nulls, count),
+            (id::NAN_COUNTS, _) => self.by_column(|column| column.nans, count),
+            (id::LOWER_BOUNDS, _) => self.by_column(|column| column.lower.as_deref(), bytes),
+            (id::UPPER_BOUNDS, _) => self.by_column(|column| column.upper.as_deref(), bytes),
+            (id::REFERENCED_FILE, _) => Ok(self.referenced_file.as_deref().map(str::as_bytes).into()),
+            (id::CONTENT_OFFSET, Some(blob)) => Datum::count(blob.start),
+            (id::CONTENT_SIZE, Some(blob)) => Datum::count(blob.end.saturating_sub(blob.start)),
+            _ => Ok(Datum::Null),
+        }
+    }
+
+    fn by_column<'a, T>(
+        &'a self,
+        pick: impl Fn(&'a ColumnMetrics) -> Option<T>,
+        write: impl Fn(&mut Vec<u8>, T) -> Result<()>,
+    ) -> Result<Datum<'a>> {
+        put_array(
+            self.columns.iter().filter_map(|column| Some((column.field, pick(column)?))),
+            |out, (field, value)| {
+                put_long(out, field.into());
+                write(out, value)
+            },
+        )
+    }
+}
+
+/// The manifest that follows `source` once `snapshot` has removed the entries at `doomed`, which `removed` is shown.
+///
+/// Each file's description is copied as it is stored, under the schema that it was stored in, so nothing that lakecull
+/// does not know is lost. What an entry inherited is spelt out, since it would now inherit something else.
+pub(crate) fn rewrite(
+    table: &Metadata,
+    snapshot: i64,
+    (source, bytes): (&ManifestFile, &[u8]),
+    doomed: &BTreeSet<usize>,
+    mut removed: impl FnMut(&Entry<'_>) -> Result<()>,
+) -> Result<(NewManifest, Bytes)> {
+    let container = Container::open(bytes)?;
+    let (data_file, stored_fields) = upgraded_data_file(&container, table.version, source.holds_deletes)?;
+    let schema = schemas::entry(table.version, data_file);
+    let shape = Shape::parse(&schema)?;
+    let version = table.version.to_string();
+    let ours = [("format-version", version.as_bytes()), ("content", content_name(source.holds_deletes).as_bytes())];
+    let mut writer =
+        ContainerWriter::new(&schema, container.header.iter().map(|(key, value)| (*key, *value)).chain(ours));
+
+    let mut manifest = NewManifest::new(table, snapshot, source.spec_id, source.holds_deletes);
+    manifest.file.partitions.clone_from(&source.partitions);
+    visit_entries(&container, source, table.spec(source.spec_id)?, |entry| {
+        if !entry.is_live {
+            return Ok(());
+        }
+        let counts = Counts { files: 1, rows: entry.record_count };
+        let (state, by) = if doomed.contains(&entry.ordinal) {
+            removed(&entry)?;
+            manifest.file.deleted = manifest.file.deleted.plus(counts)?;
+            (status::DELETED, snapshot)
+        } else {
+            manifest.file.existing = manifest.file.existing.plus(counts)?;
+            manifest.oldest = Some(manifest.oldest.unwrap_or(i64::MAX).min(entry.sequence_number));
+            (status::EXISTING, entry.snapshot)
+        };
+        writer.record(|out| {
+            shape.members()?.iter().try_for_each(|member| match member.id {
+                id::STATUS => put(out, &member.shape, Datum::Integer(state)),
+                id::SNAPSHOT => put(out, &member.shape, Datum::Integer(by)),
+                id::SEQUENCE_NUMBER => put(out, &member.shape, Datum::Integer(entry.sequence_number)),
+                id::FILE_SEQUENCE_NUMBER => put(out, &member.shape, entry.file_sequence_number.into()),
+                _ => copy_data_file(out, &member.shape, stored_fields, &entry),
+            })
+        })
+    })?;
+    if manifest.file.deleted.files != doomed.len() as u64 {
+        return Err(Error::corrupt("it has changed since it was read"));
+    }
+    manifest.finish(writer)
+}
+
+/// The source's own `data_file` type, then any fields that the table's version has added; and how many were its own.
+fn upgraded_data_file(container: &Container<'_>, version: u8, holds_deletes: bool) -> Result<(Json, usize)> {
+    let stored = container.shape.member(id::DATA_FILE)?;
+    let schema = container.schema()?;
+    let field =
+        schema["fields"].as_array().and_then(|fields| fields.iter().find(|field| field["field-id"] == id::DATA_FILE));
+    let ty = field.map_or(&Json::Null, |field| &field["type"]);
+    let mut record = ty.as_array().and_then(|branches| branches.iter().find(|ty| ty.is_object())).unwrap_or(ty).clone();
+    let fields = record.get_mut("fields").and_then(Json::as_array_mut);
+    let fields = fields.ok_or_else(|| Error::unsupported("its Avro schema does not spell out data_file"))?;
+    if version >= 2 && stored.member(id::CONTENT).is_err() {
+        fields.push(schemas::required(id::CONTENT, "content", "int"));
+    }
+    if version >= 3 && !holds_deletes && stored.member(id::FIRST_ROW_ID).is_err() {
+        fields.push(schemas::optional(id::FIRST_ROW_ID, "first_row_id", "long"));
+    }
+    Ok((record, stored.members()?.len()))
+}
+
+fn copy_data_file(out: &mut Vec<u8>, record: &Shape, stored_fields: usize, entry: &Entry<'_>) -> Result<()> {
+    let members = record.members()?;
+    match (&entry.first_row_id_at, members.iter().find(|member| member.id == id::FIRST_ROW_ID)) {
+        (Some(at), Some(member)) => {
+            out.extend_from_slice(&entry.stored[..at.start]);
+            put(out, &member.shape, entry.first_row_id.into())?;
+            out.extend_from_slice(&entry.stored[at.end..]);
+        }
+        _ => out.extend_from_slice(entry.stored),
+    }
+    for member in members.iter().skip(stored_fields) {
+        let value = if member.id == id::CONTENT { Some(0) } else { entry.first_row_id };
+        put(out, &member.shape, value.into())?;
+    }
+    Ok(())
+}
+
+fn content_name(holds_deletes: bool) -> &'static str {
+    if holds_deletes { "deletes" } else { "data" }
+}

@@ -1,0 +1,250 @@
+//! A table's metadata file.
+
+mod draft;
+mod properties;
+mod schema;
+mod spec;
+mod successor;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use lakecull_core::{Error, Field, FieldId, Result, Schema, TableId};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+pub(crate) use self::draft::Draft;
+pub(crate) use self::properties::MetricsMode;
+pub(crate) use self::spec::{Spec, SpecField};
+use crate::avro::read_at_most;
+use crate::blocking;
+
+/// The parts of one version of a table's metadata that lakecull reads, and the whole text for writing the next.
+pub(crate) struct Metadata {
+    /// Of the metadata file.
+    pub(crate) location: String,
+    pub(crate) version: u8,
+    pub(crate) uuid: Option<String>,
+    pub(crate) head: Option<i64>,
+    pub(crate) schema_id: i32,
+    pub(crate) last_sequence_number: i64,
+    pub(crate) last_updated_ms: i64,
+    pub(crate) next_row_id: i64,
+    table_location: String,
+    /// Newest first.
+    schemas: Vec<SchemaVersion>,
+    specs: BTreeMap<i32, Arc<Spec>>,
+    spec_id: i32,
+    properties: HashMap<String, String>,
+    snapshots: HashMap<i64, Snapshot>,
+    main_branch: serde_json::Map<String, Json>,
+    text: Bytes,
+}
+
+struct SchemaVersion {
+    id: i32,
+    schema: Arc<Schema>,
+    json: Json,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Snapshot {
+    #[serde(rename = "snapshot-id")]
+    pub(crate) id: i64,
+    #[serde(rename = "parent-snapshot-id", skip_serializing_if = "Option::is_none")]
+    pub(crate) parent: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sequence_number: Option<i64>,
+    pub(crate) timestamp_ms: i64,
+    pub(crate) manifest_list: Option<String>,
+    /// Left unparsed: most of a long history is never looked at.
+    pub(crate) summary: Option<Box<RawValue>>,
+    pub(crate) schema_id: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) first_row_id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) added_rows: Option<i64>,
+}
+
+pub(crate) type Summary = BTreeMap<String, String>;
+
+impl Snapshot {
+    pub(crate) fn summary(&self) -> Summary {
+        let text = self.summary.as_deref().map_or("{}", RawValue::get);
+        let values: BTreeMap<String, Json> = serde_json::from_str(text).unwrap_or_default();
+        values.into_iter().filter_map(|(key, value)| Some((key, plain(value)?))).collect()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Document {
+    format_version: u8,
+    table_uuid: Option<String>,
+    location: String,
+    last_sequence_number: Option<i64>,
+    last_updated_ms: i64,
+    next_row_id: Option<i64>,
+    schema: Option<Json>,
+    schemas: Option<Vec<Json>>,
+    current_schema_id: Option<i32>,
+    partition_spec: Option<Vec<spec::FieldDocument>>,
+    partition_specs: Option<Vec<spec::Document>>,
+    default_spec_id: Option<i32>,
+    properties: Option<HashMap<String, Json>>,
+    current_snapshot_id: Option<i64>,
+    snapshots: Option<Vec<Snapshot>>,
+    refs: Option<HashMap<String, serde_json::Map<String, Json>>>,
+}
+
+impl Metadata {
+    pub(crate) async fn parse(location: String, bytes: Bytes) -> Result<Self> {
+        blocking(move || {
+            Self::decode(&location, bytes).map_err(|error| error.context(format!("cannot read {location}")))
+        })
+        .await
+    }
+
+    pub(crate) fn decode(location: &str, mut text: Bytes) -> Result<Self> {
+        if text.starts_with(&[0x1f, 0x8b]) {
+            text = read_at_most(MultiGzDecoder::new(&text[..])).map_err(not_metadata)?.into();
+        }
+        let document = read_document(&text)?;
+        let listed = document.schemas.filter(|schemas| !schemas.is_empty());
+        let mut schemas = Vec::new();
+        for json in listed.unwrap_or_else(|| document.schema.into_iter().collect()) {
+            let id = json["schema-id"].as_i64().and_then(|id| i32::try_from(id).ok()).unwrap_or(0);
+            schemas.push(SchemaVersion { id, schema: Arc::new(schema::parse(&json)?), json });
+        }
+        let schema_id = document.current_schema_id.or(schemas.first().map(|version| version.id)).unwrap_or(0);
+        schemas.sort_by_key(|version| std::cmp::Reverse((version.id == schema_id, version.id)));
+
+        let main_branch = document.refs.and_then(|mut refs| refs.remove("main")).unwrap_or_default();
+        let head = main_branch.get("snapshot-id").and_then(Json::as_i64).or(document.current_snapshot_id);
+        let properties = document.properties.into_iter().flatten();
+        let mut metadata = Self {
+            location: location.to_owned(),
+            version: document.format_version,
+            uuid: document.table_uuid,
+            head: head.filter(|id| *id != -1),
+            schema_id,
+            last_sequence_number: document.last_sequence_number.unwrap_or(0),
+            last_updated_ms: document.last_updated_ms,
+            next_row_id: document.next_row_id.unwrap_or(0),
+            table_location: document.location,
+            schemas,
+            specs: BTreeMap::new(),
+            spec_id: document.default_spec_id.unwrap_or(0),
+            properties: properties.filter_map(|(key, value)| Some((key, plain(value)?))).collect(),
+            snapshots: document.snapshots.into_iter().flatten().map(|snapshot| (snapshot.id, snapshot)).collect(),
+            main_branch,
+            text,
+        };
+        let only_spec = || vec![spec::Document { spec_id: 0, fields: document.partition_spec.unwrap_or_default() }];
+        for spec in document.partition_specs.filter(|specs| !specs.is_empty()).unwrap_or_else(only_spec) {
+            let spec = Spec::resolve(spec, &metadata);
+            metadata.specs.insert(spec.id, Arc::new(spec));
+        }
+        metadata.schema(schema_id)?;
+        metadata.current_spec()?;
+        if let Some(head) = metadata.head.filter(|head| metadata.snapshot(*head).is_none()) {
+            return Err(not_metadata(format!("its current snapshot {head} is not listed")));
+        }
+        Ok(metadata)
+    }
+
+    pub(crate) fn id(&self) -> TableId {
+        TableId::Name(self.uuid.as_deref().unwrap_or(&self.table_location).into())
+    }
+
+    pub(crate) fn schema(&self, id: i32) -> Result<&Arc<Schema>> {
+        let found = self.schemas.iter().find(|version| version.id == id);
+        found.map(|version| &version.schema).ok_or_else(|| not_metadata(format!("it has no schema {id}")))
+    }
+
+    /// A field as it last was, even if it has been dropped.
+    pub(crate) fn field(&self, id: FieldId) -> Option<&Field> {
+        self.schemas.iter().find_map(|version| version.schema.field(id).ok())
+    }
+
+    /// The newest schema that has every source column of a spec, for a manifest's header.
+    pub(crate) fn schema_for(&self, spec: &Spec) -> Result<(i32, &Json)> {
+        let fits =
+            |version: &&SchemaVersion| spec.fields.iter().all(|field| version.schema.field(field.source).is_ok());
+        let version = self.schemas.iter().find(fits).or(self.schemas.first());
+        version.map(|version| (version.id, &version.json)).ok_or_else(|| not_metadata("it has no schema"))
+    }
+
+    pub(crate) fn spec(&self, id: i32) -> Result<&Arc<Spec>> {
+        self.specs.get(&id).ok_or_else(|| not_metadata(format!("it has no partition spec {id}")))
+    }
+
+    pub(crate) fn current_spec(&self) -> Result<&Arc<Spec>> {
+        self.spec(self.spec_id)
+    }
+
+    pub(crate) fn snapshot(&self, id: i64) -> Option<&Snapshot> {
+        self.snapshots.get(&id)
+    }
+
+    /// The head of the main branch, then its ancestors until one has expired.
+    pub(crate) fn ancestry(&self) -> impl Iterator<Item = &Snapshot> {
+        let find = |id: Option<i64>| self.snapshot(id?);
+        // The limit ends a cycle of parents.
+        std::iter::successors(find(self.head), move |snapshot| find(snapshot.parent)).take(self.snapshots.len())
+    }
+
+    /// The snapshots that follow `base` on the main branch, newest first; none if they do not lead back to it.
+    pub(crate) fn since(&self, base: Option<i64>) -> Option<Vec<&Snapshot>> {
+        let later: Vec<&Snapshot> = self.ancestry().take_while(|snapshot| Some(snapshot.id) != base).collect();
+        let reached = later.last().map_or(self.head, |oldest| oldest.parent.filter(|id| *id != -1));
+        (reached == base).then_some(later)
+    }
+
+    /// The main branch's entry once it is at this snapshot, with the retention settings that it has now.
+    pub(crate) fn main_branch_at(&self, snapshot: i64) -> serde_json::Map<String, Json> {
+        let mut branch = self.main_branch.clone();
+        branch.extend([("snapshot-id".to_owned(), snapshot.into()), ("type".to_owned(), "branch".into())]);
+        branch
+    }
+}
+
+fn read_document(text: &[u8]) -> Result<Document> {
+    let document = serde_json::from_slice::<Document>(text);
+    let version = match &document {
+        Ok(document) => Some(document.format_version.into()),
+        // A later version may differ in any way.
+        Err(_) => serde_json::from_slice::<Json>(text).ok().and_then(|json| json["format-version"].as_u64()),
+    };
+    match version {
+        Some(version) if !(1..=3).contains(&version) => {
+            Err(Error::unsupported(format!("it has Iceberg format version {version}, and lakecull knows 1 to 3")))
+        }
+        _ => document.map_err(not_metadata),
+    }
+}
+
+/// The text of a value that should have been a string.
+fn plain(value: Json) -> Option<String> {
+    match value {
+        Json::Null => None,
+        Json::String(text) => Some(text),
+        other => Some(other.to_string()),
+    }
+}
+
+fn not_metadata(why: impl std::fmt::Display) -> Error {
+    Error::corrupt(format!("the table's metadata is malformed: {why}"))
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(value).map_err(not_metadata)
+}
+
+pub(crate) fn to_raw_json(value: &impl Serialize) -> Result<Box<RawValue>> {
+    serde_json::value::to_raw_value(value).map_err(not_metadata)
+}

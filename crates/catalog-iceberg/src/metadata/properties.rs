@@ -1,0 +1,140 @@
+//! What a table's properties ask of a writer. Defaults are those of Iceberg's Java library.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use lakecull_core::{Codec, ColumnLookup, DeleteEncoding, Error, Layout, ParquetFlavor, Result};
+
+use super::{Metadata, schema};
+
+const ROW_GROUP_ROWS: usize = 122_880;
+const DEFAULT_METRICS: MetricsMode = MetricsMode::Bounds(16);
+
+/// How hard a commit tries when others keep getting in first.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RetryBudget {
+    pub(crate) retries: u32,
+    pub(crate) min_wait: Duration,
+    pub(crate) max_wait: Duration,
+    pub(crate) total: Duration,
+}
+
+/// What a manifest may say about a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MetricsMode {
+    None,
+    Counts,
+    /// Counts, and bounds cut to this many characters or bytes.
+    Bounds(usize),
+}
+
+impl Metadata {
+    pub(super) fn property(&self, key: &str) -> Option<&str> {
+        self.properties.get(key).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// These numbers only tune, so one that cannot be read gives way to the default.
+    pub(super) fn number<T: FromStr>(&self, key: &str, default: T) -> T {
+        self.property(key).and_then(|value| value.parse().ok()).unwrap_or(default)
+    }
+
+    pub(crate) fn check_not_encrypted(&self) -> Result<()> {
+        if self.property("encryption.key-id").is_some() {
+            return Err(Error::unsupported("it is encrypted (encryption.key-id is set), and lakecull holds no keys"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn metadata_folder(&self) -> String {
+        self.folder(&["write.metadata.path"], "metadata")
+    }
+
+    fn data_folder(&self) -> String {
+        self.folder(&["write.data.path", "write.object-storage.path", "write.folder-storage.path"], "data")
+    }
+
+    fn folder(&self, keys: &[&str], default: &str) -> String {
+        match keys.iter().find_map(|key| self.property(key)) {
+            Some(folder) => format!("{}/", folder.trim_end_matches('/')),
+            None => format!("{}/{default}/", self.table_location.trim_end_matches('/')),
+        }
+    }
+
+    /// The table's folder, and any that its properties put elsewhere.
+    pub(crate) fn folders(&self) -> Vec<String> {
+        let root = format!("{}/", self.table_location.trim_end_matches('/'));
+        let mut folders = vec![self.data_folder(), self.metadata_folder()];
+        folders.retain(|folder| !folder.starts_with(&root));
+        folders.push(root);
+        folders
+    }
+
+    pub(crate) fn layout(&self) -> Result<Layout> {
+        let codec = |key| self.property(key).and_then(Codec::from_name);
+        let data_codec = codec("write.parquet.compression-codec").unwrap_or(Codec::Zstd);
+        let rewrites =
+            self.property("write.delete.mode").is_some_and(|mode| mode.eq_ignore_ascii_case("copy-on-write"));
+        let deletes = match self.version {
+            1 => DeleteEncoding::Refused(
+                "Iceberg format version 1 has no delete files, so only whole files can be dropped; set the table's \
+                 format-version to 2"
+                    .to_owned(),
+            ),
+            _ if rewrites => DeleteEncoding::Refused(
+                "the table's write.delete.mode is copy-on-write, so only whole files can be dropped; set it to \
+                 merge-on-read"
+                    .to_owned(),
+            ),
+            2 => DeleteEncoding::Positions(codec("write.delete.parquet.compression-codec").unwrap_or(data_codec)),
+            _ => DeleteEncoding::Vector,
+        };
+        Ok(Layout {
+            folder: self.data_folder(),
+            file_prefix: "lakecull-".to_owned(),
+            partitioning: self.current_spec()?.to_core(),
+            partition_folders: true,
+            target_file_size: self.number("write.target-file-size-bytes", 512_u64 << 20).max(1),
+            row_group_rows: self.number("write.parquet.row-group-limit", ROW_GROUP_ROWS).max(1),
+            codec: data_codec,
+            flavor: ParquetFlavor::Iceberg,
+            deletes,
+        })
+    }
+
+    pub(crate) fn lookup(&self) -> Result<ColumnLookup> {
+        let mapping = self.property("schema.name-mapping.default").map(schema::name_mapping).transpose()?;
+        Ok(ColumnLookup::IdsElseNames(mapping.unwrap_or_default().into()))
+    }
+
+    pub(crate) fn deletes_are_serializable(&self) -> bool {
+        !self.property("write.delete.isolation-level").is_some_and(|level| level.eq_ignore_ascii_case("snapshot"))
+    }
+
+    pub(crate) fn retry_budget(&self) -> RetryBudget {
+        let millis = |key, default| Duration::from_millis(self.number(key, default));
+        RetryBudget {
+            retries: self.number("commit.retry.num-retries", 4),
+            min_wait: millis("commit.retry.min-wait-ms", 100),
+            max_wait: millis("commit.retry.max-wait-ms", 60_000),
+            total: millis("commit.retry.total-timeout-ms", 1_800_000),
+        }
+    }
+
+    /// For the field of this dotted name, within the top-level column at `index`.
+    pub(crate) fn metrics_mode(&self, name: &str, index: usize) -> MetricsMode {
+        let mode = |key: &str| self.property(key).and_then(parse_metrics_mode);
+        let inferred = index < self.number("write.metadata.metrics.max-inferred-column-defaults", 100);
+        mode(&format!("write.metadata.metrics.column.{name}"))
+            .or_else(|| mode("write.metadata.metrics.default"))
+            .unwrap_or(if inferred { DEFAULT_METRICS } else { MetricsMode::None })
+    }
+}
+
+fn parse_metrics_mode(text: &str) -> Option<MetricsMode> {
+    Some(match text.to_ascii_lowercase().as_str() {
+        "none" => MetricsMode::None,
+        "counts" => MetricsMode::Counts,
+        "full" => MetricsMode::Bounds(usize::MAX),
+        other => MetricsMode::Bounds(other.strip_prefix("truncate(")?.strip_suffix(')')?.parse().ok()?),
+    })
+}

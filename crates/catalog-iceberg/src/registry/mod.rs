@@ -1,0 +1,59 @@
+//! What Iceberg calls a catalog: the service that maps a table's name to its current metadata, and moves it on.
+
+mod rest;
+mod sql;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use lakecull_core::{Error, Result, TableName};
+
+pub(crate) use self::rest::RestRegistry;
+pub(crate) use self::sql::SqlRegistry;
+use crate::metadata::{Draft, Metadata, Snapshot};
+
+/// All that differs between kinds of catalog. Names are full and exact.
+#[async_trait]
+pub(crate) trait Registry: Debug + Send + Sync {
+    async fn tables(&self) -> Result<Vec<TableName>>;
+
+    /// The table's current metadata, which may be `known` itself if that is still current.
+    async fn load(&self, name: &TableName, known: Option<&Arc<Metadata>>) -> Result<Option<Arc<Metadata>>>;
+
+    /// Creates the table, and its namespace if need be. `false` if the name is taken.
+    async fn create(&self, name: &TableName, draft: &Draft, warehouse: Option<&str>) -> Result<bool>;
+
+    /// What would make `snapshot` the head of a table that is now at `head`.
+    fn propose(&self, head: &Metadata, snapshot: &Snapshot) -> Result<Proposal>;
+
+    /// Asks for the change. Its condition can hold only once, so asking again is safe.
+    async fn swap(&self, name: &TableName, head: &Metadata, proposal: &Proposal) -> Swap;
+
+    /// Whether a swap from `head` that is still on its way can no longer succeed, now that the table is at `now`.
+    fn has_moved(&self, head: &Metadata, now: &Metadata) -> bool;
+
+    /// Refuses a table that others may change behind the catalog's back.
+    fn check_safe(&self, head: &Metadata) -> Result<()>;
+}
+
+/// A commit, as one kind of catalog takes it.
+pub(crate) struct Proposal {
+    pub(crate) snapshot: i64,
+    /// Where `content` must be stored before the swap; none if it is the body of a request.
+    pub(crate) location: Option<String>,
+    pub(crate) content: Bytes,
+}
+
+/// How one request for a swap went.
+#[must_use]
+pub(crate) enum Swap {
+    Done,
+    /// Someone else was first.
+    Lost,
+    /// It certainly had no effect.
+    Refused(Error),
+    /// It may have taken effect, or may yet.
+    Unknown(Error),
+}

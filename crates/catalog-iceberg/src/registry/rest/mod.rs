@@ -1,0 +1,280 @@
+//! The REST catalog protocol.
+
+mod client;
+mod vended;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use lakecull_core::{Error, Result, TableName};
+use lakecull_storage::Storage;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use serde_json::value::RawValue;
+use tokio::sync::OnceCell;
+
+use self::client::{Client, Failure};
+use self::vended::{StorageCredential, Vended};
+use super::{Proposal, Registry, Swap};
+use crate::Options;
+use crate::metadata::{Draft, Metadata, Snapshot, to_json};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const UNIT_SEPARATOR: &str = "%1F";
+const DEEPEST_NAMESPACE: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct RestRegistry {
+    client: Client,
+    warehouse: Option<String>,
+    routes: OnceCell<Routes>,
+    vended: Vended,
+}
+
+/// What the server's configuration says.
+struct Routes {
+    /// The path up to `/namespaces`, prefix included.
+    namespaces: String,
+    separator: String,
+    /// It may hold storage secrets.
+    properties: HashMap<String, String>,
+}
+
+impl std::fmt::Debug for Routes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.namespaces)
+    }
+}
+
+type Properties = Option<HashMap<String, Option<String>>>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct LoadedTable {
+    metadata_location: Option<String>,
+    metadata: Box<RawValue>,
+    config: Properties,
+    storage_credentials: Option<Vec<StorageCredential>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Page {
+    namespaces: Option<Vec<Vec<String>>>,
+    identifiers: Option<Vec<Identifier>>,
+    next_page_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Identifier {
+    namespace: Vec<String>,
+    name: String,
+}
+
+impl RestRegistry {
+    pub(crate) fn new(url: &str, storage: Storage, options: &Options) -> Result<Self> {
+        Ok(Self {
+            client: Client::new(url, options)?,
+            warehouse: options.warehouse.clone(),
+            routes: OnceCell::new(),
+            vended: Vended::new(storage),
+        })
+    }
+
+    async fn routes(&self) -> Result<&Routes> {
+        #[derive(Deserialize)]
+        struct Config {
+            defaults: Properties,
+            overrides: Properties,
+        }
+        let fetch = || async {
+            let query =
+                self.warehouse.as_deref().map(|name| format!("?warehouse={}", escape(name))).unwrap_or_default();
+            let reply = self.client.get(&format!("v1/config{query}")).await?;
+            if !reply.is_success() {
+                let hint = "cannot configure the catalog; check its URL (without /v1) and the warehouse option";
+                return Err(self.client.refusal(&reply).context(hint));
+            }
+            let config: Config = self.client.decode(&reply)?;
+            let properties: HashMap<String, String> = set(config.defaults).chain(set(config.overrides)).collect();
+            // The server gives both already escaped, and a prefix may have several segments.
+            let prefix =
+                properties.get("prefix").map(|prefix| prefix.trim_matches('/')).filter(|text| !text.is_empty());
+            let namespaces = prefix.map_or("v1/namespaces".to_owned(), |prefix| format!("v1/{prefix}/namespaces"));
+            let separator = properties.get("namespace-separator").map_or(UNIT_SEPARATOR, String::as_str).to_owned();
+            Ok(Routes { namespaces, separator, properties })
+        };
+        self.routes.get_or_try_init(fetch).await
+    }
+
+    /// None if the server has no such thing.
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+        let reply = self.client.get(path).await?;
+        match reply.status {
+            404 => Ok(None),
+            _ if reply.is_success() => self.client.decode(&reply).map(Some),
+            _ => Err(self.client.refusal(&reply)),
+        }
+    }
+
+    async fn pages(&self, path: &str) -> Result<Vec<Page>> {
+        let (mut pages, mut tokens, mut next) = (Vec::new(), HashSet::new(), path.to_owned());
+        while let Some(mut page) = self.get::<Page>(&next).await? {
+            let token = page.next_page_token.take().filter(|token| !token.is_empty() && tokens.insert(token.clone()));
+            pages.push(page);
+            let Some(token) = token else { break };
+            next = format!("{path}{}pageToken={}", if path.contains('?') { '&' } else { '?' }, escape(&token));
+        }
+        Ok(pages)
+    }
+
+    /// Creates something. `false` if it exists.
+    async fn post_new(&self, path: &str, body: &serde_json::Value) -> Result<bool> {
+        let reply = self.client.post(path, to_json(body)?.into()).await.map_err(Failure::into_error)?;
+        match reply.status {
+            409 => Ok(false),
+            _ if reply.is_success() => Ok(true),
+            _ => Err(self.client.refusal(&reply)),
+        }
+    }
+}
+
+impl Routes {
+    fn levels(&self, namespace: &[String]) -> String {
+        namespace.iter().map(|level| escape(level)).collect::<Vec<_>>().join(&self.separator)
+    }
+
+    fn namespace(&self, namespace: &[String]) -> Result<String> {
+        Ok(format!("{}/{}", self.namespaces, segment(self.levels(namespace))?))
+    }
+
+    fn table(&self, name: &TableName) -> Result<String> {
+        Ok(format!("{}/tables/{}", self.namespace(name.namespace())?, segment(escape(name.name()))?))
+    }
+}
+
+#[async_trait]
+impl Registry for RestRegistry {
+    async fn tables(&self) -> Result<Vec<TableName>> {
+        let routes = self.routes().await?;
+        let (mut tables, mut pending) = (Vec::new(), vec![Vec::<String>::new()]);
+        while let Some(parent) = pending.pop() {
+            let children = if parent.is_empty() {
+                self.pages(&routes.namespaces).await?
+            } else {
+                let pages = self.pages(&format!("{}/tables", routes.namespace(&parent)?)).await?;
+                let found = pages.into_iter().flat_map(|page| page.identifiers.unwrap_or_default());
+                tables.extend(found.map(|table| TableName::new(table.namespace, table.name)));
+                // A catalog of one level may refuse the question.
+                self.pages(&format!("{}?parent={}", routes.namespaces, routes.levels(&parent)))
+                    .await
+                    .unwrap_or_default()
+            };
+            // Or it may ignore `parent`, and list the top level again.
+            let below = |child: &Vec<String>| {
+                child.len() > parent.len() && child.len() <= DEEPEST_NAMESPACE && child.starts_with(&parent)
+            };
+            pending.extend(children.into_iter().flat_map(|page| page.namespaces.unwrap_or_default()).filter(below));
+        }
+        Ok(tables)
+    }
+
+    async fn load(&self, name: &TableName, _known: Option<&Arc<Metadata>>) -> Result<Option<Arc<Metadata>>> {
+        let routes = self.routes().await?;
+        let Some(table) = self.get::<LoadedTable>(&routes.table(name)?).await? else { return Ok(None) };
+        let location = table.metadata_location.unwrap_or_else(|| name.to_string());
+        let metadata = Metadata::parse(location, Bytes::copy_from_slice(table.metadata.get().as_bytes())).await?;
+        let mut config: BTreeMap<String, String> = routes.properties.clone().into_iter().collect();
+        config.extend(set(table.config));
+        self.vended.apply(&metadata.folders(), &config, table.storage_credentials.unwrap_or_default())?;
+        Ok(Some(Arc::new(metadata)))
+    }
+
+    async fn create(&self, name: &TableName, draft: &Draft, warehouse: Option<&str>) -> Result<bool> {
+        let routes = self.routes().await?;
+        for depth in 1..=name.namespace().len() {
+            let namespace = &name.namespace()[..depth];
+            // Asking first needs no right to create namespaces.
+            if self.get::<serde::de::IgnoredAny>(&routes.namespace(namespace)?).await?.is_none() {
+                self.post_new(&routes.namespaces, &json!({ "namespace": namespace, "properties": {} })).await?;
+            }
+        }
+        let mut properties = draft.properties.clone();
+        properties.insert("format-version".to_owned(), draft.version.to_string());
+        let mut request = json!({
+            "name": name.name(),
+            "schema": draft.schema,
+            "partition-spec": { "spec-id": 0, "fields": draft.partition_fields },
+            "stage-create": false,
+            "properties": properties,
+        });
+        if let Some(warehouse) = warehouse {
+            request["location"] = Draft::location(warehouse, name.namespace(), name.name())?.into();
+        }
+        self.post_new(&format!("{}/tables", routes.namespace(name.namespace())?), &request).await
+    }
+
+    fn propose(&self, head: &Metadata, snapshot: &Snapshot) -> Result<Proposal> {
+        let mut requirements = vec![
+            json!({ "type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": head.head }),
+            json!({ "type": "assert-current-schema-id", "current-schema-id": head.schema_id }),
+        ];
+        requirements.extend(head.uuid.iter().map(|uuid| json!({ "type": "assert-table-uuid", "uuid": uuid })));
+        let mut set_ref = head.main_branch_at(snapshot.id);
+        set_ref.extend([("action".to_owned(), json!("set-snapshot-ref")), ("ref-name".to_owned(), json!("main"))]);
+        let updates = json!([{ "action": "add-snapshot", "snapshot": snapshot }, set_ref]);
+        let content = to_json(&json!({ "requirements": requirements, "updates": updates }))?.into();
+        Ok(Proposal { snapshot: snapshot.id, location: None, content })
+    }
+
+    async fn swap(&self, name: &TableName, _head: &Metadata, proposal: &Proposal) -> Swap {
+        let path = match self.routes().await.and_then(|routes| routes.table(name)) {
+            Ok(path) => path,
+            Err(error) => return Swap::Refused(error),
+        };
+        let reply = match self.client.post(&path, proposal.content.clone()).await {
+            Ok(reply) => reply,
+            Err(Failure::NotSent(error)) => return Swap::Refused(error),
+            Err(Failure::NoReply(error)) => return Swap::Unknown(error),
+        };
+        let names_snapshot = || String::from_utf8_lossy(&reply.body).contains(&proposal.snapshot.to_string());
+        match reply.status {
+            // A 200 that lacks the new metadata may be the page of something in between.
+            200..300 if names_snapshot() => Swap::Done,
+            404 | 409 | 429 => Swap::Lost,
+            // Whatever gave up waiting may have passed the request on.
+            408 | 499 => Swap::Unknown(self.client.refusal(&reply)),
+            300..500 => Swap::Refused(self.client.refusal(&reply)),
+            _ => Swap::Unknown(self.client.refusal(&reply)),
+        }
+    }
+
+    fn has_moved(&self, head: &Metadata, now: &Metadata) -> bool {
+        now.head != head.head || now.schema_id != head.schema_id
+    }
+
+    fn check_safe(&self, _head: &Metadata) -> Result<()> {
+        // The server writes the metadata files, so their names tell nothing.
+        Ok(())
+    }
+}
+
+fn set(properties: Properties) -> impl Iterator<Item = (String, String)> {
+    properties.into_iter().flatten().filter_map(|(key, value)| Some((key, value?)))
+}
+
+fn escape(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+/// A URL cannot spell these, escaped or not: they would lead to another resource.
+fn segment(text: String) -> Result<String> {
+    if matches!(text.as_str(), "" | "." | "..") {
+        return Err(Error::invalid(format!("'{text}' cannot name a namespace or table in a REST catalog")));
+    }
+    Ok(text)
+}
