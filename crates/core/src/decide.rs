@@ -126,3 +126,6 @@ fn within(file: &DataFile, positions: &Positions, source: &str) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -123,9 +123,14 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST_FILES_SHOWN: usize = 20;
         f.write_str(&self.0.message)?;
-        if !self.0.files_left.is_empty() {
-            write!(f, "; files left in storage: {}", self.0.files_left.join(", "))?;
+        let (shown, rest) = self.0.files_left.split_at(self.0.files_left.len().min(MOST_FILES_SHOWN));
+        if !shown.is_empty() {
+            write!(f, "; files left in storage: {}", shown.join(", "))?;
+        }
+        if !rest.is_empty() {
+            write!(f, " and {} more", rest.len())?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ pub struct KeyList {
     /// The columns that make a key.
     pub on: Vec<KeyName>,
     /// A condition that the rows must meet as well.
-    pub filter: Predicate,
+    pub filter: Option<Predicate>,
 }
 
 impl Engine {
@@ -42,8 +42,8 @@ async fn prepare_keys(run: &Run, KeyList { input, on, filter }: KeyList) -> Resu
     if let Some(report) = run.earlier(&table).await? {
         return Ok(Prepared::AlreadyCommitted(report));
     }
-    let mut condition = filter.to_string();
-    let narrowed = run.matching(filter);
+    let filter_text = filter.as_ref().map(|filter| format!(" AND ({filter})")).unwrap_or_default();
+    let narrowed = run.matching(filter.unwrap_or_else(Predicate::always));
     // A mistake in the condition should not wait for a long key file.
     narrowed.select(&table.schema)?;
 
@@ -52,8 +52,7 @@ async fn prepare_keys(run: &Run, KeyList { input, on, filter }: KeyList) -> Resu
     let set = Arc::new(keys.set);
     let distinct = set.len() as u64;
     let counts = KeyCounts { read: keys.read, blank: keys.blank, distinct, unmatched: distinct };
-    let listed = format!("{} IN ({distinct} keys)", key_columns_text(&set, &table.schema)?);
-    condition = if condition.eq_ignore_ascii_case("true") { listed } else { format!("{listed} AND ({condition})") };
+    let condition = format!("{} IN ({distinct} keys){filter_text}", key_columns_text(&set, &table.schema)?);
 
     let job_keys = Some((Arc::clone(&set), counts));
     let filter = move |schema: &Schema| {
