@@ -1,1 +1,68 @@
-//! Deletes rows from DuckLake and Apache Iceberg tables.
+//! Deletes rows from DuckLake and Apache Iceberg tables, in place, beside the engines that already use them.
+//!
+//! A row goes only if the predicate is TRUE for it, a change is one snapshot or none, and no concurrent delete is
+//! lost. Files that statistics settle are skipped or dropped without being opened.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use lakecull::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+//! use lakecull::{Input, Lake, TableDefinition, col};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let address = format!("ducklake:sqlite:{}", folder.path().join("lake.sqlite").display());
+//! let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..1000));
+//! let rows = RecordBatch::try_from_iter([("id", ids)])?;
+//!
+//! let lake = Lake::builder(address).create(true).open().await?;
+//! let events = lake.create_table("events", TableDefinition::new(&rows.schema())?).await?;
+//! events.append(Input::batches([rows])).await?;
+//!
+//! let report = events.delete("id >= 900").max_rows(500).retries(3).await?;
+//! assert_eq!(report.rows_deleted, 100);
+//!
+//! let preview = events.delete(col("id").lt(10)).dry_run(true).await?;
+//! assert_eq!((preview.rows_deleted, preview.snapshot), (10, None));
+//! assert_eq!(events.scan().count().await?, 900);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Everything runs on a Tokio runtime with I/O and time enabled, of either flavour. Each stage of a change has a
+//! [`tracing`](https://docs.rs/tracing) span.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `sqlite` (default), `postgres`, `mysql` | A database for the catalog |
+//! | `iceberg` | Iceberg tables, in a REST catalog or a SQL catalog on one of the first two databases |
+//! | `s3`, `gcs`, `azure` | An object store |
+
+mod change;
+mod create;
+mod export;
+mod history;
+mod lake;
+mod open;
+mod scan;
+mod table;
+
+pub use arrow;
+pub use change::{Change, Keys};
+pub use create::TableDefinition;
+pub use export::OutputFormat;
+pub use history::Commit;
+pub use lake::Lake;
+pub use lakecull_core::predicate::{Column, Literal, Operand, Predicate, col};
+pub use lakecull_core::{
+    Conflict, ConflictReason, Error, ErrorKind, Isolation, Operation, Result, SnapshotId, TableName, Zone,
+};
+pub use lakecull_exec::input::{Input, InputFormat, KeyName, ReadOptions};
+pub use lakecull_exec::ops::{Cancel, Finding, FindingKind, KeyCounts, Progress, Replace, Report, Stage};
+pub use object_store;
+pub use open::LakeBuilder;
+pub use scan::{Rows, Scan};
+pub use table::{IntoPredicate, IntoTableName, Table};

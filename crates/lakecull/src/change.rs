@@ -1,0 +1,154 @@
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use lakecull_core::predicate::Predicate;
+use lakecull_core::{Isolation, Result, SnapshotId, Zone};
+use lakecull_exec::input::{Input, KeyName};
+use lakecull_exec::ops::{Cancel, KeyList, Options, Progress, ProgressCallback, Replace, Report};
+
+use crate::{IntoPredicate, Table};
+
+/// A change to a table, with its options. Await it to make the change and get its [`Report`].
+///
+/// The change is one snapshot or none. After an error the table is unchanged and the files that were written are gone,
+/// or else named by [`Error::files_left`](crate::Error::files_left). The one exception is
+/// [`CommitUnknown`](crate::ErrorKind::CommitUnknown).
+///
+/// Dropping the future is safe, but leaves the outcome untold; [`cancel_with`](Self::cancel_with) tells it.
+#[derive(Debug)]
+#[must_use = "a change does nothing until it is awaited"]
+pub struct Change {
+    table: Table,
+    request: Request,
+    options: Options,
+}
+
+#[derive(Debug)]
+pub(crate) enum Request {
+    Delete(Result<Predicate>),
+    DeleteKeys(Keys),
+    Append(Input),
+    Overwrite(Input, Replace),
+    Undo(SnapshotId),
+}
+
+impl Change {
+    pub(crate) fn new(table: &Table, request: Request) -> Self {
+        Self { table: table.clone(), request, options: Options::default() }
+    }
+
+    /// Reports the exact counts and the fate of the files, and writes nothing at all.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.options.dry_run = dry_run;
+        self
+    }
+
+    /// Fails with [`Guard`](crate::ErrorKind::Guard) rather than delete more rows than this, on every attempt.
+    /// For an append or an undo it limits the rows added too.
+    pub fn max_rows(mut self, rows: u64) -> Self {
+        self.options.max_rows = Some(rows);
+        self
+    }
+
+    /// Starts again after a conflict, up to this often. The default is never.
+    ///
+    /// A retry scans only files that it has not seen. From the second on it claims the lake before it loads, so on a
+    /// DuckLake a few retries are enough under any load.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.options.retries = retries;
+        self
+    }
+
+    /// Which concurrent changes a delete tolerates. An overwrite is always serializable.
+    pub fn isolation(mut self, isolation: Isolation) -> Self {
+        self.options.isolation = isolation;
+        self
+    }
+
+    /// Lets an overwrite go ahead with input that has no rows.
+    pub fn allow_empty(mut self, allow: bool) -> Self {
+        self.options.allow_empty = allow;
+        self
+    }
+
+    /// The zone of times without an offset, in the predicate and in the input. The default is UTC.
+    pub fn time_zone(mut self, zone: Zone) -> Self {
+        self.options.zone = zone;
+        self
+    }
+
+    /// Records who made the change.
+    pub fn author(mut self, author: impl Into<String>) -> Self {
+        self.options.author = Some(author.into());
+        self
+    }
+
+    /// Records why.
+    pub fn message(mut self, message: impl Into<String>) -> Self {
+        self.options.message = Some(message.into());
+        self
+    }
+
+    /// If a snapshot of the table already carries this key, commits nothing and reports that snapshot's result.
+    /// A key lasts until its snapshot expires.
+    pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
+        self.options.idempotency_key = Some(key.into());
+        self
+    }
+
+    /// Calls this as the work goes on. It should return quickly.
+    pub fn on_progress(mut self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.options.progress = Some(ProgressCallback(Arc::new(callback)));
+        self
+    }
+
+    /// Stops the change when this is cancelled, unless its commit has been sent.
+    pub fn cancel_with(mut self, cancel: &Cancel) -> Self {
+        self.options.cancel = cancel.clone();
+        self
+    }
+}
+
+impl IntoFuture for Change {
+    type Output = Result<Report>;
+    type IntoFuture = BoxFuture<'static, Result<Report>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { table: Table { engine, name }, request, options } = self;
+        Box::pin(async move {
+            match request {
+                Request::Delete(predicate) => engine.delete(&name, predicate?, options).await,
+                Request::DeleteKeys(Keys { input, on, filter }) => {
+                    engine.delete_keys(&name, KeyList { input, on, filter: filter.transpose()? }, options).await
+                }
+                Request::Append(rows) => engine.append(&name, rows, options).await,
+                Request::Overwrite(rows, replace) => engine.overwrite(&name, rows, replace, options).await,
+                Request::Undo(snapshot) => engine.undo(&name, snapshot, options).await,
+            }
+        })
+    }
+}
+
+/// A list of keys for [`Table::delete_keys`].
+///
+/// Keys take the types of the table's columns, so `007` stays `007` in a text column. A key with a blank part matches
+/// nothing.
+#[derive(Debug)]
+#[must_use]
+pub struct Keys {
+    input: Input,
+    on: Vec<KeyName>,
+    filter: Option<Result<Predicate>>,
+}
+
+impl Keys {
+    /// The keys that these columns of the input make.
+    pub fn new(input: Input, on: impl IntoIterator<Item = KeyName>) -> Self {
+        Self { input, on: on.into_iter().collect(), filter: None }
+    }
+
+    /// Deletes only those rows for which this is TRUE as well.
+    pub fn filter(self, predicate: impl IntoPredicate) -> Self {
+        Self { filter: Some(crate::table::narrowed(self.filter, predicate)), ..self }
+    }
+}

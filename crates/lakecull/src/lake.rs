@@ -1,0 +1,60 @@
+use std::sync::Arc;
+
+use lakecull_core::{Catalog, Result, TableName};
+use lakecull_exec::ops::Engine;
+use lakecull_storage::Storage;
+
+use crate::{IntoTableName, LakeBuilder, Table, TableDefinition};
+
+/// A DuckLake or an Iceberg catalog. Cloning is cheap, and clones share their connections.
+#[derive(Clone, Debug)]
+pub struct Lake {
+    pub(crate) engine: Engine,
+    pub(crate) address: Option<String>,
+    pub(crate) data_path: Option<String>,
+}
+
+impl Lake {
+    /// Opens an existing lake.
+    ///
+    /// The address is what DuckDB's `ATTACH` takes (`ducklake:sqlite:meta.sqlite`,
+    /// `ducklake:postgres:dbname=lake host=db`, `ducklake:mysql:db=lake host=db`), a database URL (`postgres://…`), or
+    /// an Iceberg catalog (`iceberg:sqlite:catalog.db`, `iceberg:postgres://…`, `iceberg:https://…`).
+    pub async fn open(address: impl Into<String>) -> Result<Self> {
+        Self::builder(address).open().await
+    }
+
+    /// Like [`open`](Self::open), with options.
+    pub fn builder(address: impl Into<String>) -> LakeBuilder {
+        LakeBuilder::new(address.into())
+    }
+
+    /// A lake on a catalog of your own. This is for backend authors, who implement the traits of `lakecull-core`.
+    pub fn from_parts(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
+        Self { engine: Engine::new(catalog, storage), address: None, data_path: None }
+    }
+
+    /// The address that the lake was opened with, less any password; none for [`from_parts`](Self::from_parts).
+    pub fn address(&self) -> Option<&str> {
+        self.address.as_deref()
+    }
+
+    /// The full names of the lake's tables.
+    pub async fn tables(&self) -> Result<Vec<TableName>> {
+        self.engine.catalog().tables().await
+    }
+
+    /// The table called `name` or `schema.name`. It is looked up each time that it is used, not here.
+    pub fn table(&self, name: impl IntoTableName) -> Result<Table> {
+        Ok(Table { engine: self.engine.clone(), name: name.into_table_name()? })
+    }
+
+    /// Commits a new, empty table, and its schema or namespace if that is missing.
+    ///
+    /// A table of that name that exists already is returned as it is, whatever its columns.
+    pub async fn create_table(&self, name: impl IntoTableName, definition: TableDefinition) -> Result<Table> {
+        let table = self.table(name)?;
+        self.engine.catalog().create_table(&definition.named(table.name.clone(), self.data_path.clone())).await?;
+        Ok(table)
+    }
+}

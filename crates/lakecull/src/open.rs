@@ -1,0 +1,177 @@
+//! From the text that names a lake to its catalog.
+
+use std::fmt;
+use std::sync::Arc;
+
+use lakecull_core::{Catalog, Error, Result};
+use lakecull_ducklake::DuckLake;
+use lakecull_exec::ops::Engine;
+use lakecull_sql::{Connector, Dialect};
+use lakecull_storage::Storage;
+use object_store::ObjectStore;
+
+use crate::Lake;
+
+/// Options for opening a [`Lake`].
+#[derive(Clone)]
+#[must_use]
+pub struct LakeBuilder {
+    address: String,
+    create: bool,
+    data_path: Option<String>,
+    metadata_schema: Option<String>,
+    catalog_options: Vec<(String, String)>,
+    stores: Vec<(String, Arc<dyn ObjectStore>)>,
+}
+
+impl LakeBuilder {
+    pub(crate) fn new(address: String) -> Self {
+        Self {
+            address,
+            create: false,
+            data_path: None,
+            metadata_schema: None,
+            catalog_options: Vec::new(),
+            stores: Vec::new(),
+        }
+    }
+
+    /// Creates the lake if it does not exist. Nothing else ever does. A server's database must exist already.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// The folder or URL for the files of a new DuckLake, or of new Iceberg tables.
+    ///
+    /// For an existing DuckLake that is opened without [`create`](Self::create), it stands in for the recorded data
+    /// path, like DuckDB's `OVERRIDE_DATA_PATH`.
+    pub fn data_path(self, path: impl Into<String>) -> Self {
+        Self { data_path: Some(path.into()), ..self }
+    }
+
+    /// The PostgreSQL schema that holds a DuckLake's catalog, like DuckDB's `METADATA_SCHEMA`.
+    pub fn metadata_schema(self, schema: impl Into<String>) -> Self {
+        Self { metadata_schema: Some(schema.into()), ..self }
+    }
+
+    /// Sets an option of an Iceberg catalog: `catalog`, `warehouse`, `token`, `credential`, `scope`, `oauth2-url` or
+    /// `format-version`. It overrides the matching `LAKECULL_ICEBERG_*` environment variable.
+    pub fn catalog_option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.catalog_options.push((name.into(), value.into()));
+        self
+    }
+
+    /// Serves every location that starts with `prefix`, such as `s3://bucket/`, from this store instead of one
+    /// configured from the environment. The store is given all of the path that follows the bucket.
+    pub fn object_store(mut self, prefix: impl Into<String>, store: Arc<dyn ObjectStore>) -> Self {
+        self.stores.push((prefix.into(), store));
+        self
+    }
+
+    /// Connects to the catalog.
+    pub async fn open(self) -> Result<Lake> {
+        let storage = Storage::default();
+        for (prefix, store) in &self.stores {
+            storage.register(prefix, Arc::clone(store));
+        }
+        let (catalog, address) = match after_prefix(&self.address, "iceberg:") {
+            Some(catalog) => self.iceberg(catalog, &storage)?,
+            None => self.ducklake(after_prefix(&self.address, "ducklake:").unwrap_or(&self.address)).await?,
+        };
+        Ok(Lake { engine: Engine::new(catalog, storage), address: Some(address), data_path: self.data_path })
+    }
+
+    async fn ducklake(&self, catalog: &str) -> Result<(Arc<dyn Catalog>, String)> {
+        if let Some((name, _)) = self.catalog_options.first() {
+            return Err(Error::invalid(format!("the catalog option '{name}' is for Iceberg, and this is a DuckLake")));
+        }
+        let connector = connector(catalog)?;
+        let address = format!("ducklake:{}", connector.address());
+        let mut options = lakecull_ducklake::Options::default();
+        options.data_path.clone_from(&self.data_path);
+        options.metadata_schema.clone_from(&self.metadata_schema);
+        let lake = match self.create {
+            true => DuckLake::create(connector, options).await?,
+            false => DuckLake::open(connector, options).await?,
+        };
+        Ok((Arc::new(lake), address))
+    }
+
+    #[cfg(feature = "iceberg")]
+    fn iceberg(&self, catalog: &str, storage: &Storage) -> Result<(Arc<dyn Catalog>, String)> {
+        use lakecull_catalog_iceberg::{IcebergCatalog, Options};
+        use lakecull_sql::{IfMissing, Pool};
+
+        if self.metadata_schema.is_some() {
+            return Err(Error::invalid("a metadata schema is for DuckLake, and this is an Iceberg catalog"));
+        }
+        if self.data_path.is_some() && !self.create {
+            return Err(Error::invalid(
+                "an Iceberg table records its own location; a data path is only for new tables",
+            ));
+        }
+        let mut options = Options::from_env()?;
+        for (name, value) in &self.catalog_options {
+            options.set(name, value)?;
+        }
+        if ["http://", "https://"].iter().any(|scheme| after_prefix(catalog, scheme).is_some()) {
+            let rest = IcebergCatalog::rest(catalog, storage.clone(), options)?;
+            return Ok((Arc::new(rest), format!("iceberg:{}", without_userinfo(catalog))));
+        }
+        if let (None, Some(file)) = (&options.warehouse, Dialect::file_of(catalog)) {
+            let folder = std::path::absolute(format!("{file}.files"))
+                .map_err(|error| Error::invalid(format!("the path '{file}' cannot be resolved: {error}")))?;
+            options.warehouse = Some(folder.to_string_lossy().into_owned());
+        }
+        let connector = connector(catalog)?;
+        let address = format!("iceberg:{}", connector.address());
+        let pool = Pool::new(connector, if self.create { IfMissing::Create } else { IfMissing::Fail })?;
+        Ok((Arc::new(IcebergCatalog::sql(pool, storage.clone(), options)), address))
+    }
+
+    #[cfg(not(feature = "iceberg"))]
+    fn iceberg(&self, _catalog: &str, _storage: &Storage) -> Result<(Arc<dyn Catalog>, String)> {
+        Err(feature_is_off("iceberg"))
+    }
+}
+
+/// Shows no address and no option, since either can hold a secret.
+impl fmt::Debug for LakeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LakeBuilder").field("create", &self.create).finish_non_exhaustive()
+    }
+}
+
+fn connector(catalog: &str) -> Result<Arc<dyn Connector>> {
+    match Dialect::of(catalog) {
+        #[cfg(feature = "sqlite")]
+        Dialect::Sqlite => lakecull_catalog_sqlite::connector(catalog),
+        #[cfg(not(feature = "sqlite"))]
+        Dialect::Sqlite => Err(feature_is_off("sqlite")),
+        #[cfg(feature = "postgres")]
+        Dialect::Postgres => lakecull_catalog_postgres::connector(catalog),
+        #[cfg(not(feature = "postgres"))]
+        Dialect::Postgres => Err(feature_is_off("postgres")),
+        #[cfg(feature = "mysql")]
+        Dialect::MySql => lakecull_catalog_mysql::connector(catalog),
+        #[cfg(not(feature = "mysql"))]
+        Dialect::MySql => Err(feature_is_off("mysql")),
+    }
+}
+
+#[cfg(not(all(feature = "sqlite", feature = "postgres", feature = "mysql", feature = "iceberg")))]
+fn feature_is_off(feature: &str) -> Error {
+    Error::unsupported(format!("this catalog needs the `{feature}` feature, which this build of lakecull lacks"))
+}
+
+fn after_prefix<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    text.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
+}
+
+#[cfg(feature = "iceberg")]
+fn without_userinfo(url: &str) -> String {
+    match (url.split_once("://"), url.rsplit_once('@')) {
+        (Some((scheme, _)), Some((_, host))) => format!("{scheme}://{host}"),
+        _ => url.to_owned(),
+    }
+}

@@ -1,0 +1,125 @@
+use lakecull_core::predicate::Predicate;
+use lakecull_core::{Result, SnapshotId, TableName};
+use lakecull_exec::input::Input;
+use lakecull_exec::ops::{Engine, Finding, Replace};
+
+use crate::change::Request;
+use crate::{Change, Commit, Keys, Scan};
+
+/// A table of a [`Lake`](crate::Lake), by name. Cloning is cheap.
+///
+/// The methods that change it return a [`Change`], which takes options and does nothing until it is awaited.
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub(crate) engine: Engine,
+    pub(crate) name: TableName,
+}
+
+impl Table {
+    /// The name, as it was given.
+    pub fn name(&self) -> &TableName {
+        &self.name
+    }
+
+    /// Deletes the rows for which the predicate is TRUE. A row for which it is NULL stays.
+    ///
+    /// Earlier snapshots still hold the rows: this hides them, and does not erase their bytes.
+    pub fn delete(&self, predicate: impl IntoPredicate) -> Change {
+        Change::new(self, Request::Delete(predicate.into_predicate()))
+    }
+
+    /// Deletes every row.
+    pub fn delete_all(&self) -> Change {
+        self.delete(Predicate::always())
+    }
+
+    /// Deletes the rows whose key is in a list.
+    pub fn delete_keys(&self, keys: Keys) -> Change {
+        Change::new(self, Request::DeleteKeys(keys))
+    }
+
+    /// Adds rows. They are matched to the table's columns by name, and a conversion that would lose anything is refused.
+    pub fn append(&self, rows: Input) -> Change {
+        Change::new(self, Request::Append(rows))
+    }
+
+    /// Deletes rows and adds their replacements in one snapshot, so that no reader sees the gap.
+    ///
+    /// It is always [`Serializable`](crate::Isolation::Serializable): runs that overlap cannot both add their rows.
+    pub fn overwrite(&self, rows: Input, replace: Replace) -> Change {
+        Change::new(self, Request::Overwrite(rows, replace))
+    }
+
+    /// Takes back one of lakecull's deletes or overwrites, as a new snapshot. Later changes stay.
+    ///
+    /// Undoing a snapshot again commits nothing and reports the first undo.
+    pub fn undo(&self, snapshot: SnapshotId) -> Change {
+        Change::new(self, Request::Undo(snapshot))
+    }
+
+    /// Reads or counts rows.
+    pub fn scan(&self) -> Scan {
+        Scan::new(self.clone())
+    }
+
+    /// The snapshots that changed the table and have not expired, oldest first.
+    pub async fn history(&self) -> Result<Vec<Commit>> {
+        Ok(self.engine.catalog().history(&self.name).await?.into_iter().map(Commit).collect())
+    }
+
+    /// Looks for damage and for unreferenced files, and changes nothing.
+    pub async fn check(&self) -> Result<Vec<Finding>> {
+        self.engine.check(&self.name).await
+    }
+}
+
+/// A [`Predicate`], or the SQL text of one.
+pub trait IntoPredicate {
+    /// The predicate, or why the text is none.
+    fn into_predicate(self) -> Result<Predicate>;
+}
+
+impl IntoPredicate for Predicate {
+    fn into_predicate(self) -> Result<Predicate> {
+        Ok(self)
+    }
+}
+
+/// A [`TableName`], or text such as `name` or `schema.name`.
+pub trait IntoTableName {
+    /// The name, or why the text is none.
+    fn into_table_name(self) -> Result<TableName>;
+}
+
+impl IntoTableName for TableName {
+    fn into_table_name(self) -> Result<TableName> {
+        Ok(self)
+    }
+}
+
+macro_rules! from_text {
+    ($($text:ty),*) => {$(
+        impl IntoPredicate for $text {
+            fn into_predicate(self) -> Result<Predicate> {
+                Predicate::parse(&self)
+            }
+        }
+
+        impl IntoTableName for $text {
+            fn into_table_name(self) -> Result<TableName> {
+                self.parse()
+            }
+        }
+    )*};
+}
+
+from_text!(&str, String, &String);
+
+/// Both conditions, so that a second filter can never widen the first.
+pub(crate) fn narrowed(first: Option<Result<Predicate>>, second: impl IntoPredicate) -> Result<Predicate> {
+    let second = second.into_predicate();
+    match first {
+        Some(first) => Ok(first?.and(second?)),
+        None => second,
+    }
+}
