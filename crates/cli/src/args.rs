@@ -1,0 +1,318 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::error::{ContextKind, ContextValue};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use lakecull::{Lake, LakeBuilder, OutputFormat, Result, Table, TableName, Zone};
+
+use crate::input::InputArgs;
+
+const OVERVIEW: &str = "\
+Examples:
+  lakecull delete ducklake:sqlite:lake.sqlite events --where \"ts < now() - INTERVAL 90 DAY\"
+  lakecull delete postgres://db/lake users --keys erase.csv --on user_id --dry-run
+  lakecull overwrite iceberg:https://catalog.example sales.daily --from day.parquet --partitions
+
+Exit status:
+  0 done, or nothing to do   1 failed   2 wrong usage   3 conflict   4 stopped by a guard
+  5 outcome unknown. After 1 to 4 the table is unchanged.";
+
+/// Deletes rows from DuckLake and Apache Iceberg tables.
+#[derive(Parser)]
+#[command(name = "lakecull", version, after_help = OVERVIEW, max_term_width = 110)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+/// Parses the arguments, or exits with status 2.
+pub(crate) fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|mut error| {
+        // An attach string that was not quoted falls apart at its spaces, and one piece may be the password.
+        for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+            if matches!(error.get(kind), Some(ContextValue::String(text)) if may_hold_secret(text)) {
+                error.insert(kind, ContextValue::String("(not shown; quote LAKE as one argument)".to_owned()));
+            }
+        }
+        error.exit()
+    })
+}
+
+fn may_hold_secret(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    ["passw", "token=", "credential="].iter().any(|word| text.contains(word))
+        || text.contains("://") && text.contains('@')
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Delete the rows that match a predicate or a list of keys
+    #[command(after_help = "\
+Examples:
+  lakecull delete LAKE events --where \"ts < now() - INTERVAL 90 DAY\"
+  lakecull delete LAKE events --where \"region = 'eu'\" --dry-run
+  lakecull delete LAKE users --keys erase.csv --on uid=user_id --max-rows 500")]
+    Delete(DeleteArgs),
+    /// Delete rows and insert their replacements, in one snapshot
+    #[command(after_help = "\
+Examples:
+  lakecull overwrite LAKE sales --from today.parquet --where \"day = DATE '2026-03-01'\"
+  lakecull overwrite LAKE sales --from late.csv --partitions --idempotency-key run-0412
+  lakecull overwrite LAKE users --from changed.jsonl --on user_id")]
+    Overwrite(OverwriteArgs),
+    /// Insert rows, and with --create make the lake and table first
+    #[command(after_help = "\
+Examples:
+  lakecull append LAKE events --from a.parquet b.parquet
+  lakecull append ducklake:sqlite:lake.sqlite events --from events.csv --create --partition-by 'year(ts)'")]
+    Append(AppendArgs),
+    /// Take back one of lakecull's deletes or overwrites, as a new snapshot
+    #[command(after_help = "Example:\n  lakecull undo LAKE events --snapshot 98")]
+    Undo(UndoArgs),
+    /// Print or count rows
+    #[command(after_help = "\
+Examples:
+  lakecull scan LAKE events --where \"user_id = 42\" --columns ts,kind
+  lakecull scan LAKE events --snapshot 97 --count")]
+    Scan(ScanArgs),
+    /// Show who changed the table, and how
+    #[command(after_help = "Example:\n  lakecull history LAKE events")]
+    History(InspectArgs),
+    /// Look for damage and unreferenced files; exit with 1 on damage
+    #[command(after_help = "Example:\n  lakecull check LAKE events")]
+    Check(InspectArgs),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(lakecull completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    pub(crate) fn prints_json(&self) -> bool {
+        match self {
+            Self::Delete(DeleteArgs { change, .. })
+            | Self::Overwrite(OverwriteArgs { change, .. })
+            | Self::Append(AppendArgs { change, .. })
+            | Self::Undo(UndoArgs { change, .. }) => change.json,
+            Self::History(args) | Self::Check(args) => args.json,
+            Self::Scan(_) | Self::Completions { .. } => false,
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct LakeArgs {
+    /// What DuckDB's ATTACH takes (ducklake:sqlite:FILE, "ducklake:postgres:dbname=lake host=db"), a database URL, or
+    /// an Iceberg catalog (iceberg:sqlite:FILE, iceberg:postgres://…, iceberg:https://…)
+    #[arg(value_name = "LAKE")]
+    address: String,
+    /// With --create, the folder or URL for the files; otherwise a stand-in for a DuckLake's recorded data path
+    #[arg(long, value_name = "URL", help_heading = "Lake")]
+    pub(crate) data_path: Option<String>,
+    /// The PostgreSQL schema that holds the DuckLake catalog
+    #[arg(long, value_name = "SCHEMA", help_heading = "Lake")]
+    pub(crate) metadata_schema: Option<String>,
+    /// An Iceberg catalog option: catalog, warehouse, scope, oauth2-url or format-version. Give a token or credential
+    /// in LAKECULL_ICEBERG_TOKEN or LAKECULL_ICEBERG_CREDENTIAL
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value, help_heading = "Lake")]
+    catalog_option: Vec<(String, String)>,
+}
+
+impl LakeArgs {
+    pub(crate) fn builder(&self) -> LakeBuilder {
+        let mut builder = Lake::builder(&self.address);
+        if let Some(path) = &self.data_path {
+            builder = builder.data_path(path);
+        }
+        if let Some(schema) = &self.metadata_schema {
+            builder = builder.metadata_schema(schema);
+        }
+        self.catalog_option.iter().fold(builder, |builder, (name, value)| builder.catalog_option(name, value))
+    }
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+#[derive(Args)]
+pub(crate) struct TableArgs {
+    #[command(flatten)]
+    pub(crate) lake: LakeArgs,
+    /// name or schema.name
+    #[arg(value_name = "TABLE", value_parser = table_name)]
+    pub(crate) name: TableName,
+}
+
+fn table_name(text: &str) -> Result<TableName, String> {
+    if may_hold_secret(text) && text.contains(['=', '@']) && !text.starts_with('"') {
+        return Err("this looks like a part of LAKE".to_owned());
+    }
+    text.parse().map_err(|error: lakecull::Error| error.to_string())
+}
+
+impl TableArgs {
+    pub(crate) async fn open(&self) -> Result<(Lake, Table)> {
+        let lake = self.lake.builder().open().await?;
+        let table = lake.table(self.name.clone())?;
+        Ok((lake, table))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Change")]
+pub(crate) struct ChangeArgs {
+    /// Give the exact counts and the fate of the files, and write nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Stop with status 4 rather than delete more rows than this (append and undo: or add more)
+    #[arg(long, value_name = "N")]
+    pub(crate) max_rows: Option<u64>,
+    /// Start again after a conflict, up to this often; 0 turns that off
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    pub(crate) retries: u32,
+    /// If a snapshot already carries this key, report its result and commit nothing
+    #[arg(long, value_name = "KEY")]
+    pub(crate) idempotency_key: Option<String>,
+    /// Record why, for the history
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) message: Option<String>,
+    /// Record who, for the history [default: your login name]
+    #[arg(long, value_name = "NAME", env = "LAKECULL_AUTHOR", hide_env_values = true)]
+    pub(crate) author: Option<String>,
+    /// The zone of times without an offset, such as Europe/Zurich or +05:30
+    #[arg(long, value_name = "ZONE", default_value = "UTC", allow_hyphen_values = true)]
+    pub(crate) time_zone: Zone,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum IsolationArg {
+    /// Conflict when a file or row that the delete touches has changed
+    Snapshot,
+    /// Also conflict with added rows that might match
+    Serializable,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("rows").required(true).multiple(true).args(["predicate", "keys", "all"])))]
+pub(crate) struct DeleteArgs {
+    #[command(flatten)]
+    pub(crate) table: TableArgs,
+    /// Delete the rows for which this SQL condition is TRUE; with --keys, only those. @FILE reads it from a file
+    #[arg(long = "where", value_name = "PREDICATE", allow_hyphen_values = true)]
+    pub(crate) predicate: Option<String>,
+    /// Delete the rows whose key is in this CSV, text, Parquet or JSON Lines file; - is standard input
+    #[arg(long, value_name = "FILE", requires = "on")]
+    pub(crate) keys: Option<PathBuf>,
+    /// The key's columns, such as tenant,user_id; write uid=user_id where the file's name differs
+    #[arg(long, value_name = "COLUMNS", requires = "keys")]
+    pub(crate) on: Option<String>,
+    /// Delete every row
+    #[arg(long, conflicts_with_all = ["predicate", "keys", "on"])]
+    pub(crate) all: bool,
+    /// Which concurrent changes to tolerate
+    #[arg(long, value_enum, value_name = "LEVEL", default_value = "snapshot")]
+    pub(crate) isolation: IsolationArg,
+    #[command(flatten)]
+    pub(crate) change: ChangeArgs,
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("rows").required(true).args(["predicate", "partitions", "on", "all"])))]
+pub(crate) struct OverwriteArgs {
+    #[command(flatten)]
+    pub(crate) table: TableArgs,
+    /// The new rows: Parquet, CSV or JSON Lines files; - is standard input
+    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
+    pub(crate) from: Vec<PathBuf>,
+    /// Replace the rows for which this SQL condition is TRUE; it must hold for every new row
+    #[arg(long = "where", value_name = "PREDICATE", allow_hyphen_values = true)]
+    pub(crate) predicate: Option<String>,
+    /// Replace the partitions that the new rows fall in
+    #[arg(long)]
+    pub(crate) partitions: bool,
+    /// Replace the rows that equal a new row in these columns
+    #[arg(long, value_name = "COLUMNS")]
+    pub(crate) on: Option<String>,
+    /// Replace every row
+    #[arg(long)]
+    pub(crate) all: bool,
+    /// Go ahead even if the input has no rows
+    #[arg(long)]
+    pub(crate) allow_empty: bool,
+    #[command(flatten)]
+    pub(crate) change: ChangeArgs,
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct AppendArgs {
+    #[command(flatten)]
+    pub(crate) table: TableArgs,
+    /// The rows: Parquet, CSV or JSON Lines files; - is standard input
+    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
+    pub(crate) from: Vec<PathBuf>,
+    /// Create the lake and the table, with the input's columns, if they do not exist
+    #[arg(long, conflicts_with = "dry_run")]
+    pub(crate) create: bool,
+    /// The new table's partition keys, such as "region, year(ts), bucket(16, id)"
+    #[arg(long, value_name = "COLUMNS", requires = "create")]
+    pub(crate) partition_by: Option<String>,
+    #[command(flatten)]
+    pub(crate) change: ChangeArgs,
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct UndoArgs {
+    #[command(flatten)]
+    pub(crate) table: TableArgs,
+    /// The snapshot that the delete or overwrite made
+    #[arg(long, value_name = "ID")]
+    pub(crate) snapshot: i64,
+    #[command(flatten)]
+    pub(crate) change: ChangeArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct ScanArgs {
+    #[command(flatten)]
+    pub(crate) table: TableArgs,
+    /// Only the rows for which this SQL condition is TRUE. @FILE reads it from a file
+    #[arg(long = "where", value_name = "PREDICATE", allow_hyphen_values = true)]
+    pub(crate) predicate: Option<String>,
+    /// Read this snapshot instead of the newest
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
+    pub(crate) snapshot: Option<i64>,
+    /// Print only the number of rows
+    #[arg(long, conflicts_with_all = ["columns", "format"])]
+    pub(crate) count: bool,
+    /// Print these columns instead of all
+    #[arg(long, value_name = "COLUMNS")]
+    pub(crate) columns: Option<String>,
+    /// csv, jsonl, or arrow for an IPC stream
+    #[arg(long, value_name = "FORMAT", default_value = "csv")]
+    pub(crate) format: OutputFormat,
+    /// The zone of times without an offset, such as Europe/Zurich or +05:30
+    #[arg(long, value_name = "ZONE", default_value = "UTC", allow_hyphen_values = true)]
+    pub(crate) time_zone: Zone,
+}
+
+#[derive(Args)]
+pub(crate) struct InspectArgs {
+    #[command(flatten)]
+    pub(crate) table: TableArgs,
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}

@@ -1,0 +1,111 @@
+//! The commands that change a table.
+
+use std::time::Instant;
+
+use lakecull::{
+    Cancel, Change, Isolation, KeyName, Keys, Lake, Operation, Replace, Result, SnapshotId, TableDefinition,
+};
+
+use crate::args::{AppendArgs, ChangeArgs, DeleteArgs, IsolationArg, OverwriteArgs, TableArgs, UndoArgs};
+use crate::progress::ProgressBar;
+use crate::report::Outcome;
+use crate::signals::Interrupts;
+use crate::{input, output};
+
+pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
+    let build = async {
+        let predicate = args.predicate.as_deref().map(input::predicate).transpose()?;
+        let on = args.on.as_deref().map(KeyName::parse_list).transpose()?;
+        let (lake, table) = args.table.open().await?;
+        let change = match (&args.keys, on) {
+            (Some(file), Some(on)) => {
+                let keys = Keys::new(args.input.files(std::slice::from_ref(file)), on);
+                table.delete_keys(predicate.into_iter().fold(keys, Keys::filter))
+            }
+            _ if args.all => table.delete_all(),
+            _ => table.delete(predicate.ok_or_else(|| lakecull::Error::invalid("give --where, --keys or --all"))?),
+        };
+        let isolation = match args.isolation {
+            IsolationArg::Snapshot => Isolation::Snapshot,
+            IsolationArg::Serializable => Isolation::Serializable,
+        };
+        Ok((lake, change.isolation(isolation)))
+    };
+    run(Operation::Delete, &args.table, &args.change, build).await
+}
+
+pub(crate) async fn overwrite(args: OverwriteArgs) -> Result<()> {
+    let build = async {
+        let replace = match (&args.predicate, &args.on) {
+            (Some(predicate), _) => Replace::Where(input::predicate(predicate)?),
+            (_, Some(columns)) => Replace::On(input::column_names(columns)?),
+            _ if args.all => Replace::All,
+            _ => Replace::Partitions,
+        };
+        let (lake, table) = args.table.open().await?;
+        Ok((lake, table.overwrite(args.input.files(&args.from), replace).allow_empty(args.allow_empty)))
+    };
+    run(Operation::Overwrite, &args.table, &args.change, build).await
+}
+
+pub(crate) async fn append(args: AppendArgs) -> Result<()> {
+    let build = async {
+        let mut rows = args.input.files(&args.from);
+        if !args.create {
+            let (lake, table) = args.table.open().await?;
+            return Ok((lake, table.append(rows)));
+        }
+        // The input is looked at first, so that a mistake in it leaves no empty lake behind.
+        let mut definition = TableDefinition::infer(&mut rows).await?;
+        if let Some(keys) = &args.partition_by {
+            definition = definition.partition_by(keys)?;
+        }
+        let lake = args.table.lake.builder().create(true).open().await?;
+        let table = lake.create_table(args.table.name.clone(), definition).await?;
+        Ok((lake, table.append(rows)))
+    };
+    run(Operation::Append, &args.table, &args.change, build).await
+}
+
+pub(crate) async fn undo(args: UndoArgs) -> Result<()> {
+    let build = async {
+        let (lake, table) = args.table.open().await?;
+        Ok((lake, table.undo(SnapshotId::new(args.snapshot))))
+    };
+    run(Operation::Undo, &args.table, &args.change, build).await
+}
+
+async fn run(
+    operation: Operation,
+    table: &TableArgs,
+    args: &ChangeArgs,
+    build: impl Future<Output = Result<(Lake, Change)>>,
+) -> Result<()> {
+    let started = Instant::now();
+    let interrupts = Interrupts::listen()?;
+    let (lake, change) = interrupts.unless_interrupted(build).await?;
+    let bar = ProgressBar::on_terminal();
+    let report = configured(change, args, interrupts.cancel()).on_progress(bar.callback()).await;
+    bar.clear();
+
+    let mut report = report?;
+    if interrupts.cancel().is_cancelled() && report.snapshot.is_some() {
+        report.warnings.push("the signal came too late to stop the change: it was committed".to_owned());
+    }
+    report.warnings.iter().for_each(|warning| output::warning(warning));
+    let outcome = Outcome { operation, dry_run: args.dry_run, report, elapsed: started.elapsed(), lake: &lake, table };
+    // The change has been made, so failing to describe it must not look like failing to make it.
+    if let Err(error) = output::line(&if args.json { outcome.to_json() } else { outcome.to_text() }) {
+        output::warning(&format!("the {operation} succeeded, but {error}"));
+    }
+    Ok(())
+}
+
+fn configured(change: Change, args: &ChangeArgs, cancel: &Cancel) -> Change {
+    let login = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let mut change = change.dry_run(args.dry_run).retries(args.retries).time_zone(args.time_zone).cancel_with(cancel);
+    change = args.max_rows.into_iter().fold(change, Change::max_rows);
+    change = args.message.iter().fold(change, Change::message);
+    change = args.author.clone().or_else(login).into_iter().fold(change, Change::author);
+    args.idempotency_key.iter().fold(change, Change::idempotency_key)
+}

@@ -1,0 +1,86 @@
+//! Arguments that name input: files, predicates and lists of columns.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use lakecull::{Error, Input, InputFormat, KeyName, Predicate, ReadOptions, Result};
+
+#[derive(Args)]
+#[command(next_help_heading = "Input files (only needed where a file is ambiguous)")]
+pub(crate) struct InputArgs {
+    /// parquet, csv, jsonl, or lines for one key per line
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<InputFormat>,
+    /// The first line names the columns
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// The first line is data
+    #[arg(long)]
+    no_header: bool,
+    /// The character between fields, or "tab"
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    delimiter: Option<char>,
+    /// Ignore this many lines at the top
+    #[arg(long, value_name = "N")]
+    skip_rows: Option<u64>,
+    /// The text encoding, such as windows-1252
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<String>,
+    /// dmy, mdy, ymd, or a strftime pattern
+    #[arg(long, value_name = "FORMAT")]
+    date_format: Option<String>,
+    /// The character before a number's fraction: . or ,
+    #[arg(long, value_name = "CHAR")]
+    decimal_separator: Option<char>,
+    /// Read this text as NULL; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    null: Vec<String>,
+    /// Accept values such as 1.2E+11, which a spreadsheet may have rounded
+    #[arg(long)]
+    allow_exponent: bool,
+    /// Leave out columns that the table lacks, even if some of its own are missing
+    #[arg(long)]
+    ignore_extra_columns: bool,
+}
+
+impl InputArgs {
+    pub(crate) fn files(&self, paths: &[PathBuf]) -> Input {
+        let mut options = ReadOptions::default().allow_exponent(self.allow_exponent);
+        options = options.ignore_extra_columns(self.ignore_extra_columns);
+        options = self.format.into_iter().fold(options, ReadOptions::format);
+        options = (self.header || self.no_header).then_some(self.header).into_iter().fold(options, ReadOptions::header);
+        options = self.delimiter.into_iter().fold(options, ReadOptions::delimiter);
+        options = self.skip_rows.into_iter().fold(options, ReadOptions::skip_rows);
+        options = self.encoding.iter().fold(options, ReadOptions::encoding);
+        options = self.date_format.iter().fold(options, ReadOptions::date_format);
+        options = self.decimal_separator.into_iter().fold(options, ReadOptions::decimal_separator);
+        Input::files(paths, self.null.iter().fold(options, ReadOptions::null))
+    }
+}
+
+fn delimiter(text: &str) -> Result<char, &'static str> {
+    match text {
+        "tab" | "\\t" => Ok('\t'),
+        _ => text.parse().map_err(|_| "give one character, or \"tab\""),
+    }
+}
+
+/// A predicate, or after `@` the file that holds one: the system limits an argument to far less than a predicate.
+pub(crate) fn predicate(argument: &str) -> Result<Predicate> {
+    let Some(path) = argument.strip_prefix('@') else { return Predicate::parse(argument) };
+    let text = std::fs::read_to_string(path).map_err(|error| {
+        Error::invalid(format!("the predicate file '{path}' cannot be read as UTF-8 text: {error}"))
+    })?;
+    Predicate::parse(text.strip_prefix('\u{feff}').unwrap_or(&text))
+}
+
+/// A list of the table's columns, written like a key.
+pub(crate) fn column_names(list: &str) -> Result<Vec<String>> {
+    let name = |key: KeyName| {
+        if key.input == key.table {
+            return Ok(key.table);
+        }
+        Err(Error::invalid(format!("'{}={}' renames a column, which only a key file allows", key.input, key.table)))
+    };
+    KeyName::parse_list(list)?.into_iter().map(name).collect()
+}

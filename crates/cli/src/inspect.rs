@@ -1,0 +1,99 @@
+//! The commands that only look.
+
+use std::process::ExitCode;
+
+use chrono::SecondsFormat;
+use futures::TryStreamExt;
+use lakecull::{Commit, Operation, Result, Scan, SnapshotId};
+use serde_json::{Value, json};
+
+use crate::args::{InspectArgs, ScanArgs};
+use crate::input;
+use crate::output::{self, Pipe, counted, number, printable};
+
+pub(crate) async fn scan(args: ScanArgs) -> Result<()> {
+    let predicate = args.predicate.as_deref().map(input::predicate).transpose()?;
+    let columns = args.columns.as_deref().map(input::column_names).transpose()?;
+    let (_, table) = args.table.open().await?;
+    let mut scan = table.scan().time_zone(args.time_zone);
+    scan = predicate.into_iter().fold(scan, Scan::filter);
+    scan = columns.into_iter().fold(scan, Scan::columns);
+    scan = args.snapshot.map(SnapshotId::new).into_iter().fold(scan, Scan::snapshot);
+    if args.count {
+        return output::line(&scan.count().await?.to_string()).map(drop);
+    }
+    let mut pieces = scan.stream().await?.encode(args.format);
+    while let Some(piece) = pieces.try_next().await? {
+        if output::write(&piece)? == Pipe::Closed {
+            break;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) async fn history(args: InspectArgs) -> Result<()> {
+    let commits = args.table.open().await?.1.history().await?;
+    if args.json {
+        return output::line(&json!({ "snapshots": commits.iter().map(commit_json).collect::<Vec<_>>() }).to_string())
+            .map(drop);
+    }
+    let header = ["snapshot", "time (UTC)", "author", "change"].map(str::to_owned);
+    let rows: Vec<[String; 4]> = std::iter::once(header).chain(commits.iter().map(commit_row)).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let (first, second, third) = (width(0), width(1), width(2));
+    let lines = rows
+        .iter()
+        .map(|[id, time, author, change]| format!("{id:>first$}  {time:second$}  {author:third$}  {change}"));
+    output::line(&lines.collect::<Vec<_>>().join("\n")).map(drop)
+}
+
+fn commit_json(commit: &Commit) -> Value {
+    json!({
+        "snapshot": commit.snapshot().get(),
+        "time": commit.time().map(|time| time.to_rfc3339_opts(SecondsFormat::AutoSi, true)),
+        "author": commit.author(),
+        "message": commit.message(),
+        "summary": commit.summary(),
+        "operation": commit.operation().map(Operation::name),
+        "condition": commit.condition(),
+        "rows_deleted": commit.rows_deleted(),
+        "rows_inserted": commit.rows_inserted(),
+        "idempotency_key": commit.idempotency_key(),
+    })
+}
+
+fn commit_row(commit: &Commit) -> [String; 4] {
+    let mut change = commit.operation().map_or(commit.summary(), |operation| operation.name()).to_owned();
+    for (sign, rows) in [('-', commit.rows_deleted()), ('+', commit.rows_inserted())] {
+        change.extend(rows.filter(|rows| *rows > 0).map(|rows| format!(" {sign}{}", number(rows))));
+    }
+    let joint = if commit.operation() == Some(Operation::Undo) { "of" } else { "where" };
+    change.extend(commit.condition().map(|condition| format!(" {joint} {condition}")));
+    change.extend(commit.message().map(|message| format!("  # {message}")));
+    [
+        commit.snapshot().to_string(),
+        commit.time().map(|time| time.format("%Y-%m-%d %H:%M:%S").to_string()).unwrap_or_default(),
+        printable(commit.author().unwrap_or("-")).into_owned(),
+        printable(&change).into_owned(),
+    ]
+}
+
+pub(crate) async fn check(args: InspectArgs) -> Result<ExitCode> {
+    let findings = args.table.open().await?.1.check().await?;
+    let damage = findings.iter().filter(|finding| finding.kind.is_damage()).count() as u64;
+    if args.json {
+        let objects = findings.iter().map(|finding| {
+            let (kind, damage) = (finding.kind.name(), finding.kind.is_damage());
+            json!({ "kind": kind, "damage": damage, "location": finding.location, "detail": finding.detail })
+        });
+        output::line(&json!({ "damaged": damage > 0, "findings": objects.collect::<Vec<_>>() }).to_string())?;
+    } else {
+        let verdict =
+            if damage == 0 { "no damage".to_owned() } else { format!("damaged: {}", counted(damage, "fault")) };
+        let unreferenced = counted(findings.len() as u64 - damage, "unreferenced file");
+        let lines =
+            findings.iter().map(ToString::to_string).chain([format!("{}: {verdict}, {unreferenced}", args.table.name)]);
+        output::line(&lines.map(|line| printable(&line).into_owned()).collect::<Vec<_>>().join("\n"))?;
+    }
+    Ok(if damage == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

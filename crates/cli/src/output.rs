@@ -1,0 +1,102 @@
+//! The two output streams, and how text and numbers appear on them.
+
+use std::borrow::Cow;
+use std::io::{self, IsTerminal, Write};
+
+use lakecull::{Error, Result};
+
+/// Whether anyone still reads standard output.
+#[derive(PartialEq)]
+pub(crate) enum Pipe {
+    Open,
+    Closed,
+}
+
+/// Writes to standard output. A reader that has gone, such as `head`, is no error.
+pub(crate) fn write(bytes: &[u8]) -> Result<Pipe> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(Pipe::Open),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Pipe::Closed),
+        Err(error) => Err(Error::unavailable(format!("standard output cannot be written: {error}"))),
+    }
+}
+
+pub(crate) fn line(text: &str) -> Result<Pipe> {
+    write(format!("{text}\n").as_bytes())
+}
+
+pub(crate) fn error(message: &str) {
+    labelled("error", "1;31", message);
+}
+
+pub(crate) fn warning(message: &str) {
+    labelled("warning", "1;33", message);
+}
+
+fn labelled(label: &str, colour: &str, message: &str) {
+    let mut stderr = io::stderr().lock();
+    let coloured = stderr.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let label = if coloured { format!("\x1b[{colour}m{label}:\x1b[0m") } else { format!("{label}:") };
+    let lines: Vec<Cow<'_, str>> = message.lines().map(printable).collect();
+    // There is nowhere left to report that this failed.
+    let _ = writeln!(stderr, "{label} {}", lines.join("\n"));
+}
+
+/// Text from a table or a file, with the characters that would drive a terminal spelt out.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    let spell =
+        |letter: char| if letter.is_control() { letter.escape_default().to_string() } else { letter.to_string() };
+    text.chars().map(spell).collect::<String>().into()
+}
+
+/// One argument, as a POSIX shell reads it back.
+pub(crate) fn shell_word(text: &str) -> Cow<'_, str> {
+    let plain = |letter: char| letter.is_ascii_alphanumeric() || "_-./:=@,+%".contains(letter);
+    if !text.is_empty() && text.chars().all(plain) {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''")).into()
+    }
+}
+
+/// `30,412`
+pub(crate) fn number(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}
+
+/// `1 row`, `30,412 rows`
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+/// `96 KiB`, in the largest unit that leaves two digits.
+pub(crate) fn bytes(count: u64) -> String {
+    let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
+    let (shift, unit) = units.into_iter().find(|(shift, _)| count >> shift >= 10).unwrap_or((0, "B"));
+    format!("{} {unit}", number(count >> shift))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_word_keeps_quotes_and_spaces() {
+        assert_eq!(shell_word("ducklake:sqlite:a.db"), "ducklake:sqlite:a.db");
+        assert_eq!(shell_word("it's $HOME"), r"'it'\''s $HOME'");
+    }
+
+    #[test]
+    fn escape_sequences_do_not_reach_the_terminal() {
+        assert_eq!(printable("a\x1b[2Jé\n"), r"a\u{1b}[2Jé\n");
+    }
+
+    #[test]
+    fn sizes_keep_two_digits() {
+        assert_eq!([bytes(0), bytes(9000), bytes(98_304), bytes(11 << 30)], ["0 B", "9,000 B", "96 KiB", "11 GiB"]);
+    }
+}

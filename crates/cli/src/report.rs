@@ -1,0 +1,141 @@
+//! What a change did, for people and for scripts.
+
+use std::time::Duration;
+
+use lakecull::{Lake, Operation, Report, SnapshotId};
+use serde_json::json;
+
+use crate::args::TableArgs;
+use crate::output::{bytes, counted, number, printable, shell_word};
+
+pub(crate) struct Outcome<'a> {
+    pub(crate) operation: Operation,
+    pub(crate) dry_run: bool,
+    pub(crate) report: Report,
+    pub(crate) elapsed: Duration,
+    pub(crate) lake: &'a Lake,
+    pub(crate) table: &'a TableArgs,
+}
+
+impl Outcome<'_> {
+    pub(crate) fn to_json(&self) -> String {
+        let report = &self.report;
+        let mut object = json!({
+            "table": report.table.to_string(),
+            "operation": self.operation.name(),
+            "dry_run": self.dry_run,
+            "replayed": report.replayed,
+            "snapshot": report.snapshot.map(SnapshotId::get),
+            "rows_deleted": report.rows_deleted,
+            "rows_inserted": report.rows_inserted,
+            "rows_before": report.rows_before,
+            "files_skipped": report.files_skipped,
+            "files_scanned": report.files_scanned,
+            "files_dropped": report.files_dropped,
+            "files_dropped_unread": report.files_dropped_unread,
+            "files_masked": report.files_masked,
+            "delete_files_written": report.delete_files_written,
+            "data_files_written": report.data_files_written,
+            "bytes_read": report.bytes_read,
+            "bytes_written": report.bytes_written,
+            "attempts": report.attempts,
+            "elapsed_ms": u64::try_from(self.elapsed.as_millis()).unwrap_or(u64::MAX),
+            "time_zone": report.zone.map(|zone| zone.to_string()),
+            "undo": self.undo_command(),
+            "warnings": report.warnings,
+        });
+        if let Some(keys) = report.keys {
+            object["keys_read"] = keys.read.into();
+            object["keys_blank"] = keys.blank.into();
+            object["keys_distinct"] = keys.distinct.into();
+            object["keys_unmatched"] = keys.unmatched.into();
+        }
+        object.to_string()
+    }
+
+    pub(crate) fn to_text(&self) -> String {
+        let report = &self.report;
+        let mut lines = vec![self.headline()];
+        lines.extend((!report.replayed).then(|| self.files()));
+        lines.extend(report.keys.map(|keys| {
+            let (read, blank, unmatched) = (number(keys.read), number(keys.blank), number(keys.unmatched));
+            let distinct = if keys.distinct == keys.read {
+                String::new()
+            } else {
+                format!(" ({} distinct)", number(keys.distinct))
+            };
+            format!("keys: {read} read{distinct}, {blank} blank, {unmatched} matched nothing")
+        }));
+        lines.extend(report.zone.map(|zone| format!("time zone: {zone}")));
+        lines.extend(self.undo_command().map(|command| format!("undo: {command}")));
+        lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
+    }
+
+    fn headline(&self) -> String {
+        let Report { table, snapshot, rows_deleted, rows_inserted, rows_before, attempts, .. } = &self.report;
+        let [delete, insert, restore] = match self.dry_run && !self.report.replayed {
+            true => ["would delete", "would insert", "would restore"],
+            false => ["deleted", "inserted", "restored"],
+        };
+        let (deleted, inserted) = (counted(*rows_deleted, "row"), counted(*rows_inserted, "row"));
+        let what = match (self.operation, rows_before) {
+            (Operation::Append, _) => format!("{insert} {inserted} into {table}"),
+            (Operation::Overwrite, _) => format!("{delete} {deleted} from {table} and {insert} {inserted}"),
+            (Operation::Undo, _) if *rows_deleted == 0 => format!("{restore} {inserted} to {table}"),
+            (Operation::Undo, _) => format!("{restore} {inserted} to {table} and {delete} {deleted}"),
+            (_, Some(all)) => format!("{delete} {} of {} from {table}", number(*rows_deleted), counted(*all, "row")),
+            (_, None) => format!("{delete} {deleted} from {table}"),
+        };
+        let fate = match snapshot {
+            Some(earlier) if self.report.replayed => {
+                return format!("already done: snapshot {earlier} {what}; nothing was committed now");
+            }
+            Some(snapshot) if *attempts > 1 => format!("snapshot {snapshot}, after {attempts} attempts"),
+            Some(snapshot) => format!("snapshot {snapshot}"),
+            None if self.dry_run => return format!("{what} (dry run; nothing was written)"),
+            None => "nothing to commit".to_owned(),
+        };
+        let time = match self.elapsed.as_secs() {
+            0..10 => format!("{} ms", self.elapsed.as_millis()),
+            seconds => format!("{seconds} s"),
+        };
+        format!("{what} in {time} ({fate})")
+    }
+
+    fn files(&self) -> String {
+        let report = &self.report;
+        let dropped_after_reading = report.files_dropped - report.files_dropped_unread;
+        let fates = [
+            (report.data_files_written, "added"),
+            (report.files_dropped_unread, "dropped unread"),
+            (dropped_after_reading, "dropped"),
+            (report.files_masked, "masked"),
+            (report.files_scanned.saturating_sub(dropped_after_reading + report.files_masked), "read without a match"),
+            (report.files_skipped, "skipped"),
+        ];
+        let fates: Vec<String> = fates
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, fate)| format!("{} {fate}", number(*count)))
+            .collect();
+        let traffic = match self.operation {
+            Operation::Append => format!("{} written", bytes(report.bytes_written)),
+            _ => format!("{} read", bytes(report.bytes_read)),
+        };
+        format!("files: {}; {traffic}", if fates.is_empty() { "none".to_owned() } else { fates.join(", ") })
+    }
+
+    /// The command that takes the change back, where there is one.
+    fn undo_command(&self) -> Option<String> {
+        let snapshot =
+            self.report.snapshot.filter(|_| matches!(self.operation, Operation::Delete | Operation::Overwrite))?;
+        let address = self.lake.address().filter(|address| address.starts_with("ducklake:"))?;
+        let table = self.report.table.to_string();
+        let mut command = format!("lakecull undo {} {} --snapshot {snapshot}", shell_word(address), shell_word(&table));
+        let lake = &self.table.lake;
+        for (flag, value) in [("--metadata-schema", &lake.metadata_schema), ("--data-path", &lake.data_path)] {
+            command.extend(value.as_deref().map(|value| format!(" {flag} {}", shell_word(value))));
+        }
+        Some(command)
+    }
+}

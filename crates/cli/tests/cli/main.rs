@@ -1,0 +1,8 @@
+//! The binary, run as a user would run it.
+#![cfg(feature = "sqlite")]
+#![expect(clippy::unwrap_used, reason = "a failed step should fail the test")]
+
+mod docs;
+mod output;
+mod sandbox;
+mod statuses;

@@ -1,0 +1,60 @@
+use crate::sandbox::{LAKE, Sandbox};
+
+#[test]
+fn a_delete_must_say_which_rows() {
+    let sandbox = Sandbox::with_table();
+    sandbox.on_table("delete", &[]).exits(2).complains("--where");
+    sandbox.on_table("delete", &["--all", "--where", "id = 1"]).exits(2);
+    sandbox.on_table("delete", &["--on", "id", "--where", "id = 1"]).exits(2).complains("--keys");
+    sandbox.on_table("delete", &["--where", ""]).exits(1);
+    sandbox.on_table("overwrite", &["--from", "rows.csv"]).exits(2);
+    assert_eq!(sandbox.count(), 3000);
+}
+
+#[test]
+fn guards_exit_with_4_and_change_nothing() {
+    let sandbox = Sandbox::with_table();
+    let stopped = sandbox.on_table("delete", &["--where", "id < 1500", "--max-rows", "1499", "--json"]);
+    assert_eq!(stopped.exits(4).complains("would delete 1500 rows").json()["error"]["kind"], "guard");
+    sandbox.write("empty.csv", "id,part\n");
+    sandbox.on_table("overwrite", &["--from", "empty.csv", "--all"]).exits(4).complains("--allow-empty");
+    assert_eq!(sandbox.count(), 3000);
+    assert_eq!(sandbox.on_table("check", &["--json"]).exits(0).json()["findings"], serde_json::json!([]));
+}
+
+#[test]
+fn only_create_makes_a_lake_and_only_for_good_input() {
+    let sandbox = Sandbox::empty();
+    sandbox.on_table("delete", &["--all"]).exits(1).complains("lake.sqlite");
+    sandbox.on_table("append", &["--from", "absent.csv", "--create"]).exits(1).complains("absent.csv");
+    assert_eq!(std::fs::read_dir(sandbox.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn a_mistyped_name_gets_the_nearest() {
+    let sandbox = Sandbox::with_table();
+    sandbox.on_table("delete", &["--where", "prat = 1"]).exits(1).complains("did you mean \"part\"");
+    sandbox.run(&["delete", LAKE, "tt", "--all"]).exits(1).complains("did you mean");
+}
+
+#[test]
+fn check_exits_with_1_on_damage_only() {
+    let sandbox = Sandbox::with_table();
+    sandbox.shell("touch lake.sqlite.files/main/t/stray.parquet").exits(0);
+    assert_eq!(sandbox.on_table("check", &["--json"]).exits(0).json()["findings"][0]["kind"], "unreferenced_file");
+    sandbox.shell("rm lake.sqlite.files/main/t/part=1/*").exits(0);
+    assert_eq!(sandbox.on_table("check", &["--json"]).exits(1).json()["findings"][0]["kind"], "missing_file");
+}
+
+#[test]
+fn a_usage_error_does_not_repeat_a_password() {
+    let sandbox = Sandbox::empty();
+    let unquoted: [&[&str]; 2] = [
+        &["delete", "ducklake:postgres:host=127.0.0.1", "dbname=lake", "password=hunter2", "t", "--all"],
+        &["delete", "ducklake:postgres:host=127.0.0.1", "password=hunter2", "--all"],
+    ];
+    for arguments in unquoted {
+        let ran = sandbox.run(arguments).exits(2).complains("quote LAKE");
+        assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
+    }
+}
