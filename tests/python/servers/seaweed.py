@@ -16,6 +16,7 @@ class S3:
     """A server with one bucket, and all that each client needs, so that none looks for credentials elsewhere."""
 
     port: int
+    iceberg_port: int = 0
     bucket: str = "lake"
     key: str = "lakecull"
     secret: str = "s3-secret-for-tests"
@@ -64,11 +65,13 @@ class S3:
 
 
 @contextmanager
-def seaweed() -> Iterator[S3]:
-    """Starts a server that checks signatures. This takes several seconds, so share one between tests."""
+def seaweed(iceberg: bool = False) -> Iterator[S3]:
+    """Starts a server that checks signatures, and on request its Iceberg REST catalog. This takes several seconds, so
+    share one between tests."""
     names = [f"{service}.port{kind}" for service in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+    names += ["s3.port.iceberg"] if iceberg else []
     ports = dict(zip(names, free_ports(len(names)), strict=True))
-    s3 = S3(ports["s3.port"])
+    s3 = S3(ports["s3.port"], ports.get("s3.port.iceberg", 0))
 
     def probe() -> None:
         filesystem = s3.filesystem()
@@ -90,7 +93,7 @@ def seaweed() -> Iterator[S3]:
             "master.volumeSizeLimitMB": 256,
             "s3.config": folder / "s3.json",
             "s3.localSocket": folder / "s3.sock",
-            "s3.port.iceberg": 0,
+            "s3.port.iceberg": s3.iceberg_port,
             "volume.max": 64,
             "volume.minFreeSpace": "100MiB",
         }
