@@ -6,8 +6,8 @@ mod load;
 mod packing;
 mod position_reader;
 mod position_writer;
-mod puffin;
-mod vector;
+pub(super) mod puffin;
+pub(super) mod vector;
 
 use std::ops::{Range, RangeInclusive};
 

@@ -38,7 +38,7 @@ pub(super) fn write(data_location: &str, positions: Positions) -> Result<Encoded
 }
 
 /// A whole file that belongs to one data file: a bare blob, or a container of cumulative blobs with their dates.
-pub(super) fn read(bytes: &[u8], since: Option<SnapshotId>) -> Result<DatedPositions, String> {
+pub(in crate::read) fn read(bytes: &[u8], since: Option<SnapshotId>) -> Result<DatedPositions, String> {
     if !bytes.starts_with(MAGIC) {
         return Ok(DatedPositions::new(since, vector::decode(bytes)?));
     }

@@ -18,7 +18,7 @@ pub(super) fn encode(mut positions: Positions) -> Result<Vec<u8>> {
 }
 
 /// The positions of a blob, or what is wrong with it.
-pub(super) fn decode(blob: &[u8]) -> Result<Positions, String> {
+pub(in crate::read) fn decode(blob: &[u8]) -> Result<Positions, String> {
     let framed = blob.split_first_chunk().and_then(|(length, rest)| Some((length, rest.split_last_chunk()?)));
     let (length, (body, checksum)) = framed.ok_or("its deletion vector is cut short")?;
     let length = u32::from_be_bytes(*length) as usize;

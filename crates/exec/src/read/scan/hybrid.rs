@@ -13,24 +13,29 @@ const WIDEST: u8 = 24;
 const WINDOW: usize = 8 * WIDEST as usize + 8;
 
 /// A result for each code: a dictionary index or a definition level.
-pub(super) struct Lookup {
+pub(in crate::read) struct Lookup {
     entries: Vec<u16>,
     codes: usize,
 }
 
 impl Lookup {
-    pub(super) fn new(results: impl Iterator<Item = bool>) -> Self {
+    pub(in crate::read) fn new(results: impl Iterator<Item = bool>) -> Self {
         let entries: Vec<u16> = results.map(u16::from).collect();
         Self { codes: entries.len(), entries }
     }
 
     /// Whether codes of this width can be looked up in a table not much larger than the dictionary.
-    pub(super) fn takes(&self, width: u8) -> bool {
+    pub(in crate::read) fn takes(&self, width: u8) -> bool {
         width <= WIDEST && 1 << width <= self.codes.saturating_mul(4).max(1 << 16)
     }
 
     /// The results for `count` codes of `width` bits.
-    pub(super) fn map(&mut self, mut data: &[u8], width: u8, count: usize) -> Result<BooleanBuffer, &'static str> {
+    pub(in crate::read) fn map(
+        &mut self,
+        mut data: &[u8],
+        width: u8,
+        count: usize,
+    ) -> Result<BooleanBuffer, &'static str> {
         macro_rules! by_width {
             ($($width:literal)*) => {
                 match width { $($width => look_up::<$width>,)* _ => return Err(OUT_OF_RANGE) }

@@ -1,7 +1,7 @@
 //! Finding the rows of a file for which a predicate is TRUE.
 
 mod group;
-mod hybrid;
+pub(super) mod hybrid;
 mod indexes;
 mod pages;
 mod plain;
