@@ -1,6 +1,9 @@
 use std::str::FromStr;
 
+use encoding_rs::Encoding;
 use lakecull_core::{Error, Result};
+
+use super::text::DateFormat;
 
 /// Settles what a file leaves ambiguous. The default reads what can be read safely and refuses the rest.
 ///
@@ -15,6 +18,7 @@ pub struct ReadOptions {
     pub(super) date_format: Option<String>,
     pub(super) decimal_separator: Option<char>,
     pub(super) nulls: Vec<String>,
+    pub(super) trim: Option<bool>,
     pub(super) allow_exponent: bool,
     pub(super) ignore_extra_columns: bool,
 }
@@ -69,6 +73,13 @@ impl ReadOptions {
         self
     }
 
+    /// `--trim`, `--no-trim`: whether spaces round a text value are removed. By default a row keeps them, and a key
+    /// that has them outside quotes is refused.
+    #[must_use]
+    pub fn trim(self, trim: bool) -> Self {
+        Self { trim: Some(trim), ..self }
+    }
+
     /// `--allow-exponent`: takes `1.2E+11` at its word, although a spreadsheet may have rounded it.
     #[must_use]
     pub fn allow_exponent(self, allow: bool) -> Self {
@@ -80,6 +91,40 @@ impl ReadOptions {
     #[must_use]
     pub fn ignore_extra_columns(self, ignore: bool) -> Self {
         Self { ignore_extra_columns: ignore, ..self }
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        self.character_set()?;
+        self.delimiter_byte()?;
+        self.date_format.as_deref().map(DateFormat::parse).transpose()?;
+        match self.decimal_separator {
+            None | Some('.' | ',') => Ok(()),
+            Some(other) => Err(Error::invalid(format!("--decimal-separator takes a point or a comma, not {other:?}"))),
+        }
+    }
+
+    pub(super) fn character_set(&self) -> Result<Option<&'static Encoding>> {
+        let named = |label: &str| {
+            Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+                Error::invalid(format!(
+                    "--encoding takes a name such as utf-8, utf-16le or windows-1252, not '{label}'"
+                ))
+            })
+        };
+        self.encoding.as_deref().map(named).transpose()
+    }
+
+    pub(super) fn delimiter_byte(&self) -> Result<Option<u8>> {
+        let byte = |delimiter: char| {
+            u8::try_from(delimiter).ok().filter(|byte| byte.is_ascii() && !b"\"\r\n".contains(byte)).ok_or_else(|| {
+                Error::invalid(format!("--delimiter takes an ASCII character other than a quote, not {delimiter:?}"))
+            })
+        };
+        self.delimiter.map(byte).transpose()
+    }
+
+    pub(super) fn is_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|null| null == text)
     }
 }
 

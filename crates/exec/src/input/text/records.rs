@@ -1,0 +1,239 @@
+//! Cuts text into records and cells, remembering lines and quotes.
+
+use std::sync::Arc;
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use lakecull_core::{Error, Result};
+
+use super::decode::{Text, line_breaks, past_line_break};
+use crate::input::target::{JOB_BYTES, JOB_ROWS};
+
+const MOST_CELLS: usize = 20_000;
+/// Joining files with `cat` leaves these at the start of a line.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Consecutive records of one file. A blank line is a record of one empty cell.
+pub(in crate::input) struct Records {
+    name: Arc<str>,
+    text: String,
+    index: Index,
+    /// Whether nothing but blank lines follows.
+    pub(super) ends_file: bool,
+}
+
+#[derive(Default)]
+struct Index {
+    /// Where each cell ends in the text, and whether it was quoted.
+    cells: Vec<(usize, bool)>,
+    /// Where each record ends among the cells, and its first line.
+    records: Vec<(usize, u64)>,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::input) struct Record<'a> {
+    records: &'a Records,
+    first: usize,
+    pub(super) width: usize,
+    pub(super) line: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(in crate::input) struct Cell<'a> {
+    pub(in crate::input) text: &'a str,
+    pub(super) is_quoted: bool,
+}
+
+impl Records {
+    pub(in crate::input) fn len(&self) -> usize {
+        self.index.records.len()
+    }
+
+    pub(super) fn get(&self, index: usize) -> Record<'_> {
+        let first = index.checked_sub(1).map_or(0, |previous| self.index.records[previous].0);
+        let (end, line) = self.index.records[index];
+        Record { records: self, first, width: end - first, line }
+    }
+
+    pub(in crate::input) fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'_>> + ExactSizeIterator + Clone {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// The file, with the line of a record.
+    pub(in crate::input) fn place(&self, index: Option<usize>) -> String {
+        index.map_or_else(|| self.name.to_string(), |index| self.get(index).place())
+    }
+}
+
+impl<'a> Record<'a> {
+    /// Empty beyond the record's end.
+    pub(in crate::input) fn cell(self, position: usize) -> Cell<'a> {
+        if position >= self.width {
+            return Cell::default();
+        }
+        let cells = &self.records.index.cells;
+        let start = (self.first + position).checked_sub(1).map_or(0, |previous| cells[previous].0);
+        let (end, is_quoted) = cells[self.first + position];
+        Cell { text: &self.records.text[start..end], is_quoted }
+    }
+
+    pub(super) fn cells(self) -> impl DoubleEndedIterator<Item = Cell<'a>> + ExactSizeIterator + Clone {
+        (0..self.width).map(move |position| self.cell(position))
+    }
+
+    /// The width without the blank cells at the end; 0 for a blank row.
+    pub(super) fn filled_width(self) -> usize {
+        self.cells().rposition(|cell| !cell.is_blank()).map_or(0, |last| last + 1)
+    }
+
+    pub(in crate::input) fn place(self) -> String {
+        format!("{}, line {}", self.records.name, self.line)
+    }
+
+    pub(super) fn fault(self, why: impl std::fmt::Display) -> Error {
+        Error::invalid(format!("{}: {why}", self.place()))
+    }
+}
+
+impl Cell<'_> {
+    pub(super) fn is_blank(self) -> bool {
+        self.text.chars().all(char::is_whitespace)
+    }
+}
+
+enum Step {
+    /// The bytes and the lines that the record took.
+    Record(usize, u64),
+    NeedsMore,
+    Fault(&'static str),
+}
+
+/// Reads records with one delimiter; with none, whole lines.
+pub(in crate::input) struct Splitter {
+    reader: Option<Reader>,
+    scratch: Box<[u8]>,
+    text: Vec<u8>,
+    index: Index,
+}
+
+impl Splitter {
+    pub(in crate::input) fn new(delimiter: Option<u8>) -> Self {
+        let reader = delimiter.map(|delimiter| ReaderBuilder::new().delimiter(delimiter).build());
+        Self { reader, scratch: vec![0; 4096].into(), text: Vec::new(), index: Index::default() }
+    }
+
+    /// A job's worth of records; none at the end of the file.
+    pub(in crate::input) fn next_job(&mut self, text: &mut Text) -> Result<Option<Records>> {
+        while self.index.records.len() < JOB_ROWS && self.text.len() + self.index.cells.len() * 8 < JOB_BYTES {
+            match self.record(text.pending().as_bytes(), text.line, text.is_complete) {
+                Step::Record(bytes, lines) => text.consume(bytes, lines),
+                Step::NeedsMore if !text.is_complete => text.fill()?,
+                Step::NeedsMore => break,
+                Step::Fault(why) => return Err(text.fault(text.line, why)),
+            }
+        }
+        let records = self.finish(text, text.is_complete && text.pending().trim_start().is_empty())?;
+        Ok((records.len() > 0).then_some(records))
+    }
+
+    /// Up to `count` of the pending records, which stay pending. A malformed line stands as a record of one cell,
+    /// since it may be a title, or be malformed only under this delimiter.
+    pub(super) fn preview(&mut self, text: &Text, count: usize) -> Result<Records> {
+        let (mut rest, mut line) = (text.pending().as_bytes(), text.line);
+        while self.index.records.len() < count {
+            let mut step = self.record(rest, line, text.is_complete);
+            if let Step::Fault(_) = step {
+                step = self.whole_line(rest, line, text.is_complete);
+            }
+            let Step::Record(bytes, lines) = step else { break };
+            (rest, line) = (&rest[bytes..], line + lines);
+        }
+        self.finish(text, text.is_complete && rest.is_empty())
+    }
+
+    fn finish(&mut self, text: &Text, ends_file: bool) -> Result<Records> {
+        let cells = String::from_utf8(std::mem::take(&mut self.text)).map_err(|error| text.fault(text.line, error))?;
+        Ok(Records { name: Arc::clone(&text.name), text: cells, index: std::mem::take(&mut self.index), ends_file })
+    }
+
+    fn record(&mut self, input: &[u8], line: u64, is_complete: bool) -> Step {
+        let mut start = 0;
+        while input[start..].starts_with(BYTE_ORDER_MARK) {
+            start += BYTE_ORDER_MARK.len();
+        }
+        let kept = (self.text.len(), self.index.cells.len());
+        let step = match input.get(start) {
+            None => Step::NeedsMore,
+            // The CSV reader would pass over a blank line, and so lose count.
+            Some(b'\r' | b'\n') => self.whole_line(&input[start..], line, is_complete),
+            Some(_) => self.delimited(&input[start..], line, is_complete),
+        };
+        if let Step::Record(bytes, lines) = step {
+            return Step::Record(start + bytes, lines);
+        }
+        self.text.truncate(kept.0);
+        self.index.cells.truncate(kept.1);
+        step
+    }
+
+    fn whole_line(&mut self, input: &[u8], line: u64, is_complete: bool) -> Step {
+        let Some(end) = memchr::memchr2(b'\n', b'\r', input) else { return Step::NeedsMore };
+        let Some(length) = past_line_break(input, end, is_complete) else { return Step::NeedsMore };
+        self.text.extend_from_slice(&input[..end]);
+        self.index.cells.push((self.text.len(), false));
+        self.index.records.push((self.index.cells.len(), line));
+        Step::Record(length, 1)
+    }
+
+    fn delimited(&mut self, input: &[u8], line: u64, is_complete: bool) -> Step {
+        let Some(reader) = &mut self.reader else { return self.whole_line(input, line, is_complete) };
+        reader.reset();
+        let (mut at, mut lines) = (0, 1);
+        for _ in 0..MOST_CELLS {
+            let spaces = input[at..].iter().take_while(|byte| **byte == b' ').count();
+            let is_quoted = input.get(at + spaces) == Some(&b'"');
+            at += if is_quoted { spaces } else { 0 };
+            let start = at;
+            let ends_record = loop {
+                match at == input.len() {
+                    true if is_complete => return Step::Fault("a quote opens here and never closes"),
+                    true => return Step::NeedsMore,
+                    false => {}
+                }
+                let (result, read, written) = reader.read_field(&input[at..], &mut self.scratch);
+                at += read;
+                self.text.extend_from_slice(&self.scratch[..written]);
+                if let ReadFieldResult::Field { record_end } = result {
+                    break record_end;
+                }
+            };
+            if is_quoted {
+                let raw = &input[start..at - 1];
+                let closed = raw.trim_ascii_end();
+                // A stray quote swallows the lines up to the next one, and the reader would go along with that.
+                if !is_well_quoted(closed) {
+                    return Step::Fault("text follows a closing quote; a quote inside a quoted value is written twice");
+                }
+                self.text.truncate(self.text.len() - (raw.len() - closed.len()));
+                lines += line_breaks(raw);
+            }
+            self.index.cells.push((self.text.len(), is_quoted));
+            if ends_record {
+                let Some(length) = past_line_break(input, at - 1, is_complete) else { return Step::NeedsMore };
+                self.index.records.push((self.index.cells.len(), line));
+                return Step::Record(length, lines);
+            }
+        }
+        Step::Fault("the line has more than 20,000 fields")
+    }
+}
+
+fn is_well_quoted(cell: &[u8]) -> bool {
+    let [b'"', inner @ .., b'"'] = cell else { return false };
+    let mut quotes = memchr::memchr_iter(b'"', inner);
+    while let Some(quote) = quotes.next() {
+        if quotes.next() != Some(quote + 1) {
+            return false;
+        }
+    }
+    true
+}

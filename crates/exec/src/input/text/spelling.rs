@@ -1,0 +1,133 @@
+//! Values as people spell them.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, StringArray};
+use lakecull_core::value::to_array;
+use lakecull_core::{Error, Result, Type, Value};
+
+use super::date::{self, DateFormat};
+use super::number::{self, Evidence, Number};
+use crate::input::names::excerpt;
+use crate::input::target::{Misfit, Target};
+
+/// What other programs write for a missing value.
+const MISSING: [&str; 9] = ["null", "\\n", "na", "n/a", "#n/a", "none", "nil", "nan", "-"];
+
+pub(in crate::input) struct Spelling<'a> {
+    target: &'a Target,
+    dates: Option<DateFormat<'a>>,
+    /// Semicolons are used where the comma marks decimals, and so a point may group thousands.
+    points_may_group: bool,
+}
+
+impl<'a> Spelling<'a> {
+    pub(in crate::input) fn new(target: &'a Target, points_may_group: bool) -> Self {
+        let dates = target.options.date_format.as_deref().and_then(|format| DateFormat::parse(format).ok());
+        Self { target, dates, points_may_group }
+    }
+
+    /// A run of one column's values, which may settle each other's decimal separator.
+    pub(in crate::input) fn column<'t>(
+        &self,
+        texts: impl Iterator<Item = Option<&'t str>> + Clone,
+        ty: &Type,
+    ) -> Result<ArrayRef, Misfit> {
+        if *ty == Type::Varchar {
+            return Ok(Arc::new(texts.collect::<StringArray>()));
+        }
+        if *ty == Type::Int64
+            && let Ok(plain) =
+                texts.clone().map(|text| text.map(str::parse::<i64>).transpose()).collect::<Result<Int64Array, _>>()
+        {
+            return Ok(Arc::new(plain));
+        }
+        let evidence = OnceCell::new();
+        let evidence = || *evidence.get_or_init(|| Evidence::of(texts.clone().flatten()));
+        let mut values = Vec::with_capacity(texts.size_hint().0);
+        for (row, text) in texts.clone().enumerate() {
+            let text = text.filter(|text| !self.target.options.is_null(text));
+            values.push(text.map_or(Ok(Value::Null), |text| self.among(text, ty, &evidence)).map_err(Misfit::at(row))?);
+        }
+        Ok(to_array(&values, ty)?)
+    }
+
+    /// A value that stands alone.
+    pub(in crate::input) fn value(&self, text: &str, ty: &Type) -> Result<Value> {
+        self.among(text, ty, &Evidence::default)
+    }
+
+    /// A number or boolean in a program's own syntax, where the point can mean only one thing.
+    pub(in crate::input) fn literal(&self, text: &str, ty: &Type) -> Result<Value> {
+        if let Some(number) = Number::split(text).filter(|_| is_numeric(ty)) {
+            self.check_exponent(&number, text, ty)?;
+        }
+        Value::parse(text, ty, self.target.clock.zone)
+    }
+
+    /// The digits of a number, with a point and no grouping; none if the text is no number.
+    pub(in crate::input) fn plain_numbers<'t>(
+        &self,
+        texts: impl Iterator<Item = &'t str> + Clone,
+    ) -> impl Iterator<Item = Result<Option<std::borrow::Cow<'t, str>>>> {
+        let (evidence, all) = (OnceCell::new(), texts.clone());
+        texts.map(move |text| {
+            let evidence = || *evidence.get_or_init(|| Evidence::of(all.clone()));
+            Number::split(text).map_or(Ok(None), |number| self.plain(&number, &Type::Float64, &evidence))
+        })
+    }
+
+    fn among(&self, text: &str, ty: &Type, evidence: &dyn Fn() -> Evidence) -> Result<Value> {
+        let zone = self.target.clock.zone;
+        let value = match ty {
+            Type::Date | Type::Timestamp(_) | Type::TimestampTz(_) => date::parse(text, ty, self.dates.as_ref(), zone),
+            Type::Time(_) => Value::parse(&date::on_24_hour_clock(text), ty, zone),
+            Type::Json => match serde_json::from_str::<&serde_json::value::RawValue>(text) {
+                Ok(_) => Value::parse(text, ty, zone),
+                Err(why) => Err(Error::invalid(format!("'{}' is not valid JSON: {why}", excerpt(text)))),
+            },
+            _ => match is_numeric(ty).then(|| Number::split(text)).flatten() {
+                Some(number) => {
+                    self.check_exponent(&number, text, ty)?;
+                    Value::parse(&self.plain(&number, ty, evidence)?.unwrap_or(text.into()), ty, zone)
+                }
+                None => Value::parse(text, ty, zone),
+            },
+        };
+        value.map_err(|error| match MISSING.iter().any(|word| word.eq_ignore_ascii_case(text)) {
+            true => {
+                Error::invalid(format!("'{text}' is not a valid {ty}; if it stands for NULL, pass --null '{text}'"))
+            }
+            false => error,
+        })
+    }
+
+    fn plain<'t>(
+        &self,
+        number: &Number<'t>,
+        ty: &Type,
+        evidence: &dyn Fn() -> Evidence,
+    ) -> Result<Option<std::borrow::Cow<'t, str>>> {
+        // In an integer column, 1.000 is as likely a thousand as one.
+        let trusts_point = !self.points_may_group && (ty.is_float() || matches!(ty, Type::Decimal { .. }));
+        let separator =
+            self.target.options.decimal_separator.map_or_else(|| number.separator(trusts_point, evidence), Ok)?;
+        Ok(number.plain(separator))
+    }
+
+    fn check_exponent(&self, number: &Number<'_>, text: &str, ty: &Type) -> Result<()> {
+        let is_doubtful = match ty {
+            _ if self.target.is_keys() => number.omits_digits(),
+            Type::Float32 | Type::Float64 => false,
+            Type::Decimal { .. } => number.omits_digits() && number.is_long(),
+            _ => number.omits_digits(),
+        };
+        if is_doubtful && !self.target.options.allow_exponent { Err(number::rounded(text)) } else { Ok(()) }
+    }
+}
+
+fn is_numeric(ty: &Type) -> bool {
+    use Type::{Decimal, Float32, Float64, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64};
+    matches!(ty, Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 | Float32 | Float64 | Decimal { .. })
+}
