@@ -60,7 +60,7 @@ pub(crate) async fn footprint(
         .add(format!("SELECT data_file_id, end_snapshot FROM {data_files} WHERE {}", both.covering("data_file_id")));
     let later = (!added.is_empty()).then(|| {
         script.add(format!(
-            "SELECT snapshot_id, changes_made, commit_extra_info FROM {} WHERE snapshot_id > {id} \
+            "SELECT snapshot_id, changes_made FROM {} WHERE snapshot_id > {id} \
              AND changes_made LIKE '%:{table_id}%'",
             db.table("snapshot_changes")
         ))
@@ -87,7 +87,7 @@ pub(crate) async fn footprint(
             "data file {merged}, which it touched or added, has been merged into another"
         )));
     }
-    if let Some(mover) = moved_added_rows(&found[later], &added, &ends, table_id)? {
+    if let Some(mover) = rewrite_of(&added, &ends, &found[later], table_id) {
         return Err(refuse(&format_args!("snapshot {mover} has moved rows that it added into other files")));
     }
     let still_inlined =
@@ -122,25 +122,11 @@ fn inlined_keys(touched: &Touched) -> Option<Vec<InlinedRowKey>> {
     Some(keys)
 }
 
-/// A later snapshot that rewrote one of the added files, or that restored rows deleted from one.
-fn moved_added_rows(later: &Rows, added: &Ids, ends: &HashMap<i64, Option<i64>>, table: i64) -> Result<Option<i64>> {
+/// The compaction that ended one of the added files, if one did.
+fn rewrite_of(added: &Ids, ends: &HashMap<i64, Option<i64>>, later: &Rows, table: i64) -> Option<i64> {
     let ended_at: Ids = added.iter().filter_map(|file| *ends.get(&file)?).collect();
-    let mut records = HashMap::new();
-    for row in later.iter() {
-        let snapshot = row.integer(0)?;
-        let mut kinds = token_kinds(row.optional_text(1)?.unwrap_or_default(), table);
-        if ended_at.contains(snapshot) && kinds.any(|kind| kind == "rewrite_delete" || kind == "compacted_table") {
-            return Ok(Some(snapshot));
-        }
-        records.extend(row.text(2).ok().and_then(|text| Record::parse(text, table)).map(|record| (snapshot, record)));
-    }
-    let touched_added = |undone: &i64| {
-        let files = records.get(undone).and_then(|record| Ids::from_text(&record.touched.as_ref()?.files, MAX_IDS));
-        files.is_some_and(|files| files.iter().any(|file| added.contains(file)))
-    };
-    Ok(records
-        .iter()
-        .filter(|(_, record)| record.undoes.iter().any(touched_added))
-        .map(|(snapshot, _)| *snapshot)
-        .min())
+    let rewrites =
+        |tokens| token_kinds(tokens, table).any(|kind| kind == "rewrite_delete" || kind == "compacted_table");
+    let compactions = later.iter().filter(|row| row.text(1).is_ok_and(rewrites));
+    compactions.flat_map(|row| row.integer(0)).find(|snapshot| ended_at.contains(*snapshot))
 }

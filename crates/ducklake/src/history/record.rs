@@ -24,7 +24,7 @@ pub(crate) struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     keys: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) undoes: Vec<i64>,
+    undoes: Vec<i64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     marks: Vec<String>,
     /// None if it was too long to store.
