@@ -1,0 +1,84 @@
+use lakecull_core::*;
+
+use crate::fixture::*;
+
+impl Fixture {
+    async fn footprint(&self, snapshot: i64) -> Result<Footprint> {
+        self.lake.footprint(&*self.load().await, SnapshotId::new(snapshot)).await
+    }
+
+    /// Replaces file 0 and an inlined row by file 2, in snapshot 4.
+    async fn overwritten() -> Self {
+        let lake = Self::new().await;
+        lake.append(decades(2)).await;
+        lake.inline(&[5]).await;
+        let state = lake.load().await;
+        let changes =
+            ChangeSet { added: decades(1), inlined: state.inlined[0].keys.clone(), ..retiring(&state.files[..1]) };
+        assert_eq!(lake.commit(&state, changes).await.unwrap(), 4);
+        lake
+    }
+}
+
+#[tokio::test]
+async fn a_record_reads_back_and_its_key_is_found_before_any_conflict() {
+    let lake = Fixture::new().await;
+    lake.append(decades(1)).await;
+    let state = lake.load().await;
+    let mut changes = retiring(&state.files);
+    let key = OnceKey::Caller("50%_ 'a\\b' 🦆".into());
+    changes.record.once = vec![key.clone(), OnceKey::Undo(SnapshotId::new(12))];
+    (changes.record.author, changes.record.message) = (Some("o'Hara".into()), Some("a\\".into()));
+    changes.record.condition = Some("x = '\"'".into());
+    lake.commit(&state, changes.clone()).await.unwrap();
+
+    let Begun::AlreadyCommitted(earlier) = lake.lake.begin(&expecting(&state, &changes)).await.unwrap() else {
+        panic!()
+    };
+    assert_eq!(earlier.record, Some(changes.record));
+    assert!(earlier.time.is_some());
+    assert_eq!(lake.lake.find_commit(&state, &[key]).await.unwrap(), Some(*earlier));
+    let others = [OnceKey::Caller("50".into()), OnceKey::Undo(SnapshotId::new(1))];
+    assert_eq!(lake.lake.find_commit(&state, &others).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn history_holds_only_this_tables_snapshots() {
+    let lake = Fixture::new().await;
+    lake.foreign("inserted_into_table:11,created_table:\"s\".\"a,inlined_delete:1,\"", "SELECT 1").await;
+    lake.foreign("inlined_insert:1,DELETED_FROM_TABLE:1,inlined_delete:1", "SELECT 1").await;
+    let history = lake.lake.history(&table()).await.unwrap();
+    let lines: Vec<_> = history.iter().map(|entry| (entry.snapshot.get(), entry.summary.as_str())).collect();
+    assert_eq!(lines, [(1, "created"), (3, "deleted rows, inserted rows")]);
+}
+
+#[tokio::test]
+async fn a_footprint_lists_what_was_touched_and_follows_a_flush() {
+    let lake = Fixture::overwritten().await;
+    let footprint = lake.footprint(4).await.unwrap();
+    assert_eq!((footprint.files, footprint.added), (vec![DataFileId::Number(0)], vec![DataFileId::Number(2)]));
+    assert_eq!((footprint.parent.get(), footprint.inlined[0].row), (3, RowId(5)));
+    assert_eq!(lake.footprint(3).await.unwrap_err().kind(), ErrorKind::InvalidInput);
+
+    let flush = "DELETE FROM ducklake_inlined_data_1_1; INSERT INTO ducklake_data_file VALUES \
+                 (3, 1, 3, NULL, NULL, 'f', TRUE, 'parquet', 1, 9, 9, 5, NULL, NULL, NULL, 3)";
+    lake.foreign("inline_flush:1", flush).await;
+    let footprint = lake.footprint(4).await.unwrap();
+    assert_eq!((footprint.files, footprint.inlined), (vec![DataFileId::Number(0), DataFileId::Number(3)], vec![]));
+}
+
+#[tokio::test]
+async fn a_footprint_is_refused_once_maintenance_has_made_it_wrong() {
+    for (tokens, script, why) in [
+        ("altered_table:9", "DELETE FROM ducklake_snapshot WHERE snapshot_id = 3", "expired"),
+        ("altered_table:9", "DELETE FROM ducklake_snapshot WHERE snapshot_id = 5", "expired"),
+        ("merge_adjacent:1", "DELETE FROM ducklake_data_file WHERE data_file_id = 2", "merged"),
+        ("rewrite_delete:1", "UPDATE ducklake_data_file SET end_snapshot = $S WHERE data_file_id = 2", "moved"),
+    ] {
+        let lake = Fixture::overwritten().await;
+        lake.append(decades(1)).await;
+        lake.foreign(tokens, script).await;
+        let error = lake.footprint(4).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(why), "{error}");
+    }
+}
