@@ -14,6 +14,7 @@ use super::key_set::KeySet;
 use super::like::Like;
 use super::membership::Membership;
 use super::pair::Pair;
+use super::tuples;
 use crate::{Error, FieldId, Result, Value};
 
 /// A predicate whose columns and constants are resolved against one schema. Cloning is cheap.
@@ -230,6 +231,9 @@ impl BoundPredicate {
                 (_, None) => joined.push(part),
             }
         }
+        if junction == Junction::Or {
+            joined = tuples::gather(joined);
+        }
         joined.extend(by_column.into_values().map(|tests| Self::join_on_column(junction, tests)));
         Self::without_constants(junction, joined).using_zone(uses_zone)
     }
@@ -256,7 +260,7 @@ impl BoundPredicate {
         Self::list(junction, parts)
     }
 
-    fn as_membership(&self) -> Option<&Membership> {
+    pub(super) fn as_membership(&self) -> Option<&Membership> {
         if let Node::Membership(membership) = self.node() { Some(membership) } else { None }
     }
 

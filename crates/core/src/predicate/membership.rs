@@ -22,7 +22,7 @@ pub(super) const BUCKET_PROBES: usize = 256;
 #[derive(Debug)]
 pub(super) struct Membership {
     pub(super) field: FieldId,
-    ty: Type,
+    pub(super) ty: Type,
     set: Ranges,
     on_null: bool,
     /// For the ranges between pairs of edges. It is made when first needed, since statistics may settle everything.
@@ -44,6 +44,13 @@ impl Membership {
 
     pub(super) fn as_constant(&self) -> Option<bool> {
         (self.set.edges.is_empty() && self.set.starts_inside == self.on_null).then_some(self.on_null)
+    }
+
+    /// The key for which it holds, if there is just one.
+    pub(super) fn only_key(&self) -> Option<Key<'static>> {
+        let mut keys = self.set.list(true, (0, self.set.edges.len()), 1)?;
+        keys.extend(self.on_null.then_some(Key::Null));
+        keys.pop().filter(|_| keys.is_empty())
     }
 
     pub(super) fn points(&self, limit: usize) -> Option<Vec<Value>> {

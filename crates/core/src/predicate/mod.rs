@@ -11,6 +11,7 @@ mod calendar;
 mod cast;
 mod columns;
 mod constant;
+mod derived;
 mod display;
 mod expr;
 mod fold;
@@ -26,7 +27,10 @@ mod parse;
 mod place;
 mod ranges;
 mod sieve;
+#[cfg(test)]
+mod tests;
 mod tokens;
+mod tuples;
 mod verdict;
 
 use std::fmt;

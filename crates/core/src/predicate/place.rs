@@ -15,8 +15,8 @@ pub(super) enum Place {
     At(Key<'static>),
     /// Between this key and the one before it.
     Before(Key<'static>),
-    /// An instant among wall-clock times, near a change of the clocks: they reach it by one offset up to `switch`
-    /// and by another from there on.
+    /// An instant among wall-clock times or the reverse, near a change of the clocks: one offset holds up to `switch`
+    /// and another from there on.
     Split {
         switch: Key<'static>,
         places: Box<[Place; 2]>,
@@ -24,7 +24,7 @@ pub(super) enum Place {
 }
 
 impl Place {
-    fn after_floor((floor, exact): (i128, bool)) -> Self {
+    pub(super) fn after_floor((floor, exact): (i128, bool)) -> Self {
         if exact { Self::At(Key::Integer(floor)) } else { Self::Before(Key::Integer(floor.saturating_add(1))) }
     }
 
@@ -106,38 +106,34 @@ impl Folder {
 
 /// SQL compares by turning each row's wall-clock time into an instant, which a change of the clocks puts out of order.
 fn among_wall_clocks(instant: i128, ticks: Ticks, zone: Zone) -> Result<Place> {
-    if calendar::is_infinite(instant) {
-        return Ok(Place::after_floor(ticks.floor(instant)));
-    }
-    let shift = Shift::near(instant, |wall_clock| Ok(wall_clock - calendar::to_instant(wall_clock, zone)?))?;
-    let [early, late] = shift.offsets.map(|offset| Place::after_floor(ticks.floor(instant + offset)));
-    Ok(match shift.at {
-        None => early,
-        Some(at) => {
-            let switch = Key::Integer(ticks.floor(at - 1).0 + 1);
-            Place::Split { switch, places: Box::new([early, late]) }
-        }
-    })
+    across_zone(instant, ticks, |wall_clock| calendar::to_instant(wall_clock, zone))
 }
 
-/// A zone's offsets two days either side of a time, and where the second takes over if they differ.
-struct Shift {
-    offsets: [i128; 2],
-    at: Option<i128>,
+/// The place of a wall-clock time among instants that are each turned into one.
+pub(super) fn among_instants(wall_clock: i128, ticks: Ticks, zone: Zone) -> Result<Place> {
+    across_zone(wall_clock, ticks, |instant| calendar::to_wall_clock(instant, zone))
 }
 
-impl Shift {
-    fn near(time: i128, offset_at: impl Fn(i128) -> Result<i128>) -> Result<Self> {
-        // Clocks change on whole seconds.
-        let (mut early, mut late) = ((time - 2 * DAY) / SECOND, (time + 2 * DAY) / SECOND);
-        let offsets = [offset_at(early * SECOND)?, offset_at(late * SECOND)?];
-        if offsets[0] == offsets[1] {
-            return Ok(Self { offsets, at: None });
-        }
-        while late - early > 1 {
-            let middle = early.midpoint(late);
-            *(if offset_at(middle * SECOND)? == offsets[0] { &mut early } else { &mut late }) = middle;
-        }
-        Ok(Self { offsets, at: Some(late * SECOND) })
+/// Assumes that the clocks change at most once within two days of the time, and on a whole second.
+fn across_zone(time: i128, ticks: Ticks, convert_row: impl Fn(i128) -> Result<i128>) -> Result<Place> {
+    let place = |offset: i128| Place::after_floor(ticks.floor(time + offset));
+    if time.abs() > i128::from(i64::MAX) * MICROSECOND {
+        return Ok(place(0));
     }
+    let offset_at = |second: i128| Ok::<_, Error>(second * SECOND - convert_row(second * SECOND)?);
+    let (mut early, mut late) = ((time - 2 * DAY) / SECOND, (time + 2 * DAY) / SECOND);
+    let offsets = [offset_at(early)?, offset_at(late)?];
+    if offsets[0] == offsets[1] {
+        return Ok(place(offsets[0]));
+    }
+    while late - early > 1 {
+        let middle = early.midpoint(late);
+        if offset_at(middle)? == offsets[0] {
+            early = middle;
+        } else {
+            late = middle;
+        }
+    }
+    let (last_before_switch, _) = ticks.floor(late * SECOND - 1);
+    Ok(Place::Split { switch: Key::Integer(last_before_switch + 1), places: Box::new(offsets.map(place)) })
 }

@@ -1,5 +1,7 @@
 //! Binds each kind of test.
 
+use std::borrow::Cow;
+
 use super::operand::{Operand, Subject, computed};
 use super::{Binder, Wanted};
 use crate::predicate::bound::{BoundPredicate, Node};
@@ -8,6 +10,7 @@ use crate::predicate::expr::{Comparison, Expr, Junction};
 use crate::predicate::key::Key;
 use crate::predicate::like::{Like, Pattern};
 use crate::predicate::pair::{Accepted, Pair};
+use crate::predicate::parse::unsupported;
 use crate::predicate::place::Place;
 use crate::predicate::ranges::Ranges;
 use crate::{Error, Result, Type};
@@ -66,6 +69,9 @@ impl Binder<'_> {
             (Operand::Constant(constant), Operand::Column(column)) => {
                 self.with_constant(column, comparison.mirrored(), constant, null_is_value, wanted)
             }
+            (Operand::Column(left), Operand::Column(right)) if left.derived.or(right.derived).is_some() => {
+                Err(unsupported("comparing the date or year of a column with another column"))
+            }
             (Operand::Column(left), Operand::Column(right)) => {
                 let accepted = Accepted {
                     orders: Accepted::ORDERS.map(|order| wanted.has(Some(comparison.accepts(order)))),
@@ -95,10 +101,10 @@ impl Binder<'_> {
     ) -> Result<BoundPredicate> {
         if *constant == Constant::Null {
             let (outside, on_null) = (null_is_value.then_some(false), null_is_value.then_some(true));
-            return Ok(column.test(Ranges::uniform(false), outside, on_null, wanted));
+            return column.test(Ranges::uniform(false), outside, on_null, wanted);
         }
         let place = self.folder.place(constant, column.ty()).map_err(|error| column.explain(error))?;
-        Ok(column.test(place.keys(comparison), Some(false), null_is_value.then_some(false), wanted))
+        column.test(place.keys(comparison), Some(false), null_is_value.then_some(false), wanted)
     }
 
     /// The side whose type the other would take stands in for a column.
@@ -116,7 +122,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn is_null(&self, operand: &Operand<'_>, wanted: Wanted) -> Result<BoundPredicate> {
-        self.compare(operand, Comparison::Eq, &Operand::Constant(std::borrow::Cow::Owned(Constant::Null)), true, wanted)
+        self.compare(operand, Comparison::Eq, &Operand::Constant(Cow::Owned(Constant::Null)), true, wanted)
     }
 
     pub(super) fn between(&self, [subject, low, high]: &[Expr; 3], wanted: Wanted) -> Result<BoundPredicate> {
@@ -159,7 +165,7 @@ impl Binder<'_> {
             }
         }
         sets.push(Ranges::points(points));
-        Ok(column.test(Ranges::join(Junction::Or, sets), outside, None, wanted))
+        column.test(Ranges::join(Junction::Or, sets), outside, None, wanted)
     }
 
     pub(super) fn like(
@@ -182,8 +188,8 @@ impl Binder<'_> {
                 Ok(BoundPredicate::constant(wanted.has(text_of(&text)?.map(|text| pattern.matches(text.as_bytes())))))
             }
             (Operand::Column(column), Some(pattern)) => Ok(match pattern.as_ranges() {
-                Some(set) => column.test(set, Some(false), None, wanted),
-                None if wanted.true_ == wanted.false_ => column.test(Ranges::uniform(true), None, None, wanted),
+                Some(set) => column.test(set, Some(false), None, wanted)?,
+                None if wanted.true_ == wanted.false_ => column.test(Ranges::uniform(true), None, None, wanted)?,
                 None => BoundPredicate::of(Node::Like(Like::new(column.field.id, pattern, wanted.false_, wanted.null))),
             }),
         }

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use super::{Binder, Wanted};
 use crate::predicate::bound::{BoundPredicate, Node};
+use crate::predicate::calendar::Ticks;
 use crate::predicate::constant::Constant;
+use crate::predicate::derived::{Derived, Part};
 use crate::predicate::expr::{Expr, Function, Kind, too_deep};
 use crate::predicate::fold::Folder;
 use crate::predicate::membership::Membership;
@@ -25,11 +27,17 @@ pub(super) struct Subject<'a> {
     pub(super) field: &'a Field,
     /// A FLOAT that is compared at the width of DOUBLE.
     pub(super) widened: bool,
+    /// The part of it that is tested, if not the whole.
+    pub(super) derived: Option<Derived>,
 }
 
 impl Subject<'_> {
     pub(super) fn ty(&self) -> &Type {
-        if self.widened { &Type::Float64 } else { &self.field.ty }
+        match &self.derived {
+            Some(derived) => derived.ty(),
+            None if self.widened => &Type::Float64,
+            None => &self.field.ty,
+        }
     }
 
     pub(super) fn explain(&self, error: Error) -> Error {
@@ -43,13 +51,18 @@ impl Subject<'_> {
         outside: Option<bool>,
         on_null: Option<bool>,
         wanted: Wanted,
-    ) -> BoundPredicate {
+    ) -> Result<BoundPredicate> {
         let set = match (wanted.true_, wanted.has(outside)) {
             (true, false) => set,
             (false, true) => set.complement(),
             (both, _) => Ranges::uniform(both),
         };
-        BoundPredicate::of(Node::Membership(Membership::new(self.field.id, &self.field.ty, set, wanted.has(on_null))))
+        let on_null = wanted.has(on_null);
+        let set = match &self.derived {
+            Some(derived) => derived.sources(set, on_null)?,
+            None => set,
+        };
+        Ok(BoundPredicate::of(Node::Membership(Membership::new(self.field.id, &self.field.ty, set, on_null))))
     }
 }
 
@@ -65,7 +78,17 @@ impl<'a> Binder<'a> {
             Kind::Cast(inner, ty) => match self.operand(inner)? {
                 Operand::Constant(constant) => self.folder.cast(&constant, ty),
                 Operand::Column(subject) if subject.ty() == &**ty => return Ok(Operand::Column(subject)),
-                Operand::Column(_) => Err(computed("a cast of a column", expr)),
+                Operand::Column(subject) => {
+                    let date = self.derive(subject, Part::Date).filter(|_| **ty == Type::Date);
+                    return date.ok_or_else(|| computed("a cast of a column", expr));
+                }
+            },
+            Kind::Call(Function::Year, arguments) if arguments.len() == 1 => match self.operand(&arguments[0])? {
+                Operand::Constant(constant) => self.folder.call(Function::Year, std::slice::from_ref(&constant)),
+                Operand::Column(subject) => {
+                    let error = subject.explain(Error::invalid(format!("year() needs a date, not {}", subject.ty())));
+                    return self.derive(subject, Part::Year).ok_or(error);
+                }
             },
             Kind::Call(function, arguments) => {
                 let what = format!("the function {}() of a column", function.name());
@@ -81,6 +104,13 @@ impl<'a> Binder<'a> {
             _ => Err(computed("a condition used as a value", expr)),
         };
         folded.map(|constant| Operand::Constant(Cow::Owned(constant)))
+    }
+
+    /// None unless the subject is a date or a timestamp.
+    fn derive<'e>(&self, subject: Subject<'e>, part: Part) -> Option<Operand<'e>> {
+        let ticks = Ticks::of(subject.ty()).and(Ticks::of(&subject.field.ty))?;
+        let zone = matches!(subject.field.ty, Type::TimestampTz(_)).then(|| self.folder.zone());
+        Some(Operand::Column(Subject { derived: Some(Derived { part, ticks, zone }), ..subject }))
     }
 
     fn constants(&self, exprs: &[Expr], what: &str, whole: &Expr) -> Result<Vec<Constant>> {
@@ -119,7 +149,7 @@ fn column(field: &Field) -> Result<Operand<'_>> {
     if matches!(field.ty, Type::Opaque(_)) {
         return Err(unsupported(&format!("column \"{}\" of type {}", field.name, field.ty)));
     }
-    Ok(Operand::Column(Subject { field, widened: false }))
+    Ok(Operand::Column(Subject { field, widened: false, derived: None }))
 }
 
 pub(super) fn computed(what: &str, expr: &Expr) -> Error {

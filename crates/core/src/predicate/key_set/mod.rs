@@ -57,15 +57,21 @@ impl KeySetBuilder {
         let cells =
             parts.iter().zip(&self.stored).map(|(part, stored)| stored.cells_of(part)).collect::<Result<Vec<_>>>()?;
         for row in 0..rows {
-            let key = || cells.iter().map(|cells| cells.get(row));
-            if self.index.find(self.stored.iter(), key()).is_none() {
-                self.stored.iter_mut().zip(key()).for_each(|(stored, part)| stored.push(&part));
-                self.index.add_last(&self.stored)?;
-            } else if self.duplicate.is_none() {
+            if !self.insert(cells.iter().map(|cells| cells.get(row)))? && self.duplicate.is_none() {
                 self.duplicate = Some(parts.iter().map(|part| Value::from_array(part, row)).collect::<Result<_>>()?);
             }
         }
         Ok(())
+    }
+
+    /// Adds a key, and says whether it is new.
+    pub(super) fn insert<'a>(&mut self, key: impl Iterator<Item = Key<'a>> + Clone) -> Result<bool> {
+        let is_new = self.index.find(self.stored.iter(), key.clone()).is_none();
+        if is_new {
+            self.stored.iter_mut().zip(key).for_each(|(stored, part)| stored.push(&part));
+            self.index.add_last(&self.stored)?;
+        }
+        Ok(is_new)
     }
 
     /// The set.

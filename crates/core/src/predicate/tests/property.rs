@@ -1,0 +1,80 @@
+use std::ops::Range;
+
+use fastrand::Rng;
+
+use super::model::{random_condition, random_table};
+use super::{LAYOUTS, Table, facts_of};
+use crate::partition::{Bucket, BucketScheme};
+use crate::predicate::{BoundPredicate, Columns, Predicate, Verdict};
+use crate::{BucketFact, Facts};
+
+const ROWS: usize = 150;
+
+/// True facts, with parts forgotten at random and a bucket where the rows share one.
+fn random_facts(random: &mut Rng, table: &Table, rows: &Range<usize>) -> Facts {
+    let mut all = Facts::default();
+    for (field, values) in table.schema.fields.iter().zip(&table.values) {
+        let values = &values[rows.clone()];
+        let mut facts = facts_of(values);
+        let function = Bucket { count: 3, scheme: BucketScheme::DuckLake };
+        let mut indexes =
+            values.iter().filter(|value| !value.is_null()).map(|value| function.index(value, &field.ty).unwrap());
+        facts.bucket = indexes
+            .next()
+            .filter(|first| indexes.all(|index| index == *first))
+            .map(|index| BucketFact { function, index });
+        match random.u8(0..10) {
+            0 => facts.min = None,
+            1 => facts.max = None,
+            2 => (facts.min, facts.max) = (None, None),
+            3 => facts.may_have_null = true,
+            4 => facts.may_have_nan = true,
+            5 => facts.may_have_value = true,
+            _ => {}
+        }
+        all.learn(field.id, facts);
+    }
+    all
+}
+
+fn evaluate(bound: &BoundPredicate, columns: &Columns) -> Vec<bool> {
+    bound.evaluate(columns).unwrap().iter().collect()
+}
+
+#[test]
+fn rows_verdicts_and_residuals_agree_with_a_naive_model() {
+    let mut seen = [0; 3];
+    for seed in 0..20 {
+        let random = &mut Rng::with_seed(seed);
+        let table = random_table(random, ROWS);
+        let layouts: Vec<Columns> = (0..LAYOUTS).map(|layout| table.columns(layout)).collect();
+        let groups: Vec<(Range<usize>, Facts)> = (0..12)
+            .map(|_| {
+                let start = random.usize(0..ROWS - 6);
+                let rows = start..start + random.usize(1..6);
+                (rows.clone(), random_facts(random, &table, &rows))
+            })
+            .collect();
+        for depth in (0..4).cycle().take(120) {
+            let condition = random_condition(random, &table, depth);
+            let context = format!("seed {seed}: {}", condition.sql);
+            let expected: Vec<bool> = condition.truths.iter().map(|truth| *truth == Some(true)).collect();
+            let bound = table.bind(&condition.sql).expect(&context);
+            layouts.iter().for_each(|columns| assert_eq!(evaluate(&bound, columns), expected, "{context}"));
+
+            let rewritten = Predicate::parse(&condition.sql).unwrap().and(Predicate::always()).to_string();
+            assert_eq!(evaluate(&table.bind(&rewritten).expect(&context), &layouts[0]), expected, "{rewritten}");
+
+            for (rows, facts) in &groups {
+                let (kind, implied) = match bound.verdict(facts) {
+                    Verdict::Skip => (0, vec![false; ROWS]),
+                    Verdict::All => (1, vec![true; ROWS]),
+                    Verdict::Scan(residual) => (2, evaluate(&residual, &layouts[0])),
+                };
+                seen[kind] += 1;
+                assert_eq!(implied[rows.clone()], expected[rows.clone()], "{context} on {facts:?}");
+            }
+        }
+    }
+    assert!(seen.iter().all(|count| *count > 2_000), "too few of some verdict: {seen:?}");
+}
