@@ -12,6 +12,8 @@ mod manifest;
 mod metadata;
 mod options;
 mod registry;
+#[cfg(test)]
+mod tests;
 mod written;
 
 use lakecull_core::{Error, ErrorKind, Result};

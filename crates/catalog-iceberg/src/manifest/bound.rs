@@ -50,7 +50,7 @@ pub(super) fn encode(value: &Value, ty: &Type) -> Option<Vec<u8>> {
 }
 
 /// A lower bound of at most `limit` characters or bytes.
-pub(super) fn lower(value: &Value, ty: &Type, limit: usize) -> Option<Vec<u8>> {
+pub(crate) fn lower(value: &Value, ty: &Type, limit: usize) -> Option<Vec<u8>> {
     match (value, ty) {
         // Iceberg sorts -0.0 below 0.0, and SQL's minimum does not tell them apart.
         (Value::Float(number), _) if *number == 0.0 => encode(&Value::Float(-0.0), ty),
@@ -63,7 +63,7 @@ pub(super) fn lower(value: &Value, ty: &Type, limit: usize) -> Option<Vec<u8>> {
 }
 
 /// An upper bound of at most `limit` characters or bytes, if there is one that short.
-pub(super) fn upper(value: &Value, ty: &Type, limit: usize) -> Option<Vec<u8>> {
+pub(crate) fn upper(value: &Value, ty: &Type, limit: usize) -> Option<Vec<u8>> {
     match (value, ty) {
         (Value::Float(number), _) if *number == 0.0 => encode(&Value::Float(0.0), ty),
         (Value::Bytes(bytes), Type::Varchar) => {
