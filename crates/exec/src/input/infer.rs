@@ -79,7 +79,11 @@ pub(super) fn children_mut(ty: &mut Type) -> Vec<&mut Field> {
 fn scan_delimited(mut text: Text, target: &Target, columns: &mut Members) -> Result<()> {
     let table = Table::read(&mut text, target)?;
     let spelling = table.spelling(target);
+    let mut seen = foldhash::HashSet::default();
     for name in &table.names {
+        if !seen.insert(folded(name)) {
+            return Err(Error::invalid(format!("the header has the column name \"{name}\" twice; rename one")));
+        }
         columns.named(name)?;
     }
     let mut splitter = table.splitter();
@@ -97,7 +101,7 @@ fn scan_delimited(mut text: Text, target: &Target, columns: &mut Members) -> Res
                     break;
                 }
                 guess.widen(match number {
-                    Ok(Some(plain)) if !text.starts_with('+') && !text.contains(' ') => Guess::of_number(&plain),
+                    Ok(Some(plain)) if !is_code(text, target) => Guess::of_number(&plain),
                     Ok(_) => Guess::of_word(text, &spelling, target),
                     Err(doubt) => Guess::Doubtful(doubt.context(format!("{}, column \"{name}\"", row.place()))),
                 });
@@ -105,6 +109,12 @@ fn scan_delimited(mut text: Text, target: &Target, columns: &mut Members) -> Res
         }
     }
     Ok(())
+}
+
+/// Phone numbers and addresses such as 10.200.100.100 can pass for numbers.
+fn is_code(text: &str, target: &Target) -> bool {
+    let is_grouped = text.contains(' ') || (text.matches('.').count() > 1 && !text.contains(','));
+    text.starts_with('+') || (is_grouped && target.options.decimal_separator.is_none())
 }
 
 fn scan_json(mut text: Text, target: &Target, columns: &mut Members) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Values as people spell them.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
@@ -70,7 +71,7 @@ impl<'a> Spelling<'a> {
     pub(in crate::input) fn plain_numbers<'t>(
         &self,
         texts: impl Iterator<Item = &'t str> + Clone,
-    ) -> impl Iterator<Item = Result<Option<std::borrow::Cow<'t, str>>>> {
+    ) -> impl Iterator<Item = Result<Option<Cow<'t, str>>>> {
         let (evidence, all) = (OnceCell::new(), texts.clone());
         texts.map(move |text| {
             let evidence = || *evidence.get_or_init(|| Evidence::of(all.clone()));
@@ -90,7 +91,14 @@ impl<'a> Spelling<'a> {
             _ => match is_numeric(ty).then(|| Number::split(text)).flatten() {
                 Some(number) => {
                     self.check_exponent(&number, text, ty)?;
-                    Value::parse(&self.plain(&number, ty, evidence)?.unwrap_or(text.into()), ty, zone)
+                    match self.plain(&number, ty, evidence)? {
+                        Some(plain) => Value::parse(&plain, ty, zone),
+                        None => Err(Error::invalid(format!(
+                            "'{}' is not a valid {ty}: only the --decimal-separator may stand between digits, \
+                             other than in groups of three",
+                            excerpt(text)
+                        ))),
+                    }
                 }
                 None => Value::parse(text, ty, zone),
             },
@@ -108,7 +116,7 @@ impl<'a> Spelling<'a> {
         number: &Number<'t>,
         ty: &Type,
         evidence: &dyn Fn() -> Evidence,
-    ) -> Result<Option<std::borrow::Cow<'t, str>>> {
+    ) -> Result<Option<Cow<'t, str>>> {
         // In an integer column, 1.000 is as likely a thousand as one.
         let trusts_point = !self.points_may_group && (ty.is_float() || matches!(ty, Type::Decimal { .. }));
         let separator =

@@ -1,0 +1,164 @@
+use arrow::array::{ArrayRef, Float64Array, Int32Array};
+
+use super::*;
+
+fn users() -> Schema {
+    table(&[("id", Type::Int64), ("code", Type::Varchar), ("day", Type::Date)])
+}
+
+fn keys_with(content: impl AsRef<[u8]>, on: &str, options: ReadOptions) -> Result<Vec<String>> {
+    let file = file(content);
+    let input = Input::files([file.path()], options);
+    let target = Target::for_keys(&users(), &KeyName::parse_list(on)?, Zone::UTC, input.options, input.notes)?;
+    let fields = target.fields.clone();
+    let chunks: Vec<Chunk> = block_on(input.origin.chunks(target).try_collect())?;
+    Ok(chunks.iter().flat_map(|chunk| shown(&fields, &chunk.columns)).collect())
+}
+
+fn keys(content: impl AsRef<[u8]>, on: &str) -> Result<Vec<String>> {
+    keys_with(content, on, plain())
+}
+
+#[test]
+fn files_as_people_save_them_give_the_clean_files_keys() {
+    let saved: [&[u8]; 17] = [
+        "id,code\n1,007\n2,Zoë\n".as_bytes(),
+        "\u{feff}id,code\r\n1,007\r\n2,Zoë".as_bytes(),
+        "id,code\r1,007\r2,Zoë\r".as_bytes(),
+        &utf16("\u{feff}id\tcode\r\n1\t007\r\n2\tZoë\r\n"),
+        b"id;code\r\n1;007\r\n2;Zo\xeb\r\n",
+        "sep=:\nid:code\n1:007\n2:Zoë\n".as_bytes(),
+        "\"id\",\"code\"\n\"1\",\"007\"\n\"2\",\"Zoë\"\n".as_bytes(),
+        "\n\nid,code\n\n1,007\n   \n2,Zoë\n,\n,\n".as_bytes(),
+        "Leavers, March\n\nid,code\n1,007\n2,Zoë\n".as_bytes(),
+        "\"Leavers\" of March;\nExported;2024-03-31\nid;code\n1;007\n2;Zoë\n".as_bytes(),
+        " ID ,Code \n1,007\n2,Zoë\n".as_bytes(),
+        "note,code,id\n\"a, \"\"b\"\"\nc\",007,1\n,Zoë,2\n".as_bytes(),
+        "id, code\n1, 007\n2, \"Zoë\" \n".as_bytes(),
+        "id|code|\n1|007|\n2.0|Zoë|\n".as_bytes(),
+        "1,007\n2,Zoë\n".as_bytes(),
+        "{\"id\": 1, \"code\": \"007\"}\n\n{\"CODE\": \"Zo\\u00eb\", \"id\": \"2\", \"x\": [1]}".as_bytes(),
+        &utf16("\u{feff}{\"id\": 1, \"code\": \"007\"}\r\n{\"id\": 2, \"code\": \"Zoë\"}\r\n"),
+    ];
+    for content in saved {
+        assert_eq!(keys(content, "id, code").unwrap(), ["1|007", "2|Zoë"], "{}", String::from_utf8_lossy(content));
+    }
+}
+
+#[test]
+fn a_first_line_that_can_only_be_a_key_is_one() {
+    assert_eq!(keys("007\n8\n", "id").unwrap(), ["7", "8"]);
+    assert_eq!(keys("007\n8\n", "code").unwrap(), ["007", "8"]);
+    assert_eq!(keys("a@example.com\nbob\n", "code").unwrap(), ["a@example.com", "bob"]);
+    assert_eq!(keys("u-9\nu-10\n", "code").unwrap(), ["u-9", "u-10"]);
+    assert_eq!(keys("PAR1\nPAR2\n", "code").unwrap(), ["PAR1", "PAR2"]);
+}
+
+#[test]
+fn a_first_line_that_may_be_a_header_needs_a_flag() {
+    refused(keys("ann\nbob\n", "code"), &["line 1", "'ann'", "--no-header", "--on ann=code"]);
+    refused(keys("address1\nbob\n", "code"), &["line 1", "--no-header"]);
+    assert_eq!(keys_with("ann\nbob\n", "code", plain().header(false)).unwrap(), ["ann", "bob"]);
+    assert_eq!(keys("ann\nbob\n", "ann=code").unwrap(), ["bob"]);
+    assert_eq!(keys_with("code\nbob\n", "code", plain().header(false)).unwrap(), ["code", "bob"]);
+}
+
+#[test]
+fn a_key_column_with_another_name_is_an_error_that_gives_the_flag() {
+    refused(keys("uid\n1\n", "id"), &["line 1", "--on input=table", "--on uid=id"]);
+    refused(keys("User No,code\n1,a\n", "id,code"), &["no key column \"id\"", "--on '\"User No\"=id'"]);
+    refused(keys("{\"id\": 1}\n{\"uid\": 2}\n", "id"), &["line 2", "--on uid=id"]);
+    assert_eq!(keys("User No,code\n1,a\n", "user_no=id").unwrap(), ["1"]);
+}
+
+#[test]
+fn keys_above_a_line_that_spells_the_columns_name_are_not_taken_for_a_title() {
+    refused(keys("ann\ncode\nbob\n", "code"), &["line 1", "'ann'", "--skip-rows 1", "--no-header"]);
+    refused(keys("5\n\nid\n6\n", "id"), &["line 1", "'5'", "--skip-rows 2"]);
+    assert_eq!(keys_with("ann\ncode\nbob\n", "code", plain().skip_rows(1)).unwrap(), ["bob"]);
+    assert_eq!(keys("Accounts to close\ncode\nbob\n", "code").unwrap(), ["bob"]);
+}
+
+#[test]
+fn lines_that_are_no_keys_are_refused() {
+    refused(keys("code\na\ncode\nb\n", "code"), &["line 3", "repeats the header"]);
+    refused(keys("name,id\na,1\nTotal,1\n", "id"), &["line 3", "totals"]);
+    refused(keys("id,code\n1,a\n2", "id"), &["line 3", "cut short"]);
+    refused(keys("code\nSmith, J\n", "code"), &["line 2", "--format lines"]);
+    refused(keys("1,2\n3,4\n", "id"), &["line 1", "--on 1=id"]);
+    refused(keys("id\n1\n1.5\n", "id"), &["line 3", "'1.5'", "BIGINT"]);
+    refused(keys("id,ID \n1,2\n", "Id=id"), &["both called"]);
+    assert_eq!(keys("1,2\n3,4\n", "2=id").unwrap(), ["2", "4"]);
+}
+
+#[test]
+fn a_stray_quote_swallows_no_keys() {
+    refused(keys("code\n\"a\nb\nc\n", "code"), &["line 2", "never closes"]);
+    refused(keys("code\n\"a\nb\n\"c\nd\n", "code"), &["line 2", "closing quote"]);
+    refused(keys("code\n\"a\nb\nc\"\n", "code"), &["line 2", "spans lines"]);
+    assert_eq!(keys("code\n5\" disk\nb\n", "code").unwrap(), ["5\" disk", "b"]);
+}
+
+#[test]
+fn plain_lines_are_taken_as_written() {
+    let lines = || plain().format(InputFormat::Lines);
+    assert_eq!(keys_with("a, b\r\n\"c\n\n d\n", "code", lines()).unwrap(), ["a, b", "\"c", " d"]);
+    refused(keys_with("code\na\n", "code", lines()), &["line 1", "--header"]);
+    assert_eq!(keys_with("code\na\n", "code", lines().header(true)).unwrap(), ["a"]);
+}
+
+#[test]
+fn spaces_round_a_text_key_need_a_flag_or_quotes() {
+    refused(keys("code\na\nb \n", "code"), &["line 3", "'b '", "--trim", "--no-trim"]);
+    assert_eq!(keys_with("code\nb \n", "code", plain().trim(true)).unwrap(), ["b"]);
+    assert_eq!(keys_with("code\nb \n", "code", plain().trim(false)).unwrap(), ["b "]);
+    assert_eq!(keys("code\n\"b \"\n", "code").unwrap(), ["b "]);
+    assert_eq!(keys("id\n 1\u{a0}\n", "id").unwrap(), ["1"]);
+}
+
+#[test]
+fn an_id_that_a_spreadsheet_may_have_rounded_needs_a_flag() {
+    refused(keys("id\n5\n1.2E+11\n", "id"), &["line 3", "'1.2E+11'", "--allow-exponent"]);
+    refused(keys("x;code\n5;1,23457E+11\n", "code"), &["line 2", "'1,23457E+11'", "--allow-exponent"]);
+    refused(keys("{\"id\": 1.2e11}", "id"), &["line 1", "--allow-exponent"]);
+    assert_eq!(keys_with("1.2E+11\n", "id", plain().allow_exponent(true)).unwrap(), ["120000000000"]);
+    assert_eq!(keys("1.25E+2\n", "id").unwrap(), ["125"]);
+    refused(keys("id\n1.000\n", "id"), &["line 2", "--decimal-separator"]);
+    refused(keys("03/04/2024\n", "day"), &["line 1", "'03/04/2024'", "--date-format"]);
+}
+
+#[test]
+fn keys_are_counted_as_read_distinct_and_blank() {
+    let count = |input: Input, on| {
+        let keys = block_on(input.keys(Arc::new(users()), &KeyName::parse_list(on).unwrap(), Zone::UTC))?;
+        Ok((keys.read, keys.set.len(), keys.blank))
+    };
+    let listed = file("id,code\n1,a\n1,a\n\n2,\n3,\"\"\n4,b\n");
+    assert_eq!(count(Input::files([listed.path()], plain()), "id,code").unwrap(), (3, 2, 3));
+    assert_eq!(count(Input::files([file("").path()], plain()), "id").unwrap(), (0, 0, 0));
+
+    let batch = |ids: ArrayRef| Input::batches([RecordBatch::try_from_iter([("ID", ids)]).unwrap()]);
+    assert_eq!(count(batch(Arc::new(Int32Array::from(vec![Some(1), None]))), "id").unwrap(), (1, 1, 1));
+    refused(count(batch(Arc::new(Float64Array::from(vec![1.0, 1e17]))), "id"), &["row 2", "lost digits"]);
+}
+
+#[test]
+fn no_key_is_lost_between_blocks_or_jobs() {
+    let expected: Vec<String> = (0..40_000).map(|id| format!("{id}|é{id}")).collect();
+    let lines: String = (0..40_000).map(|id| format!("{id},\"é{id}\"\r\n")).collect();
+    for padding in 0..4 {
+        let content = format!("id,code{}\r\n{lines}", " ".repeat(padding));
+        assert_eq!(keys(&content, "id,code").unwrap(), expected);
+    }
+    refused(keys(utf16(&format!("\u{feff}id,code\r\n{lines}x,y")), "id,code"), &["line 40002", "'x'"]);
+}
+
+#[test]
+fn key_lists_parse_with_renames_and_quotes() {
+    let parsed = KeyName::parse_list(r#"tenant , user no=id, "a,""b" = "c=d""#).unwrap();
+    assert_eq!(parsed, [KeyName::new("tenant", "tenant"), KeyName::new("user no", "id"), KeyName::new("a,\"b", "c=d")]);
+    for text in ["", "a,", "a=", "=a", "a=b=c", "\"a", "\"a\"b"] {
+        assert!(KeyName::parse_list(text).is_err(), "{text}");
+    }
+    refused(keys("id\n1\n", "id,id"), &["twice"]);
+}
