@@ -12,9 +12,6 @@ use super::tokens::abridged;
 use super::verdict::Possible;
 use crate::{ColumnFacts, Error, FieldId, Result, Type};
 
-/// A searcher takes some 300 bytes, so their number is bounded.
-const MAX_PATTERN_BYTES: usize = 64 * 1024;
-
 /// A pattern, cut at each `%`.
 #[derive(Debug)]
 pub(super) struct Pattern {
@@ -38,11 +35,6 @@ struct Segment {
 
 impl Pattern {
     pub(super) fn new(text: &str, escape: Option<char>) -> Result<Self> {
-        if text.len() > MAX_PATTERN_BYTES {
-            return Err(Error::invalid(format!(
-                "a LIKE pattern is longer than the limit of {MAX_PATTERN_BYTES} bytes"
-            )));
-        }
         let (mut segments, mut current) = (Vec::new(), Vec::new());
         let mut letters = text.chars();
         while let Some(letter) = letters.next() {

@@ -15,6 +15,9 @@ use crate::predicate::place::Place;
 use crate::predicate::ranges::Ranges;
 use crate::{Error, Result, Type};
 
+/// Each may need a substring searcher of its own.
+const BYTES_PER_WILDCARD: usize = 512;
+
 impl Binder<'_> {
     /// With `null_is_value`, NULL equals NULL and differs from everything else.
     pub(super) fn comparison(
@@ -138,6 +141,9 @@ impl Binder<'_> {
         let subject = self.operand(subject)?;
         let items = list.iter().map(|item| self.operand(item)).collect::<Result<Vec<_>>>()?;
         let subject = widened_for(subject, &items);
+        if let Operand::Constant(constant) = &subject {
+            self.spend(items.len(), constant.to_string().len(), "copies of the value before IN")?;
+        }
         match &subject {
             Operand::Column(column)
                 if !items.is_empty() && items.iter().all(|item| matches!(item, Operand::Constant(_))) =>
@@ -178,7 +184,9 @@ impl Binder<'_> {
         let Operand::Constant(text) = self.operand(pattern)? else {
             return Err(computed("a LIKE pattern from a column", pattern));
         };
-        let pattern = text_of(&text)?.map(|text| Pattern::new(text, escape)).transpose()?;
+        let text = text_of(&text)?;
+        self.spend(text.map_or(0, |text| text.matches(['%', '_']).count()), BYTES_PER_WILDCARD, "LIKE patterns")?;
+        let pattern = text.map(|text| Pattern::new(text, escape)).transpose()?;
         match (operand, pattern) {
             (Operand::Column(column), _) if !matches!(column.ty(), Type::Varchar | Type::Json) => {
                 Err(column.explain(Error::invalid(format!("LIKE needs text, not {}", column.ty()))))

@@ -18,8 +18,11 @@ use super::parse::unsupported;
 use super::tokens::abridged;
 use crate::{Error, Result, Schema, TableName, Type};
 
+/// For the parts of a bound predicate that can be far larger than their text.
+const BUDGET_BYTES: usize = 128 << 20;
+
 pub(super) fn bind(expr: &Expr, table: &TableName, schema: &Schema, clock: Clock) -> Result<BoundPredicate> {
-    let binder = Binder { table, schema, folder: Folder::new(clock), doubled: Cell::new(false) };
+    let binder = Binder { table, schema, folder: Folder::new(clock), doubled: Cell::new(false), spent: Cell::new(0) };
     let bound = binder.condition(expr, Wanted::only(Some(true)))?;
     Ok(bound.using_zone(binder.folder.zone_mattered.get()))
 }
@@ -61,6 +64,7 @@ struct Binder<'a> {
     folder: Folder,
     /// Whether the terms being bound are bound twice.
     doubled: Cell<bool>,
+    spent: Cell<usize>,
 }
 
 impl Binder<'_> {
@@ -108,6 +112,17 @@ impl Binder<'_> {
                 Ok(BoundPredicate::join(if null { Junction::And } else { Junction::Or }, halves))
             }
         }
+    }
+
+    fn spend(&self, count: usize, bytes_each: usize, what: &str) -> Result<()> {
+        self.spent.set(self.spent.get().saturating_add(count.saturating_mul(bytes_each)));
+        if self.spent.get() > BUDGET_BYTES {
+            return Err(Error::invalid(format!(
+                "the condition's {what} would take over {} MiB; split it",
+                BUDGET_BYTES >> 20
+            )));
+        }
+        Ok(())
     }
 
     /// A column or constant that stands alone as a condition.

@@ -92,6 +92,12 @@ fn oversized_text_is_refused() {
 }
 
 #[test]
+fn short_text_cannot_ask_for_unbounded_memory() {
+    assert_refused(&format!("'a' LIKE '{}'", "%a".repeat(300_000)), "LIKE patterns");
+    assert_refused(&format!("'{}' IN ({})", "a".repeat(100_000), "x,".repeat(2_000)), "before IN");
+}
+
+#[test]
 fn tokens_are_whole_wherever_a_window_ends() {
     let long = "é, (".repeat(20_000);
     let table = column(Type::Varchar, &[&long, "a, 'b' --\n", "c"]);

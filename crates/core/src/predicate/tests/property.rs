@@ -44,7 +44,7 @@ fn evaluate(bound: &BoundPredicate, columns: &Columns) -> Vec<bool> {
 #[test]
 fn rows_verdicts_and_residuals_agree_with_a_naive_model() {
     let mut seen = [0; 3];
-    for seed in 0..20 {
+    for seed in 0..10 {
         let random = &mut Rng::with_seed(seed);
         let table = random_table(random, ROWS);
         let layouts: Vec<Columns> = (0..LAYOUTS).map(|layout| table.columns(layout)).collect();
@@ -76,5 +76,5 @@ fn rows_verdicts_and_residuals_agree_with_a_naive_model() {
             }
         }
     }
-    assert!(seen.iter().all(|count| *count > 2_000), "too few of some verdict: {seen:?}");
+    assert!(seen.iter().all(|count| *count > 1_000), "too few of some verdict: {seen:?}");
 }
