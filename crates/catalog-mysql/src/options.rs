@@ -76,3 +76,39 @@ fn client_password(file: &str) -> Option<String> {
 fn invalid(expected: &str) -> Error {
     Error::invalid(format!("in the catalog's address or environment, {expected}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn options(address: &str, variables: &[(&str, &str)]) -> Result<MySqlConnectOptions> {
+        let environment =
+            |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned());
+        resolve(Settings::parse(address)?, &environment)
+    }
+
+    #[test]
+    fn the_address_wins_over_the_environment() {
+        let variables = [("MYSQL_UNIX_PORT", "/run/other.sock"), ("MYSQL_USER", "ana"), ("MYSQL_DATABASE", "other")];
+        let options = options("mysql:host=db db=lake ssl_mode=verify_identity", &variables).unwrap();
+        assert_eq!((options.get_host(), options.get_username(), options.get_database()), ("db", "ana", Some("lake")));
+        assert!(options.get_socket().is_none() && matches!(options.get_ssl_mode(), MySqlSslMode::VerifyIdentity));
+    }
+
+    #[test]
+    fn a_missing_database_and_an_unknown_setting_are_refused() {
+        assert!(options("mysql://db", &[]).is_err());
+        assert!(options("mysql://db/lake?ssl_crl=list.pem", &[]).is_err());
+    }
+
+    #[test]
+    fn only_the_client_group_gives_a_password() {
+        assert_eq!(client_password("[client]\npassword = \"a#b\"\n[mysqldump]\npassword=c").as_deref(), Some("a#b"));
+        assert_eq!(client_password("[client]\npassword=a # old").as_deref(), Some("a"));
+    }
+
+    #[test]
+    fn debug_output_holds_no_password() {
+        assert!(!format!("{:?}", crate::connector("mysql:db=lake passwd=hush").unwrap()).contains("hush"));
+    }
+}

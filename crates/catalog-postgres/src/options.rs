@@ -101,3 +101,45 @@ fn server_settings(text: &str) -> Result<Vec<(&str, &str)>> {
 fn parse<T: FromStr>(text: &str, expected: &str) -> Result<T> {
     text.parse().map_err(|_| Error::invalid(format!("in the catalog's address or environment, {expected}")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn options(address: &str, variables: &[(&str, &str)]) -> Result<PgConnectOptions> {
+        let environment =
+            |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned());
+        resolve(Settings::parse(address)?, &environment).map(|(options, _)| options)
+    }
+
+    #[test]
+    fn the_address_wins_over_the_environment() {
+        let options = options("postgres:host=db user=ana", &[("PGHOST", "other"), ("PGPORT", "6432")]).unwrap();
+        assert_eq!((options.get_host(), options.get_port(), options.get_database()), ("db", 6432, Some("ana")));
+    }
+
+    #[test]
+    fn tls_is_never_weaker_than_was_asked() {
+        let mode = |address| options(address, &[]).map(|options| options.get_ssl_mode());
+        assert!(matches!(mode("postgres://db/lake?sslmode=verify-full"), Ok(PgSslMode::VerifyFull)));
+        assert!(matches!(mode("postgres:sslmode=require sslrootcert=ca.pem"), Ok(PgSslMode::VerifyCa)));
+        assert!(mode("postgres:sslmode=requre").is_err());
+        assert!(mode("postgres:channel_binding=require").is_err());
+        assert!(options("postgres:", &[("PGSSLMODE", "requre")]).is_err());
+    }
+
+    #[test]
+    fn the_password_file_is_matched_on_host_port_database_and_user() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "# lakes\ndb:5432:other:ana:no\ndb:*:lake:ana:ye\\:s\n").unwrap();
+        let variables = [("PGPASSFILE", file.path().to_str().unwrap())];
+        let password = |address| options(address, &variables).unwrap().to_url_lossy().password().map(str::to_owned);
+        assert_eq!(password("postgres://ana@db/lake").as_deref(), Some("ye%3As"));
+        assert_eq!(password("postgres://bo@db/lake"), None);
+    }
+
+    #[test]
+    fn debug_output_holds_no_password() {
+        assert!(!format!("{:?}", crate::connector("postgres://ana:hush@db/lake").unwrap()).contains("hush"));
+    }
+}

@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use lakecull_sql::{Cell, Connection, ErrorClass, RowSink, SqlError};
-use sqlx::sqlite::{Sqlite, SqliteRow};
-use sqlx::{AssertSqlSafe, Decode, Either, Executor, Row, TypeInfo, ValueRef};
+use sqlx::sqlite::SqliteRow;
+use sqlx::{AssertSqlSafe, Either, Executor, Row, TypeInfo, ValueRef};
 
 const BUSY: i32 = 5;
 const LOCKED: i32 = 6;
@@ -26,14 +26,8 @@ impl Connection for SqliteConnection {
         while let Some(result) = results.try_next().await.map_err(|error| classify(&error, &self.path))? {
             match result {
                 Either::Left(done) => affected.push(done.rows_affected()),
-                Either::Right(row) => {
-                    let mut cells = Vec::with_capacity(row.len());
-                    for column in 0..row.len() {
-                        let cell = cell(&row, column);
-                        cells.push(cell.map_err(|error| SqlError::new(ErrorClass::Other, error.to_string()))?);
-                    }
-                    sink(affected.len(), &cells);
-                }
+                Either::Right(row) => hand_over(&row, affected.len(), sink)
+                    .map_err(|error| SqlError::new(ErrorClass::Other, error.to_string()))?,
             }
         }
         Ok(affected)
@@ -44,15 +38,26 @@ impl Connection for SqliteConnection {
     }
 }
 
-fn cell(row: &SqliteRow, column: usize) -> Result<Cell<'_>, sqlx::error::BoxDynError> {
-    let value = row.try_get_raw(column)?;
-    Ok(if value.is_null() {
-        Cell::Null
-    } else if value.type_info().name() == "INTEGER" {
-        Cell::Integer(Decode::<Sqlite>::decode(value)?)
-    } else {
-        Cell::Bytes(Decode::<Sqlite>::decode(value)?)
-    })
+fn hand_over(row: &SqliteRow, statement: usize, sink: &mut RowSink<'_>) -> Result<(), sqlx::error::BoxDynError> {
+    let (mut cells, mut floats) = (Vec::with_capacity(row.len()), Vec::new());
+    for column in 0..row.len() {
+        let value = row.try_get_raw(column)?;
+        cells.push(match value.type_info().name() {
+            _ if value.is_null() => Cell::Null,
+            "INTEGER" => Cell::Integer(row.try_get_unchecked(column)?),
+            "REAL" => {
+                // SQLite's own text for a float may drop digits.
+                floats.push((column, format!("{:?}", row.try_get_unchecked::<f64, _>(column)?)));
+                Cell::Null
+            }
+            _ => Cell::Bytes(row.try_get_unchecked(column)?),
+        });
+    }
+    for (column, text) in &floats {
+        cells[*column] = Cell::Bytes(text.as_bytes());
+    }
+    sink(statement, &cells);
+    Ok(())
 }
 
 pub(crate) fn classify(error: &sqlx::Error, path: &Path) -> SqlError {

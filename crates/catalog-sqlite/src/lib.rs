@@ -109,10 +109,12 @@ fn describe_foreign(path: &Path) -> String {
     }
 }
 
+/// The flush comes first because SQLite would turn an inlined NaN into NULL.
 fn move_to_sqlite(old: &str) -> String {
     format!(
         "to move the catalog to SQLite, run this in DuckDB and then use ducklake:sqlite:meta.sqlite: \
-         ATTACH '{}' AS old (READ_ONLY); ATTACH 'sqlite:meta.sqlite' AS new; COPY FROM DATABASE old TO new;",
+         ATTACH 'ducklake:{0}' AS to_move; CALL ducklake_flush_inlined_data('to_move'); DETACH to_move; \
+         ATTACH '{0}' AS old (READ_ONLY); ATTACH 'sqlite:meta.sqlite' AS new; COPY FROM DATABASE old TO new;",
         old.replace('\'', "''")
     )
 }

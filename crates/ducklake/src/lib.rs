@@ -7,6 +7,8 @@ mod columns;
 mod commit;
 mod create;
 mod db;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod ids;
 mod lake;

@@ -7,19 +7,21 @@ const SECRET_KEYS: [&str; 3] = ["password", "passwd", "sslpassword"];
 
 /// The settings in a server's address: `scheme:key=value key='a value'`, or `scheme://user:password@host:port/db?…`.
 ///
-/// A URL's parts get the keys `user`, `password`, `host`, `port` and `dbname`. No error quotes the text, because a
+/// A URL's parts get the keys `user`, `password`, `host`, `port` and `dbname`. No error quotes a value, because a
 /// mistake in it can leave a piece of a password anywhere.
 #[derive(Clone)]
 pub struct Settings {
     pairs: Vec<(String, String)>,
     public: String,
+    /// Keys that come straight after a password, and may be the rest of one that lacks its quotes.
+    suspect: Vec<String>,
 }
 
 impl Settings {
     /// Reads an address.
     pub fn parse(address: &str) -> Result<Self> {
         let (scheme, rest) = address.split_once(':').ok_or_else(|| malformed("it names no kind of database"))?;
-        let mut settings = Self { pairs: Vec::new(), public: format!("{scheme}:") };
+        let mut settings = Self { pairs: Vec::new(), public: format!("{scheme}:"), suspect: Vec::new() };
         if address.contains('\0') {
             return Err(malformed("it holds a NUL character"));
         }
@@ -31,6 +33,10 @@ impl Settings {
                 settings.read_url(&rest[start.len()..])?;
             }
             None => settings.read_keywords(rest)?,
+        }
+        let public = settings.public.to_ascii_lowercase();
+        if SECRET_KEYS.iter().any(|key| public.contains(&format!("{key}="))) {
+            return Err(malformed("the password has become part of another setting; check the separators"));
         }
         Ok(settings)
     }
@@ -49,7 +55,15 @@ impl Settings {
     /// Refuses any setting that was not taken: ignoring one could mean connecting less safely than was asked.
     pub fn finish(self, known: &str) -> Result<()> {
         let Some((key, _)) = self.pairs.first() else { return Ok(()) };
-        Err(malformed(&format!("\"{key}\" is not a supported setting; those are {known}")))
+        let name = if self.suspect.contains(key) { "what follows the password" } else { key };
+        Err(malformed(&format!("{name} is not a supported setting; those are {known}")))
+    }
+
+    fn push(&mut self, key: String, value: String) {
+        if self.pairs.last().is_some_and(|(last, _)| SECRET_KEYS.contains(&last.as_str())) {
+            self.suspect.push(key.clone());
+        }
+        self.pairs.push((key, value));
     }
 
     fn read_keywords(&mut self, text: &str) -> Result<()> {
@@ -65,7 +79,7 @@ impl Settings {
             if !SECRET_KEYS.contains(&key.as_str()) {
                 kept.push(&rest[..rest.len() - after.len()]);
             }
-            self.pairs.push((key, value));
+            self.push(key, value);
             rest = after.trim_start();
         }
         self.public.push_str(&kept.join(" "));
@@ -104,7 +118,7 @@ impl Settings {
                 self.public.push(std::mem::replace(&mut separator, '&'));
                 self.public.push_str(pair);
             }
-            self.pairs.push((key, decode(value)?));
+            self.push(key, decode(value)?);
         }
         Ok(())
     }
@@ -147,5 +161,59 @@ fn malformed(why: &str) -> Error {
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Settings").field(&self.public).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn check(address: &str, public: &str, expected: [Option<&str>; 3]) {
+        let mut settings = Settings::parse(address).unwrap();
+        assert_eq!(settings.public(), public);
+        let found = ["host", "dbname", "password"].map(|key| settings.take(&[key]));
+        assert_eq!(found.each_ref().map(Option::as_deref), expected);
+    }
+
+    #[test]
+    fn both_forms_are_read_and_shown_without_the_password() {
+        check(
+            r"postgres: Host = db password='a \'b' dbname='my lake'",
+            "postgres:Host = db dbname='my lake'",
+            [Some("db"), Some("my lake"), Some("a 'b")],
+        );
+        check(r#"mysql:password="a b" host=db"#, "mysql:host=db", [Some("db"), None, Some("a b")]);
+        check(
+            "mysql://ana:p%2F@s@[::1]:3306/l%20k",
+            "mysql://ana@[::1]:3306/l%20k",
+            [Some("::1"), Some("l k"), Some("p/@s")],
+        );
+        check(
+            "postgres:postgresql:///lake?password=x&host=/run/pg",
+            "postgres:postgresql:///lake?host=/run/pg",
+            [Some("/run/pg"), Some("lake"), Some("x")],
+        );
+    }
+
+    #[test]
+    fn a_mistake_is_refused_without_showing_the_password() {
+        for address in [
+            "postgres:password='hush",
+            "postgres:password=a hush",
+            "postgres:password=a hush=b",
+            "postgres:user= password=hush",
+            "postgres:host=db;password=hush",
+            "postgres://ana:hush/x@db/lake",
+            "postgres://ana:12/hush@db/lake",
+            "postgres://ana:12?hush=@db/lake",
+            "postgres://ana:hush",
+        ] {
+            let error = Settings::parse(address).and_then(|mut settings| {
+                settings.take(&["user", "host", "port", "dbname", "password"]);
+                settings.finish("host")
+            });
+            assert!(!format!("{:?}", error.unwrap_err()).contains("hush"), "{address}");
+        }
     }
 }

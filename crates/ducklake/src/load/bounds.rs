@@ -8,7 +8,7 @@ use crate::columns::needs_zone;
 
 /// Reads the bounds of one column.
 #[derive(Debug)]
-pub(super) struct BoundReader {
+pub(crate) struct BoundReader {
     current: Type,
     /// The types that a file may hold the column in. A file's snapshot does not tell which: compaction back-dates
     /// files, and one transaction can both insert and alter.
@@ -16,12 +16,12 @@ pub(super) struct BoundReader {
 }
 
 impl BoundReader {
-    pub(super) fn new(current: Type, written: Vec<Type>) -> Self {
+    pub(crate) fn new(current: Type, written: Vec<Type>) -> Self {
         Self { current, written }
     }
 
     /// `imported` says that the bounds come from the footer of a file that another program wrote.
-    pub(super) fn read(&self, min: Option<&str>, max: Option<&str>, imported: bool) -> (Option<Value>, Option<Value>) {
+    pub(crate) fn read(&self, min: Option<&str>, max: Option<&str>, imported: bool) -> (Option<Value>, Option<Value>) {
         let min = min.and_then(|text| self.outermost(text, Ordering::Less, imported));
         let max = max.and_then(|text| self.outermost(text, Ordering::Greater, imported));
         match (&min, &max) {

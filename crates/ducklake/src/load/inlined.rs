@@ -129,7 +129,7 @@ fn expression(field: &Field, dialect: Dialect) -> Result<String> {
 }
 
 /// The value of a cell that was selected by [`expression`].
-pub(super) fn decode(cell: Cell<'_>, ty: &Type, dialect: Dialect) -> Result<Value> {
+pub(crate) fn decode(cell: Cell<'_>, ty: &Type, dialect: Dialect) -> Result<Value> {
     let bytes = match cell {
         Cell::Null => return Ok(Value::Null),
         Cell::Integer(number) => return Value::parse(&number.to_string(), ty, Zone::UTC),

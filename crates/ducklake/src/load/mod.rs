@@ -1,11 +1,11 @@
 //! Reading one snapshot of one table.
 
-mod bounds;
+pub(crate) mod bounds;
 mod definition;
 mod deletes;
 mod facts;
 mod files;
-mod inlined;
+pub(crate) mod inlined;
 mod inventory;
 mod mapping;
 mod touched;

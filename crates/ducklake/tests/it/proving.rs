@@ -151,3 +151,12 @@ async fn inlined_rows_follow_the_schema_and_a_bad_value_matters_only_when_needed
     let error = lake.try_load("renamed > 0", None).await.unwrap_err();
     assert!(error.to_string().contains("\"renamed\""), "{error}");
 }
+
+#[tokio::test]
+async fn a_double_in_a_catalog_that_was_copied_from_duckdb_keeps_every_digit() {
+    let lake = Fixture::with(Type::Float64, "", Options::default()).await;
+    lake.inline(&[1]).await;
+    lake.sql("UPDATE ducklake_inlined_data_1_1 SET x = 0.1 + 0.2").await;
+    let state = lake.try_load("x > 0", None).await.unwrap();
+    assert_eq!(Value::from_array(state.inlined[0].batch.column(0), 0).unwrap(), Value::Float(0.1 + 0.2));
+}
