@@ -172,10 +172,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub(crate) async fn run(&mut self, script: Script) -> Result<Answers> {
-        let mut statements = std::mem::take(&mut self.opening);
-        let opening = statements.len();
-        statements.extend(script.0);
-        Ok(Answers::new(self.session.run(&statements).await?.split_off(opening)))
+        script.run(&mut self.session, std::mem::take(&mut self.opening)).await
     }
 
     /// Runs the last script of a read, and saves a round trip by ending the transaction with it.

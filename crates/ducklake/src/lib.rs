@@ -13,6 +13,7 @@ mod history;
 mod ids;
 mod lake;
 mod load;
+mod packed;
 mod script;
 mod type_names;
 

@@ -74,7 +74,7 @@ impl<'t, 'a> Batch<'t, 'a> {
 
     async fn send(&mut self) -> Result<()> {
         let mut script = std::mem::take(&mut self.script);
-        script.0.extend(self.inserts.drain(..).map(|(_, statement)| statement));
+        script.extend(self.inserts.drain(..).map(|(_, statement)| statement));
         self.bytes = 0;
         let answers = self.writer.run(script).await?;
         match self.counted.drain(..).find(|(slot, rows, _)| answers[*slot].affected != *rows) {

@@ -52,7 +52,7 @@ async fn initialise(db: &Db, patience: &Patience<'_>) -> Result<()> {
         // Each of these commits by itself there. Until the rows below are in, the tables count as no lake.
         session.run(&tables::statements(db)?).await?;
     } else {
-        script.0.extend(tables::statements(db)?);
+        script.extend(tables::statements(db)?);
     }
     let mut insert =
         |table: &str, values: String| script.add(format!("INSERT INTO {} VALUES {values}", db.table(table)));

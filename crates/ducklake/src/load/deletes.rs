@@ -10,34 +10,35 @@ use super::Definition;
 use super::files::{Candidate, stored_file};
 use crate::db::{Db, live_at};
 use crate::ids::Ids;
+use crate::script::{Script, Slot};
 
 /// The name of a table's inlined deletes, less the common prefix. It is created on first use and listed nowhere.
 pub(crate) fn inlined_delete_table(table: i64) -> String {
     format!("inlined_delete_{}", table.unsigned_abs())
 }
 
-pub(super) fn inlined_query(db: &Db, definition: &Definition) -> Option<String> {
-    let table = db.table(&inlined_delete_table(definition.table.id));
-    let so_far = definition.past.map(|at| format!(" WHERE begin_snapshot <= {at}")).unwrap_or_default();
+pub(super) fn ask_inlined(db: &Db, script: &mut Script, definition: &Definition) -> Option<Slot> {
+    let mut from = db.table(&inlined_delete_table(definition.table.id));
+    from.extend(definition.past.map(|at| format!(" WHERE begin_snapshot <= {at}")));
     // Despite its name, `row_id` is a position in the file.
-    definition.has_inlined_deletes.then(|| format!("SELECT file_id, row_id, begin_snapshot FROM {table}{so_far}"))
+    definition.has_inlined_deletes.then(|| script.add_bulk(db.dialect, "file_id, row_id, begin_snapshot", &from))
 }
 
-pub(super) fn counts_query(db: &Db, definition: &Definition) -> String {
-    let (table, id, live) = (db.table("delete_file"), definition.table.id, live_at(definition.past));
-    format!("SELECT data_file_id, delete_count, partial_max FROM {table} WHERE table_id = {id} AND {live}")
+pub(super) fn ask_counts(db: &Db, script: &mut Script, definition: &Definition) -> Slot {
+    script.add_bulk(db.dialect, "data_file_id, delete_count, partial_max", &live_delete_files(db, definition))
 }
 
-pub(super) fn files_query(db: &Db, definition: &Definition, files: &Ids) -> String {
-    format!(
-        "SELECT data_file_id, delete_count, partial_max, delete_file_id, begin_snapshot, format, path, \
-         path_is_relative, file_size_bytes, footer_size FROM {} WHERE table_id = {} AND {} AND {} \
-         ORDER BY delete_file_id + 0",
-        db.table("delete_file"),
-        definition.table.id,
-        live_at(definition.past),
-        files.covering("data_file_id")
+pub(super) fn ask_files(db: &Db, script: &mut Script, definition: &Definition, files: &Ids) -> Slot {
+    script.add_bulk(
+        db.dialect,
+        "data_file_id, delete_count, partial_max, delete_file_id, begin_snapshot, format, path, path_is_relative, \
+         file_size_bytes, footer_size",
+        &format!("{} AND {}", live_delete_files(db, definition), files.covering("data_file_id")),
     )
+}
+
+fn live_delete_files(db: &Db, definition: &Definition) -> String {
+    format!("{} WHERE table_id = {} AND {}", db.table("delete_file"), definition.table.id, live_at(definition.past))
 }
 
 /// The deletes of each data file.
@@ -45,7 +46,7 @@ pub(super) fn files_query(db: &Db, definition: &Definition, files: &Ids) -> Stri
 pub(super) struct Deletes(HashMap<i64, Vec<ExistingDelete>>);
 
 impl Deletes {
-    /// From the answer to [`inlined_query`].
+    /// From the answer to [`ask_inlined`].
     pub(super) fn inlined(rows: &Rows) -> Result<Self> {
         let mut by_file: HashMap<i64, (DatedPositions, u64)> = HashMap::default();
         for row in rows.iter() {
@@ -67,7 +68,7 @@ impl Deletes {
         Ok(Self(by_file.into_iter().map(|(file, inlined)| (file, vec![delete(inlined)])).collect()))
     }
 
-    /// Adds the answer to [`files_query`].
+    /// Adds the answer to [`ask_files`].
     pub(super) fn add_files(&mut self, rows: &Rows, definition: &Definition, files: &Ids) -> Result<()> {
         for row in rows.iter() {
             let data_file = row.integer(0)?;
@@ -95,10 +96,12 @@ impl Deletes {
     }
 
     pub(super) fn take(&mut self, data_file: i64) -> Vec<ExistingDelete> {
-        self.0.remove(&data_file).unwrap_or_default()
+        let mut deletes = self.0.remove(&data_file).unwrap_or_default();
+        deletes.sort_unstable_by(|left, right| left.id.cmp(&right.id));
+        deletes
     }
 
-    /// The live rows in all of these files, if the inlined deletes and the answer to [`counts_query`] settle that.
+    /// The live rows in all of these files, if the inlined deletes and the answer to [`ask_counts`] settle that.
     pub(super) fn live_rows(&self, counts: &Rows, files: &[Candidate], past: Option<i64>) -> Result<Option<u64>> {
         let mut deleted: HashMap<i64, Option<u64>> =
             self.0.iter().map(|(file, deletes)| (*file, deletes.first().and_then(|only| only.count))).collect();

@@ -13,6 +13,7 @@ use super::mapping::{Mappings, Source};
 use crate::columns::needs_zone;
 use crate::db::Db;
 use crate::ids::Ids;
+use crate::script::{Script, Slot};
 
 /// Turns statistics and partition values into facts.
 pub(super) struct Evidence<'a> {
@@ -51,18 +52,14 @@ impl<'a> Evidence<'a> {
         Ok(Self { definition, mappings, columns })
     }
 
-    pub(super) fn statistics_query(&self, db: &Db, files: &[Candidate]) -> Option<String> {
+    pub(super) fn ask_statistics(&self, db: &Db, script: &mut Script, files: &[Candidate]) -> Option<Slot> {
         let columns: Ids = self.columns.iter().map(|column| column.field.id.0.into()).collect();
         let files: Ids = files.iter().map(|file| file.id).collect();
         (!columns.is_empty() && !files.is_empty()).then(|| {
-            format!(
-                "SELECT data_file_id, column_id, value_count, null_count, min_value, max_value FROM {} \
-                 WHERE {} AND table_id = {} AND {}",
-                db.table("file_column_stats"),
-                columns.covering("column_id"),
-                self.definition.table.id,
-                files.covering("data_file_id")
-            )
+            let (table, id) = (db.table("file_column_stats"), self.definition.table.id);
+            let (columns, files) = (columns.covering("column_id"), files.covering("data_file_id"));
+            let from = format!("{table} WHERE {columns} AND table_id = {id} AND {files}");
+            script.add_bulk(db.dialect, "data_file_id, column_id, value_count, null_count, min_value, max_value", &from)
         })
     }
 
@@ -101,18 +98,15 @@ impl<'a> Evidence<'a> {
         file.mapping.map_or(Ok(Source::File), |id| Ok(self.mappings.get(id)?.source(column.field.id)))
     }
 
-    pub(super) fn partition_query(&self, db: &Db, files: &Ids) -> Option<String> {
+    pub(super) fn ask_partition_values(&self, db: &Db, script: &mut Script, files: &Ids) -> Option<Slot> {
         let mut keys = self.definition.specs.values().flat_map(|spec| spec.values());
         let useful = keys.any(|key| {
             self.columns.iter().any(|column| column.field.id == key.source && column.can_use(&key.transform))
         });
         (useful && !files.is_empty()).then(|| {
-            format!(
-                "SELECT data_file_id, partition_key_index, partition_value FROM {} WHERE table_id = {} AND {}",
-                db.table("file_partition_value"),
-                self.definition.table.id,
-                files.covering("data_file_id")
-            )
+            let (table, id) = (db.table("file_partition_value"), self.definition.table.id);
+            let from = format!("{table} WHERE table_id = {id} AND {}", files.covering("data_file_id"));
+            script.add_bulk(db.dialect, "data_file_id, partition_key_index, partition_value", &from)
         })
     }
 

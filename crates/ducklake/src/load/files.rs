@@ -38,12 +38,13 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
     let selection = &state.selection;
 
     let mut script = Script::default();
-    let listed = script.add(format!(
-        "SELECT data_file_id, record_count, COALESCE(partial_max, begin_snapshot), mapping_id FROM {data_files} \
-         WHERE table_id = {table} AND {live}"
-    ));
-    let delete_counts = script.add(deletes::counts_query(db, definition));
-    let inlined_deletes = deletes::inlined_query(db, definition).map(|query| script.add(query));
+    let listed = script.add_bulk(
+        db.dialect,
+        "data_file_id, record_count, COALESCE(partial_max, begin_snapshot), mapping_id",
+        &format!("{data_files} WHERE table_id = {table} AND {live}"),
+    );
+    let delete_counts = deletes::ask_counts(db, &mut script, definition);
+    let inlined_deletes = deletes::ask_inlined(db, &mut script, definition);
     let mappings = script.add(Mappings::query(db, table));
     let census = Census::ask(db, &mut script, definition)?;
     let answers = reader.run(script).await?;
@@ -58,7 +59,7 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
 
     let evidence = Evidence::new(definition, &mappings, selection)?;
     let mut script = Script::default();
-    let statistics = evidence.statistics_query(db, &candidates).map(|query| script.add(query));
+    let statistics = evidence.ask_statistics(db, &mut script, &candidates);
     let rows = RowsQuery::ask(db, &mut script, definition, &stores, &selection.top_level_columns(&definition.schema)?)?;
     let answers = reader.run(script).await?;
     evidence.learn_statistics(&answers[statistics], &mut candidates)?;
@@ -69,14 +70,14 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
     let mut script = Script::default();
     let kept: Ids = candidates.iter().map(|file| file.id).collect();
     let entries = (!kept.is_empty()).then(|| {
-        script.add(format!(
-            "SELECT data_file_id, path, path_is_relative, file_size_bytes, footer_size, row_id_start, file_format, \
-             partition_id FROM {data_files} WHERE table_id = {table} AND {}",
-            kept.covering("data_file_id")
-        ))
+        script.add_bulk(
+            db.dialect,
+            "data_file_id, path, path_is_relative, file_size_bytes, footer_size, row_id_start, file_format, partition_id",
+            &format!("{data_files} WHERE table_id = {table} AND {}", kept.covering("data_file_id")),
+        )
     });
-    let delete_files = (!kept.is_empty()).then(|| script.add(deletes::files_query(db, definition, &kept)));
-    let partition_values = evidence.partition_query(db, &undecided).map(|query| script.add(query));
+    let delete_files = (!kept.is_empty()).then(|| deletes::ask_files(db, &mut script, definition, &kept));
+    let partition_values = evidence.ask_partition_values(db, &mut script, &undecided);
     let answers = reader.run_last(script).await?;
     deletes.add_files(&answers[delete_files], definition, &kept)?;
     let partition_values = by_file(&answers[partition_values])?;

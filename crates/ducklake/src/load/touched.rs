@@ -28,9 +28,10 @@ pub(crate) async fn touched(
     let (mut live, mut delete_files, mut inlined_deletes) = (None, None, None);
     if !ids.is_empty() {
         let (table, wanted) = (db.table("data_file"), ids.covering("data_file_id"));
-        live = Some(script.add(format!("SELECT data_file_id FROM {table} WHERE {wanted} AND end_snapshot IS NULL")));
-        delete_files = Some(script.add(deletes::files_query(db, definition, &ids)));
-        inlined_deletes = deletes::inlined_query(db, definition).map(|query| script.add(query));
+        let from = format!("{table} WHERE {wanted} AND end_snapshot IS NULL");
+        live = Some(script.add_bulk(db.dialect, "data_file_id", &from));
+        delete_files = Some(deletes::ask_files(db, &mut script, definition, &ids));
+        inlined_deletes = deletes::ask_inlined(db, &mut script, definition);
     }
     let stores = definition.stores.iter().filter(|store| expects.inlined.iter().any(|key| key.store == store.name));
     let rows = RowsQuery::ask(db, &mut script, definition, &stores.collect::<Vec<_>>(), &[])?;

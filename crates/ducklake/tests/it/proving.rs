@@ -160,3 +160,12 @@ async fn a_double_in_a_catalog_that_was_copied_from_duckdb_keeps_every_digit() {
     let state = lake.try_load("x > 0", None).await.unwrap();
     assert_eq!(Value::from_array(state.inlined[0].batch.column(0), 0).unwrap(), Value::Float(0.1 + 0.2));
 }
+
+#[tokio::test]
+async fn bounds_that_look_like_json_or_need_escapes_stay_text() {
+    let lake = file(Type::Varchar, "'[1]'", "'\\\"é\n'").await;
+    let state = lake.try_load("x > ''", None).await.unwrap();
+    let facts = state.files[0].facts.column(FieldId(1));
+    let bytes = |text: &str| Some(Value::Bytes(text.as_bytes().into()));
+    assert_eq!((&facts.min, &facts.max), (&bytes("[1]"), &bytes("\\\"é\n")));
+}
