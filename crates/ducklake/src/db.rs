@@ -96,6 +96,14 @@ impl Db {
         }
     }
 
+    /// Gives up on a round trip that outlasts any wait for a lock, as one over a silently broken network would.
+    pub(crate) async fn within_deadline<T>(&self, round_trip: impl Future<Output = Result<T>>) -> Result<T> {
+        let deadline = self.options.lock_wait.saturating_add(LONGEST_SCRIPT);
+        tokio::time::timeout(deadline, round_trip).await.unwrap_or_else(|_| {
+            Err(SqlError::new(ErrorClass::Lost, format!("the catalog gave no answer within {deadline:.0?}")).into())
+        })
+    }
+
     fn read_opening(&self) -> Vec<String> {
         match self.dialect {
             Dialect::Sqlite => vec!["BEGIN".to_owned()],
@@ -140,6 +148,7 @@ impl Db {
     }
 }
 
+const LONGEST_SCRIPT: Duration = Duration::from_secs(60);
 /// The first half of the advisory lock's key: "cull" in ASCII.
 const QUEUE_LOCK: u32 = 0x6375_6c6c;
 /// The longest timeout that every server takes.
@@ -172,7 +181,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub(crate) async fn run(&mut self, script: Script) -> Result<Answers> {
-        script.run(&mut self.session, std::mem::take(&mut self.opening)).await
+        self.db.within_deadline(script.run(&mut self.session, std::mem::take(&mut self.opening))).await
     }
 
     /// Runs the last script of a read, and saves a round trip by ending the transaction with it.

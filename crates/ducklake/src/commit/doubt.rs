@@ -15,7 +15,7 @@ const PAUSES_MILLIS: [u64; 5] = [0, 20, 100, 500, 2000];
 
 /// Commits a snapshot that carries this tag. Any error but `CommitUnknown` proves that it never will be visible.
 pub(crate) async fn finish(db: &Db, mut session: Session, snapshot: i64, tag: Uuid) -> Result<()> {
-    let Err(error) = session.query("COMMIT").await else { return Ok(()) };
+    let Err(error) = db.within_deadline(async { Ok(session.query("COMMIT").await?) }).await else { return Ok(()) };
     // Whatever the error claims, the catalog is asked: a proxy may have made it up.
     session.rollback().await;
     db.pool.discard_idle();
