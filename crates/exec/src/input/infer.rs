@@ -24,7 +24,7 @@ pub(super) fn from_arrow(schema: &ArrowSchema) -> Result<Schema> {
         let ty = type_of(field).map_err(|error| error.context(format!("column \"{}\"", field.name())))?;
         Ok(Field::new(FieldId(0), field.name(), ty))
     });
-    numbered(fields.collect::<Result<_>>()?)
+    new_schema(fields.collect::<Result<_>>()?)
 }
 
 /// The first Parquet file decides. Without one, all the text does.
@@ -41,11 +41,11 @@ pub(super) fn from_files(sources: &mut [Source], options: &ReadOptions) -> Resul
             Opened::Delimited(text) => scan_delimited(text, &target, &mut columns)?,
         }
     }
-    numbered(columns.into_fields()?)
+    new_schema(columns.into_fields()?)
 }
 
-fn numbered(mut fields: Vec<Field>) -> Result<Schema> {
-    fn number(fields: Vec<&mut Field>, last: &mut i32) -> Result<()> {
+fn new_schema(mut fields: Vec<Field>) -> Result<Schema> {
+    fn settle(fields: Vec<&mut Field>, last: &mut i32) -> Result<()> {
         let mut seen = foldhash::HashSet::default();
         for field in fields {
             if field.name.trim().is_empty() || !seen.insert(folded(&field.name)) {
@@ -56,14 +56,18 @@ fn numbered(mut fields: Vec<Field>) -> Result<Schema> {
             }
             *last += 1;
             field.id = FieldId(*last);
-            number(children_mut(&mut field.ty), last)?;
+            // Neither format can keep such times in a file. Values that need the digits are refused when read.
+            if field.ty == Type::Time(TimeUnit::Nanosecond) {
+                field.ty = Type::Time(TimeUnit::Microsecond);
+            }
+            settle(children_mut(&mut field.ty), last)?;
         }
         Ok(())
     }
     if fields.is_empty() {
         return Err(Error::invalid("the input is empty, so there are no columns to create a table with"));
     }
-    number(fields.iter_mut().collect(), &mut 0)?;
+    settle(fields.iter_mut().collect(), &mut 0)?;
     Ok(Schema { fields })
 }
 
@@ -122,7 +126,7 @@ fn scan_json(mut text: Text, target: &Target, columns: &mut Members) -> Result<(
     let mut splitter = Splitter::new(None);
     while let Some(lines) = splitter.next_job(&mut text)? {
         for (index, document) in json::documents(&lines) {
-            let seen = Object::parse_line(document).and_then(|object| columns.see(&object, 0, &spelling, target));
+            let seen = Object::parse_line(&document).and_then(|object| columns.see(&object, 0, &spelling, target));
             seen.map_err(|error| error.context(lines.place(Some(index))))?;
         }
     }
@@ -247,6 +251,7 @@ impl Guess {
             (_, Self::Text) => {}
             (Some(b'"'), _) => match json::string(json)? {
                 text if target.options.is_null(&text) => {}
+                text if json::SPECIAL_FLOATS.contains(&&*text) => self.widen(Self::Double),
                 text => self.widen(Self::of_moment(&text, spelling, target)),
             },
             (Some(b't' | b'f'), _) => self.widen(Self::Boolean),

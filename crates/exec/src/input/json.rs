@@ -15,6 +15,8 @@ use super::source::Sink;
 use super::target::{Chunk, Misfit, Target};
 use super::text::{Records, Spelling, Splitter, Text};
 
+pub(super) const SPECIAL_FLOATS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+
 /// Whether text of unknown format is JSON. A key such as `{a0eebc99-…}` is not.
 pub(super) fn is_json(head: &str) -> bool {
     let head = head.trim_start();
@@ -32,9 +34,29 @@ pub(super) fn read(mut text: Text, target: &Arc<Target>, sink: &mut Sink<'_>) ->
 }
 
 /// The lines that are not blank, each with its index among `lines`.
-pub(super) fn documents(lines: &Records) -> impl Iterator<Item = (usize, &str)> {
+pub(super) fn documents(lines: &Records) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
     let documents = lines.iter().map(|record| record.cell(0).text.trim()).enumerate();
-    documents.filter(|(_, document)| !document.is_empty())
+    documents.filter(|(_, line)| !line.is_empty()).map(|(index, line)| (index, quote_special_floats(line)))
+}
+
+/// DuckDB and Python write NaN and the infinities as bare words, which JSON does not allow.
+fn quote_special_floats(line: &str) -> Cow<'_, str> {
+    if !line.contains("NaN") && !line.contains("Infinity") {
+        return line.into();
+    }
+    let (mut quoted, mut rest, mut in_string, mut is_escaped) = (String::new(), line, false, false);
+    while let Some(letter) = rest.chars().next() {
+        if let Some(word) = SPECIAL_FLOATS.iter().find(|word| !in_string && rest.starts_with(**word)) {
+            quoted.extend(["\"", word, "\""]);
+            rest = &rest[word.len()..];
+            continue;
+        }
+        in_string ^= letter == '"' && !is_escaped;
+        is_escaped = letter == '\\' && !is_escaped;
+        quoted.push(letter);
+        rest = &rest[letter.len_utf8()..];
+    }
+    quoted.into()
 }
 
 fn convert(lines: &Records, target: &Target) -> Result<Chunk> {
@@ -42,7 +64,7 @@ fn convert(lines: &Records, target: &Target) -> Result<Chunk> {
     let mut columns = vec![Vec::with_capacity(lines.len()); target.fields.len()];
     let mut indexes = Vec::with_capacity(lines.len());
     for (index, document) in documents(lines) {
-        let row = reader.row(document).map_err(|error| error.context(lines.place(Some(index))))?;
+        let row = reader.row(&document).map_err(|error| error.context(lines.place(Some(index))))?;
         columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
         indexes.push(index);
     }
@@ -107,6 +129,10 @@ impl JsonReader<'_> {
             }
             (Some(b'{'), Type::Map { key, value }) => {
                 let object = Object::parse(json)?;
+                let mut seen = foldhash::HashSet::default();
+                if let Some(name) = object.names.iter().find(|name| !seen.insert(*name)) {
+                    return Err(Error::invalid(format!("the map has the key '{}' twice", excerpt(name))));
+                }
                 let entries = object.names.iter().zip(object.values).map(|(name, json)| {
                     Ok(Value::Nested(vec![self.spelling.value(name, &key.ty)?, self.value(json, &value.ty)?]))
                 });

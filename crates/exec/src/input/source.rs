@@ -127,6 +127,9 @@ impl Source {
         }
         let mut text = Text::open(whole, Arc::clone(&name), options, notes)?;
         text.skip_lines(options.skip_rows.unwrap_or(0))?;
+        if text.pending().is_empty() && text.is_complete() {
+            notes.add(format!("{name} is empty"));
+        }
         let is_json = format.map_or_else(|| json::is_json(text.pending()), |format| format == InputFormat::JsonLines);
         Ok(if is_json { Opened::JsonLines(text) } else { Opened::Delimited(text) })
     }

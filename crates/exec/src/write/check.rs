@@ -38,6 +38,12 @@ pub(super) fn check(column: &Field, array: &ArrayRef) -> Result<()> {
                 let row = times.position(|value| value.is_some_and(|value| micros(value).is_none()));
                 row.map(|row| (row, "timestamps within 292,000 years of 1970"))
             }
+            Type::Time(TimeUnit::Nanosecond) if values.null_count() < values.len() => {
+                return Err(Error::unsupported(format!(
+                    "{} is a TIME_NS, which DuckDB cannot read from a data file; leave it NULL, or use TIME",
+                    name()
+                )));
+            }
             _ => None,
         };
         let Some((row, limit)) = unfit else { return Ok(()) };

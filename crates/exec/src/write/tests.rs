@@ -243,6 +243,13 @@ async fn an_interval_keeps_its_months_or_is_refused() {
 }
 
 #[tokio::test]
+async fn times_that_duckdb_could_not_read_back_are_refused() {
+    let fixture = Fixture::of(Type::Time(TimeUnit::Nanosecond));
+    assert_eq!(fixture.write_texts(&["01:00:00"]).await.unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(fixture.write_texts(&["NULL"]).await.unwrap()[0].record_count, 1);
+}
+
+#[tokio::test]
 async fn seconds_are_stored_as_microseconds_and_decimals_by_their_precision() {
     let fixture = Fixture::of(Type::Timestamp(TimeUnit::Second));
     let files = fixture.write_texts(&["1970-01-01 00:00:02"]).await.unwrap();

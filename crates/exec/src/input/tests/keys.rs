@@ -77,6 +77,27 @@ fn keys_above_a_line_that_spells_the_columns_name_are_not_taken_for_a_title() {
     refused(keys("5\n\nid\n6\n", "id"), &["line 1", "'5'", "--skip-rows 2"]);
     assert_eq!(keys_with("ann\ncode\nbob\n", "code", plain().skip_rows(1)).unwrap(), ["bob"]);
     assert_eq!(keys("Accounts to close\ncode\nbob\n", "code").unwrap(), ["bob"]);
+    assert_eq!(keys("# Exported: today\ncode\nbob b\n", "code").unwrap(), ["bob b"]);
+}
+
+#[test]
+fn a_title_that_mentions_the_key_column_is_not_taken_for_the_header() {
+    let content = "Sorted by,code\ncode,manager\nann,bob\n";
+    refused(keys(content, "code"), &["line 2", "--skip-rows 1", "--skip-rows 0"]);
+    assert_eq!(keys_with(content, "code", plain().skip_rows(1)).unwrap(), ["ann"]);
+    assert_eq!(keys_with(content, "code", plain().skip_rows(0)).unwrap(), ["manager", "bob"]);
+}
+
+#[test]
+fn what_is_passed_over_or_hard_to_see_is_noted() {
+    let (listed, empty) = (file("Leavers\n\ncode\na\u{a0}b\n"), file(""));
+    let input = Input::files([listed.path(), empty.path()], plain());
+    let notes = input.notes();
+    block_on(input.keys(Arc::new(users()), &[KeyName::new("code", "code")], Zone::UTC)).unwrap();
+    let notes = notes.take().join("\n");
+    for part in ["line 1: passed over 'Leavers'", "line 4: 'a\u{a0}b' holds U+00A0", " is empty"] {
+        assert!(notes.contains(part), "{notes}");
+    }
 }
 
 #[test]

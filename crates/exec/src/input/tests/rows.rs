@@ -29,7 +29,7 @@ fn an_extra_column_is_reported_unless_it_may_be_a_misspelling() {
 fn rows_without_a_header_need_a_flag() {
     refused(read("1,a\n2,b\n", &people(), plain()), &["line 1", "'1,a'", "--no-header"]);
     assert_eq!(read("1;a\n2;b\n", &people(), plain().header(false)).unwrap(), ["1|a", "2|b"]);
-    refused(read("1,a,x\n", &people(), plain().header(false)), &["3 fields", "2 are needed"]);
+    refused(read("1,a,x\n", &people(), plain().header(false)), &["needs 2 fields, not 3"]);
 }
 
 #[test]
@@ -150,9 +150,17 @@ fn json_numbers_keep_their_digits_and_nested_values_their_shape() {
     let expected = r#"9007199254740993|{"a": 1.50}|[{'x': 1, 'on': 2024-01-02}, NULL]|{3=true}"#;
     assert_eq!(read(line, &table, plain()).unwrap(), [expected]);
     refused(read(r#"{"l": [{"x": 1.5}]}"#, &table, plain()), &["line 1", "\"l\"", "\"x\"", "'1.5'"]);
+    refused(read(r#"{"m": {"3": true, "3": false}}"#, &table, plain()), &["'3' twice"]);
     refused(read(r#"{"n": 1, "n": 2}"#, &table, plain()), &["both called \"n\""]);
     refused(read("{\"n\": 1}\n{\"n\": 2", &table, plain()), &["line 2", "JSON Lines"]);
     refused(read("[{\"n\": 1}]", &table, plain()), &["JSON array"]);
+}
+
+#[test]
+fn json_may_spell_nan_and_infinity_as_duckdb_does() {
+    let table = table(&[("s", Type::Varchar), ("f", Type::Float64)]);
+    let lines = concat!(r#"{"s": "\" NaN \\", "f": NaN}"#, "\n", r#"{"f": -Infinity}"#);
+    assert_eq!(read(lines, &table, plain()).unwrap(), [r#"" NaN \|nan"#, "NULL|-inf"]);
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub(in crate::input) struct Text {
     start: usize,
     /// The line on which the pending text begins.
     pub(super) line: u64,
-    pub(super) is_complete: bool,
+    is_complete: bool,
 }
 
 impl Text {
@@ -66,6 +66,11 @@ impl Text {
         &self.buffer[self.start..]
     }
 
+    /// Whether all of the file has been decoded.
+    pub(in crate::input) fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
     pub(super) fn consume(&mut self, bytes: usize, lines: u64) {
         self.start += bytes;
         self.line += lines;
@@ -94,7 +99,8 @@ impl Text {
                 None => self.fill()?,
             }
         }
-        Ok(())
+        // Callers go on to judge the file by what is pending.
+        if lines > 0 && !self.is_complete && self.pending().len() < BLOCK / 2 { self.fill() } else { Ok(()) }
     }
 
     pub(super) fn fault(&self, line: u64, why: impl std::fmt::Display) -> Error {

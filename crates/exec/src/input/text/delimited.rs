@@ -102,7 +102,7 @@ impl Table {
                  or pass --format lines if each whole line is a key",
                 target.rename_flag(0, "1")
             ),
-            _ => format!("there are {given} fields and no header, but {wanted} are needed; is it another --delimiter?"),
+            _ => format!("without a header, a line needs {wanted} fields, not {given}; is it another --delimiter?"),
         }))
     }
 
@@ -133,7 +133,7 @@ impl Table {
         let needed = self.positions.last().map_or(0, |last| last + 1);
         if row.width < needed {
             return Err(row
-                .fault(format!("there are {} fields where {needed} are expected; is the line cut short?", row.width)));
+                .fault(format!("the line has only {} of {needed} fields; is it cut short, or not a row?", row.width)));
         }
         let mut beyond = self.unnamed.iter().copied().chain(self.width..row.width);
         if let Some(position) =
@@ -225,7 +225,25 @@ impl Table {
                 excerpt(text)
             )));
         }
+        if target.is_keys()
+            && !text.is_ascii()
+            && let Some(hidden) = text.chars().find(|letter| is_hard_to_see(*letter))
+        {
+            target.notes.add_once("hidden", || {
+                format!(
+                    "{}: '{}' holds U+{:04X}, which is hard to see; a key matches only the very same characters",
+                    row.place(),
+                    excerpt(text),
+                    u32::from(hidden)
+                )
+            });
+        }
         check_not_rounded(trimmed, options)?;
         Ok(Some(text).filter(|text| !text.is_empty() || (is_literal && !target.is_keys())))
     }
+}
+
+/// What copying from a web page or from macOS leaves: odd spaces, marks of no width, and accents apart from their letters.
+fn is_hard_to_see(letter: char) -> bool {
+    matches!(letter, '\u{a0}' | '\u{ad}' | '\u{300}'..='\u{36f}' | '\u{2000}'..='\u{200f}' | '\u{202a}'..='\u{202f}' | '\u{feff}')
 }

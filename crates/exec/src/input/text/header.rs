@@ -43,6 +43,7 @@ impl Head {
         };
         if let Some(header) = head.header {
             head.check_title(header, target)?;
+            head.check_rival(header, target)?;
             text.skip_lines(head.records.get(header).line - text.line)?;
         }
         Ok(head)
@@ -163,13 +164,18 @@ impl Head {
         let is_set_apart = self.records.get(index - 1).filled_width() == 0;
         let is_prose = |record: &Record<'_>| record.cell(0).text.trim().contains(' ');
         let data_is_prose = self.data().any(|record| is_prose(&record));
+        let is_remark =
+            |record: &Record<'_>| record.cell(0).text.starts_with('#') || record.cell(0).text.contains(": ");
+        let data_has_remarks = self.data().any(|record| is_remark(&record));
         let could_be_a_row = |record: &&Record<'_>| {
             let mut columns =
                 header.cells().zip(record.cells()).filter(|(_, cell)| !cell.is_blank()).filter_map(|(name, cell)| {
                     Some((target.fields.iter().find(|field| means(name.text, field))?, cell.text))
                 });
             let has_typed_value = columns.clone().any(|(field, _)| field.ty != Type::Varchar);
-            let reads_as_title = (is_set_apart && title.len() <= 5) || (is_prose(record) && !data_is_prose);
+            let reads_as_title = (is_set_apart && title.len() <= 5)
+                || (is_prose(record) && !data_is_prose)
+                || (is_remark(record) && !data_has_remarks);
             record.width == header.width
                 && columns.clone().next().is_some()
                 && columns.all(|(field, text)| fits(text, field, target))
@@ -189,6 +195,28 @@ impl Head {
             .notes
             .add(format!("{place}: passed over '{text}' and all else above the header on line {}", header.line));
         Ok(())
+    }
+
+    /// A title such as `Sorted by,email` names a key column too, and would have keys read from the wrong one.
+    fn check_rival(&self, index: usize, target: &Target) -> Result<()> {
+        if !target.is_keys() || target.options.skip_rows.is_some() {
+            return Ok(());
+        }
+        let columns = |record: Record<'_>| -> Option<Vec<usize>> {
+            target.fields.iter().map(|field| record.cells().position(|cell| means(cell.text, field))).collect()
+        };
+        let header = self.records.get(index);
+        let is_rival = |record: &Record<'_>| columns(*record).is_some_and(|found| Some(found) != columns(header));
+        match self.data().take(LONGEST_TITLE).find(is_rival) {
+            Some(rival) => Err(rival.fault(format!(
+                "'{}' could be the header as well as line {} could; pass --skip-rows {} or --skip-rows {}",
+                self.shown(rival),
+                header.line,
+                rival.line - 1,
+                header.line - 1
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn shown(&self, record: Record<'_>) -> String {
@@ -221,7 +249,7 @@ fn previews(text: &mut Text, target: &Target) -> Result<Vec<Head>> {
             return Ok(heads);
         } else if heads[0].records.len() == wanted && wanted < PREVIEW_RECORDS << 10 {
             wanted *= 4;
-        } else if heads[0].records.len() < wanted && !text.is_complete {
+        } else if heads[0].records.len() < wanted && !text.is_complete() {
             text.fill()?;
         } else if heads[0].filled().next().is_some() || text.pending().trim().is_empty() {
             return Ok(heads);

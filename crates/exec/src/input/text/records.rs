@@ -124,14 +124,14 @@ impl Splitter {
     /// A job's worth of records; none at the end of the file.
     pub(in crate::input) fn next_job(&mut self, text: &mut Text) -> Result<Option<Records>> {
         while self.index.records.len() < JOB_ROWS && self.text.len() + self.index.cells.len() * 8 < JOB_BYTES {
-            match self.record(text.pending().as_bytes(), text.line, text.is_complete) {
+            match self.record(text.pending().as_bytes(), text.line, text.is_complete()) {
                 Step::Record(bytes, lines) => text.consume(bytes, lines),
-                Step::NeedsMore if !text.is_complete => text.fill()?,
+                Step::NeedsMore if !text.is_complete() => text.fill()?,
                 Step::NeedsMore => break,
                 Step::Fault(why) => return Err(text.fault(text.line, why)),
             }
         }
-        let records = self.finish(text, text.is_complete && text.pending().trim_start().is_empty())?;
+        let records = self.finish(text, text.is_complete() && text.pending().trim_start().is_empty())?;
         Ok((records.len() > 0).then_some(records))
     }
 
@@ -140,14 +140,14 @@ impl Splitter {
     pub(super) fn preview(&mut self, text: &Text, count: usize) -> Result<Records> {
         let (mut rest, mut line) = (text.pending().as_bytes(), text.line);
         while self.index.records.len() < count {
-            let mut step = self.record(rest, line, text.is_complete);
+            let mut step = self.record(rest, line, text.is_complete());
             if let Step::Fault(_) = step {
-                step = self.whole_line(rest, line, text.is_complete);
+                step = self.whole_line(rest, line, text.is_complete());
             }
             let Step::Record(bytes, lines) = step else { break };
             (rest, line) = (&rest[bytes..], line + lines);
         }
-        self.finish(text, text.is_complete && rest.is_empty())
+        self.finish(text, text.is_complete() && rest.is_empty())
     }
 
     fn finish(&mut self, text: &Text, ends_file: bool) -> Result<Records> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, StringArray};
+use arrow::array::{ArrayRef, Int64Array, StringBuilder};
 use lakecull_core::value::to_array;
 use lakecull_core::{Error, Result, Type, Value};
 
@@ -36,7 +36,11 @@ impl<'a> Spelling<'a> {
         ty: &Type,
     ) -> Result<ArrayRef, Misfit> {
         if *ty == Type::Varchar {
-            return Ok(Arc::new(texts.collect::<StringArray>()));
+            // Spare capacity would be memory that the writer does not count.
+            let mut strings =
+                StringBuilder::with_capacity(texts.size_hint().0, texts.clone().flatten().map(str::len).sum());
+            strings.extend(texts);
+            return Ok(Arc::new(strings.finish()));
         }
         if *ty == Type::Int64
             && let Ok(plain) =
