@@ -118,7 +118,7 @@ class History:
         run = self.lake.cull("undo", "t", "--snapshot", target, "--json", status=None if may_refuse else 0)
         if run.status:
             assert run.status == 1, run.stderr
-            assert any(cause in run.stderr for cause in ("expired", "rewritten")), run.stderr
+            assert "cannot be undone" in run.stderr or "expired" in run.stderr, run.stderr
             assert self.lake.snapshot() == self.snapshot, "a refused undo made a snapshot"
             self.tally["undos refused after maintenance"] += 1
             return

@@ -96,6 +96,20 @@ def test_a_catalog_in_a_duckdb_file_is_told_how_to_move(tmp_path, prefix):
     assert path.read_bytes() == before
 
 
+def test_the_advice_for_moving_a_catalog_works(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with connect("ducklake") as con:
+        con.execute("ATTACH 'ducklake:old.ducklake' AS lake; USE lake; CREATE TABLE t AS FROM range(20) r(id)")
+        con.execute("INSERT INTO t VALUES (20), (21); DELETE FROM t WHERE id = 0")
+    message = lakecull("delete", "ducklake:old.ducklake", "t", "--all", status=1).stderr
+    with connect("sqlite_scanner") as con:
+        con.execute(message[message.index("ATTACH") :])
+    lakecull("delete", "ducklake:sqlite:meta.sqlite", "t", "--where", "id BETWEEN 2 AND 20")
+    with connect("ducklake", "sqlite_scanner") as con:
+        con.execute("ATTACH 'ducklake:sqlite:meta.sqlite' AS lake; INSERT INTO lake.t VALUES (22)")
+        assert con.execute("FROM lake.t ORDER BY id").fetchall() == [(1,), (21,), (22,)]
+
+
 def test_a_missing_catalog_is_not_created(tmp_path):
     for command, *flags in (["delete", "--all"], ["scan"], ["history"], ["check"]):
         run = lakecull(command, f"ducklake:sqlite:{tmp_path}/typo.sqlite", "t", *flags, status=1)
