@@ -11,7 +11,7 @@ use lakecull_storage::Storage;
 use crate::load::{self, Fetched, TableNotes, notes};
 use crate::metadata::{Draft, Metadata};
 use crate::registry::{Registry, RestRegistry, SqlRegistry};
-use crate::{Options, commit, history};
+use crate::{Options, commit, history, inventory};
 
 const DEFAULT_NAMESPACE: &str = "default";
 
@@ -140,7 +140,8 @@ impl MetadataReader for IcebergCatalog {
     }
 
     async fn inventory(&self, table: &TableState) -> Result<Inventory> {
-        Err(Error::unsupported(format!("check does not work on Iceberg tables such as {}", table.name)))
+        let (_, metadata) = self.find(&table.name).await?;
+        inventory::take(&self.storage, metadata, &table.layout.folder).await
     }
 }
 

@@ -7,6 +7,7 @@ mod avro;
 mod catalog;
 mod commit;
 mod history;
+mod inventory;
 mod load;
 mod manifest;
 mod metadata;

@@ -191,6 +191,25 @@ impl Metadata {
         self.snapshots.get(&id)
     }
 
+    /// Those of every branch, in no order.
+    pub(crate) fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
+        self.snapshots.values()
+    }
+
+    /// This metadata file, the earlier ones that it logs, and the manifest lists and statistics files that it names.
+    pub(crate) fn own_files(&self) -> Result<Vec<String>> {
+        let document: Json = serde_json::from_slice(&self.text).map_err(not_metadata)?;
+        let keys = [
+            ("metadata-log", "metadata-file"),
+            ("snapshots", "manifest-list"),
+            ("statistics", "statistics-path"),
+            ("partition-statistics", "statistics-path"),
+        ];
+        let named =
+            |(list, key)| document[list].as_array().into_iter().flatten().filter_map(move |item| item[key].as_str());
+        Ok(keys.into_iter().flat_map(named).chain([self.location.as_str()]).map(str::to_owned).collect())
+    }
+
     /// The head of the main branch, then its ancestors until one has expired.
     pub(crate) fn ancestry(&self) -> impl Iterator<Item = &Snapshot> {
         let find = |id: Option<i64>| self.snapshot(id?);

@@ -171,15 +171,8 @@ impl Lake {
 
     /// Fails unless the metadata folder holds exactly what the table's history names.
     async fn assert_no_orphans(&self) {
-        let (metadata, document) = (self.metadata().await, self.document().await);
-        let logged =
-            document["metadata-log"].as_array().unwrap().iter().map(|old| old["metadata-file"].as_str().unwrap());
-        let mut named: BTreeSet<String> = logged.chain([metadata.location.as_str()]).map(str::to_owned).collect();
-        for snapshot in metadata.ancestry() {
-            named.extend(snapshot.manifest_list.clone());
-            let manifests = crate::load::manifests_of(&self.catalog.storage, snapshot).await.unwrap();
-            named.extend(manifests.iter().map(|manifest| manifest.path.to_string()));
-        }
+        let known = self.catalog.inventory(&*self.load("false").await).await.unwrap().known;
+        let named: BTreeSet<String> = known.into_iter().filter(|file| file.contains("/n/t/metadata/")).collect();
         assert_eq!(self.files(), named);
     }
 }
