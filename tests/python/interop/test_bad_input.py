@@ -43,7 +43,7 @@ def test_what_is_no_table_is_named(events, table, named):
         ("id", ["id", "INTEGER"]),
         ("md5(tag) = 'a'", ["md5"]),
         ("id = 1; DELETE FROM events", [";"]),
-        ("id = ", ["predicate"]),
+        ("id = ", ["ends"]),
         ("", ["empty"]),
     ],
 )
@@ -64,7 +64,8 @@ def test_a_snapshot_that_does_not_exist_or_has_expired_is_named(events):
 
 def test_a_long_predicate_works_and_a_bottomless_one_is_refused(events):
     Model(events, "events").cull(" OR ".join(f"id={n}" for n in range(20, 10020)))
-    assert "deep" in events.refuses("delete", "events", "--where", "(" * 50000 + "id = 1" + ")" * 50000)
+    bottomless = "id = 1 OR (id > 0 AND (" * 4000 + "true" + "))" * 4000
+    assert "128" in events.refuses("delete", "events", "--where", bottomless)
 
 
 @pytest.mark.backends("sqlite", "postgres", "mysql")

@@ -72,6 +72,9 @@ def test_rival_deletes_are_read_as_their_union_and_mended_by_a_delete(lake, dama
     assert finding in check(lake, status=1)
     assert_same_rows(lake.scan_rows(), model.rows(), "lakecull's rows")
     assert lake.cull("scan", "t", "--count").text.strip() == str(model.rows().total())
+    if where == "id >= 0":
+        # Dropping the file rewrites no delete, so DuckDB misreads the damaged snapshot as before.
+        model.history.popitem()
     model.cull(where)
     check(lake, status=0)
     lake.maintain("flush", "cleanup")

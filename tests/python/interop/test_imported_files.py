@@ -111,7 +111,9 @@ def test_hive_columns_come_from_the_path(lake, partitioned):
     lake.sql("CREATE TABLE t (id BIGINT, day DATE, town VARCHAR)")
     if partitioned:
         lake.sql("ALTER TABLE t SET PARTITIONED BY (day, town)")
-    for index, town in enumerate(["a%2Fb", "S%C3%A3o%20Paulo", "007", "a+b", "NULL", "", "__HIVE_DEFAULT_PARTITION__"]):
+    for index, town in enumerate(
+        ["a%2Fb", "S%C3%A3o%20Paulo", "007", "a+b", "NULL", "nUll", "%4EULL", "", "__HIVE_DEFAULT_PARTITION__"]
+    ):
         name = f"day=2024-01-0{index + 1}/town={town}/part.parquet"
         import_table(lake, pa.table({"id": [2 * index, 2 * index + 1]}), "hive_partitioning => true", name=name)
     model = Model(lake)
