@@ -1,6 +1,7 @@
 //! Moving between row masks and sets of positions.
 #![expect(clippy::cast_possible_truncation, reason = "positions are split into their high and low bits")]
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow::array::BooleanBufferBuilder;
@@ -9,7 +10,7 @@ use lakecull_core::Positions;
 use roaring::RoaringBitmap;
 
 /// The positions that one Roaring container covers.
-pub(super) const BLOCK: u64 = 1 << 16;
+const BLOCK: u64 = 1 << 16;
 const BLOCK_BYTES: usize = 1 << 13;
 /// The most members of a container that is a sorted array.
 const ARRAY_LIMIT: u64 = 4096;
@@ -37,12 +38,16 @@ pub(super) fn insert_mask(positions: &mut Positions, first: u64, mask: &BooleanB
 }
 
 fn insert_block(positions: &mut Positions, start: u64, bits: &[u8]) {
-    let mut block = RoaringBitmap::from_lsb0_bytes(start as u32, bits);
-    // At exactly the limit roaring builds a bitmap container, and later serialises it under an array's header.
-    if block.len() == ARRAY_LIMIT {
-        block = block.iter().collect();
-    }
+    let block = RoaringBitmap::from_lsb0_bytes(start as u32, bits);
+    let block = if block.len() == ARRAY_LIMIT { serializable(&block).into_owned() } else { block };
     *positions |= Positions::from_bitmaps([((start >> 32) as u32, block)]);
+}
+
+/// The same set, in containers that suit their sizes.
+///
+/// roaring can keep exactly 4,096 members in a bitmap container, and then serialises it under an array's header.
+pub(super) fn serializable(bitmap: &RoaringBitmap) -> Cow<'_, RoaringBitmap> {
+    if bitmap.internal_validate().is_ok() { Cow::Borrowed(bitmap) } else { Cow::Owned(bitmap.iter().collect()) }
 }
 
 /// Which of the `rows` positions from `first` on are in the set.
@@ -51,22 +56,13 @@ pub(super) fn mask_of(positions: &Positions, first: u64, rows: usize) -> Boolean
     if positions.contains_range(range.clone()) {
         return BooleanBuffer::new_set(rows);
     }
-    let mut mask = BooleanBufferBuilder::new(rows);
-    mask.append_n(rows, false);
-    for_each_in(positions, range, |position| mask.set_bit((position - first) as usize, true));
-    mask.finish()
-}
-
-/// Visits the members that lie in a range, in order.
-pub(super) fn for_each_in(positions: &Positions, range: Range<u64>, mut visit: impl FnMut(u64)) {
-    for (high, bitmap) in positions.bitmaps() {
-        let base = u64::from(high) << 32;
-        if range.is_empty() || range.end <= base || range.start > base + u64::from(u32::MAX) {
-            continue;
-        }
-        let last = (range.end - 1 - base).min(u32::MAX.into()) as u32;
-        bitmap.range(range.start.saturating_sub(base) as u32..=last).for_each(|low| visit(base + u64::from(low)));
+    let mut members = positions.iter();
+    members.advance_to(first);
+    let mut mask = vec![0u8; rows.div_ceil(8)];
+    for row in members.take_while(|position| *position < range.end).map(|position| (position - first) as usize) {
+        mask[row / 8] |= 1 << (row % 8);
     }
+    BooleanBuffer::new(mask.into(), 0, rows)
 }
 
 /// A mask of `rows` bits in which these ordered ranges are set.

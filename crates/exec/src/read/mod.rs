@@ -13,3 +13,4 @@ mod workers;
 pub use deletes::{EncodedDelete, encode_delete};
 pub use reader::{FileBatch, Reader, Rows};
 pub use scan::{LocalScanner, ScanRunner, ScanTask};
+pub(crate) use workers::compute;

@@ -27,19 +27,23 @@ pub(super) fn cores() -> usize {
 ///
 /// A job reads local bytes only once it runs, so a long queue holds no buffers.
 pub(super) fn decode<T: Send + 'static>(location: &str, work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+    let location = location.to_owned();
+    compute(move || {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(damaged(&location, panic_message(&*panic))))
+    })
+}
+
+/// Queues work that waits for nothing. However much is queued, it takes one thread per core.
+pub(crate) fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
     // Only the blocking pool of this runtime is used. Unlike the caller's, it is no larger than the machine, so a
     // thread that finishes one job takes the next without waking anyone.
     static POOL: LazyLock<Option<Runtime>> = LazyLock::new(|| {
         let mut builder = Builder::new_current_thread();
         builder.max_blocking_threads(cores()).thread_name("lakecull-decode").thread_stack_size(STACK_BYTES).build().ok()
     });
-    let location = location.to_owned();
-    let job = move || {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(damaged(&location, panic_message(&*panic))))
-    };
     Task(match &*POOL {
-        Some(pool) => pool.spawn_blocking(job),
-        None => tokio::task::spawn_blocking(job),
+        Some(pool) => pool.spawn_blocking(work),
+        None => tokio::task::spawn_blocking(work),
     })
 }
 
@@ -50,7 +54,7 @@ pub(super) fn spawn<T: Send + 'static>(future: impl Future<Output = Result<T>> +
 
 /// Work under way. Dropping it cancels what has not started.
 #[derive(Debug)]
-pub(super) struct Task<T>(JoinHandle<Result<T>>);
+pub(crate) struct Task<T>(JoinHandle<Result<T>>);
 
 impl<T> Future for Task<T> {
     type Output = Result<T>;

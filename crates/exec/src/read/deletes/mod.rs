@@ -1,5 +1,6 @@
 //! Delete files, read and written.
 
+mod blocks;
 mod column_writer;
 mod equality;
 mod load;
@@ -62,7 +63,7 @@ pub fn encode_delete(
         DeleteEncoding::Positions(codec) => {
             position_writer::write(data_location, &positions, None, ICEBERG_IDS, *codec)
         }
-        DeleteEncoding::Vector => puffin::write(data_location, positions),
+        DeleteEncoding::Vector => puffin::write(data_location, &positions),
         DeleteEncoding::Refused(reason) => Err(Error::unsupported(reason)),
     }
 }

@@ -1,5 +1,5 @@
 //! The two integer encodings of Parquet that position files are written in.
-#![expect(clippy::cast_possible_truncation, reason = "values are cut into bytes, and widths are at most 64")]
+#![expect(clippy::cast_possible_truncation, reason = "values are cut into bytes, and widths are at most 32")]
 
 /// The differences in a block of DELTA_BINARY_PACKED, which has four miniblocks.
 const BLOCK: usize = 128;
@@ -8,23 +8,26 @@ const MINIBLOCK: usize = 32;
 /// The codes that are judged together for a run.
 const RUN: usize = 8 * MINIBLOCK;
 
-/// DELTA_BINARY_PACKED for ascending values below 2^63.
-pub(super) fn deltas(values: &[u64], out: &mut Vec<u8>) {
+/// DELTA_BINARY_PACKED for ascending values below 2^63 that share their `high` 32 bits.
+pub(super) fn deltas(high: u32, values: &[u32], out: &mut Vec<u8>) {
     let Some((first, rest)) = values.split_first() else { return };
+    let first = u64::from(high) << 32 | u64::from(*first);
     for number in [BLOCK as u64, (BLOCK / MINIBLOCK) as u64, values.len() as u64, first << 1] {
         varint(number, out);
     }
     let mut differences = [0; BLOCK];
     for (block, before) in rest.chunks(BLOCK).zip(values.chunks(BLOCK)) {
-        let (real, padding) = differences.split_at_mut(block.len());
-        let mut smallest = u64::MAX;
-        for ((difference, value), before) in real.iter_mut().zip(block).zip(before) {
-            *difference = value - before;
-            smallest = smallest.min(*difference);
+        if (block[block.len() - 1] - before[0]) as usize == block.len() {
+            // Every difference is 1.
+            out.extend([1 << 1, 0, 0, 0, 0]);
+            continue;
         }
+        let (real, padding) = differences.split_at_mut(block.len());
+        real.iter_mut().zip(block).zip(before).for_each(|((difference, value), before)| *difference = value - before);
+        let smallest = real.iter().copied().fold(u32::MAX, u32::min);
         real.iter_mut().for_each(|difference| *difference -= smallest);
         padding.fill(0);
-        varint(smallest << 1, out);
+        varint(u64::from(smallest) << 1, out);
         let (miniblocks, _) = differences.as_chunks::<MINIBLOCK>();
         let widths: [u8; BLOCK / MINIBLOCK] =
             std::array::from_fn(|index| width(miniblocks[index].iter().fold(0, |all, difference| all | difference)));
@@ -36,7 +39,7 @@ pub(super) fn deltas(values: &[u64], out: &mut Vec<u8>) {
 }
 
 /// Dictionary indices, each at most `largest`, in the hybrid of runs and bit-packing.
-pub(super) fn indices(codes: &[u64], largest: u64, out: &mut Vec<u8>) {
+pub(super) fn indices(codes: &[u32], largest: u32, out: &mut Vec<u8>) {
     let width = width(largest).max(1);
     out.push(width);
     let mut rest = codes;
@@ -67,12 +70,12 @@ pub(super) fn zero_indices(count: usize, out: &mut Vec<u8>) {
     run(0, count, 1, out);
 }
 
-fn run(code: u64, count: usize, width: u8, out: &mut Vec<u8>) {
+fn run(code: u32, count: usize, width: u8, out: &mut Vec<u8>) {
     varint((count as u64) << 1, out);
     out.extend(&code.to_le_bytes()[..usize::from(width.div_ceil(8))]);
 }
 
-fn pack(values: &[u64; MINIBLOCK], width: u8, out: &mut Vec<u8>) {
+fn pack(values: &[u32; MINIBLOCK], width: u8, out: &mut Vec<u8>) {
     macro_rules! by_width {
         ($($width:literal)*) => {
             match width { 0 => {} $($width => pack_narrow::<$width>(values, out),)* _ => pack_wide(values, width, out) }
@@ -81,19 +84,20 @@ fn pack(values: &[u64; MINIBLOCK], width: u8, out: &mut Vec<u8>) {
     by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
 }
 
-fn pack_narrow<const WIDTH: usize>(values: &[u64; MINIBLOCK], out: &mut Vec<u8>) {
+fn pack_narrow<const WIDTH: usize>(values: &[u32; MINIBLOCK], out: &mut Vec<u8>) {
     let mut bytes = [[0; WIDTH]; MINIBLOCK / 8];
     for (bytes, eight) in bytes.iter_mut().zip(values.as_chunks::<8>().0) {
-        let four = |values: &[u64]| u128::from(values.iter().rfold(0, |word, value| word << WIDTH | value));
+        let four =
+            |values: &[u32]| u128::from(values.iter().rfold(0u64, |word, value| word << WIDTH | u64::from(*value)));
         bytes.copy_from_slice(&(four(&eight[..4]) | four(&eight[4..]) << (4 * WIDTH)).to_le_bytes()[..WIDTH]);
     }
     out.extend_from_slice(bytes.as_flattened());
 }
 
-fn pack_wide(values: &[u64; MINIBLOCK], width: u8, out: &mut Vec<u8>) {
-    let (mut pending, mut bits) = (0u128, 0);
+fn pack_wide(values: &[u32; MINIBLOCK], width: u8, out: &mut Vec<u8>) {
+    let (mut pending, mut bits) = (0u64, 0);
     for value in values {
-        pending |= u128::from(*value) << bits;
+        pending |= u64::from(*value) << bits;
         bits += width;
         while bits >= 8 {
             out.push(pending as u8);
@@ -102,8 +106,8 @@ fn pack_wide(values: &[u64; MINIBLOCK], width: u8, out: &mut Vec<u8>) {
     }
 }
 
-fn width(value: u64) -> u8 {
-    (u64::BITS - value.leading_zeros()) as u8
+fn width(value: u32) -> u8 {
+    (u32::BITS - value.leading_zeros()) as u8
 }
 
 fn varint(mut value: u64, out: &mut Vec<u8>) {

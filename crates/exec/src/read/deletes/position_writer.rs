@@ -10,9 +10,9 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type as Node;
 
+use super::blocks::Blocks;
 use super::column_writer::ColumnWriter;
 use super::{DATE_ID, DATE_NAME, EncodedDelete, packing};
-use crate::read::bits::{BLOCK, for_each_in};
 
 /// A page is closed at the first end of a block of positions after this many.
 const PAGE_ROWS: usize = 16_384;
@@ -89,28 +89,33 @@ fn chunks(
     let mut dating =
         (!dates.is_empty()).then(|| ColumnWriter::with_dictionary(entries, dates.len(), codec)).transpose()?;
 
-    let (mut page, mut codes) = (Vec::new(), Vec::new());
+    let groups = dates.iter().map(|(_, group)| Blocks::of(group)).collect::<Result<Vec<_>, _>>()?;
+    let mut groups: Vec<_> = groups.iter().map(|group| group.iter().peekable()).collect();
     let mut code_at = vec![0u32; if dates.is_empty() { 0 } else { 1 << 16 }];
-    let slot = |position: u64| (position % BLOCK) as usize;
-    let mut upcoming = positions.iter();
-    let mut next = upcoming.next();
-    while let Some(first) = next {
-        let block = first..first - first % BLOCK + BLOCK;
-        upcoming.advance_to(block.end);
-        next = upcoming.next();
+    let slot = |position: &u32| (position & 0xffff) as usize;
+
+    let (mut page, mut codes, mut members) = (Vec::new(), Vec::new(), Vec::new());
+    let blocks = Blocks::of(positions)?;
+    let mut blocks = blocks.iter().peekable();
+    while let Some(block) = blocks.next() {
         let known = page.len();
-        for_each_in(positions, block.clone(), |position| page.push(position));
-        if !dates.is_empty() {
-            for (code, (_, group)) in (0..).zip(dates) {
-                for_each_in(group, block.clone(), |position| code_at[slot(position)] = code);
+        block.expand(&mut page);
+        for (code, group) in (0..).zip(&mut groups) {
+            if let Some(part) = group.next_if(|part| (part.high, part.start) == (block.high, block.start)) {
+                members.clear();
+                part.expand(&mut members);
+                members.iter().for_each(|position| code_at[slot(position)] = code);
             }
-            codes.extend(page[known..].iter().map(|position| u64::from(code_at[slot(*position)])));
         }
-        if page.len() >= PAGE_ROWS || next.is_none() {
+        if !dates.is_empty() {
+            codes.extend(page[known..].iter().map(|position| code_at[slot(position)]));
+        }
+        if page.len() >= PAGE_ROWS || blocks.peek().is_none_or(|next| next.high != block.high) {
             paths.page(page.len(), |out| packing::zero_indices(page.len(), out))?;
-            rows.page(page.len(), |out| packing::deltas(&page, out))?;
+            rows.page(page.len(), |out| packing::deltas(block.high, &page, out))?;
             if let Some(dating) = &mut dating {
-                dating.page(page.len(), |out| packing::indices(&codes, dates.len() as u64 - 1, out))?;
+                let largest = u32::try_from(dates.len() - 1)?;
+                dating.page(page.len(), |out| packing::indices(&codes, largest, out))?;
             }
             page.clear();
             codes.clear();

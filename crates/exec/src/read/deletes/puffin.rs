@@ -9,7 +9,7 @@ const MAGIC: &[u8; 4] = b"PFA1";
 const BLOB_TYPE: &str = "deletion-vector-v1";
 
 /// A file with the one deletion vector of a data file.
-pub(super) fn write(data_location: &str, positions: Positions) -> Result<EncodedDelete> {
+pub(super) fn write(data_location: &str, positions: &Positions) -> Result<EncodedDelete> {
     let count = positions.len();
     let blob = vector::encode(positions)?;
     let footer = json!({

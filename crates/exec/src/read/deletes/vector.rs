@@ -3,10 +3,14 @@
 use lakecull_core::{Error, Positions, Result};
 use roaring::RoaringBitmap;
 
+use crate::read::bits::serializable;
+
 const MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
 
-pub(super) fn encode(mut positions: Positions) -> Result<Vec<u8>> {
+pub(super) fn encode(positions: &Positions) -> Result<Vec<u8>> {
     let too_large = || Error::unsupported("a deletion vector would exceed 2 GiB; split the data file");
+    let mut positions =
+        Positions::from_bitmaps(positions.bitmaps().map(|(high, bitmap)| (high, serializable(bitmap).into_owned())));
     positions.optimize();
     let length = i32::try_from(MAGIC.len() + positions.serialized_size()).map_err(|_| too_large())?;
     let mut blob = Vec::with_capacity(positions.serialized_size() + 12);

@@ -20,6 +20,8 @@ use super::footer::Access;
 const SMALL_CHUNK: u64 = 128 << 10;
 /// How much is read at a time in search of a page header's end.
 const HEADER_STEP: u64 = 128;
+/// A page up to this size is decompressed even if the footer claims less for its whole column.
+const PLAUSIBLE_PAGE: u64 = 16 << 20;
 
 /// Parts of a file, readable without waiting on the network.
 #[derive(Debug)]
@@ -86,7 +88,8 @@ impl Source {
         }
         let range = self.file.chunk_range(group, leaf)?;
         let whole = if range.end - range.start <= SMALL_CHUNK { Some(self.read(range.clone())?) } else { None };
-        let bytes = Arc::new(ChunkBytes(Arc::new(Chunk { source: Arc::clone(self), range, whole })));
+        let largest_page = u64::try_from(chunk.uncompressed_size()).unwrap_or(0).max(PLAUSIBLE_PAGE);
+        let bytes = Arc::new(ChunkBytes(Arc::new(Chunk { source: Arc::clone(self), range, whole, largest_page })));
         let pages = if chunk.dictionary_page_offset().is_some_and(|offset| offset <= 0) {
             let repaired = chunk.clone().into_builder().set_dictionary_page_offset(None).build();
             repaired.and_then(|chunk| SerializedPageReader::new(bytes, &chunk, rows, None))
@@ -150,6 +153,7 @@ struct Chunk {
     source: Arc<Source>,
     range: Range<u64>,
     whole: Option<Bytes>,
+    largest_page: u64,
 }
 
 impl Chunk {
@@ -181,7 +185,7 @@ impl ChunkReader for ChunkBytes {
     type T = HeaderBytes;
 
     fn get_read(&self, start: u64) -> ParquetResult<HeaderBytes> {
-        Ok(HeaderBytes { chunk: Arc::clone(&self.0), next: start, ready: Bytes::new() })
+        Ok(HeaderBytes { chunk: Arc::clone(&self.0), start, next: start, ready: Bytes::new() })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
@@ -191,6 +195,7 @@ impl ChunkReader for ChunkBytes {
 
 struct HeaderBytes {
     chunk: Arc<Chunk>,
+    start: u64,
     next: u64,
     ready: Bytes,
 }
@@ -200,10 +205,21 @@ impl io::Read for HeaderBytes {
         if self.ready.is_empty() {
             let end = self.next.saturating_add(HEADER_STEP.max(buffer.len() as u64)).min(self.chunk.range.end);
             self.ready = self.chunk.read(self.next..end)?;
+            if self.next == self.start && claimed_size(&self.ready).is_some_and(|size| size > self.chunk.largest_page) {
+                return Err(io::Error::other("a page claims to be larger than its column"));
+            }
             self.next = end;
         }
         let count = self.ready.len().min(buffer.len());
         self.ready.copy_to_slice(&mut buffer[..count]);
         Ok(count)
     }
+}
+
+/// The uncompressed size in a page header, which parquet would allocate unchecked. It follows the page's type.
+fn claimed_size(header: &[u8]) -> Option<u64> {
+    const NEXT_I32: u8 = 0x15;
+    let [NEXT_I32, _, NEXT_I32, varint @ ..] = header else { return None };
+    let length = varint.iter().take(5).position(|byte| *byte < 0x80).unwrap_or(4) + 1;
+    Some(varint.get(..length)?.iter().rfold(0, |zigzag, byte| zigzag << 7 | u64::from(byte & 0x7f)) / 2)
 }

@@ -38,7 +38,7 @@ fn positions_survive_every_codec_and_gap() {
     let codecs = [Codec::Uncompressed, Codec::Snappy, Codec::Gzip, Codec::Brotli, Codec::Lz4, Codec::Zstd];
     let counts = [0, 1, 2, 33, 129, 130, 700];
     let cases = (0..=52).map(|bits| (bits, counts[bits % counts.len()])).chain([(0, 70_000), (3, 40_000)]);
-    for ((bits, count), codec) in cases.chain((1..=17).map(|bits| (bits, 200))).zip(codecs.into_iter().cycle()) {
+    for ((bits, count), codec) in cases.chain((1..=25).map(|bits| (bits, 200))).zip(codecs.into_iter().cycle()) {
         let gaps = (0..count).map(|_| rng.u64(1..=1 << bits));
         let positions: Positions = gaps.scan(0, |sum, gap| Some(std::mem::replace(sum, *sum + gap))).collect();
         let encoded = fresh(&DeleteEncoding::Positions(codec), positions.clone());
@@ -49,6 +49,26 @@ fn positions_survive_every_codec_and_gap() {
         assert_eq!(ids(&encoded), [("file_path".into(), 2_147_483_546), ("pos".into(), 2_147_483_545)]);
         let length = &encoded.bytes[encoded.bytes.len() - 8..][..4];
         assert_eq!(encoded.footer_size.unwrap().to_le_bytes(), length);
+    }
+}
+
+#[test]
+fn positions_survive_every_mix_of_containers() {
+    let rng = &mut Rng::with_seed(4);
+    for blocks in [1, 3, 4, 9] {
+        let mut positions = Positions::new();
+        for start in (0..blocks).map(|block| (1 << 32) - (2 << 16) + (block << 16)) {
+            match (start >> 16) % 3 {
+                0 => positions.extend((start..start + 5000).filter(|_| rng.u8(..) < 20)),
+                1 => positions.extend((start + 55_000..start + 65_536).filter(|_| rng.bool())),
+                _ => positions.extend((start + 3..start + 300).chain(start + 65_000..start + 65_536)),
+            }
+        }
+        for _ in ["as built", "with runs"] {
+            let batch = decoded(&fresh(&DeleteEncoding::DatedPositions, positions.clone()));
+            assert!(longs(&batch, 1).iter().map(|position| position.cast_unsigned()).eq(&positions), "{blocks} blocks");
+            positions.optimize();
+        }
     }
 }
 
@@ -118,8 +138,14 @@ fn a_vector_has_the_bytes_that_iceberg_java_writes() {
 }
 
 #[test]
-fn a_mask_with_exactly_4096_rows_in_a_block_serialises_soundly() {
-    let mut positions = Positions::new();
-    insert_mask(&mut positions, 0, &BooleanBuffer::collect_bool(1 << 16, |row| row % 16 == 0));
-    assert_eq!(Positions::deserialize_from(&blob(positions.clone())[8..]).unwrap(), positions);
+fn exactly_4096_rows_in_a_block_are_encoded_soundly() {
+    let mask = BooleanBuffer::collect_bool(1 << 16, |row| row % 16 == 0);
+    let mut ours = Positions::new();
+    insert_mask(&mut ours, 0, &mask);
+    let theirs = Positions::from_bitmaps([(0, roaring::RoaringBitmap::from_lsb0_bytes(0, mask.values()))]);
+    for positions in [ours, theirs] {
+        assert!(Positions::deserialize_from(&blob(positions.clone())[8..]).unwrap().iter().eq(&positions));
+        let batch = decoded(&fresh(&DeleteEncoding::DatedPositions, positions));
+        assert!(longs(&batch, 1).iter().copied().eq((0..1 << 16).step_by(16)));
+    }
 }

@@ -77,3 +77,13 @@ async fn missing_encrypted_and_foreign_files_each_have_their_error() {
     file.format = FileFormat::Other("ORC".into());
     assert_names(&place.scan(&file, &schema, "a = 5").await.unwrap_err(), ErrorKind::Unsupported, &file.stored, "ORC");
 }
+
+#[tokio::test]
+async fn a_page_that_claims_gigabytes_is_refused_before_they_are_allocated() {
+    let (place, (bytes, schema)) = (Place::local(), numbers());
+    let mut bytes = bytes.to_vec();
+    bytes[7..12].copy_from_slice(&[0xfe, 0xff, 0xff, 0xff, 0x0f]);
+    let file = place.data_file(bytes.into()).await;
+    let error = place.scan(&file, &schema, "a = 5").await.unwrap_err();
+    assert_names(&error, ErrorKind::Corrupt, &file.stored, "larger than its column");
+}
