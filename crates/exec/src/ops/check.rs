@@ -8,7 +8,7 @@ use lakecull_core::{
 };
 
 use super::Engine;
-use super::job::Target;
+use super::job::every_row;
 use crate::read::Reader;
 
 const FILES_IN_FLIGHT: usize = 32;
@@ -79,8 +79,7 @@ impl Engine {
     /// Compares the newest snapshot of a table with its files, and changes nothing.
     #[tracing::instrument(skip_all, fields(%table))]
     pub async fn check(&self, table: &TableName) -> Result<Vec<Finding>> {
-        let every_file = Target::Listed(HashMap::new());
-        let state = self.load(table, None, &every_file).await?;
+        let state = self.load(table, None, &every_row).await?;
         let unreferenced = self.unreferenced_files(&state).await?;
         let reader = self.reader(&state);
         let checks: Vec<_> = state.files.iter().map(|file| self.check_file(&reader, file)).collect();
@@ -89,7 +88,7 @@ impl Engine {
         let mut findings = Vec::new();
         if per_file.iter().any(|found| !found.is_empty()) {
             // Maintenance may have replaced and removed a file since the load, which is no damage.
-            let later = self.load(table, None, &every_file).await?;
+            let later = self.load(table, None, &every_row).await?;
             let later: HashMap<_, _> = later.files.iter().map(|file| (&file.id, &file.deletes)).collect();
             let unchanged = |file: &DataFile| later.get(&file.id).is_some_and(|deletes| **deletes == file.deletes);
             findings.extend(

@@ -51,7 +51,7 @@ struct Committer<'a> {
 impl Run {
     /// The caller removes what is left in `uploads`.
     pub(super) async fn commit(&self, job: Job) -> Result<Report> {
-        let can_retry = matches!(job.target, Target::Matching(_));
+        let can_retry = matches!(job.target, Target::Matching(_)) && !job.reads_table;
         let planner = Planner::default();
         Committer { run: self, job, planner, last: None, vanished: None, losses: 0, attempts: 0, can_retry }.run().await
     }
@@ -116,7 +116,7 @@ impl Committer<'_> {
             Err(Unsettled::Vanished(file, error)) => return Ok(Attempt::Vanished(file, error)),
             Err(Unsettled::Failed(error)) => return Err(error),
         };
-        let mut report = plan.report(&self.job, &table)?;
+        let mut report = plan.report(run, &self.job, &table)?;
         self.enforce_row_limit(&report)?;
         if run.options.dry_run || (report.rows_deleted == 0 && report.rows_inserted == 0) {
             return Ok(Attempt::Done(report));
@@ -169,7 +169,9 @@ impl Committer<'_> {
                     Begun::AlreadyCommitted(entry) => return Ok(Err(Box::new(run.replay(&last, &entry)))),
                 };
                 let request = LoadRequest { table: &run.table, snapshot: None, filter: &self.job.target };
-                let table = Arc::new(held.reload(request).await?);
+                let table = Arc::new(
+                    held.reload(request).await.inspect_err(|error| self.can_retry &= !is_stale_filter(error))?,
+                );
                 if self.planner.unseen_rows(&table) > MAX_ROWS_SCANNED_UNDER_CLAIM
                     && let Some(held) = claim.take()
                 {
@@ -177,7 +179,10 @@ impl Committer<'_> {
                 }
                 return Ok(Ok(table));
             }
-            (None, _) => run.engine.load(&run.table, None, &self.job.target).await?,
+            (None, _) => {
+                let loaded = run.engine.load(&run.table, None, &self.job.target).await;
+                loaded.inspect_err(|error| self.can_retry &= !is_stale_filter(error))?
+            }
         };
         // Asked after the load, so that a rerun that sees the earlier run's effect also sees its key.
         Ok(run.earlier(&table).await?.map_or(Ok(table), Err))
@@ -223,6 +228,7 @@ impl Committer<'_> {
             inlined: plan.inlined.clone(),
             isolation: self.job.isolation,
             adds_rows: !self.job.added_files().is_empty(),
+            reads_table: self.job.reads_table,
             once: self.run.once.clone(),
             ..Expectations::new(Arc::clone(table))
         }
@@ -257,6 +263,11 @@ impl Committer<'_> {
             }
         }
     }
+}
+
+/// A load only conflicts when its filter was made for columns that have since changed.
+fn is_stale_filter(error: &Error) -> bool {
+    error.conflict().is_some_and(|conflict| conflict.reason() == ConflictReason::SchemaChanged)
 }
 
 fn is_key_committed(error: &Error) -> bool {

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use lakecull_core::predicate::{BoundPredicate, KeySet, Predicate};
-use lakecull_core::{Error, ErrorKind, Filter, Operation, Result, Schema, TableName, TableState};
+use lakecull_core::{Filter, Operation, Result, Schema, TableName, TableState};
 
-use super::job::{Job, Prepared, Run, Target};
+use super::job::{Job, Prepared, Run, Target, schema_changed};
 use super::{Engine, KeyCounts, Options, Report};
 use crate::input::{Input, KeyName};
 
@@ -66,16 +66,11 @@ async fn prepare_keys(run: &Run, KeyList { input, on, filter }: KeyList) -> Resu
 }
 
 /// Keys are read once, in the types of that moment, so they mean nothing if one of their columns has changed.
-pub(super) fn confirm_key_columns(keys: &KeySet, read_for: &TableState, schema: &Schema) -> Result<()> {
+pub(super) fn confirm_key_columns(keys: &KeySet, read_for: &Arc<TableState>, schema: &Schema) -> Result<()> {
     for column in keys.columns() {
         let then = read_for.schema.field(column.field)?;
         if !schema.field(column.field).is_ok_and(|now| now.name == then.name && now.ty == then.ty) {
-            let message = format!(
-                "conflict on {}: another writer changed column \"{}\" after the input was read; nothing was committed, \
-                 so run it again",
-                read_for.name, then.name
-            );
-            return Err(Error::new(ErrorKind::Conflict, message));
+            return Err(schema_changed(read_for));
         }
     }
     Ok(())

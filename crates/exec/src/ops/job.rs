@@ -1,15 +1,14 @@
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use lakecull_core::predicate::{BoundPredicate, Clock, KeySet, Predicate};
 use lakecull_core::{
-    CommitRecord, DataFileId, Filter, HistoryEntry, Isolation, Matches, NewDataFile, OnceKey, Operation, Result,
-    Schema, Selection, TableName, TableState, Zone,
+    CommitRecord, ConflictReason, Error, Expectations, Filter, HistoryEntry, Isolation, NewDataFile, OnceKey,
+    Operation, Result, Schema, Selection, TableName, TableState, Zone,
 };
 
-use super::{Engine, KeyCounts, Options, Report, Stage};
+use super::{Engine, FoundRows, KeyCounts, Options, Report, Stage};
 use crate::Uploads;
 use crate::read::FileBatch;
 use crate::write::write_rows;
@@ -31,6 +30,10 @@ pub(super) struct Job {
     /// The condition as the history shows it.
     pub(super) condition: Option<String>,
     pub(super) isolation: Isolation,
+    /// The change was worked out from the table's own rows, so any change to them ends the job.
+    pub(super) reads_table: bool,
+    /// The predicate may answer differently each time, so a retry keeps no matches.
+    pub(super) volatile: bool,
     /// A load that the first attempt can start from.
     pub(super) loaded: Option<Arc<TableState>>,
     pub(super) added: Option<AddedFiles>,
@@ -44,7 +47,7 @@ pub(super) enum Target {
     /// Those that match, in whichever snapshot an attempt loads.
     Matching(Box<dyn Filter>),
     /// These rows of the files of [`Job::loaded`]. They hold for no other snapshot, so a conflict ends the job.
-    Listed(HashMap<DataFileId, Matches>),
+    Listed(FoundRows),
 }
 
 /// Data files that have been written, and the schema and partition spec that they follow.
@@ -65,6 +68,8 @@ impl Job {
             target,
             condition: None,
             isolation: Isolation::Snapshot,
+            reads_table: false,
+            volatile: false,
             loaded: None,
             added: None,
             keys: None,
@@ -87,9 +92,14 @@ impl Filter for Target {
     fn select(&self, schema: &Schema) -> Result<Selection> {
         match self {
             Self::Matching(filter) => filter.select(schema),
-            Self::Listed(_) => Ok(rows_where(BoundPredicate::always(), Zone::UTC)),
+            Self::Listed(_) => every_row(schema),
         }
     }
+}
+
+/// The filter that loads every file and inlined row, and no statistics.
+pub(super) fn every_row(_: &Schema) -> Result<Selection> {
+    Ok(rows_where(BoundPredicate::always(), Zone::UTC))
 }
 
 /// A selection that returns no columns.
@@ -100,7 +110,7 @@ pub(super) fn rows_where(predicate: BoundPredicate, zone: Zone) -> Selection {
 impl Run {
     pub(super) fn new(engine: &Engine, table: &TableName, operation: Operation, options: Options) -> Result<Self> {
         options.validate()?;
-        let engine = Engine { storage: engine.storage.metered(), ..engine.clone() };
+        let engine = engine.metered();
         Ok(Self {
             uploads: Uploads::new(engine.storage.clone()),
             engine,
@@ -145,7 +155,11 @@ impl Run {
     }
 
     pub(super) fn replay(&self, table: &TableState, entry: &HistoryEntry) -> Report {
-        let mut report = Report { snapshot: Some(entry.snapshot), replayed: true, ..Report::new(table.name.clone()) };
+        let mut report = Report {
+            snapshot: Some(entry.snapshot),
+            replayed: true,
+            ..Report::new(table.name.clone(), self.operation)
+        };
         if let Some(CommitRecord { operation, rows_deleted, rows_inserted, .. }) = entry.record {
             (report.rows_deleted, report.rows_inserted) = (rows_deleted, rows_inserted);
             if operation != self.operation {
@@ -184,4 +198,9 @@ pub(super) fn condition_text(condition: &impl ToString) -> String {
         text.push('…');
     }
     text
+}
+
+/// The conflict of a filter that was made for the columns of this load, on finding others.
+pub(super) fn schema_changed(made_for: &Arc<TableState>) -> Error {
+    Expectations::new(Arc::clone(made_for)).conflict(ConflictReason::SchemaChanged, None).into()
 }

@@ -10,6 +10,7 @@ mod key_hits;
 mod options;
 mod overwrite;
 mod plan;
+mod planned;
 mod report;
 mod settle;
 mod undo;
@@ -17,13 +18,14 @@ mod undo;
 use std::sync::Arc;
 
 use lakecull_core::{Catalog, Filter, LoadRequest, Result, Schema, Selection, SnapshotId, TableName, TableState};
-use lakecull_storage::Storage;
+use lakecull_storage::{Storage, Usage};
 
 pub use append::infer_schema;
 pub use check::{Finding, FindingKind};
 pub use delete::KeyList;
 pub use options::{Cancel, Options, Progress, ProgressCallback, Stage};
 pub use overwrite::Replace;
+pub use planned::{FoundRows, PlannedChange};
 pub use report::{KeyCounts, Report};
 
 use crate::read::{LocalScanner, Reader, ScanRunner};
@@ -46,6 +48,17 @@ impl Engine {
     #[must_use]
     pub fn with_scanner(self, scanner: Arc<dyn ScanRunner>) -> Self {
         Self { scanner, ..self }
+    }
+
+    /// The same engine, with a [`usage`](Self::usage) that starts at zero.
+    #[must_use]
+    pub fn metered(&self) -> Self {
+        Self { storage: self.storage.metered(), ..self.clone() }
+    }
+
+    /// What its readers have asked of storage. Each change counts its own, in its report.
+    pub fn usage(&self) -> Usage {
+        self.storage.usage()
     }
 
     /// The lake's metadata.

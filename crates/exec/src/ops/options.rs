@@ -131,8 +131,8 @@ impl Cancel {
         *self.0.borrow()
     }
 
-    /// Runs work that commits nothing, until it ends or the request is made.
-    pub(super) async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Runs work that commits nothing. If the request comes first, drops it and fails with `Cancelled`.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut requests = self.0.subscribe();
         tokio::select! {
             biased;

@@ -10,7 +10,7 @@ use lakecull_core::{
 };
 
 use super::delete::{confirm_key_columns, key_columns_text};
-use super::job::{Job, Prepared, Run, Target, rows_where};
+use super::job::{AddedFiles, Job, Prepared, Run, Target, rows_where};
 use super::{Engine, Options, Report};
 use crate::input::Input;
 use crate::read::FileBatch;
@@ -64,11 +64,7 @@ async fn prepare(run: &Run, input: Input, replace: Replace) -> Result<Prepared> 
         Ok(FileBatch { batch, row_ids: None })
     });
     let added = run.write(&table, rows.boxed()).await?;
-    if added.files.is_empty() && !run.options.allow_empty {
-        let message = "the input has no rows, so this overwrite could only delete; nothing was committed. If that is \
-                       intended, allow empty input (--allow-empty)";
-        return Err(Error::new(ErrorKind::Guard, message));
-    }
+    refuse_empty(run, &added)?;
 
     let zone = run.clock.zone;
     let (condition, filter): (String, Box<dyn Filter>) = match watcher {
@@ -88,6 +84,15 @@ async fn prepare(run: &Run, input: Input, replace: Replace) -> Result<Prepared> 
     };
     let job = Job { warnings: notes.take(), ..Job::new(Target::Matching(filter)) };
     Ok(Job { condition: Some(condition), isolation: Isolation::Serializable, added: Some(added), ..job }.into())
+}
+
+pub(super) fn refuse_empty(run: &Run, added: &AddedFiles) -> Result<()> {
+    if added.files.is_empty() && !run.options.allow_empty {
+        let message = "the input has no rows, so this overwrite could only delete; nothing was committed. If that is \
+                       intended, allow empty input (--allow-empty)";
+        return Err(Error::new(ErrorKind::Guard, message));
+    }
+    Ok(())
 }
 
 impl Watcher {

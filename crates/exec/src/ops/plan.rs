@@ -44,7 +44,7 @@ impl Planner {
         table: &Arc<TableState>,
         expected: Option<SnapshotId>,
     ) -> Result<Plan, Unsettled> {
-        if !self.remembers(table) {
+        if job.volatile || !self.remembers(table) {
             self.settled.clear();
         }
         self.basis = Some(Arc::clone(table));
@@ -105,10 +105,13 @@ impl Planner {
 /// How to find a file's matches; none if it has none.
 fn search(job: &Job, table: &TableState, file: &DataFile) -> Option<Search> {
     match &job.target {
-        Target::Listed(files) => files.get(&file.id).cloned().map(Search::Known),
+        Target::Listed(found) => found
+            .files
+            .get(&file.id)
+            .map(|matches| Search::Known { matches: Arc::clone(matches), scanned: found.scanned }),
         Target::Matching(_) => match table.selection.predicate.verdict(&file.facts) {
             Verdict::Skip => None,
-            Verdict::All => Some(Search::Known(Matches::All)),
+            Verdict::All => Some(Search::Known { matches: Arc::new(Matches::All), scanned: false }),
             Verdict::Scan(residual) => Some(Search::Scan(residual)),
         },
     }
@@ -116,8 +119,8 @@ fn search(job: &Job, table: &TableState, file: &DataFile) -> Option<Search> {
 
 fn matching_inlined_rows(job: &Job, table: &TableState) -> Result<(Vec<InlinedRowKey>, RoaringTreemap)> {
     let (mut matching, mut hits) = (Vec::new(), RoaringTreemap::new());
-    if matches!(job.target, Target::Listed(_)) {
-        return Ok((matching, hits));
+    if let Target::Listed(found) = &job.target {
+        return Ok((found.inlined.clone(), hits));
     }
     let predicate = &table.selection.predicate;
     for rows in &table.inlined {
@@ -157,8 +160,8 @@ impl Plan {
         self.files.iter().filter_map(|settled| settled.change()).collect()
     }
 
-    pub(super) fn report(&self, job: &Job, table: &TableState) -> Result<Report> {
-        let mut report = Report::new(table.name.clone());
+    pub(super) fn report(&self, run: &Run, job: &Job, table: &TableState) -> Result<Report> {
+        let mut report = Report::new(table.name.clone(), run.operation);
         report.rows_before = table.row_count;
         report.zone = table.selection.predicate.uses_zone().then_some(table.selection.zone);
         report.warnings.clone_from(&job.warnings);

@@ -1,4 +1,4 @@
-use lakecull_core::{SnapshotId, TableName, Zone};
+use lakecull_core::{Operation, SnapshotId, TableName, Zone};
 
 /// What a change did, or in a dry run would do. Counts are exact.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -6,6 +6,8 @@ use lakecull_core::{SnapshotId, TableName, Zone};
 pub struct Report {
     /// The table's full name.
     pub table: TableName,
+    /// The kind of change.
+    pub operation: Operation,
     /// The new snapshot; none if nothing was committed. When `replayed`, the earlier one.
     pub snapshot: Option<SnapshotId>,
     /// An earlier commit had already made this change. The snapshot and row counts are its own.
@@ -59,9 +61,10 @@ pub struct KeyCounts {
 }
 
 impl Report {
-    pub(super) fn new(table: TableName) -> Self {
+    pub(super) fn new(table: TableName, operation: Operation) -> Self {
         Self {
             table,
+            operation,
             snapshot: None,
             replayed: false,
             rows_deleted: 0,

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use lakecull_core::predicate::{BoundPredicate, KeySet};
+use futures::TryStreamExt;
+use lakecull_core::predicate::{BoundPredicate, Columns, KeySet};
 use lakecull_core::{
-    DataFile, Decision, DeleteContent, DeleteEncoding, Error, ErrorKind, FileChange, Matches, Result, SnapshotId,
-    StoredFile, TableState, WrittenDelete, add_counts, count_without_reading, decide,
+    DataFile, Decision, DeleteContent, DeleteEncoding, Error, ErrorKind, FileChange, Matches, Positions, Result,
+    SnapshotId, StoredFile, TableState, WrittenDelete, add_counts, count_without_reading, decide,
 };
 use roaring::RoaringTreemap;
 use uuid::Uuid;
 
-use super::job::Run;
+use super::job::{Run, rows_where};
 use super::{Report, key_hits};
 use crate::blocking;
 use crate::read::{Reader, Rows, ScanTask, encode_delete};
 
 /// How a file's matches are found.
 pub(super) enum Search {
-    Known(Matches),
+    Known { matches: Arc<Matches>, scanned: bool },
     Scan(BoundPredicate),
 }
 
@@ -95,13 +96,32 @@ impl Settler<'_> {
 
     async fn search(&self, file: &Arc<DataFile>, search: Search) -> Result<Settled> {
         let predicate = match search {
-            Search::Known(matches) => return self.decide(file, Arc::new(matches), false).await,
+            Search::Known { matches, scanned } => return self.decide(file, matches, scanned).await,
+            // An opaque test can fail, as a division by zero does, so it is not shown rows that are already deleted.
+            Search::Scan(predicate) if predicate.has_opaque() && !file.deletes.is_empty() => {
+                let positions = self.search_live_rows(file, predicate).await?;
+                return self.decide(file, Arc::new(Matches::Some(positions)), true).await;
+            }
             Search::Scan(predicate) => predicate,
         };
         let (schema, zone) = (Arc::clone(&self.table.schema), self.table.selection.zone);
         let task = ScanTask { file: Arc::clone(file), schema, predicate, zone };
         let positions = self.run.engine.scanner.scan(&self.run.engine.storage, task).await?;
         self.decide(file, Arc::new(Matches::Some(positions)), true).await
+    }
+
+    async fn search_live_rows(&self, file: &Arc<DataFile>, predicate: BoundPredicate) -> Result<Positions> {
+        let live = self.reader.live(file, &BoundPredicate::always()).await?;
+        let columns = rows_where(predicate.clone(), self.table.selection.zone).top_level_columns(&self.table.schema)?;
+        let mut batches = self.reader.read(Arc::clone(file), Rows::At(live.clone()), &columns, false);
+        let (mut positions, mut matching) = (live.into_iter(), Positions::new());
+        while let Some(rows) = batches.try_next().await? {
+            let (schema, predicate) = (Arc::clone(&self.table.schema), predicate.clone());
+            let test = move || predicate.evaluate(&Columns::from_batch(&schema, &rows.batch, predicate.columns())?);
+            let matches = blocking(test).await?;
+            matching.extend(matches.iter().zip(&mut positions).filter_map(|(matches, at)| matches.then_some(at)));
+        }
+        Ok(matching)
     }
 
     async fn decide(&self, file: &Arc<DataFile>, matches: Arc<Matches>, scanned: bool) -> Result<Settled> {

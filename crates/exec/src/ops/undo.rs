@@ -14,8 +14,8 @@ use lakecull_core::{
 };
 
 use super::evolve::evolve_batch;
-use super::job::{Job, Prepared, Run, Target};
-use super::{Engine, Options, Report};
+use super::job::{Job, Prepared, Run, Target, every_row};
+use super::{Engine, FoundRows, Options, Report};
 use crate::read::{FileBatch, Rows};
 
 impl Engine {
@@ -45,7 +45,7 @@ struct Past<'a> {
 }
 
 async fn prepare(run: &Run, snapshot: SnapshotId) -> Result<Prepared> {
-    let now = run.engine.load(&run.table, None, &Target::Listed(HashMap::new())).await?;
+    let now = run.engine.load(&run.table, None, &every_row).await?;
     if let Some(report) = run.earlier(&now).await? {
         return Ok(Prepared::AlreadyCommitted(report));
     }
@@ -58,7 +58,7 @@ async fn prepare(run: &Run, snapshot: SnapshotId) -> Result<Prepared> {
     });
     let added = Some(run.write(&now, rows.boxed()).await?);
 
-    let mut job = Job::new(Target::Listed(targets));
+    let mut job = Job::new(Target::Listed(FoundRows { files: targets, ..FoundRows::default() }));
     let changed_since = past.footprint.record.rows_inserted.saturating_sub(still_live);
     if changed_since > 0 {
         job.warnings.push(format!(
@@ -85,7 +85,7 @@ impl<'a> Past<'a> {
         };
         let name = &run.table;
         let before = run.engine.load(name, Some(footprint.parent), &surviving_columns).await?;
-        let after = run.engine.load(name, Some(snapshot), &Target::Listed(HashMap::new())).await?;
+        let after = run.engine.load(name, Some(snapshot), &every_row).await?;
         let past = Self { run, snapshot, footprint, before, after };
         if past.before.id == now.id && past.after.id == now.id { Ok(past) } else { Err(past.rewritten()) }
     }
@@ -128,13 +128,13 @@ impl<'a> Past<'a> {
     }
 
     /// Where the rows that the commit added are now, and how many of them are still live.
-    async fn added_rows(&self, now: &Arc<TableState>) -> Result<(HashMap<DataFileId, Matches>, u64)> {
+    async fn added_rows(&self, now: &Arc<TableState>) -> Result<(HashMap<DataFileId, Arc<Matches>>, u64)> {
         let (reader, live_files) = (self.run.engine.reader(now), files_by_id(now));
         let mut targets = HashMap::new();
         let mut live = 0;
         for file in self.footprint.added.iter().filter_map(|id| live_files.get(id)) {
             live = add_counts(live, reader.live(file, &BoundPredicate::always()).await?.len())?;
-            targets.insert(file.id.clone(), Matches::All);
+            targets.insert(file.id.clone(), Arc::new(Matches::All));
         }
         if live == self.footprint.record.rows_inserted {
             return Ok((targets, live));
@@ -157,7 +157,7 @@ impl<'a> Past<'a> {
                 let ours: Positions =
                     alive.iter().zip(row_ids).filter(|(_, id)| was_added(id)).map(|(at, _)| at).collect();
                 live = add_counts(live, ours.len())?;
-                targets.insert(file.id.clone(), Matches::Some(ours));
+                targets.insert(file.id.clone(), Arc::new(Matches::Some(ours)));
             }
         }
         Ok((targets, live))
