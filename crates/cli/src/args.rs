@@ -70,6 +70,12 @@ Examples:
     /// Take back one of lakecull's deletes or overwrites, as a new snapshot
     #[command(after_help = "Example:\n  lakecull undo LAKE events --snapshot 98")]
     Undo(UndoArgs),
+    /// Run SELECT, INSERT, DELETE, TRUNCATE or EXPLAIN, in a build with the `sql` feature
+    #[command(after_help = "\
+Examples:
+  lakecull sql LAKE \"DELETE FROM events WHERE user_id IN (SELECT id FROM closed_accounts)\"
+  lakecull sql LAKE \"SELECT kind, count(*) FROM events GROUP BY kind\"")]
+    Sql(SqlArgs),
     /// Print or count rows
     #[command(after_help = "\
 Examples:
@@ -96,6 +102,7 @@ impl Command {
             Self::Delete(DeleteArgs { change, .. })
             | Self::Overwrite(OverwriteArgs { change, .. })
             | Self::Append(AppendArgs { change, .. })
+            | Self::Sql(SqlArgs { change, .. })
             | Self::Undo(UndoArgs { change, .. }) => change.json,
             Self::History(args) | Self::Check(args) => args.json,
             Self::Scan(_) | Self::Completions { .. } => false,
@@ -280,6 +287,22 @@ pub(crate) struct UndoArgs {
     /// The snapshot that the delete or overwrite made
     #[arg(long, value_name = "ID")]
     pub(crate) snapshot: i64,
+    #[command(flatten)]
+    pub(crate) change: ChangeArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct SqlArgs {
+    #[command(flatten)]
+    pub(crate) lake: LakeArgs,
+    /// One statement. @FILE reads it from a file
+    pub(crate) statement: String,
+    /// For the rows of a query: csv, jsonl, or arrow for an IPC stream
+    #[arg(long, value_name = "FORMAT", default_value = "csv")]
+    pub(crate) format: OutputFormat,
+    /// Let INSERT OVERWRITE go ahead even if it has no rows
+    #[arg(long)]
+    pub(crate) allow_empty: bool,
     #[command(flatten)]
     pub(crate) change: ChangeArgs,
 }

@@ -1,20 +1,19 @@
 //! The commands that change a table.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lakecull::{
-    Cancel, Change, Isolation, KeyName, Keys, Lake, Operation, Replace, Result, SnapshotId, TableDefinition,
+    Cancel, Change, Isolation, KeyName, Keys, Lake, Predicate, Replace, Report, Result, SnapshotId, TableDefinition,
 };
 
-use crate::args::{AppendArgs, ChangeArgs, DeleteArgs, IsolationArg, OverwriteArgs, TableArgs, UndoArgs};
+use crate::args::{AppendArgs, ChangeArgs, DeleteArgs, IsolationArg, LakeArgs, OverwriteArgs, UndoArgs};
 use crate::progress::ProgressBar;
 use crate::report::Outcome;
-use crate::signals::Interrupts;
-use crate::{input, output};
+use crate::{input, output, signals};
 
 pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
     let build = async {
-        let predicate = args.predicate.as_deref().map(input::predicate).transpose()?;
+        let predicate = args.predicate.as_deref().map(input::sql).transpose()?;
         let on = args.on.as_deref().map(KeyName::parse_list).transpose()?;
         let (lake, table) = args.table.open().await?;
         let change = match (&args.keys, on) {
@@ -31,13 +30,13 @@ pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
         };
         Ok((lake, change.isolation(isolation)))
     };
-    run(Operation::Delete, &args.table, &args.change, build).await
+    run(&args.table.lake, &args.change, build).await
 }
 
 pub(crate) async fn overwrite(args: OverwriteArgs) -> Result<()> {
     let build = async {
         let replace = match (&args.predicate, &args.on) {
-            (Some(predicate), _) => Replace::Where(input::predicate(predicate)?),
+            (Some(predicate), _) => Replace::Where(Predicate::parse(&input::sql(predicate)?)?),
             (_, Some(columns)) => Replace::On(input::column_names(columns)?),
             _ if args.all => Replace::All,
             _ => Replace::Partitions,
@@ -45,7 +44,7 @@ pub(crate) async fn overwrite(args: OverwriteArgs) -> Result<()> {
         let (lake, table) = args.table.open().await?;
         Ok((lake, table.overwrite(args.input.files(&args.from), replace).allow_empty(args.allow_empty)))
     };
-    run(Operation::Overwrite, &args.table, &args.change, build).await
+    run(&args.table.lake, &args.change, build).await
 }
 
 pub(crate) async fn append(args: AppendArgs) -> Result<()> {
@@ -64,7 +63,7 @@ pub(crate) async fn append(args: AppendArgs) -> Result<()> {
         let table = lake.create_table(args.table.name.clone(), definition).await?;
         Ok((lake, table.append(rows)))
     };
-    run(Operation::Append, &args.table, &args.change, build).await
+    run(&args.table.lake, &args.change, build).await
 }
 
 pub(crate) async fn undo(args: UndoArgs) -> Result<()> {
@@ -72,36 +71,55 @@ pub(crate) async fn undo(args: UndoArgs) -> Result<()> {
         let (lake, table) = args.table.open().await?;
         Ok((lake, table.undo(SnapshotId::new(args.snapshot))))
     };
-    run(Operation::Undo, &args.table, &args.change, build).await
+    run(&args.table.lake, &args.change, build).await
 }
 
-async fn run(
-    operation: Operation,
-    table: &TableArgs,
-    args: &ChangeArgs,
-    build: impl Future<Output = Result<(Lake, Change)>>,
-) -> Result<()> {
-    let started = Instant::now();
-    let interrupts = Interrupts::listen()?;
-    let (lake, change) = interrupts.unless_interrupted(build).await?;
-    let bar = ProgressBar::on_terminal();
-    let report = configured(change, args, interrupts.cancel()).on_progress(bar.callback()).await;
-    bar.clear();
-
-    let mut report = report?;
-    if interrupts.cancel().is_cancelled() && report.snapshot.is_some() {
-        report.warnings.push("the signal came too late to stop the change: it was committed".to_owned());
-    }
-    report.warnings.iter().for_each(|warning| output::warning(warning));
-    let outcome = Outcome { operation, dry_run: args.dry_run, report, elapsed: started.elapsed(), lake: &lake, table };
-    // The change has been made, so failing to describe it must not look like failing to make it.
-    if let Err(error) = output::line(&if args.json { outcome.to_json() } else { outcome.to_text() }) {
-        output::warning(&format!("the {operation} succeeded, but {error}"));
-    }
+async fn run(lake: &LakeArgs, args: &ChangeArgs, build: impl Future<Output = Result<(Lake, Change)>>) -> Result<()> {
+    let (report, finished) = perform(lake, args, build).await?;
+    finished.print(report);
     Ok(())
 }
 
-fn configured(change: Change, args: &ChangeArgs, cancel: &Cancel) -> Change {
+/// Makes a change under the common flags, with a progress bar, until a signal stops it.
+pub(crate) async fn perform<'a, T>(
+    lake_args: &'a LakeArgs,
+    args: &'a ChangeArgs,
+    build: impl Future<Output = Result<(Lake, Change<T>)>>,
+) -> Result<(T, Finished<'a>)> {
+    let started = Instant::now();
+    let cancel = signals::listen()?;
+    let (lake, change) = cancel.unless_cancelled(build).await?;
+    let bar = ProgressBar::on_terminal();
+    let outcome = configured(change, args, &cancel).on_progress(bar.callback()).await;
+    bar.clear();
+    Ok((outcome?, Finished { lake, lake_args, args, cancel, elapsed: started.elapsed() }))
+}
+
+/// The circumstances of a change that has succeeded.
+pub(crate) struct Finished<'a> {
+    lake: Lake,
+    lake_args: &'a LakeArgs,
+    args: &'a ChangeArgs,
+    pub(crate) cancel: Cancel,
+    elapsed: Duration,
+}
+
+impl Finished<'_> {
+    pub(crate) fn print(self, mut report: Report) {
+        if self.cancel.is_cancelled() && report.snapshot.is_some() {
+            report.warnings.push("the signal came too late to stop the change: it was committed".to_owned());
+        }
+        report.warnings.iter().for_each(|warning| output::warning(warning));
+        let Self { lake, lake_args, args, elapsed, .. } = self;
+        let outcome = Outcome { dry_run: args.dry_run, report, elapsed, lake: &lake, lake_args };
+        // The change has been made, so failing to describe it must not look like failing to make it.
+        if let Err(error) = output::line(&if args.json { outcome.to_json() } else { outcome.to_text() }) {
+            output::warning(&format!("the {} succeeded, but {error}", outcome.report.operation));
+        }
+    }
+}
+
+fn configured<T>(change: Change<T>, args: &ChangeArgs, cancel: &Cancel) -> Change<T> {
     let login = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     let mut change = change.dry_run(args.dry_run).retries(args.retries).time_zone(args.time_zone).cancel_with(cancel);
     change = args.max_rows.into_iter().fold(change, Change::max_rows);

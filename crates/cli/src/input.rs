@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use lakecull::{Error, Input, InputFormat, KeyName, Predicate, ReadOptions, Result};
+use lakecull::{Error, Input, InputFormat, KeyName, ReadOptions, Result};
 
 #[derive(Args)]
 #[command(next_help_heading = "Input files (only needed where a file is ambiguous)")]
@@ -35,6 +35,12 @@ pub(crate) struct InputArgs {
     /// Read this text as NULL; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     null: Vec<String>,
+    /// Remove the spaces round unquoted text
+    #[arg(long, conflicts_with = "no_trim")]
+    trim: bool,
+    /// Keep the spaces round unquoted text
+    #[arg(long)]
+    no_trim: bool,
     /// Accept values such as 1.2E+11, which a spreadsheet may have rounded
     #[arg(long)]
     allow_exponent: bool,
@@ -49,6 +55,7 @@ impl InputArgs {
         options = options.ignore_extra_columns(self.ignore_extra_columns);
         options = self.format.into_iter().fold(options, ReadOptions::format);
         options = (self.header || self.no_header).then_some(self.header).into_iter().fold(options, ReadOptions::header);
+        options = (self.trim || self.no_trim).then_some(self.trim).into_iter().fold(options, ReadOptions::trim);
         options = self.delimiter.into_iter().fold(options, ReadOptions::delimiter);
         options = self.skip_rows.into_iter().fold(options, ReadOptions::skip_rows);
         options = self.encoding.iter().fold(options, ReadOptions::encoding);
@@ -65,13 +72,12 @@ fn delimiter(text: &str) -> Result<char, &'static str> {
     }
 }
 
-/// A predicate, or after `@` the file that holds one: the system limits an argument to far less than a predicate.
-pub(crate) fn predicate(argument: &str) -> Result<Predicate> {
-    let Some(path) = argument.strip_prefix('@') else { return Predicate::parse(argument) };
-    let text = std::fs::read_to_string(path).map_err(|error| {
-        Error::invalid(format!("the predicate file '{path}' cannot be read as UTF-8 text: {error}"))
-    })?;
-    Predicate::parse(text.strip_prefix('\u{feff}').unwrap_or(&text))
+/// SQL, or after `@` the file that holds it: the system limits an argument to far less than a predicate.
+pub(crate) fn sql(argument: &str) -> Result<String> {
+    let Some(path) = argument.strip_prefix('@') else { return Ok(argument.to_owned()) };
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| Error::invalid(format!("the file '{path}' cannot be read as UTF-8 text: {error}")))?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())
 }
 
 /// A list of the table's columns, written like a key.

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use chrono::SecondsFormat;
 use futures::TryStreamExt;
-use lakecull::{Commit, Operation, Result, Scan, SnapshotId};
+use lakecull::{Commit, Operation, OutputFormat, Result, Rows, Scan, SnapshotId};
 use serde_json::{Value, json};
 
 use crate::args::{InspectArgs, ScanArgs};
@@ -12,7 +12,7 @@ use crate::input;
 use crate::output::{self, Pipe, counted, number, printable};
 
 pub(crate) async fn scan(args: ScanArgs) -> Result<()> {
-    let predicate = args.predicate.as_deref().map(input::predicate).transpose()?;
+    let predicate = args.predicate.as_deref().map(input::sql).transpose()?;
     let columns = args.columns.as_deref().map(input::column_names).transpose()?;
     let (_, table) = args.table.open().await?;
     let mut scan = table.scan().time_zone(args.time_zone);
@@ -22,7 +22,11 @@ pub(crate) async fn scan(args: ScanArgs) -> Result<()> {
     if args.count {
         return output::line(&scan.count().await?.to_string()).map(drop);
     }
-    let mut pieces = scan.stream().await?.encode(args.format);
+    print_rows(scan.stream().await?, args.format).await
+}
+
+pub(crate) async fn print_rows(rows: Rows, format: OutputFormat) -> Result<()> {
+    let mut pieces = rows.encode(format);
     while let Some(piece) = pieces.try_next().await? {
         if output::write(&piece)? == Pipe::Closed {
             break;

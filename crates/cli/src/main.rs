@@ -8,6 +8,7 @@ mod output;
 mod progress;
 mod report;
 mod signals;
+mod sql;
 
 use std::process::ExitCode;
 
@@ -38,6 +39,7 @@ async fn run(command: Command) -> lakecull::Result<ExitCode> {
         Command::Overwrite(args) => change::overwrite(args).await?,
         Command::Append(args) => change::append(args).await?,
         Command::Undo(args) => change::undo(args).await?,
+        Command::Sql(args) => sql::run(args).await?,
         Command::Scan(args) => inspect::scan(args).await?,
         Command::History(args) => inspect::history(args).await?,
         Command::Check(args) => return inspect::check(args).await,

@@ -5,16 +5,15 @@ use std::time::Duration;
 use lakecull::{Lake, Operation, Report, SnapshotId};
 use serde_json::json;
 
-use crate::args::TableArgs;
+use crate::args::LakeArgs;
 use crate::output::{bytes, counted, number, printable, shell_word};
 
 pub(crate) struct Outcome<'a> {
-    pub(crate) operation: Operation,
     pub(crate) dry_run: bool,
     pub(crate) report: Report,
     pub(crate) elapsed: Duration,
     pub(crate) lake: &'a Lake,
-    pub(crate) table: &'a TableArgs,
+    pub(crate) lake_args: &'a LakeArgs,
 }
 
 impl Outcome<'_> {
@@ -22,7 +21,7 @@ impl Outcome<'_> {
         let report = &self.report;
         let mut object = json!({
             "table": report.table.to_string(),
-            "operation": self.operation.name(),
+            "operation": self.report.operation.name(),
             "dry_run": self.dry_run,
             "replayed": report.replayed,
             "snapshot": report.snapshot.map(SnapshotId::get),
@@ -78,7 +77,7 @@ impl Outcome<'_> {
             false => ["deleted", "inserted", "restored"],
         };
         let (deleted, inserted) = (counted(*rows_deleted, "row"), counted(*rows_inserted, "row"));
-        let what = match (self.operation, rows_before) {
+        let what = match (self.report.operation, rows_before) {
             (Operation::Append, _) => format!("{insert} {inserted} into {table}"),
             (Operation::Overwrite, _) => format!("{delete} {deleted} from {table} and {insert} {inserted}"),
             (Operation::Undo, _) if *rows_deleted == 0 => format!("{restore} {inserted} to {table}"),
@@ -118,7 +117,7 @@ impl Outcome<'_> {
             .filter(|(count, _)| *count > 0)
             .map(|(count, fate)| format!("{} {fate}", number(*count)))
             .collect();
-        let traffic = match self.operation {
+        let traffic = match self.report.operation {
             Operation::Append => format!("{} written", bytes(report.bytes_written)),
             _ => format!("{} read", bytes(report.bytes_read)),
         };
@@ -127,12 +126,14 @@ impl Outcome<'_> {
 
     /// The command that takes the change back, where there is one.
     fn undo_command(&self) -> Option<String> {
-        let snapshot =
-            self.report.snapshot.filter(|_| matches!(self.operation, Operation::Delete | Operation::Overwrite))?;
+        let snapshot = self
+            .report
+            .snapshot
+            .filter(|_| matches!(self.report.operation, Operation::Delete | Operation::Overwrite))?;
         let address = self.lake.address().filter(|address| address.starts_with("ducklake:"))?;
         let table = self.report.table.to_string();
         let mut command = format!("lakecull undo {} {} --snapshot {snapshot}", shell_word(address), shell_word(&table));
-        let lake = &self.table.lake;
+        let lake = self.lake_args;
         for (flag, value) in [("--metadata-schema", &lake.metadata_schema), ("--data-path", &lake.data_path)] {
             command.extend(value.as_deref().map(|value| format!(" {flag} {}", shell_word(value))));
         }

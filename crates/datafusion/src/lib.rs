@@ -1,1 +1,23 @@
-//! DELETE as a DataFusion execution plan.
+//! SQL on a lake through DataFusion: SELECT, INSERT, TRUNCATE, and DELETE as an execution plan.
+//!
+//! A DELETE is taken before DataFusion optimises it. By the time that `TableProvider::delete_from` is called,
+//! `WHERE false`, a subquery and a LIMIT have all turned into no filter at all, which means every row.
+
+mod catalog;
+mod change;
+mod condition;
+mod delete;
+mod error;
+mod functions;
+mod intercept;
+mod planner;
+mod positions;
+mod provider;
+mod scan;
+mod scope;
+mod statement;
+
+pub use catalog::LakeCatalog;
+pub use datafusion;
+pub use planner::install;
+pub use statement::{Outcome, delete_where, run};

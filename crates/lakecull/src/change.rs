@@ -1,12 +1,9 @@
+use std::fmt;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use lakecull_core::predicate::Predicate;
-use lakecull_core::{Isolation, Result, SnapshotId, Zone};
-use lakecull_exec::input::{Input, KeyName};
-use lakecull_exec::ops::{Cancel, KeyList, Options, Progress, ProgressCallback, Replace, Report};
-
-use crate::{IntoPredicate, Table};
+use lakecull_core::{Isolation, Result, Zone};
+use lakecull_exec::ops::{Cancel, Options, Progress, ProgressCallback, Report};
 
 /// A change to a table, with its options. Await it to make the change and get its [`Report`].
 ///
@@ -15,26 +12,18 @@ use crate::{IntoPredicate, Table};
 /// [`CommitUnknown`](crate::ErrorKind::CommitUnknown).
 ///
 /// Dropping the future is safe, but leaves the outcome untold; [`cancel_with`](Self::cancel_with) tells it.
-#[derive(Debug)]
 #[must_use = "a change does nothing until it is awaited"]
-pub struct Change {
-    table: Table,
-    request: Request,
+pub struct Change<T = Report> {
+    start: Box<dyn FnOnce(Options) -> BoxFuture<'static, Result<T>> + Send>,
     options: Options,
 }
 
-#[derive(Debug)]
-pub(crate) enum Request {
-    Delete(Result<Predicate>),
-    DeleteKeys(Keys),
-    Append(Input),
-    Overwrite(Input, Replace),
-    Undo(SnapshotId),
-}
-
-impl Change {
-    pub(crate) fn new(table: &Table, request: Request) -> Self {
-        Self { table: table.clone(), request, options: Options::default() }
+impl<T> Change<T> {
+    pub(crate) fn new<F>(start: impl FnOnce(Options) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        Self { start: Box::new(|options| Box::pin(start(options))), options: Options::default() }
     }
 
     /// Reports the exact counts and the fate of the files, and writes nothing at all.
@@ -109,46 +98,17 @@ impl Change {
     }
 }
 
-impl IntoFuture for Change {
-    type Output = Result<Report>;
-    type IntoFuture = BoxFuture<'static, Result<Report>>;
+impl<T> IntoFuture for Change<T> {
+    type Output = Result<T>;
+    type IntoFuture = BoxFuture<'static, Result<T>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { table: Table { engine, name }, request, options } = self;
-        Box::pin(async move {
-            match request {
-                Request::Delete(predicate) => engine.delete(&name, predicate?, options).await,
-                Request::DeleteKeys(Keys { input, on, filter }) => {
-                    engine.delete_keys(&name, KeyList { input, on, filter: filter.transpose()? }, options).await
-                }
-                Request::Append(rows) => engine.append(&name, rows, options).await,
-                Request::Overwrite(rows, replace) => engine.overwrite(&name, rows, replace, options).await,
-                Request::Undo(snapshot) => engine.undo(&name, snapshot, options).await,
-            }
-        })
+        (self.start)(self.options)
     }
 }
 
-/// A list of keys for [`Table::delete_keys`].
-///
-/// Keys take the types of the table's columns, so `007` stays `007` in a text column. A key with a blank part matches
-/// nothing.
-#[derive(Debug)]
-#[must_use]
-pub struct Keys {
-    input: Input,
-    on: Vec<KeyName>,
-    filter: Option<Result<Predicate>>,
-}
-
-impl Keys {
-    /// The keys that these columns of the input make.
-    pub fn new(input: Input, on: impl IntoIterator<Item = KeyName>) -> Self {
-        Self { input, on: on.into_iter().collect(), filter: None }
-    }
-
-    /// Deletes only those rows for which this is TRUE as well.
-    pub fn filter(self, predicate: impl IntoPredicate) -> Self {
-        Self { filter: Some(crate::table::narrowed(self.filter, predicate)), ..self }
+impl<T> fmt::Debug for Change<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Change").field("options", &self.options).finish_non_exhaustive()
     }
 }

@@ -40,29 +40,39 @@
 //! | `sqlite` (default), `postgres`, `mysql` | A database for the catalog |
 //! | `iceberg` | Iceberg tables, in a REST catalog or a SQL catalog on one of the first two databases |
 //! | `s3`, `gcs`, `azure` | An object store |
+//! | `sql` | SQL statements through DataFusion, and functions and subqueries in a delete. It triples the build |
 
 mod change;
 mod create;
+mod delete;
 mod export;
 mod history;
+mod keys;
 mod lake;
 mod open;
 mod scan;
+#[cfg(feature = "sql")]
+mod sql;
 mod table;
 
 pub use arrow;
-pub use change::{Change, Keys};
+pub use change::Change;
 pub use create::TableDefinition;
 pub use export::OutputFormat;
 pub use history::Commit;
+pub use keys::Keys;
 pub use lake::Lake;
 pub use lakecull_core::predicate::{Column, Literal, Operand, Predicate, col};
 pub use lakecull_core::{
     Conflict, ConflictReason, Error, ErrorKind, Isolation, Operation, Result, SnapshotId, TableName, Zone,
 };
+#[cfg(feature = "sql")]
+pub use lakecull_datafusion::datafusion;
 pub use lakecull_exec::input::{Input, InputFormat, KeyName, ReadOptions};
 pub use lakecull_exec::ops::{Cancel, Finding, FindingKind, KeyCounts, Progress, Replace, Report, Stage};
 pub use object_store;
 pub use open::LakeBuilder;
 pub use scan::{Rows, Scan};
+#[cfg(feature = "sql")]
+pub use sql::SqlOutcome;
 pub use table::{IntoPredicate, IntoTableName, Table};

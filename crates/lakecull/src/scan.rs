@@ -91,10 +91,10 @@ impl Scan {
 
 /// The rows of a [`Scan`], as a stream of Arrow batches.
 pub struct Rows {
-    schema: SchemaRef,
+    pub(crate) schema: SchemaRef,
     pub(crate) fields: Vec<Field>,
-    snapshot: Option<SnapshotId>,
-    batches: BoxStream<'static, Result<RecordBatch>>,
+    pub(crate) snapshot: Option<SnapshotId>,
+    pub(crate) batches: BoxStream<'static, Result<RecordBatch>>,
 }
 
 impl Rows {
@@ -103,7 +103,7 @@ impl Rows {
         Arc::clone(&self.schema)
     }
 
-    /// The snapshot that is being read; none for an Iceberg table that has never been written to.
+    /// The snapshot that is being read; none for a SQL query, and for an Iceberg table that has never been written to.
     pub fn snapshot(&self) -> Option<SnapshotId> {
         self.snapshot
     }

@@ -3,7 +3,6 @@ use lakecull_core::{Result, SnapshotId, TableName};
 use lakecull_exec::input::Input;
 use lakecull_exec::ops::{Engine, Finding, Replace};
 
-use crate::change::Request;
 use crate::{Change, Commit, Keys, Scan};
 
 /// A table of a [`Lake`](crate::Lake), by name. Cloning is cheap.
@@ -23,9 +22,12 @@ impl Table {
 
     /// Deletes the rows for which the predicate is TRUE. A row for which it is NULL stays.
     ///
+    /// With the `sql` feature, text that holds functions or subqueries is evaluated by DataFusion.
+    ///
     /// Earlier snapshots still hold the rows: this hides them, and does not erase their bytes.
     pub fn delete(&self, predicate: impl IntoPredicate) -> Change {
-        Change::new(self, Request::Delete(predicate.into_predicate()))
+        let (table, text, predicate) = (self.clone(), predicate.sql().map(str::to_owned), predicate.into_predicate());
+        Change::new(move |options| crate::delete::delete(table, predicate, text, options))
     }
 
     /// Deletes every row.
@@ -35,26 +37,30 @@ impl Table {
 
     /// Deletes the rows whose key is in a list.
     pub fn delete_keys(&self, keys: Keys) -> Change {
-        Change::new(self, Request::DeleteKeys(keys))
+        let Self { engine, name } = self.clone();
+        Change::new(move |options| async move { engine.delete_keys(&name, keys.into_list()?, options).await })
     }
 
     /// Adds rows. They are matched to the table's columns by name, and a conversion that would lose anything is refused.
     pub fn append(&self, rows: Input) -> Change {
-        Change::new(self, Request::Append(rows))
+        let Self { engine, name } = self.clone();
+        Change::new(move |options| async move { engine.append(&name, rows, options).await })
     }
 
     /// Deletes rows and adds their replacements in one snapshot, so that no reader sees the gap.
     ///
     /// It is always [`Serializable`](crate::Isolation::Serializable): runs that overlap cannot both add their rows.
     pub fn overwrite(&self, rows: Input, replace: Replace) -> Change {
-        Change::new(self, Request::Overwrite(rows, replace))
+        let Self { engine, name } = self.clone();
+        Change::new(move |options| async move { engine.overwrite(&name, rows, replace, options).await })
     }
 
     /// Takes back one of lakecull's deletes or overwrites, as a new snapshot. Later changes stay.
     ///
     /// Undoing a snapshot again commits nothing and reports the first undo.
     pub fn undo(&self, snapshot: SnapshotId) -> Change {
-        Change::new(self, Request::Undo(snapshot))
+        let Self { engine, name } = self.clone();
+        Change::new(move |options| async move { engine.undo(&name, snapshot, options).await })
     }
 
     /// Reads or counts rows.
@@ -77,6 +83,11 @@ impl Table {
 pub trait IntoPredicate {
     /// The predicate, or why the text is none.
     fn into_predicate(self) -> Result<Predicate>;
+
+    /// The text, if that is what this is.
+    fn sql(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl IntoPredicate for Predicate {
@@ -102,6 +113,10 @@ macro_rules! from_text {
         impl IntoPredicate for $text {
             fn into_predicate(self) -> Result<Predicate> {
                 Predicate::parse(&self)
+            }
+
+            fn sql(&self) -> Option<&str> {
+                Some(self)
             }
         }
 

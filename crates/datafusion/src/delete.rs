@@ -1,0 +1,103 @@
+//! From a DELETE's condition to its physical plan. This loads a snapshot, and changes nothing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::catalog::default_table_source::provider_as_source;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema};
+use datafusion::error::Result;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use lakecull_core::FieldId;
+use lakecull_core::predicate::BoundPredicate;
+
+use crate::change::{ChangeExec, Work};
+use crate::condition::{DataFusionTest, Translator};
+use crate::error::{external, refusal};
+use crate::intercept::DeleteNode;
+use crate::positions::{self, POSITION, PositionedRows, SOURCE};
+use crate::scope::Scope;
+
+pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<ChangeExec> {
+    let table = &node.table;
+    let scope = Scope::of(session).ok_or_else(|| refusal("a DELETE must be planned with a SessionState"))?;
+    // Checked before simplifying, which would fold away a column that cannot be read, since its stand-in is all NULL.
+    let columns = columns_of(node, &node.condition)?;
+    let arrow = table.described.schema.to_arrow(&columns).map_err(external)?;
+
+    let condition = simplified(node, session)?;
+    let translation = Translator::new(&table.described, Some(session)).translate(&condition);
+    let text = node.condition.human_display().to_string();
+
+    if node.condition.exists(|expr| Ok(subquery_references(expr).is_some()))? {
+        let selected = table.load(&scope, translation.may, columns).await?;
+        let engine = table.lake.engine.metered();
+        let rows =
+            PositionedRows { engine: engine.clone(), table: Arc::clone(&selected), schema: positions::extend(&arrow) };
+        let places = [SOURCE, POSITION].map(|name| Expr::Column(Column::new(Some(node.qualifier.clone()), name)));
+        let query = LogicalPlanBuilder::scan(node.qualifier.clone(), provider_as_source(Arc::new(rows)), None)?
+            .filter(node.condition.clone())?
+            .project(places)?
+            .build()?;
+        let query = session.create_physical_plan(&query).await?;
+        let work = Work::DeleteFound { condition: text, query, scope, engine };
+        return Ok(ChangeExec::new(Arc::clone(&table.lake), selected, work, None));
+    }
+
+    let volatile = condition.is_volatile();
+    let predicate = if translation.is_exact() {
+        translation.must
+    } else {
+        let schema = DFSchema::try_from_qualified_schema(node.qualifier.clone(), &arrow)?;
+        let test = DataFusionTest::new(
+            &table.described.schema,
+            columns,
+            arrow,
+            session.create_physical_expr(condition, &schema)?,
+        );
+        translation.completed_by(BoundPredicate::opaque(Arc::new(test.map_err(external)?)))
+    };
+    let selected = table.load(&scope, predicate, Vec::new()).await?;
+    Ok(ChangeExec::new(Arc::clone(&table.lake), selected, Work::Delete { condition: text, volatile }, None))
+}
+
+/// The condition as an optimised SELECT would have it, with `now()` fixed and constants folded.
+fn simplified(node: &DeleteNode, session: &dyn Session) -> Result<Expr> {
+    let schema = Arc::new(DFSchema::try_from_qualified_schema(node.qualifier.clone(), &node.table.schema())?);
+    let context = SimplifyContext::builder()
+        .with_schema(schema)
+        .with_config_options(Arc::clone(session.config().options()))
+        .with_query_execution_start_time(session.execution_props().query_execution_start_time);
+    ExprSimplifier::new(context.build()).simplify(node.condition.clone())
+}
+
+/// The table's columns that a condition reads, those that its subqueries refer back to included.
+fn columns_of(node: &DeleteNode, condition: &Expr) -> Result<Vec<FieldId>> {
+    let schema = node.table.schema();
+    let mut indexes = BTreeSet::new();
+    let mut note = |expr: &Expr| {
+        if let Expr::Column(column) | Expr::OuterReferenceColumn(_, column) = expr {
+            indexes.extend(schema.index_of(&column.name).ok());
+        }
+    };
+    condition.apply(|expr| {
+        note(expr);
+        subquery_references(expr).into_iter().flatten().for_each(&mut note);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(node.table.column_ids(indexes))
+}
+
+/// The outer columns that a subquery uses; none if the expression is no subquery.
+fn subquery_references(expr: &Expr) -> Option<&[Expr]> {
+    Some(match expr {
+        Expr::Exists(exists) => &exists.subquery.outer_ref_columns,
+        Expr::InSubquery(within) => &within.subquery.outer_ref_columns,
+        Expr::SetComparison(comparison) => &comparison.subquery.outer_ref_columns,
+        Expr::ScalarSubquery(scalar) => &scalar.outer_ref_columns,
+        _ => return None,
+    })
+}

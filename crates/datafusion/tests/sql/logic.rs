@@ -1,0 +1,68 @@
+//! The statements of `slt/`, through `Lake::sql`, on both formats.
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use lakecull::{Error, Lake, SqlOutcome};
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+
+use crate::fixture::{Fixture, Format, text};
+
+struct Database(Lake);
+
+#[async_trait]
+impl AsyncDB for Database {
+    type Error = Error;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
+        let rows = match self.0.sql(sql).await? {
+            SqlOutcome::Changed(report) => {
+                return Ok(DBOutput::StatementComplete(report.rows_deleted + report.rows_inserted));
+            }
+            SqlOutcome::Rows(rows) => text(&rows.try_collect::<Vec<_>>().await?),
+            other => panic!("unexpected: {other:?}"),
+        };
+        Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)], rows })
+    }
+
+    async fn shutdown(&mut self) {}
+}
+
+const PEOPLE: &str = "SELECT * FROM (VALUES (1, 'Ada', 10), (2, 'bob', 20), (3, 'Cy', NULL), (4, NULL, 20), (5, 'eve', 0), \
+                      (6, 'Ada', 10)) AS v(id, name, score)";
+const NUMBERS: &str = "SELECT column1 AS id, column2::DOUBLE AS d, column2::FLOAT AS f, column3::DECIMAL(6,2) AS fee FROM (VALUES \
+                       (1, '0.0', '4.99'), (2, '-0.0', '5.00'), (3, 'NaN', '5.01'), (4, '-NaN', NULL), (5, '0.5', '0'), (6, NULL, '0'))";
+
+async fn run(file: &str) {
+    for format in [Format::DuckLake, Format::Iceberg] {
+        let fixture = Fixture::new(format).await;
+        fixture.create("original", PEOPLE, "").await;
+        fixture.create("people", PEOPLE, "score").await;
+        fixture.create("numbers", NUMBERS, "").await;
+        let mut runner = Runner::new(|| std::future::ready(Ok(Database(fixture.lake.clone()))));
+        let path = format!("{}/tests/sql/slt/{file}", env!("CARGO_MANIFEST_DIR"));
+        if let Err(error) = runner.run_file_async(path).await {
+            panic!("on {format:?}: {}", error.display(false));
+        }
+    }
+}
+
+#[tokio::test]
+async fn statements() {
+    run("statements.slt").await;
+}
+
+#[tokio::test]
+async fn subqueries() {
+    run("subqueries.slt").await;
+}
+
+#[tokio::test]
+async fn refusals() {
+    run("refusals.slt").await;
+}
+
+#[tokio::test]
+async fn values() {
+    run("values.slt").await;
+}

@@ -1,0 +1,35 @@
+use lakecull_core::Result;
+use lakecull_core::predicate::Predicate;
+use lakecull_exec::input::{Input, KeyName};
+use lakecull_exec::ops::KeyList;
+
+use crate::IntoPredicate;
+use crate::table::narrowed;
+
+/// A list of keys for [`Table::delete_keys`](crate::Table::delete_keys).
+///
+/// Keys take the types of the table's columns, so `007` stays `007` in a text column. A key with a blank part matches
+/// nothing.
+#[derive(Debug)]
+#[must_use]
+pub struct Keys {
+    input: Input,
+    on: Vec<KeyName>,
+    filter: Option<Result<Predicate>>,
+}
+
+impl Keys {
+    /// The keys that these columns of the input make.
+    pub fn new(input: Input, on: impl IntoIterator<Item = KeyName>) -> Self {
+        Self { input, on: on.into_iter().collect(), filter: None }
+    }
+
+    /// Deletes only those rows for which this is TRUE as well.
+    pub fn filter(self, predicate: impl IntoPredicate) -> Self {
+        Self { filter: Some(narrowed(self.filter, predicate)), ..self }
+    }
+
+    pub(crate) fn into_list(self) -> Result<KeyList> {
+        Ok(KeyList { input: self.input, on: self.on, filter: self.filter.transpose()? })
+    }
+}
