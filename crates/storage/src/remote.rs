@@ -55,5 +55,6 @@ impl Store {
 /// `object_store` has no variant for this, so it is known by the words of HTTP and of the stores that have no server.
 fn starts_past_the_end(error: &object_store::Error) -> bool {
     let text = error.to_string();
-    text.contains("416 Range Not Satisfiable") || text.contains("Wanted range starting at")
+    let phrases = ["416 Range Not Satisfiable", "Wanted range starting at", "Requested range was invalid"];
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
