@@ -34,7 +34,8 @@ class Lake:
         self.con = con
         self.plain = con.cursor()
         """A second connection, outside the lake and without the optimiser, whose pruning loses rows on some tables."""
-        self.plain.execute("PRAGMA disable_optimizer")
+        self.plain.execute("PRAGMA disable_optimizer; PRAGMA disable_progress_bar")
+        con.execute("PRAGMA disable_progress_bar")
 
     def attach(self, *options: str) -> None:
         """Attaches the lake to DuckDB, which creates it if need be."""

@@ -41,7 +41,7 @@ def test_what_is_no_table_is_named(events, table, named):
         ("key = 'not-a-uuid'", ["not-a-uuid", "UUID"]),
         ("tag = 7", ["tag", "VARCHAR"]),
         ("id", ["id", "INTEGER"]),
-        ("md5(tag) = 'a'", ["md5"]),
+        ("no_such_function(tag) = 'a'", ["no_such_function"]),
         ("id = 1; DELETE FROM events", [";"]),
         ("id = ", ["ends"]),
         ("", ["empty"]),

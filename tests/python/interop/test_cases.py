@@ -1,7 +1,7 @@
 """The tables in delete_cases.json, on each of which some plausible shortcut deletes the wrong rows.
 
-A case has `setup` (DuckDB statements; `{dir}` is a scratch folder) and `where`. Those whose `needs` is `sql` have a
-subquery, which is beyond `delete --where`.
+A case has `setup` (DuckDB statements; `{dir}` is a scratch folder) and `where`. Those whose `needs` is `sql` need a
+binary with the `sql` feature.
 """
 
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Model
+from harness import Model, lakecull
 
 CASES = json.loads(Path(__file__).with_name("delete_cases.json").read_text(encoding="utf-8"))
 
@@ -32,7 +32,17 @@ def test_the_rows_that_go_are_those_of_a_plain_table(lake, case):
     model.verify()
 
 
+@pytest.mark.sql
+@pytest.mark.backends("sqlite", "postgres")
 @needing("sql")
-def test_delete_refuses_a_subquery_by_name(lake, case):
+@pytest.mark.parametrize("command", ["delete", "sql"])
+def test_a_predicate_that_needs_the_query_engine(lake, case, command):
     set_up(lake, case)
-    assert "subquer" in lake.refuses("delete", "t", "--where", case["where"]).lower()
+    model = Model(lake)
+    lake.plain.execute("CREATE TEMPORARY VIEW t AS FROM plain")
+    if command == "delete":
+        model.delete(case["where"])
+    else:
+        lakecull("sql", lake.attach_string, f"DELETE FROM t WHERE {case['where']}")
+        model.plain(f"DELETE FROM {{t}} WHERE {case['where']}")
+    model.verify()
