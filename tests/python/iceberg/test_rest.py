@@ -1,0 +1,153 @@
+"""The REST protocol against the loopback server: authentication, races, and answers that go astray."""
+
+import pytest
+
+from harness import lakecull
+from iceberg.handmade import compact
+from iceberg.rest import Fault
+from iceberg.table import DATA, POSITIONS
+
+ROWS = "SELECT i AS id, i // 10 AS p FROM range(30) t(i)"
+QUICK = {"commit.retry.min-wait-ms": "1"}
+
+
+@pytest.fixture
+def table(rest, version):
+    rest.catalog.create([ROWS], version, ["p"], QUICK)
+    return rest.table()
+
+
+def rival(rest, where):
+    """A delete that commits straight to the SQL catalog while ours is on its way."""
+    return Fault(before=lambda: rest.catalog.table().cull("delete", "--where", where))
+
+
+def assert_no_orphans(table):
+    metadata = table.metadata
+    named = {old["manifest-list"] for old in metadata["snapshots"]}
+    manifests = {one["manifest_path"] for location in named for one in table.avro(location)}
+    named |= manifests | {entry["data_file"]["file_path"] for path in manifests for entry in table.avro(path)}
+    assert {f"file://{path}" for path in table.files() if path.suffix != ".json"} == named
+
+
+def test_a_delete_takes_four_requests(rest, table):
+    rest.prefix = "ware%20house/eu"
+    table.env = {"LAKECULL_ICEBERG_WAREHOUSE": "s3://a b"}
+    table.cull("delete", "--where", "id < 15")
+    path = "/v1/ware%20house/eu/namespaces/db/tables/t"
+    assert rest.requests == ["GET /v1/config?warehouse=s3%3A%2F%2Fa%20b", f"GET {path}", f"GET {path}", f"POST {path}"]
+    table.assert_holds(f"{ROWS} WHERE id >= 15")
+
+
+def test_a_bearer_token_is_sent_and_never_shown(rest):
+    rest.catalog.create([ROWS])
+    rest.tokens = {"sesame"}
+    assert "LAKECULL_ICEBERG_TOKEN" in rest.table().refuses("delete", "--all")
+    message = rest.table(LAKECULL_ICEBERG_TOKEN="hunter2").refuses("delete", "--all")
+    assert ("401" in message, "hunter2" in message) == (True, False)
+    rest.table(LAKECULL_ICEBERG_TOKEN="sesame").delete("id = 1")
+
+
+def test_client_credentials_earn_a_token_and_another_when_it_expires(rest):
+    rest.catalog.create([ROWS], properties=QUICK)
+    rest.tokens, rest.client = set(), {"client_id": "etl", "client_secret": "a:b&c", "scope": "ROLE:ALL"}
+    message = rest.table(LAKECULL_ICEBERG_CREDENTIAL="etl:hunter2").refuses("delete", "--all")
+    assert ("no OAuth2 token" in message, "hunter2" in message) == (True, False)
+
+    rest.requests.clear()
+    rest.faults.append(Fault(401, applied=False, before=rest.tokens.clear))
+    table = rest.table(LAKECULL_ICEBERG_CREDENTIAL="etl:a:b&c", LAKECULL_ICEBERG_SCOPE="ROLE:ALL")
+    table.cull("delete", "--where", "id = 1")
+    assert rest.requests.count("POST /v1/oauth/tokens") == 2
+    table.assert_holds(f"{ROWS} WHERE id <> 1")
+
+
+def test_tables_are_created_in_nested_namespaces_and_found_across_pages(rest, version):
+    for name in ("a", "b", "events"):
+        rest.catalog.create([ROWS + " LIMIT 0"], name=name)
+    table = rest.table("new one", LAKECULL_ICEBERG_FORMAT_VERSION=str(version))
+    table.identifier = ("db.sub", "new")
+    table.change("append", "--from", table.parquet(ROWS), "--create", "--partition-by", "truncate(10, id)")
+    assert (table.metadata["format-version"], len(table.live(DATA))) == (version, 3)
+    assert lakecull("scan", table.address, "new", "--count").text.strip() == "30"
+    assert "did you mean db.events?" in lakecull("scan", table.address, "db.evnts", status=1).stderr
+
+
+def test_branch_retention_survives_a_commit(table):
+    with table.edit() as metadata:
+        metadata["refs"]["main"]["min-snapshots-to-keep"] = 5
+    table.delete("id = 1")
+    assert table.metadata["refs"]["main"]["min-snapshots-to-keep"] == 5
+
+
+def test_of_two_deletes_on_one_file_one_conflicts(rest, table):
+    rest.faults.append(rival(rest, "id = 2"))
+    message = table.cull("delete", "--where", "id = 1", "--retries", 0, status=3).stderr
+    assert f"snapshot {table.snapshot['snapshot-id']} deleted from the same data file" in message
+    table.assert_holds(f"{ROWS} WHERE id <> 2")
+    assert_no_orphans(table)
+
+
+def test_a_retry_keeps_both_deletes_in_one_delete_file(rest, table):
+    rest.faults.append(rival(rest, "id IN (2, 3)"))
+    report = table.change("delete", "--where", "id IN (1, 2)")
+    assert (report["rows_deleted"], report["attempts"], len(table.live(POSITIONS))) == (1, 2, 1)
+    table.assert_holds(f"{ROWS} WHERE id NOT IN (1, 2, 3)")
+    assert_no_orphans(table)
+
+
+def test_deletes_on_different_files_both_commit_without_a_retry(rest, table):
+    rest.faults.append(rival(rest, "p = 2"))
+    table.change("delete", "--where", "id <= 10", "--retries", 0)
+    table.assert_holds(f"{ROWS} WHERE id BETWEEN 11 AND 19")
+    assert_no_orphans(table)
+
+
+def test_a_delete_is_never_lost_to_a_compaction(rest, table):
+    rest.faults.extend([Fault(before=lambda: compact(table))] * 2)
+    assert "compacted" in table.cull("delete", "--where", "id = 1", "--retries", 0, status=3).stderr
+    assert table.change("delete", "--where", "id = 1")["attempts"] == 2
+    table.assert_holds(f"{ROWS} WHERE id <> 1")
+
+
+@pytest.mark.parametrize(("level", "status"), [(None, 3), ("serializable", 3), ("snapshot", 0)])
+def test_the_tables_isolation_level_decides_about_added_rows(rest, table, level, status):
+    with table.edit() as metadata:
+        metadata["properties"] |= {"write.delete.isolation-level": level} if level else {}
+    late = table.parquet("SELECT 5::BIGINT AS id, 0::BIGINT AS p")
+    rest.faults.append(Fault(before=lambda: rest.catalog.table().cull("append", "--from", late)))
+    table.cull("delete", "--where", "p = 0", "--retries", 0, status=status)
+    assert table.read().num_rows == (31 if status else 21)
+
+
+@pytest.mark.parametrize("applied", [False, True], ids=["ignored", "applied"])
+@pytest.mark.parametrize("status", [409, 500, 503, 504, 200, 0])
+def test_a_misleading_or_lost_answer_gives_the_true_outcome(rest, table, status, applied):
+    rest.faults.append(Fault(status, applied))
+    table.change("delete", "--where", "id < 15", "--retries", 0)
+    assert len(table.metadata["snapshots"]) == 2
+    table.assert_holds(f"{ROWS} WHERE id >= 15")
+    assert_no_orphans(table)
+
+
+def test_a_5xx_and_a_rival_on_the_same_file_prove_a_conflict(rest, table):
+    rest.faults.append(Fault(502, applied=False, before=rival(rest, "id = 2").before))
+    table.cull("delete", "--where", "id = 1", "--retries", 0, status=3)
+    assert_no_orphans(table)
+
+
+def test_a_commit_in_doubt_keeps_its_files_and_may_still_land(rest, table, monkeypatch):
+    held, commit = [], rest._commit
+    monkeypatch.setattr(rest, "_commit", lambda *request: held.append(request))
+    rest.faults.extend([Fault(504)] * 20)
+    assert "may or may not have been committed" in table.cull("delete", "--where", "id < 15", status=5).stderr
+    assert all(request == held[0] for request in held)
+    commit(*held[0])
+    table.assert_holds(f"{ROWS} WHERE id >= 15")
+    assert_no_orphans(table)
+
+
+@pytest.mark.parametrize("status", [301, 400, 403])
+def test_a_refusal_leaves_no_trace(rest, table, status):
+    rest.faults.append(Fault(status, applied=False))
+    assert f"HTTP {status}" in table.refuses("delete", "--where", "id < 15")
