@@ -14,3 +14,4 @@ pub use deletes::{EncodedDelete, encode_delete};
 pub use reader::{FileBatch, Reader, Rows};
 pub use scan::{LocalScanner, ScanRunner, ScanTask};
 pub(crate) use workers::compute;
+pub use workers::panic_becomes_error;

@@ -1,6 +1,7 @@
 //! The threads that decode, one per core, and tasks that end with their owner.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
@@ -17,6 +18,17 @@ use crate::joined;
 /// Predicates are walked recursively.
 const STACK_BYTES: usize = 8 << 20;
 
+thread_local! {
+    static DECODING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether a panic on this thread will come back as an error that names a damaged file.
+///
+/// The Parquet library panics on some damaged pages. A program's panic hook can ask this, and then print nothing.
+pub fn panic_becomes_error() -> bool {
+    DECODING.get()
+}
+
 /// The number of jobs that run at once.
 pub(super) fn cores() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
@@ -29,7 +41,10 @@ pub(super) fn cores() -> usize {
 pub(super) fn decode<T: Send + 'static>(location: &str, work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
     let location = location.to_owned();
     compute(move || {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(damaged(&location, panic_message(&*panic))))
+        DECODING.set(true);
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        DECODING.set(false);
+        outcome.unwrap_or_else(|panic| Err(damaged(&location, panic_message(&*panic))))
     })
 }
 

@@ -7,15 +7,15 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::nullif;
 use arrow::datatypes::Fields;
 use lakecull_core::value::repeat;
-use lakecull_core::{ErrorKind, Result, Zone};
+use lakecull_core::{Result, Zone};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
-use super::Column;
 use super::locate::{Stored, schema_of};
+use super::{Column, misfit};
 use crate::read::file::Source;
 
 const BATCH_ROWS: usize = 8192;
@@ -67,15 +67,8 @@ impl Batches {
         let arrays = self.columns.iter().map(|column| match &**column {
             Column::Constant(value, ty) => repeat(value, ty, rows),
             Column::Stored(stored) => {
-                extract(stored, decoded.next().ok_or_else(miscounted)?, self.zone).map_err(|error| {
-                    // The request is fine: it is the file that does not fit the table.
-                    let kind = if error.kind() == ErrorKind::InvalidInput { ErrorKind::Corrupt } else { error.kind() };
-                    error.with_kind(kind).context(format!(
-                        "column \"{}\" of {}",
-                        stored.root.name(),
-                        self.source.file.location
-                    ))
-                })
+                let converted = extract(stored, decoded.next().ok_or_else(miscounted)?, self.zone);
+                converted.map_err(|error| misfit(error, stored.root.name(), &self.source.file.location))
             }
         });
         Ok(Some((rows, arrays.collect::<Result<_>>()?)))

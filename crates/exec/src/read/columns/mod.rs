@@ -9,7 +9,7 @@ mod matching;
 use std::sync::Arc;
 
 pub(super) use batches::Batches;
-use lakecull_core::{DataFile, Error, FileFormat, Result, Schema, Zone};
+use lakecull_core::{DataFile, Error, ErrorKind, FileFormat, Result, Schema, Zone};
 use lakecull_storage::Storage;
 pub(super) use leaf::{Leaf, big_endian};
 pub(super) use locate::Column;
@@ -56,4 +56,10 @@ pub(super) fn require_parquet(file: &DataFile) -> Result<()> {
             file.stored.location
         ))),
     }
+}
+
+/// A stored value could not be converted to its column's type. That is the file's fault, not the request's.
+pub(super) fn misfit(error: Error, column: &str, location: &str) -> Error {
+    let kind = if error.kind() == ErrorKind::InvalidInput { ErrorKind::Corrupt } else { error.kind() };
+    error.with_kind(kind).context(format!("column \"{column}\" of {location}"))
 }

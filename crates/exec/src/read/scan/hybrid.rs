@@ -52,6 +52,9 @@ impl Lookup {
             let left = count - results.len();
             if header % 2 == 0 {
                 let code = data.split_off(..width.div_ceil(8)).ok_or(TRUNCATED)?;
+                if header == 0 {
+                    continue;
+                }
                 let code = code.iter().rfold(0, |code, byte| code << 8 | usize::from(*byte));
                 let entry = self.entries.get(code).filter(|entry| **entry != INVALID).ok_or(OUT_OF_RANGE)?;
                 results.append_n(left.min(header / 2), *entry == 1);

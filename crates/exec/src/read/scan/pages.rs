@@ -14,7 +14,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::hybrid::Lookup;
 use super::plain::{self, PlainValues};
 use crate::read::bits::{gather, scatter};
-use crate::read::columns::Leaf;
+use crate::read::columns::{Leaf, misfit};
 use crate::read::file::Source;
 
 /// Plain values are tested in runs that stay in the cache.
@@ -138,7 +138,7 @@ impl ColumnTest<'_> {
                 continue;
             }
             let array = plain::in_current_type(self.leaf, raw, self.zone)
-                .map_err(|error| error.context(&source.file.location))?;
+                .map_err(|error| misfit(error, &self.leaf.descriptor.path().string(), &source.file.location))?;
             let tested = self.predicate.evaluate(&Columns::new(array.len(), vec![(self.id, array)]))?;
             passed.append_buffer(&match keep {
                 Some(keep) => scatter(&tested, &keep),

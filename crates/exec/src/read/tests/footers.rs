@@ -2,6 +2,7 @@ use bytes::Bytes;
 use lakecull_core::{ErrorKind, FileFormat, Schema, Type};
 
 use super::fixture::*;
+use crate::read::workers::{compute, decode, panic_becomes_error};
 
 fn numbers() -> (Bytes, Schema) {
     (parquet(&batch([(1, "a", longs(0..100))]), groups_of(10)), schema([field(1, "a", Type::Int64)]))
@@ -86,4 +87,13 @@ async fn a_page_that_claims_gigabytes_is_refused_before_they_are_allocated() {
     let file = place.data_file(bytes.into()).await;
     let error = place.scan(&file, &schema, "a = 5").await.unwrap_err();
     assert_names(&error, ErrorKind::Corrupt, &file.stored, "larger than its column");
+}
+
+#[tokio::test]
+async fn a_panic_in_a_decoder_becomes_an_error_that_names_the_file() {
+    let outcome = decode::<()>("dir/f.parquet", || panic!("expected: {}", panic_becomes_error())).await;
+    let error = outcome.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Corrupt);
+    assert!(error.to_string().starts_with("dir/f.parquet is damaged: expected: true"), "{error}");
+    assert!(!compute(|| Ok(panic_becomes_error())).await.unwrap());
 }
