@@ -72,11 +72,12 @@ class Lake:
         """The names of the catalog's tables."""
         listing = {
             "sqlite": "SELECT name FROM sqlite_master",
-            "postgres": "SELECT tablename::text FROM pg_tables",
+            "postgres": "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'",
             "mysql": "SELECT table_name FROM information_schema.tables WHERE table_schema = database()",
         }[self.backend]
         names = self.sql(f"FROM {self.backend}_query('{CATALOG}', {literal(listing)})")
-        return {name for (name,) in names if name.startswith("ducklake_")}
+        texts = (name.decode() if isinstance(name, bytes) else name for (name,) in names)
+        return {name for name in texts if name.startswith("ducklake_")}
 
     def snapshot(self) -> int:
         """The newest snapshot."""
