@@ -26,9 +26,8 @@ pub(super) fn is_supported(leaf: &Leaf) -> bool {
     cfg!(target_endian = "little")
         && match (leaf.descriptor.physical_type(), &leaf.stored) {
             (Physical::INT32 | Physical::INT64 | Physical::FLOAT | Physical::DOUBLE, _) => true,
-            (Physical::BYTE_ARRAY, DataType::Utf8 | DataType::Binary) | (Physical::FIXED_LEN_BYTE_ARRAY, _) => {
-                leaf.is_unchanged() && leaf.descriptor.type_length() != 0
-            }
+            (Physical::BYTE_ARRAY, DataType::Utf8 | DataType::Binary) => leaf.is_unchanged(),
+            (Physical::FIXED_LEN_BYTE_ARRAY, _) => leaf.is_unchanged() && leaf.descriptor.type_length() > 0,
             _ => false,
         }
 }
