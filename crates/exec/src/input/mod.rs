@@ -34,7 +34,7 @@ pub(crate) use self::notes::Notes;
 pub use self::options::{InputFormat, ReadOptions};
 use self::source::Source;
 use self::target::{Chunk, Job, Target};
-use crate::blocking;
+use crate::read::compute;
 use crate::write::cores;
 
 /// Each job in progress holds a few megabytes.
@@ -143,9 +143,9 @@ impl Input {
         while let Some(chunk) = chunks.try_next().await? {
             read = add_counts(read, chunk.columns.first().map_or(0, |part| part.len() as u64))?;
             blank = add_counts(blank, chunk.blank)?;
-            builder = blocking(move || builder.push(&chunk.columns).map(|()| builder)).await?;
+            builder = compute(move || builder.push(&chunk.columns).map(|()| builder)).await?;
         }
-        Ok(ReadKeys { set: blocking(move || builder.finish()).await?, read, blank })
+        Ok(ReadKeys { set: compute(move || builder.finish()).await?, read, blank })
     }
 }
 
@@ -164,7 +164,7 @@ impl Origin {
             }
         };
         // A source's error waits its turn, so that the first fault in the input is the one reported.
-        let chunks = jobs.map(|job| async move { blocking(job?).await });
+        let chunks = jobs.map(|job| async move { compute(job?).await });
         chunks.buffered((cores() + 1).min(MOST_CONCURRENT_JOBS)).boxed()
     }
 }

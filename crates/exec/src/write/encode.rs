@@ -15,7 +15,7 @@ use super::route::Partition;
 use super::shape::{Shape, leaves};
 use super::stats::{Floats, summarise};
 use super::{cores, encoding_failed};
-use crate::blocking;
+use crate::read::compute;
 
 /// Less than this is not worth a thread of its own.
 const BYTES_PER_WORKER: usize = 512 << 10;
@@ -31,10 +31,10 @@ pub(super) struct Encoded {
 pub(super) async fn encode(shape: Arc<Shape>, group: RowGroup, memory: OwnedSemaphorePermit) -> Result<Encoded> {
     let RowGroup { partition, pieces, is_last, .. } = group;
     let workers = (pieces.iter().map(Piece::bytes).sum::<usize>() / BYTES_PER_WORKER).min(shape.fields.len());
-    let job = Arc::new(blocking(move || Job::new(shape, gather(pieces)?)).await?);
+    let job = Arc::new(compute(move || Job::new(shape, gather(pieces)?)).await?);
     let workers = (0..workers.clamp(1, cores())).map(|_| {
         let job = Arc::clone(&job);
-        blocking(move || job.work())
+        compute(move || job.work())
     });
     let mut columns: Vec<_> = try_join_all(workers).await?.into_iter().flatten().collect();
     columns.sort_by_key(|(index, _)| *index);

@@ -15,7 +15,8 @@ use super::encoding_failed;
 use super::path::new_location;
 use super::shape::Shape;
 use super::stats::merge;
-use crate::{GuardedUpload, Uploads, blocking};
+use crate::read::compute;
+use crate::{GuardedUpload, Uploads};
 
 /// Parquet numbers row groups with 16 signed bits.
 const MOST_ROW_GROUPS: usize = 32_000;
@@ -56,7 +57,7 @@ impl Files {
         };
         let target_size = self.shape.layout.target_file_size;
         let row_id = chunks.pop_if(|_| self.shape.stores_row_ids).map(|(chunk, _)| chunk);
-        let (draft, bytes, is_complete) = blocking(move || {
+        let (draft, bytes, is_complete) = compute(move || {
             let (chunks, columns): (Vec<_>, _) = chunks.into_iter().unzip();
             draft.count(columns)?;
             draft.append(chunks.into_iter().chain(row_id).collect()).map_err(encoding_failed)?;

@@ -31,8 +31,8 @@ use self::file::Files;
 pub(crate) use self::piece::row_bytes;
 use self::route::Router;
 use self::shape::Shape;
-use crate::read::FileBatch;
-use crate::{Uploads, blocking, joined};
+use crate::read::{FileBatch, compute};
+use crate::{Uploads, joined};
 
 const CONCURRENT_CLOSES: usize = 16;
 
@@ -50,9 +50,9 @@ struct Limits {
 }
 
 const LIMITS: Limits = Limits {
-    buffered_bytes: 80 << 20,
-    row_group_bytes: 40 << 20,
-    in_flight_bytes: 80 << 20,
+    buffered_bytes: 56 << 20,
+    row_group_bytes: 32 << 20,
+    in_flight_bytes: 64 << 20,
     open_files: 4,
     partitions: 100_000,
 };
@@ -100,7 +100,7 @@ async fn count(
     mut rows: BoxStream<'_, Result<FileBatch>>,
 ) -> Result<Vec<NewDataFile>> {
     while let Some(batch) = rows.try_next().await? {
-        router = blocking(move || router.route(batch).map(|_| router)).await?;
+        router = compute(move || router.route(batch).map(|_| router)).await?;
     }
     let files = router.into_counts().map(|(partition, record_count)| NewDataFile {
         stored: StoredFile { location: String::new(), size: 0, footer_size: None },
@@ -120,7 +120,7 @@ async fn cut(
 ) -> Result<()> {
     while let Some(batch) = rows.try_next().await? {
         let full;
-        (full, router, buffer) = blocking(move || Ok((buffer.push(router.route(batch)?)?, router, buffer))).await?;
+        (full, router, buffer) = compute(move || Ok((buffer.push(router.route(batch)?)?, router, buffer))).await?;
         for group in full {
             encoder.start(group).await?;
         }

@@ -91,6 +91,19 @@ fn numbers_are_read_in_any_convention_that_they_show() {
 }
 
 #[test]
+fn a_column_of_simple_decimals_reads_as_each_value_would() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..300 {
+        let digits: String = (0..random.usize(1..14))
+            .map(|_| random.choice("00123456789.".chars().collect::<Vec<_>>()).unwrap())
+            .collect();
+        let text = format!("{}{digits}", random.choice(["", "-"]).unwrap());
+        let expected = Value::parse(&text, &MONEY, Zone::UTC).ok().map(|value| vec![value.to_text(&MONEY).unwrap()]);
+        assert_eq!(column(MONEY, ',', &[&text], plain().decimal_separator('.')).ok(), expected, "{text}");
+    }
+}
+
+#[test]
 fn three_digits_after_a_separator_need_evidence_or_a_flag() {
     assert_eq!(column(MONEY, ',', &["1.234"], plain()).unwrap(), ["1.234"]);
     refused(column(MONEY, ';', &["5", "1.234"], plain()), &["line 3", "'1.234'", "--decimal-separator"]);

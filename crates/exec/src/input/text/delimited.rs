@@ -176,15 +176,15 @@ impl Table {
     }
 
     fn column(&self, rows: &[Record<'_>], position: usize, ty: &Type, target: &Target) -> Result<ArrayRef, Misfit> {
-        let values = rows
-            .iter()
-            .enumerate()
-            .map(|(index, row)| self.value(*row, position, ty, target).map_err(Misfit::at(index)));
-        let values = values.collect::<Result<Vec<_>, _>>()?;
+        let mut values = Vec::with_capacity(rows.len());
+        for (index, row) in rows.iter().enumerate() {
+            values.push(self.value(*row, position, ty, target).map_err(Misfit::at(index))?);
+        }
         self.spelling(target).column(values.iter().copied(), ty)
     }
 
     /// The text of a cell; none for NULL.
+    #[inline]
     pub(in crate::input) fn value<'a>(
         &self,
         row: Record<'a>,
@@ -193,7 +193,9 @@ impl Table {
         target: &Target,
     ) -> Result<Option<&'a str>> {
         let (cell, options) = (row.cell(position), &target.options);
-        let trimmed = cell.text.trim();
+        let is_tight = |end: Option<&u8>| end.is_some_and(u8::is_ascii_graphic);
+        let bytes = cell.text.as_bytes();
+        let trimmed = if is_tight(bytes.first()) && is_tight(bytes.last()) { cell.text } else { cell.text.trim() };
         let is_text = matches!(ty, Type::Varchar | Type::Blob);
         let is_literal = is_text && cell.is_quoted && !self.quotes_everything;
         if options.is_null(trimmed) && (!is_literal || trimmed.is_empty()) {

@@ -229,7 +229,15 @@ impl Head {
 fn previews(text: &mut Text, target: &Target) -> Result<Vec<Head>> {
     let is_lines = target.options.format == Some(InputFormat::Lines);
     let declared = match text.pending().as_bytes() {
-        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..] if !is_lines => Some(*delimiter),
+        [
+            b's' | b'S',
+            b'e' | b'E',
+            b'p' | b'P',
+            b'=',
+            delimiter @ (b'\t' | b' ' | b'!' | b'#'..=b'~'),
+            b'\r' | b'\n',
+            ..,
+        ] if !is_lines => Some(*delimiter),
         _ => None,
     };
     text.skip_lines(declared.is_some().into())?;

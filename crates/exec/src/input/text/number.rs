@@ -113,6 +113,22 @@ impl<'a> Number<'a> {
     }
 }
 
+/// The unscaled value of a short run of digits with at most a minus sign and a point, if the type holds it.
+pub(super) fn simple_decimal(text: &str, precision: u8, scale: u8) -> Option<i128> {
+    let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let point = digits.iter().position(|byte| *byte == b'.').unwrap_or(digits.len());
+    let (whole, fraction) = (&digits[..point], digits.get(point + 1..).unwrap_or_default());
+    let padding = u32::from(scale).checked_sub(u32::try_from(fraction.len()).ok()?)?;
+    if whole.is_empty() || whole.len() + usize::from(scale) > usize::from(precision.min(18)) {
+        return None;
+    }
+    let mut digits = whole.iter().chain(fraction);
+    let value =
+        digits.try_fold(0, |sum: i64, byte| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0')))?;
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    Some((sign * value * 10_i64.pow(padding)).into())
+}
+
 /// Refuses text that is what a spreadsheet makes of a long id.
 pub(super) fn check_not_rounded(text: &str, options: &ReadOptions) -> Result<()> {
     let has_the_form = matches!(text.as_bytes(), [b'1'..=b'9', .., b'E', b'+', _, _]) && !options.allow_exponent;

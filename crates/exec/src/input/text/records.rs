@@ -66,6 +66,7 @@ impl Records {
 
 impl<'a> Record<'a> {
     /// Empty beyond the record's end.
+    #[inline]
     pub(in crate::input) fn cell(self, position: usize) -> Cell<'a> {
         if position >= self.width {
             return Cell::default();
@@ -109,16 +110,15 @@ enum Step {
 
 /// Reads records with one delimiter; with none, whole lines.
 pub(in crate::input) struct Splitter {
-    reader: Option<Reader>,
-    scratch: Box<[u8]>,
+    csv: Option<(u8, Reader)>,
     text: Vec<u8>,
     index: Index,
 }
 
 impl Splitter {
     pub(in crate::input) fn new(delimiter: Option<u8>) -> Self {
-        let reader = delimiter.map(|delimiter| ReaderBuilder::new().delimiter(delimiter).build());
-        Self { reader, scratch: vec![0; 4096].into(), text: Vec::new(), index: Index::default() }
+        let csv = delimiter.map(|delimiter| (delimiter, ReaderBuilder::new().delimiter(delimiter).build()));
+        Self { csv, text: Vec::new(), index: Index::default() }
     }
 
     /// A job's worth of records; none at the end of the file.
@@ -161,12 +161,7 @@ impl Splitter {
             start += BYTE_ORDER_MARK.len();
         }
         let kept = (self.text.len(), self.index.cells.len());
-        let step = match input.get(start) {
-            None => Step::NeedsMore,
-            // The CSV reader would pass over a blank line, and so lose count.
-            Some(b'\r' | b'\n') => self.whole_line(&input[start..], line, is_complete),
-            Some(_) => self.delimited(&input[start..], line, is_complete),
-        };
+        let step = self.delimited(&input[start..], line, is_complete);
         if let Step::Record(bytes, lines) = step {
             return Step::Record(start + bytes, lines);
         }
@@ -185,29 +180,21 @@ impl Splitter {
     }
 
     fn delimited(&mut self, input: &[u8], line: u64, is_complete: bool) -> Step {
-        let Some(reader) = &mut self.reader else { return self.whole_line(input, line, is_complete) };
-        reader.reset();
+        let Some((delimiter, reader)) = &mut self.csv else { return self.whole_line(input, line, is_complete) };
         let (mut at, mut lines) = (0, 1);
         for _ in 0..MOST_CELLS {
-            let spaces = input[at..].iter().take_while(|byte| **byte == b' ').count();
+            let spaces = input[at..].iter().take_while(|byte| **byte == b' ' && *byte != delimiter).count();
             let is_quoted = input.get(at + spaces) == Some(&b'"');
-            at += if is_quoted { spaces } else { 0 };
-            let start = at;
-            let ends_record = loop {
-                match at == input.len() {
-                    true if is_complete => return Step::Fault("a quote opens here and never closes"),
-                    true => return Step::NeedsMore,
-                    false => {}
-                }
-                let (result, read, written) = reader.read_field(&input[at..], &mut self.scratch);
-                at += read;
-                self.text.extend_from_slice(&self.scratch[..written]);
-                if let ReadFieldResult::Field { record_end } = result {
-                    break record_end;
-                }
-            };
             if is_quoted {
-                let raw = &input[start..at - 1];
+                let start = at + spaces;
+                let Some(length) = unquote(reader, &input[start..], &mut self.text) else {
+                    return if is_complete {
+                        Step::Fault("a quote opens here and never closes")
+                    } else {
+                        Step::NeedsMore
+                    };
+                };
+                let raw = &input[start..start + length];
                 let closed = raw.trim_ascii_end();
                 // A stray quote swallows the lines up to the next one, and the reader would go along with that.
                 if !is_well_quoted(closed) {
@@ -215,16 +202,39 @@ impl Splitter {
                 }
                 self.text.truncate(self.text.len() - (raw.len() - closed.len()));
                 lines += line_breaks(raw);
+                at = start + length;
+            } else {
+                let Some(length) = memchr::memchr3(*delimiter, b'\n', b'\r', &input[at..]) else {
+                    return Step::NeedsMore;
+                };
+                self.text.extend_from_slice(&input[at..at + length]);
+                at += length;
             }
             self.index.cells.push((self.text.len(), is_quoted));
-            if ends_record {
-                let Some(length) = past_line_break(input, at - 1, is_complete) else { return Step::NeedsMore };
+            if input[at] != *delimiter {
+                let Some(length) = past_line_break(input, at, is_complete) else { return Step::NeedsMore };
                 self.index.records.push((self.index.cells.len(), line));
                 return Step::Record(length, lines);
             }
+            at += 1;
         }
         Step::Fault("the line has more than 20,000 fields")
     }
+}
+
+/// Appends the value of the quoted cell that starts the input. Returns the cell's length, if it ends there.
+fn unquote(reader: &mut Reader, input: &[u8], value: &mut Vec<u8>) -> Option<usize> {
+    reader.reset();
+    let (mut at, mut piece) = (0, [0; 256]);
+    while at < input.len() {
+        let (result, read, written) = reader.read_field(&input[at..], &mut piece);
+        at += read;
+        value.extend_from_slice(&piece[..written]);
+        if let ReadFieldResult::Field { .. } = result {
+            return Some(at - 1);
+        }
+    }
+    None
 }
 
 fn is_well_quoted(cell: &[u8]) -> bool {

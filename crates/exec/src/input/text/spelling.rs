@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, StringBuilder};
+use arrow::array::{ArrayRef, PrimitiveArray, PrimitiveBuilder, StringBuilder};
+use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Int32Type, Int64Type};
 use lakecull_core::value::to_array;
 use lakecull_core::{Error, Result, Type, Value};
 
@@ -42,11 +43,8 @@ impl<'a> Spelling<'a> {
             strings.extend(texts);
             return Ok(Arc::new(strings.finish()));
         }
-        if *ty == Type::Int64
-            && let Ok(plain) =
-                texts.clone().map(|text| text.map(str::parse::<i64>).transpose()).collect::<Result<Int64Array, _>>()
-        {
-            return Ok(Arc::new(plain));
+        if let Some(numbers) = self.simple_numbers(texts.clone(), ty) {
+            return Ok(numbers);
         }
         let evidence = OnceCell::new();
         let evidence = || *evidence.get_or_init(|| Evidence::of(texts.clone().flatten()));
@@ -56,6 +54,30 @@ impl<'a> Spelling<'a> {
             values.push(text.map_or(Ok(Value::Null), |text| self.among(text, ty, &evidence)).map_err(Misfit::at(row))?);
         }
         Ok(to_array(&values, ty)?)
+    }
+
+    /// Most columns of numbers are written by programs, and need none of the care that follows.
+    fn simple_numbers<'t>(&self, texts: impl Iterator<Item = Option<&'t str>>, ty: &Type) -> Option<ArrayRef> {
+        fn all<'t, T: ArrowPrimitiveType>(
+            texts: impl Iterator<Item = Option<&'t str>>,
+            parse: impl Fn(&str) -> Option<T::Native>,
+        ) -> Option<PrimitiveArray<T>> {
+            let mut numbers = PrimitiveBuilder::<T>::with_capacity(texts.size_hint().0);
+            for text in texts {
+                numbers.append_option(text.map_or(Some(None), |text| parse(text).map(Some))?);
+            }
+            Some(numbers.finish())
+        }
+        let point_is_decimal = self.target.options.decimal_separator.map_or(!self.points_may_group, |mark| mark == '.');
+        Some(match *ty {
+            Type::Int32 => Arc::new(all::<Int32Type>(texts, |text| text.parse().ok())?),
+            Type::Int64 => Arc::new(all::<Int64Type>(texts, |text| text.parse().ok())?),
+            Type::Decimal { precision, scale } if point_is_decimal => {
+                let decimals = all::<Decimal128Type>(texts, |text| number::simple_decimal(text, precision, scale))?;
+                Arc::new(decimals.with_data_type(ty.to_arrow().ok()?))
+            }
+            _ => return None,
+        })
     }
 
     /// A value that stands alone.
