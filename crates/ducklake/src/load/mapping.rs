@@ -115,8 +115,8 @@ fn path_value(location: &str, key: &str, field: &Field, zone: Zone) -> Result<Va
     let Some((_, text)) = folders.split(['/', '\\']).filter_map(|folder| folder.split_once('=')).find(named) else {
         return Err(Error::corrupt(format!("column \"{}\" needs a {key}= folder in the path {location}", field.name)));
     };
-    let could_be_null = text.is_empty() || text.eq_ignore_ascii_case("null");
-    if text == "__HIVE_DEFAULT_PARTITION__" || (could_be_null && !matches!(field.ty, Type::Varchar | Type::Json)) {
+    let is_blank = text.is_empty() && !matches!(field.ty, Type::Varchar | Type::Json);
+    if text == "__HIVE_DEFAULT_PARTITION__" || text.eq_ignore_ascii_case("null") || is_blank {
         return Ok(Value::Null);
     }
     let decoded = percent_decode_str(text).decode_utf8().ok();

@@ -169,3 +169,14 @@ async fn bounds_that_look_like_json_or_need_escapes_stay_text() {
     let bytes = |text: &str| Some(Value::Bytes(text.as_bytes().into()));
     assert_eq!((&facts.min, &facts.max), (&bytes("[1]"), &bytes("\\\"é\n")));
 }
+
+#[tokio::test]
+async fn null_in_a_path_is_null_even_for_text_unless_it_is_encoded() {
+    let lake = file(Type::Varchar, "NULL", "NULL").await;
+    lake.sql(IMPORTED).await;
+    lake.sql("UPDATE ducklake_name_mapping SET is_partition = TRUE").await;
+    for (value, condition) in [("Null", "x IS NULL"), ("%4EULL", "x = 'NULL'"), ("", "x = ''")] {
+        lake.sql(&format!("UPDATE ducklake_data_file SET path = 'x={value}/f'")).await;
+        lake.judges(&[(condition, "all")]).await;
+    }
+}
