@@ -11,8 +11,8 @@ use lakecull_core::{DataFile, FieldId, Result, Schema, Zone, value};
 use roaring::RoaringTreemap;
 
 use super::job::rows_where;
-use crate::blocking;
-use crate::read::{Reader, Rows};
+
+use crate::read::{Reader, Rows, compute};
 
 /// The indexes of the keys that these rows of a file hold.
 pub(super) async fn in_file(
@@ -30,7 +30,7 @@ pub(super) async fn in_file(
     let mut hits = RoaringTreemap::new();
     while let Some(rows) = batches.try_next().await? {
         let (keys, schema) = (Arc::clone(keys), Arc::clone(schema));
-        hits |= blocking(move || in_batch(&keys, &schema, &rows.batch)).await?;
+        hits |= compute(move || in_batch(&keys, &schema, &rows.batch)).await?;
     }
     Ok(hits)
 }

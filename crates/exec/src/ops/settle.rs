@@ -14,8 +14,8 @@ use uuid::Uuid;
 
 use super::job::{Run, rows_where};
 use super::{Report, key_hits};
-use crate::blocking;
-use crate::read::{Reader, Rows, ScanTask, encode_delete};
+
+use crate::read::{Reader, Rows, ScanTask, compute, encode_delete};
 
 /// How a file's matches are found.
 pub(super) enum Search {
@@ -118,7 +118,7 @@ impl Settler<'_> {
         while let Some(rows) = batches.try_next().await? {
             let (schema, predicate) = (Arc::clone(&self.table.schema), predicate.clone());
             let test = move || predicate.evaluate(&Columns::from_batch(&schema, &rows.batch, predicate.columns())?);
-            let matches = blocking(test).await?;
+            let matches = compute(test).await?;
             matching.extend(matches.iter().zip(&mut positions).filter_map(|(matches, at)| matches.then_some(at)));
         }
         Ok(matching)
@@ -143,7 +143,7 @@ impl Settler<'_> {
             _ => {
                 let old = self.reader.deletes(file).await?;
                 let file = Arc::clone(file);
-                match blocking(move || decide(&file, &matches, old)).await? {
+                match compute(move || decide(&file, &matches, old)).await? {
                     Decision::Keep => None,
                     Decision::Retire { removed, fold } => {
                         (settled.rows, settled.retires) = (removed.len(), true);
@@ -189,7 +189,7 @@ async fn write(
 ) -> Result<DeleteFile> {
     let encoded = {
         let (encoding, file, content) = (table.layout.deletes.clone(), Arc::clone(file), Arc::clone(&content));
-        blocking(move || encode_delete(&encoding, &file.stored.location, &content, snapshot)).await?
+        compute(move || encode_delete(&encoding, &file.stored.location, &content, snapshot)).await?
     };
     let (folder, prefix) = (&table.layout.folder, &table.layout.file_prefix);
     let location = format!("{folder}{prefix}{}-delete.{}", Uuid::now_v7(), encoded.extension);
