@@ -17,10 +17,8 @@ use lakecull::{Error, ErrorKind};
 
 use crate::args::{Cli, Command};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
+    lakecull::silence_decoder_panics();
     let command = args::parse().command;
     let json = command.prints_json();
     let runtime = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {

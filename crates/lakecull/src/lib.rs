@@ -76,3 +76,16 @@ pub use scan::{Rows, Scan};
 #[cfg(feature = "sql")]
 pub use sql::SqlOutcome;
 pub use table::{IntoPredicate, IntoTableName, Table};
+
+/// Wraps the process's panic hook so that it prints nothing for a panic that lakecull reports as an error.
+///
+/// The Parquet decoder panics on some damaged pages. lakecull returns a [`Corrupt`](ErrorKind::Corrupt) error that names
+/// the file either way; without this call, the panic's own message is printed first.
+pub fn silence_decoder_panics() {
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !lakecull_exec::read::panic_becomes_error() {
+            print(panic);
+        }
+    }));
+}
