@@ -8,14 +8,12 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
-use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use lakecull_core::FieldId;
 use lakecull_core::predicate::BoundPredicate;
 
 use crate::change::{ChangeExec, Work};
-use crate::condition::{DataFusionTest, Translator};
+use crate::condition::{DataFusionTest, Translator, simplified};
 use crate::error::{external, refusal};
 use crate::intercept::DeleteNode;
 use crate::positions::{self, POSITION, PositionedRows, SOURCE};
@@ -28,7 +26,11 @@ pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<Cha
     let columns = columns_of(node, &node.condition)?;
     let arrow = table.described.schema.to_arrow(&columns).map_err(external)?;
 
-    let condition = simplified(node, session)?;
+    let condition = simplified(
+        &node.condition,
+        DFSchema::try_from_qualified_schema(node.qualifier.clone(), &table.schema())?,
+        session,
+    )?;
     let translation = Translator::new(&table.described, Some(session)).translate(&condition);
     let text = node.condition.human_display().to_string();
 
@@ -62,16 +64,6 @@ pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<Cha
     };
     let selected = table.load(&scope, predicate, Vec::new()).await?;
     Ok(ChangeExec::new(Arc::clone(&table.lake), selected, Work::Delete { condition: text, volatile }, None))
-}
-
-/// The condition as an optimised SELECT would have it, with `now()` fixed and constants folded.
-fn simplified(node: &DeleteNode, session: &dyn Session) -> Result<Expr> {
-    let schema = Arc::new(DFSchema::try_from_qualified_schema(node.qualifier.clone(), &node.table.schema())?);
-    let context = SimplifyContext::builder()
-        .with_schema(schema)
-        .with_config_options(Arc::clone(session.config().options()))
-        .with_query_execution_start_time(session.execution_props().query_execution_start_time);
-    ExprSimplifier::new(context.build()).simplify(node.condition.clone())
 }
 
 /// The table's columns that a condition reads, those that its subqueries refer back to included.

@@ -75,11 +75,9 @@ struct Runner {
 impl Runner {
     fn new(engine: Engine, options: Options) -> Result<Self> {
         let catalog = LakeCatalog::new(engine, options, Vec::new())?;
-        let mut config = SessionConfig::new()
+        let config = SessionConfig::new()
             .with_create_default_catalog_and_schema(false)
             .with_default_catalog_and_schema(CATALOG, NO_SCHEMA);
-        // Otherwise `fee >= 5.004` would compare a decimal column through a double.
-        config.options_mut().sql_parser.parse_float_as_decimal = true;
         let context = SessionContext::new_with_config(config);
         context.register_catalog(CATALOG, Arc::new(catalog.clone()));
         install(&context);

@@ -6,6 +6,7 @@
 mod leaf;
 mod monotone;
 mod opaque;
+mod simplify;
 
 use datafusion::catalog::Session;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
@@ -13,6 +14,7 @@ use lakecull_core::predicate::{BoundPredicate, Clock, Predicate};
 use lakecull_core::{TableState, Zone};
 
 pub(crate) use self::opaque::DataFusionTest;
+pub(crate) use self::simplify::simplified;
 
 /// The rows for which a condition is TRUE, enclosed from both sides.
 pub(crate) struct Translation {

@@ -101,3 +101,15 @@ async fn a_large_subquery_stays_within_the_memory_pool() {
     assert!(matches!(query(&context, held).await.unwrap_err().find_root(), DataFusionError::ResourcesExhausted(_)));
     assert_eq!(fixture.count("true").await, 297);
 }
+
+#[tokio::test]
+async fn without_the_optimiser_a_narrowing_cast_keeps_its_meaning() {
+    let fixture = Fixture::new(Format::DuckLake).await;
+    fixture.create("t", "SELECT (value / 4.0)::DECIMAL(6,2) AS fee FROM range(20)", "").await;
+    let state =
+        SessionStateBuilder::new().with_config(config()).with_default_features().with_optimizer_rules(Vec::new());
+    let context = SessionContext::new_with_state(state.build());
+    fixture.lake.register(&context, "lake").await.unwrap();
+    assert_eq!(query(&context, "DELETE FROM t WHERE fee::INT > 3").await.unwrap(), [["4"]]);
+    assert_eq!(fixture.count("fee >= 3.75").await, 1);
+}

@@ -21,9 +21,7 @@ pub(crate) struct Fixture {
 }
 
 pub(crate) fn config() -> SessionConfig {
-    let mut config = SessionConfig::new().with_default_catalog_and_schema("lake", "main").with_target_partitions(2);
-    config.options_mut().sql_parser.parse_float_as_decimal = true;
-    config
+    SessionConfig::new().with_default_catalog_and_schema("lake", "main").with_target_partitions(2)
 }
 
 impl Fixture {

@@ -31,7 +31,7 @@ impl AsyncDB for Database {
 const PEOPLE: &str = "SELECT * FROM (VALUES (1, 'Ada', 10), (2, 'bob', 20), (3, 'Cy', NULL), (4, NULL, 20), (5, 'eve', 0), \
                       (6, 'Ada', 10)) AS v(id, name, score)";
 const NUMBERS: &str = "SELECT column1 AS id, column2::DOUBLE AS d, column2::FLOAT AS f, column3::DECIMAL(6,2) AS fee FROM (VALUES \
-                       (1, '0.0', '4.99'), (2, '-0.0', '5.00'), (3, 'NaN', '5.01'), (4, '-NaN', NULL), (5, '0.5', '0'), (6, NULL, '0'))";
+                       (1, '0.0', '4.99'), (2, '-0.0', '5.00'), (3, 'NaN', '5.01'), (4, '-NaN', NULL), (5, '0.7', '0'), (6, NULL, '0'))";
 
 async fn run(file: &str) {
     for format in [Format::DuckLake, Format::Iceberg] {
