@@ -1,4 +1,4 @@
-//! The floor under any delete that must scan: decodes some columns of Parquet files on all cores, and does nothing else.
+//! The floor under any delete that must scan: decodes some columns of Parquet files on all cores, and no more.
 //!
 //! ```text
 //! cargo run --release -p lakecull-exec --example floor -- l_quantity,l_tax FILE...

@@ -47,7 +47,8 @@ impl TableFile {
             Matching::top_level(&self.entry.lookup, nodes.iter().any(|node| candidate(node).1.is_some()));
         if matches!(matching, Matching::Names([])) && matches!(self.entry.lookup, ColumnLookup::IdsElseNames(_)) {
             return Err(Error::unsupported(format!(
-                "{} has no field ids, and the table has no name mapping to find its columns by; set schema.name-mapping.default",
+                "{} has no field ids, and the table has no name mapping to find its columns by; set \
+                 schema.name-mapping.default",
                 self.parquet.location
             )));
         }

@@ -52,7 +52,7 @@ pub(super) fn require_parquet(file: &DataFile) -> Result<()> {
     match &file.format {
         FileFormat::Parquet => Ok(()),
         FileFormat::Other(format) => Err(Error::unsupported(format!(
-            "{} would have to be read, but it is {format} and only Parquet can be; rewrite the table's files as Parquet",
+            "{} would have to be read, but it is {format} and only Parquet can be; rewrite it as Parquet",
             file.stored.location
         ))),
     }

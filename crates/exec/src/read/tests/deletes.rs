@@ -36,7 +36,8 @@ pub(super) fn container(blobs: &[(i64, Positions)]) -> Vec<u8> {
             json!({ "ducklake-snapshot-id": date.to_string(), "cardinality": positions.len().to_string() }),
         );
         bytes.extend(blob(positions.clone()));
-        json!({ "type": "deletion-vector-v1", "offset": offset, "length": bytes.len() - offset, "properties": properties })
+        let length = bytes.len() - offset;
+        json!({ "type": "deletion-vector-v1", "offset": offset, "length": length, "properties": properties })
     };
     let footer = json!({ "blobs": blobs.iter().map(&mut entry).collect::<Vec<_>>() }).to_string();
     [&bytes[..], b"PFA1", footer.as_bytes(), &u32::try_from(footer.len()).unwrap().to_le_bytes(), b"\0\0\0\0PFA1"]
