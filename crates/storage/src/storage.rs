@@ -14,6 +14,7 @@ use crate::location::Location;
 use crate::meter::Meter;
 use crate::remote::{self, Store};
 use crate::routes::{Clients, Route, Routes, Target};
+use crate::upload::PART_SIZE;
 use crate::{LocalFile, Upload, Usage, cloud, local, ranges};
 
 pub(crate) const CONCURRENT_REQUESTS: usize = 96;
@@ -130,6 +131,12 @@ impl Storage {
         let length = bytes.len();
         match self.shared.routes.resolve(location)? {
             Target::Local(path) => self.on_disk("write", location, move || local::put(&path, &bytes)).await?,
+            // Parts go up side by side, and each has the whole timeout to itself.
+            target @ Target::Remote(..) if length >= PART_SIZE => {
+                let mut upload = Upload::start(self.clone(), location, target).await?;
+                upload.write(bytes).await?;
+                return upload.finish().await;
+            }
             Target::Remote(store, path) => {
                 self.request(&store, "write", location, store.client.put(&path, bytes.into())).await?;
             }
