@@ -34,11 +34,13 @@ impl Workspace {
         cargo
     }
 
-    /// The binary that `LAKECULL_BIN` names, or else a fresh build.
+    /// The binary that `LAKECULL_BIN` names, or else a fresh build: for tests with every feature, for measuring as
+    /// users install it.
     pub(crate) async fn lakecull(&self, profile: Profile) -> Result<PathBuf> {
+        let target = if profile == Profile::Debug { "--bin lakecull --all-features" } else { "--bin lakecull" };
         match std::env::var_os("LAKECULL_BIN") {
             Some(path) => std::fs::canonicalize(path).context("LAKECULL_BIN names no file"),
-            None => Ok(self.build("--bin lakecull", profile).await?.join("lakecull")),
+            None => Ok(self.build(target, profile).await?.join("lakecull")),
         }
     }
 

@@ -12,6 +12,6 @@ pub(crate) async fn run(workspace: &Workspace) -> Result<()> {
     for check in ["ruff check", "ruff format --check", "mypy"] {
         python.module(check).run().await?;
     }
-    workspace.cargo("clippy --workspace --all-targets -- -D warnings").run().await?;
-    workspace.cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings").run().await
+    workspace.cargo("clippy --workspace --all-targets --all-features -- -D warnings").run().await?;
+    workspace.cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings").run().await
 }
