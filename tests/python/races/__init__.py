@@ -1,0 +1,1 @@
+"""The lakecull process against DuckDB, broken connections, signals and real deployments of PostgreSQL."""
