@@ -115,6 +115,14 @@ def test_duckdbs_second_parquet_version(lake):
     Model(lake).cull("tag < '4' AND ratio > 100", "id > 2990")
 
 
+@pytest.mark.backends("sqlite")
+def test_32_bit_values_whose_deltas_duckdb_computed_in_64_bits(lake):
+    wide = "nullif(hash(n) % 4294967296, hash(7) % 4294967296)::BIGINT"
+    columns = f"({wide} - 2147483648)::INTEGER AS a, {wide}::UINTEGER AS b, [a, -7] AS c"
+    lake.sql("CALL lake.set_option('parquet_version', 2)", f"CREATE TABLE t AS SELECT {columns} FROM range(3000) r(n)")
+    Model(lake).cull("a < 0", "b > 3000000000")
+
+
 @pytest.mark.backends("sqlite", "postgres", "mysql")
 @pytest.mark.parametrize("name", ["two words", 'it\'s "q"; --', "100%2F", "größe.森", "back\\slash`"])
 def test_awkward_names(lake, name):

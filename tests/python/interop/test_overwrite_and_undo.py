@@ -92,6 +92,16 @@ def test_an_undo_keeps_later_changes_and_is_harmless_twice(lake, model):
     assert lake.state() == before
 
 
+def test_changes_to_the_same_rows_can_be_undone_newest_first(lake, model):
+    original = with_row_ids(lake)
+    first = overwrite(model, rows(200, 230, "1", "first"), "day = 1", "--partitions")
+    second = model.delete("id BETWEEN 150 AND 210")["snapshot"]
+    third = overwrite(model, rows(300, 305, "1", "second"), "day = 1", "--partitions")
+    for snapshot in (third, second, first):
+        lake.change("undo", "t", "--snapshot", snapshot)
+    assert_same_rows(with_row_ids(lake), original, "rows and ids after three undos")
+
+
 def test_duckdbs_own_delete_cannot_be_undone(lake, model):
     assert "lakecull" in lake.refuses("undo", "t", "--snapshot", lake.snapshot())
 

@@ -90,6 +90,14 @@ def test_old_timestamps_become_instants_in_the_callers_zone(lake):
     assert Model(lake).delete(where, "--time-zone", "Asia/Kolkata")["rows_deleted"] == 15
 
 
+@pytest.mark.backends("sqlite")
+def test_a_column_that_became_json_is_refused_only_where_it_is_needed(lake):
+    table_of(lake, "v INTEGER", "n")
+    lake.sql("ALTER TABLE t ALTER COLUMN v TYPE JSON")
+    assert "JSON" in lake.refuses("delete", "t", "--where", "v = '3'")
+    Model(lake, columns="id").cull("id IN (3, 13)")
+
+
 def test_struct_fields_added_dropped_renamed_and_widened(lake):
     model = table_of(lake, "s STRUCT(a INTEGER, b INTEGER, c STRUCT(d FLOAT))", "(n % 3, 5, row(0.1))")
     model.both("ALTER TABLE {t} DROP COLUMN s.b", "ALTER TABLE {t} RENAME COLUMN s.a TO z")
