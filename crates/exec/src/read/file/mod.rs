@@ -1,5 +1,6 @@
 //! Parquet files as bytes, row groups and pages. Nothing here knows a table.
 
+pub(super) mod delta;
 mod footer;
 mod source;
 

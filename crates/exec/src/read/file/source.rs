@@ -7,14 +7,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::{Buf, Bytes};
 use lakecull_core::{Error, Result};
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding, Type as Physical};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::schema::types::ColumnDescPtr;
 
-use super::ParquetFile;
 use super::footer::Access;
+use super::{ParquetFile, delta};
 
 /// A local column chunk up to this size is read at once, and a larger one page by page.
 const SMALL_CHUNK: u64 = 128 << 10;
@@ -96,7 +97,7 @@ impl Source {
         } else {
             SerializedPageReader::new(bytes, chunk, rows, None)
         };
-        Ok(Pages { inner: pages.map_err(|error| self.failed(error))?, values })
+        Ok(Pages { inner: pages.map_err(|error| self.failed(error))?, column: chunk.column_descr_ptr(), values })
     }
 
     /// The error for a decoder that gave up: the read that failed under it, or else damage.
@@ -115,15 +116,20 @@ fn part(offset: u64, bytes: &Bytes, range: &Range<u64>) -> Option<Bytes> {
 /// The pages of one column chunk. Their counts are plausible, so a decoder may allocate by them.
 pub(in crate::read) struct Pages {
     inner: SerializedPageReader<ChunkBytes>,
+    column: ColumnDescPtr,
     values: u64,
 }
 
 impl PageReader for Pages {
     fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
-        let Some(page) = self.inner.get_next_page()? else { return Ok(None) };
+        let Some(mut page) = self.inner.get_next_page()? else { return Ok(None) };
         let most = if page.is_dictionary_page() { page.buffer().len() as u64 * 8 } else { self.values };
         if u64::from(page.num_values()) > most {
             return Err(ParquetError::General(format!("a page claims {} values", page.num_values())));
+        }
+        if page.encoding() == Encoding::DELTA_BINARY_PACKED && self.column.physical_type() == Physical::INT32 {
+            let plain = delta::make_plain(&mut page, &self.column);
+            plain.ok_or_else(|| ParquetError::General("a page of packed differences is malformed".into()))?;
         }
         Ok(Some(page))
     }

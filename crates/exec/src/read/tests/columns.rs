@@ -1,13 +1,16 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, DictionaryArray, Float32Array, Int32Array, ListArray, MapArray, StringArray, StructArray,
+    Array, ArrayRef, DictionaryArray, Float32Array, Int32Array, ListArray, MapArray, RecordBatch, StringArray,
+    StructArray,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{Int8Type, TimeUnit};
 use bytes::Bytes;
 use lakecull_core::{ColumnDefault, ColumnLookup, ConstantColumn, ErrorKind, Field, FieldId, NameMapping, Type, Value};
+use parquet::basic::Encoding;
 use parquet::data_type::{DataType, FixedLenByteArrayType, Int96, Int96Type};
+use parquet::file::properties::EnabledStatistics;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
@@ -189,4 +192,29 @@ async fn int96_reaches_beyond_the_range_of_nanoseconds() {
     let schema = schema([field(1, "a", Type::TimestampTz(TimeUnit::Microsecond))]);
     assert_eq!(place.rows(&file, &schema).await.unwrap(), ["1970-01-01 00:00:01+00", "9999-12-31 00:00:01+00"]);
     assert_eq!(place.scan(&file, &schema, "a > '3000-01-01'").await.unwrap(), [1]);
+}
+
+/// A file of one required BIGINT column in DELTA_BINARY_PACKED, whose pages are those that DuckDB writes for INTEGER.
+pub(super) fn wide_differences(values: &[i32]) -> Bytes {
+    let rows = RecordBatch::try_from_iter([("a", longs(values.iter().map(|value| i64::from(*value))))]).unwrap();
+    let properties = groups_of(1000).set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
+    parquet(&rows, properties.set_encoding(Encoding::DELTA_BINARY_PACKED))
+}
+
+#[tokio::test]
+async fn integers_whose_differences_were_taken_in_64_bits_are_read() {
+    let values = [10, -i32::MAX, 34, i32::MAX, i32::MIN, 1];
+    let mut bytes = wide_differences(&values).to_vec();
+    // The footer gives the type twice, each time as field 1 with the value INT64. The schema goes on with the
+    // repetition and the name, and the chunk with its list of encodings.
+    for pattern in [&b"\x15\x04\x25\x00\x18\x01a"[..], b"\x1c\x15\x04\x19"] {
+        let start = bytes.windows(pattern.len()).rposition(|window| window == pattern).unwrap();
+        bytes[start + pattern.iter().position(|byte| *byte == 4).unwrap()] = 2;
+    }
+    let (place, schema) = (Place::local(), schema([field(1, "a", Type::Int32)]));
+    let bytes = Bytes::from(bytes);
+    assert_eq!(metadata(&bytes).row_group(0).column(0).column_type(), parquet::basic::Type::INT32);
+    let file = place.data_file(bytes).await;
+    assert_eq!(place.rows(&file, &schema).await.unwrap(), values.map(|value| value.to_string()));
+    assert_eq!(place.scan(&file, &schema, "a <= 1").await.unwrap(), [1, 4, 5]);
 }

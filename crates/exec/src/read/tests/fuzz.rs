@@ -9,13 +9,16 @@ use lakecull_core::{
     DatedPositions, DeleteContent, DeleteEncoding, DeleteId, DeleteSource, Error, ErrorKind, Positions, SnapshotId,
     StoredFile,
 };
+use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::codecs::blob;
+use super::columns::wide_differences;
 use super::deletes::{container, load};
 use super::fixture::*;
 use super::random::Sample;
 use crate::read::deletes::{puffin, vector};
 use crate::read::encode_delete;
+use crate::read::file::delta;
 use crate::read::scan::hybrid::Lookup;
 
 /// The first `always` seeds, and more for as long as the environment asks.
@@ -133,6 +136,30 @@ fn fuzz_runs_of_levels_and_indices() {
         }
     }
     assert!(accepted > 300, "only {accepted} inputs were valid");
+}
+
+#[test]
+fn fuzz_packed_differences() {
+    for seed in seeds(60) {
+        let rng = &mut Rng::with_seed(seed);
+        let bits = rng.u32(..32);
+        let values: Vec<i32> = (0..rng.usize(1..300)).map(|_| rng.i32(..) >> bits).collect();
+        let sound = first_page(&wide_differences(&values));
+        let mut plain = Vec::new();
+        delta::decode(&sound, values.len(), &mut plain).unwrap();
+        assert!(plain.iter().copied().eq(values.iter().flat_map(|value| value.to_le_bytes())), "seed {seed}");
+        for _ in 0..30 {
+            plain.clear();
+            delta::decode(&mutate(rng, &sound), values.len(), &mut plain);
+            assert!(plain.len() <= 4 * values.len(), "seed {seed}");
+        }
+    }
+}
+
+fn first_page(file: &Bytes) -> Bytes {
+    let reader = SerializedFileReader::new(file.clone()).unwrap();
+    let mut pages = reader.get_row_group(0).unwrap().get_column_page_reader(0).unwrap();
+    pages.next().unwrap().unwrap().buffer().clone()
 }
 
 #[tokio::test]
