@@ -1,0 +1,123 @@
+"""Times lakecull's deletes beside other engines', and says which targets are met. Linux only."""
+
+import argparse
+import os
+import platform
+import re
+import sys
+import time
+import traceback
+from importlib.metadata import version
+from pathlib import Path
+
+from harness import lakecull
+
+from . import chart, results
+from .race import Bench
+from .report import duration, fill, table
+from .results import Measured, Results
+from .suites import SUITES
+from .suites.files import CATALOGS
+from .tables.formats import CORES
+
+ROOT = Path(__file__).resolve().parents[3]
+PAGE = ROOT / "docs/performance.md"
+SCALE, FILES = 1, 10_000
+
+
+def main() -> int:
+    """Runs the chosen suites, saving after each. A missed target is a result; only a failed suite is an error."""
+    options = _options()
+    data = options.data.resolve()
+    data.mkdir(parents=True, exist_ok=True)
+    path = PAGE.with_suffix(".json") if options.publish else data / "results.json"
+    saved, failed = results.load(path), []
+    for name in [] if options.render else options.suite:
+        bench = Bench(data, options.scale, options.files, options.backend, options.runs, options.patience)
+        try:
+            saved[name] = _measure(name, bench)
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        results.save(path, saved)
+    parts = _render(saved)
+    for name in options.suite:
+        if name in saved and name not in failed:
+            print(f"## {name}\n\n{parts[name]}\n")
+    if "workloads" in saved:
+        path.with_suffix(".svg").write_text(chart.draw(list(saved["workloads"].cases.values())), encoding="utf-8")
+    if options.publish:
+        PAGE.write_text(fill(PAGE.read_text(encoding="utf-8"), parts), encoding="utf-8")
+    print(f"Results are in {path}" + (f". These suites failed: {', '.join(failed)}" if failed else ""), file=sys.stderr)
+    return 1 if failed else 0
+
+
+def _options() -> argparse.Namespace:
+    target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+    parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
+    add = parser.add_argument
+    add("--suite", type=_words, default=list(SUITES), help=f"some of {','.join(SUITES)}; all by default")
+    add("--backend", type=_words, default=["sqlite"], help="the catalogs of the `files` suite: sqlite,postgres")
+    add("--data", type=Path, default=target / "bench", help="where tables are built and kept")
+    add("--scale", type=float, default=SCALE, help="TPC-H's scale factor; some suites use ten times it")
+    add("--files", type=int, default=FILES, help="the base number of files in `files` and `manifests`")
+    add("--runs", type=int, default=11, help="the most runs of one engine on one case")
+    add("--patience", type=float, default=10, help="seconds after which an engine is not run again on a case")
+    add("--publish", action="store_true", help="keep the results in docs/, and rewrite performance.md's figures")
+    add("--render", action="store_true", help="measure nothing, and show the saved results")
+    options = parser.parse_args()
+    for flag, known in (("suite", SUITES), ("backend", CATALOGS)):
+        if unknown := set(getattr(options, flag)) - set(known):
+            parser.error(f"--{flag} takes {', '.join(known)}, not {', '.join(sorted(unknown))}")
+    if options.scale < 0.01 or options.files < 4 or options.runs < 1:
+        parser.error("the least are --scale 0.01, --files 4 and --runs 1")
+    if options.publish and (options.scale, options.files) != (SCALE, FILES):
+        parser.error("the published targets are for the default --scale and --files")
+    return options
+
+
+def _words(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _measure(name: str, bench: Bench) -> Measured:
+    measured, start = Measured(_conditions(), notes=bench.notes), time.monotonic()
+    for case in SUITES[name].measure(bench):
+        measured.cases[case.name] = case
+        figures = ", ".join(f"{engine} {duration(summary)}" for engine, summary in case.engines.items())
+        print(f"[{name} {time.monotonic() - start:.0f} s] {case.name}: {figures}", file=sys.stderr)
+    if (bench.scale, bench.files) != (SCALE, FILES):
+        measured.notes.append(
+            f"Run at scale {bench.scale:g} with {bench.files:,} files, which the targets are not for."
+        )
+    return measured
+
+
+def _conditions() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    machine = f"{CORES} cores of {model[1] if model else platform.machine()}, {memory:.0f} GiB of memory"
+    peers = ", ".join(f"{package} {version(package)}" for package in ("duckdb", "deltalake", "pyiceberg"))
+    kernel = ".".join(platform.release().split(".")[:2])
+    return f"{machine}, Linux {kernel}; {lakecull('--version').text.strip()}, {peers}; {time.strftime('%Y-%m-%d')}"
+
+
+def _render(saved: Results) -> dict[str, str]:
+    """The Markdown of each measured suite, of the conditions, and of the count of targets."""
+    sections = {name: suite.report(saved[name].cases) for name, suite in SUITES.items() if name in saved}
+    parts = {name: section.markdown(saved[name].notes) for name, section in sections.items()}
+    suites_under: dict[str, list[str]] = {}
+    for name in sections:
+        suites_under.setdefault(saved[name].conditions, []).append(f"`{name}`")
+    alike = len(suites_under) == 1
+    lines = [f"{'' if alike else ', '.join(names) + ': '}{conditions}." for conditions, names in suites_under.items()]
+    tally = []
+    for name, section in sections.items():
+        verdicts = [target.met for target in section.targets]
+        tally.append((f"[`{name}`](#{name})", *(str(verdicts.count(met) or "") for met in (True, False, None))))
+    summary = table(("Suite", "Targets met", "Missed", "Not measured"), tally)
+    return parts | {"conditions": "\n\n".join(lines), "summary": summary}
+
+
+if __name__ == "__main__":
+    sys.exit(main())

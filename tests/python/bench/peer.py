@@ -1,0 +1,81 @@
+"""Another engine, in a process of its own, timed over its statement alone.
+
+The first line of input names the engine and says how to open the table. Each further line is a statement, and gets one
+line of figures in reply. All are JSON.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Engine = Callable[[Any], Callable[[], int]]
+"""Runs a statement, and gives the way to count the rows that it deleted once the clock has stopped."""
+
+
+def main() -> None:
+    """Serves statements until the input ends."""
+    settings = json.loads(sys.stdin.readline())
+    openers: dict[str, Callable[..., Engine]] = {"duckdb": _duckdb, "delta-rs": _delta, "pyiceberg": _pyiceberg}
+    engine = openers[settings.pop("engine")](**settings)
+    resident = _counter("status", "VmRSS") * 1024
+    print("{}", flush=True)
+    for line in sys.stdin:
+        read, start = _counter("io", "rchar"), time.perf_counter()
+        count = engine(json.loads(line))
+        seconds = time.perf_counter() - start
+        peak, read = _counter("status", "VmHWM") * 1024 - resident, _counter("io", "rchar") - read
+        print(json.dumps({"seconds": seconds, "peak_bytes": peak, "bytes_read": read, "rows": count()}), flush=True)
+
+
+def _duckdb(extensions: list[str], setup: list[str]) -> Engine:
+    from harness import connect
+
+    con = connect(*extensions, threads=len(os.sched_getaffinity(0)))
+    con.execute("SET enable_progress_bar = false")
+    for statement in setup:
+        con.execute(statement).fetchall()
+
+    def run(statements: list[str]) -> Callable[[], int]:
+        results = [(statement, con.execute(statement).fetchall()) for statement in statements]
+        return lambda: sum(rows[0][0] for statement, rows in results if statement.startswith("DELETE"))
+
+    return run
+
+
+def _delta(path: str) -> Engine:
+    from deltalake import DeltaTable
+
+    table = DeltaTable(path)
+
+    def run(where: str) -> Callable[[], int]:
+        metrics = table.delete(where)
+        return lambda: int(metrics["num_deleted_rows"])
+
+    return run
+
+
+def _pyiceberg(catalog: str, name: str) -> Engine:
+    import pyiceberg.io.pyarrow  # noqa: F401 - it would otherwise be imported on the clock
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    table = SqlCatalog("bench", uri=f"sqlite:///{catalog}").load_table(name)
+    first = table.metadata.current_snapshot_id
+
+    def run(where: str) -> Callable[[], int]:
+        table.delete(where)
+        return lambda: table.scan(snapshot_id=first).count() - table.scan().count()
+
+    return run
+
+
+def _counter(file: str, name: str) -> int:
+    lines = Path("/proc/self", file).read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
+
+
+if __name__ == "__main__":
+    main()

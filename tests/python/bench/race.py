@@ -1,0 +1,54 @@
+"""The settings of a run, and the loop that takes contenders in turn."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .engines import Contender
+from .results import Case, Sample, Summary
+from .tables import Lineitem
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a suite is given."""
+
+    data: Path
+    scale: float
+    files: int
+    backends: list[str]
+    runs: int
+    patience: float
+    """The seconds after which a contender is not started again on a case."""
+    notes: list[str] = field(default_factory=list)
+    """What the reader of this suite's figures must also know."""
+
+    @property
+    def lineitem(self) -> Lineitem:
+        """At the base scale."""
+        return Lineitem(self.data, self.scale)
+
+    @property
+    def large_lineitem(self) -> Lineitem:
+        """At ten times the base scale."""
+        return Lineitem(self.data, self.scale * 10)
+
+    def race(self, name: str, rows: int, contenders: Mapping[str, Contender]) -> Case:
+        """Runs the contenders in turn, round after round, and fails unless every run deletes exactly `rows`."""
+        samples: dict[str, list[Sample]] = {engine: [] for engine in contenders}
+        spent = dict.fromkeys(contenders, 0.0)
+        for _ in range(self.runs):
+            for engine, contender in contenders.items():
+                if not samples[engine] or spent[engine] < self.patience:
+                    start = time.monotonic()
+                    samples[engine].append(checked(contender(), rows, f"{engine} on {name}"))
+                    spent[engine] += time.monotonic() - start
+        return Case(name, rows, {engine: Summary.of(runs) for engine, runs in samples.items()})
+
+
+def checked(sample: Sample, rows: int, what: str) -> Sample:
+    """Fails if a run that deletes removed another number of rows."""
+    if sample.rows not in (None, rows):
+        raise RuntimeError(f"{what} deleted {sample.rows:,} rows, not {rows:,}")
+    return sample

@@ -1,0 +1,33 @@
+"""The suites. Each measures some cases, and judges them against its targets."""
+
+from collections.abc import Iterator, Mapping
+from typing import Protocol
+
+from ..race import Bench
+from ..report import Section
+from ..results import Case
+from . import files, iceberg, keys, latency, manifests, predicates, rounds, scale, sql, workloads
+
+
+class Suite(Protocol):
+    """What each of these modules has."""
+
+    def measure(self, bench: Bench) -> Iterator[Case]:
+        """Runs the cases."""
+
+    def report(self, cases: Mapping[str, Case]) -> Section:
+        """Tables and verdicts."""
+
+
+SUITES: dict[str, Suite] = {
+    "workloads": workloads,
+    "predicates": predicates,
+    "scale": scale,
+    "files": files,
+    "keys": keys,
+    "latency": latency,
+    "rounds": rounds,
+    "iceberg": iceberg,
+    "manifests": manifests,
+    "sql": sql,
+}

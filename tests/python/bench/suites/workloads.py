@@ -1,0 +1,61 @@
+"""The eight workloads, beside DuckDB, delta-rs and the floor."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import geometric_mean
+
+from .. import engines
+from ..race import Bench
+from ..report import Section, Target, at_least, costs, duration, table, times
+from ..results import DELTA, DUCKDB, FLOOR, OURS, Case
+from ..workloads import EIGHT, HALF, Workload, at_scale
+
+
+def measure(bench: Bench) -> Iterator[Case]:
+    """Runs the cases."""
+    return (compare(bench, workload) for workload in EIGHT)
+
+
+def report(cases: Mapping[str, Case]) -> Section:
+    """Tables and verdicts."""
+    section = comparison(EIGHT, cases)
+    mean = geometric_mean(case.speedup(DUCKDB) for case in cases.values())
+    half = cases[HALF.name]
+    smaller = half.engines[DUCKDB].bytes_written / half.ours.bytes_written
+    section.targets += [
+        at_least("10× DuckDB, as a geometric mean", 10, {"mean": mean}),
+        at_least("Delete files 5× smaller than DuckDB's on `half`", 5, {"half": smaller}),
+    ]
+    return section
+
+
+def compare(bench: Bench, workload: Workload) -> Case:
+    """Races every engine on one workload."""
+    layout, where = workload.layout, at_scale(workload, bench.scale).where
+    lake = bench.lineitem.ducklake(layout)
+    contenders = {
+        OURS: engines.lakecull(lake, "--where", where),
+        DUCKDB: engines.duckdb(lake, where),
+        DELTA: engines.delta(bench.lineitem.delta(layout), where),
+        FLOOR: engines.floor(lake, workload.columns),
+    }
+    return bench.race(workload.name, bench.lineitem.count(layout, where), contenders)
+
+
+def comparison(workloads: Sequence[Workload], cases: Mapping[str, Case]) -> Section:
+    """What `compare` found."""
+    jobs, speeds, targets = [], [], []
+    for workload in workloads:
+        case = cases[workload.name]
+        job = (case.name, workload.layout, f"`{workload.shown or workload.where}`", f"{case.rows:,}")
+        jobs.append((*job, *costs(case, (OURS, DUCKDB, DELTA))))
+        durations = [duration(case.engines[engine]) for engine in (OURS, DUCKDB, DELTA, FLOOR)]
+        speeds.append((case.name, *durations, times(case.speedup(DELTA)), times(1 / case.speedup(FLOOR))))
+        gain = case.speedup(DUCKDB)
+        targets.append(Target(f"`{case.name}`: {workload.goal:g}× DuckDB", times(gain), gain >= workload.goal))
+    leads = {f"{name}, {peer}": case.speedup(peer) for name, case in cases.items() for peer in (DUCKDB, DELTA)}
+    tables = [
+        table(("Workload", "Layout", "Predicate", "Rows", "Peak MB", "MB read", "MB written"), jobs),
+        "Sizes are for lakecull / DuckDB / delta-rs.",
+        table(("Workload", OURS, DUCKDB, DELTA, "Floor", "Gain over delta-rs", "lakecull ÷ floor"), speeds),
+    ]
+    return Section(tables, [*targets, at_least("Ahead of both peers on every row", 1, leads)])
