@@ -10,9 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from iceberg.duck import attach
-
 from harness import binary, literal
+from iceberg.duck import attach
 
 from .results import Sample
 from .tables import Fixture, Table

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from iceberg.catalog import Catalog
 from pyiceberg.catalog.sql import SqlCatalog
 from sqlalchemy import NullPool, create_engine
 
 from harness import Connection, connect, literal
+from iceberg.catalog import Catalog
 
 from .fixture import Fixture, catalog_in
 

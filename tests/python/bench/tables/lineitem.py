@@ -8,12 +8,12 @@ from pathlib import Path
 
 import deltalake
 import pyarrow.parquet as pq
-from iceberg import duck
-from iceberg.rest import rest_server
 from deltalake.schema import PrimitiveType
 from pyiceberg.transforms import MonthTransform
 
 from harness import connect, literal
+from iceberg import duck
+from iceberg.rest import rest_server
 
 from .fixture import Fixture, catalog_in, link, once
 from .formats import CORES, copy_catalog, ducklake, iceberg_catalog
