@@ -1,0 +1,287 @@
+//! The list of checks, and how each becomes a test. A check that is not listed is dead code, which the lints refuse.
+
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+
+use crate::rig::Rig;
+use crate::{Backend, checks};
+
+/// Far beyond what any check needs. It turns a lock that is never released into a failure.
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+
+type Check = fn(&Rig) -> LocalBoxFuture<'_, ()>;
+
+/// Makes a module of tests, one for each check in some groups.
+///
+/// It takes the module's name, an expression that gives a fresh [`Backend`], and the groups. Attributes before the
+/// name go on every test.
+///
+/// | Group | Checks |
+/// |---|---|
+/// | `every_format` | deletes, overwrites, keys, guards, races and faults |
+/// | `ducklake` | inlining, the claim, DuckDB's maintenance, and undo |
+/// | `iceberg` | what only Iceberg's SQL catalog does |
+/// | `slow` | more sweeps of faults, and 100,000 files in one commit; ignored unless asked for |
+#[macro_export]
+macro_rules! conformance {
+    ($(#[$attribute:meta])* $name:ident, $backend:expr, [$($group:ident),+ $(,)?]) => {
+        $crate::conformance!(@with [$(#[$attribute])*] $name, $backend, [$($group),+]);
+    };
+    (@with $attributes:tt $name:ident, $backend:expr, [$($group:ident),+]) => {
+        mod $name {
+            use super::*;
+
+            fn backend() -> impl $crate::Backend {
+                $backend
+            }
+
+            $($crate::checks_in!($group, tests_of $attributes);)+
+        }
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! tests_of {
+    ([] exhaustive: $($check:ident)+) => {
+        $crate::tests_of!([#[ignore = "slow; `cargo xtask conformance` runs it"]] exhaustive: $($check)+);
+    };
+    ($attributes:tt $module:ident: $($check:ident)+) => {
+        mod $module {
+            $($crate::tests_of!(@one $attributes $module $check);)+
+        }
+    };
+    (@one [$($attribute:tt)*] $module:ident $check:ident) => {
+        #[test]
+        $($attribute)*
+        fn $check() {
+            $crate::run(concat!(stringify!($module), "::", stringify!($check)), super::backend());
+        }
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! collect_into {
+    ([$all:ident] $module:ident: $($check:ident)+) => {
+        $($all.push((concat!(stringify!($module), "::", stringify!($check)), |rig| Box::pin(checks::$module::$check(rig))));)+
+    };
+}
+
+/// Runs one check, such as `races::two_halves_deleted_at_once_drop_the_file`, and panics if it fails.
+pub fn run(name: &str, backend: impl Backend) {
+    let Some((_, check)) = every_check().into_iter().find(|(known, _)| *known == name) else {
+        panic!("there is no check {name}")
+    };
+    let backend: Arc<dyn Backend> = Arc::new(backend);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+    runtime.block_on(backend.database().create());
+    let work = AssertUnwindSafe(async { check(&Rig::new(Arc::clone(&backend)).await).await }).catch_unwind();
+    let outcome = runtime.block_on(async { tokio::time::timeout(TIME_LIMIT, work).await });
+    // A failed check can leave tasks at their gates, holding locks. Ending the runtime closes their connections.
+    drop(runtime);
+    tokio::runtime::Runtime::new().unwrap().block_on(backend.database().remove());
+    outcome.unwrap_or_else(|_| panic!("{name} hangs")).unwrap_or_else(|failure| resume_unwind(failure));
+}
+
+#[expect(clippy::vec_init_then_push, reason = "the list comes from a macro")]
+fn every_check() -> Vec<(&'static str, Check)> {
+    let mut all: Vec<(&str, Check)> = Vec::new();
+    crate::checks_in!(every_format, collect_into[all]);
+    crate::checks_in!(ducklake, collect_into[all]);
+    crate::checks_in!(iceberg, collect_into[all]);
+    crate::checks_in!(slow, collect_into[all]);
+    all
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! checks_in {
+    (every_format, $then:ident $arguments:tt) => {
+        $crate::$then! { $arguments delete:
+            rows_go_in_one_snapshot_and_the_old_one_stays
+            deleting_every_row_leaves_no_delete_file
+            a_delete_that_finds_nothing_leaves_no_trace
+            a_whole_partition_is_dropped_and_part_of_one_is_masked
+            a_lone_file_is_dropped_whole_or_masked_in_part
+            each_of_several_files_meets_its_own_fate
+            a_file_that_a_scan_finds_wholly_matching_is_dropped
+            deletes_on_one_file_add_up_in_one_delete_file
+            a_file_emptied_by_two_deletes_is_dropped_with_its_delete_file
+            a_file_that_statistics_settle_gets_no_request
+            a_null_or_a_nan_prevents_the_proof
+            other_tables_are_left_alone
+            history_keeps_the_callers_words_as_they_are
+            names_and_partition_values_stay_text
+        }
+        $crate::$then! { $arguments bad_input:
+            an_unknown_name_gets_the_nearest
+            a_condition_must_make_sense_for_its_columns
+            an_unknown_snapshot_is_named
+            a_missing_or_truncated_file_is_named
+        }
+        $crate::$then! { $arguments model:
+            statistics_never_contradict_the_rows
+            random_changes_equal_a_model_at_every_snapshot
+        }
+        $crate::$then! { $arguments races:
+            of_two_deletes_on_one_file_the_later_conflicts
+            a_retry_counts_each_row_once_and_scans_nothing_again
+            a_mask_conflicts_with_the_drop_of_its_file
+            a_drop_conflicts_with_a_mask_on_its_file
+            two_halves_deleted_at_once_drop_the_file
+            deletes_on_different_files_both_commit_at_the_first_try
+            a_delete_and_an_append_both_commit_at_the_first_try
+            a_serializable_delete_conflicts_with_rows_that_might_match
+            a_delete_follows_rows_that_an_overwrite_replaced
+            a_writer_that_arrives_during_a_commit_is_never_lost
+            a_condition_that_read_the_table_conflicts_with_any_change
+            retries_are_counted_and_then_given_up
+            many_writers_on_one_file_lose_no_delete
+        }
+        $crate::$then! { $arguments faults:
+            each_call_of_a_delete_loses_its_answer
+            a_delete_is_dropped_after_each_call
+            when_the_commit_fails_its_files_are_gone_on_return
+            files_that_cannot_be_removed_are_named
+            a_commit_whose_reply_is_lost_is_recognised
+            anothers_commit_is_not_mistaken_for_a_lost_one
+            a_commit_still_on_its_way_is_not_declared_failed
+            a_commit_in_doubt_says_so_and_removes_nothing
+        }
+        $crate::$then! { $arguments teeth:
+            without_the_rule_on_changed_deletes
+            without_the_rule_on_live_files
+            without_the_rule_on_added_files
+            without_the_rule_on_idempotency_keys
+        }
+        $crate::$then! { $arguments overwrite:
+            a_condition_is_replaced_in_one_snapshot
+            only_the_partitions_in_the_input_are_replaced
+            rows_are_replaced_by_key_and_null_equals_null
+            everything_can_be_replaced
+            input_that_would_do_harm_is_refused
+            empty_input_wipes_nothing_unless_allowed
+            a_reader_never_sees_the_gap
+            a_twin_on_an_empty_day_is_a_conflict
+            four_identical_runs_at_once_leave_one_copy
+            different_days_do_not_conflict
+            a_hundred_rounds_leave_no_debris
+        }
+        $crate::$then! { $arguments keys:
+            the_report_accounts_for_every_key
+            a_composite_key_matches_as_a_whole
+            keys_take_the_columns_type_and_a_blank_matches_nothing
+            a_condition_narrows_the_list
+            a_spreadsheets_file_gives_the_clean_files_result
+            a_doubtful_list_deletes_nothing
+            the_catalog_never_learns_the_keys
+        }
+        $crate::$then! { $arguments guards:
+            a_dry_run_is_exact_and_writes_nothing
+            a_row_limit_stops_one_row_too_many
+            a_row_limit_holds_on_every_attempt
+            a_rerun_with_its_key_reports_the_first_run
+            a_key_matches_exactly_and_on_its_own_table
+            twins_with_one_key_commit_once
+            a_cancelled_change_removes_its_files
+            cancelling_too_late_reports_the_commit
+        }
+        $crate::$then! { $arguments scale:
+            a_delete_of_a_hundred_files_takes_few_round_trips
+        }
+    };
+    (ducklake, $then:ident $arguments:tt) => {
+        $crate::$then! { $arguments metadata:
+            the_snapshot_rises_by_one
+            a_commit_announces_what_duckdb_must_not_commit_over
+            a_later_delete_replaces_the_delete_file_from_its_beginning
+            only_an_append_moves_the_tables_statistics
+            appends_from_one_snapshot_get_row_ids_of_their_own
+            another_version_or_an_encrypted_lake_is_refused
+            a_database_without_a_lake_is_not_made_one
+        }
+        $crate::$then! { $arguments inlining:
+            inlined_rows_end_in_the_same_snapshot_as_rows_of_files
+            only_the_live_version_of_an_updated_row_counts
+            an_inlined_delete_is_neither_counted_nor_copied
+            a_file_emptied_after_an_inlined_delete_is_dropped_with_its_history
+            flushed_and_merged_files_keep_their_dates
+            replacing_a_partition_reaches_inlined_rows_and_older_files
+            each_call_of_a_delete_with_inlining_loses_its_answer
+            random_changes_beside_duckdb_equal_a_model_at_every_snapshot
+        }
+        $crate::$then! { $arguments claim:
+            it_makes_every_other_writer_wait
+            teeth_without_the_claim
+            no_transaction_is_open_during_a_scan
+            it_never_lands_in_a_gap_that_expiry_opened
+            a_writer_that_keeps_losing_claims_first
+            a_failure_while_dating_a_file_again_frees_it
+            a_lost_commit_whose_snapshot_has_expired_stays_in_doubt
+        }
+        $crate::$then! { $arguments beside_duckdb:
+            an_inlined_delete_of_the_same_row
+            an_inlined_delete_of_another_row_of_the_file
+            an_inlined_delete_on_another_file
+            a_merge
+            a_rewrite
+            a_flush_of_the_inlined_row
+            a_flush_of_the_files_inlined_deletes
+            an_update_of_the_inlined_row
+            an_update_of_another_inlined_row
+            an_update_that_moves_the_row_out_of_its_file
+            a_change_of_partitioning
+            a_merge_that_is_expired_and_cleaned_up_before_the_scan_reads
+            a_merge_that_is_expired_before_the_claim
+            an_alter_that_changes_what_the_condition_means
+            a_rename
+            a_drop_and_a_new_table_of_that_name
+            new_rows_conflict_with_a_change_of_partitioning
+            a_serializable_delete_judges_new_inlined_rows_by_value
+            an_overwrite_sees_new_rows_behind_a_merge
+            a_condition_that_read_the_table_conflicts_with_any_inlined_change
+            teeth_without_the_rule_on_the_same_table
+            teeth_without_the_rule_on_the_schema
+            teeth_without_the_rule_on_partitioning
+            teeth_without_the_rule_on_inlined_rows
+            teeth_without_the_rule_on_added_inlined_rows
+        }
+        $crate::$then! { $arguments undo:
+            rows_come_back_under_their_old_row_ids
+            earlier_and_later_changes_stay
+            an_overwrite_is_taken_back_on_both_sides
+            overwrites_are_taken_back_one_after_another
+            twice_is_harmless_and_so_is_twice_at_once
+            restored_rows_survive_expiry_and_cleanup
+            restored_rows_take_the_present_columns
+            after_maintenance_it_is_exact_or_refused
+            it_is_refused_once_its_history_has_expired
+            only_our_own_deletes_on_this_table_are_taken_back
+            guards_apply
+            each_call_loses_its_answer
+        }
+    };
+    (iceberg, $then:ident $arguments:tt) => {
+        $crate::$then! { $arguments iceberg_only:
+            a_delete_conflicts_with_a_table_created_again
+            a_delete_conflicts_with_a_rollback
+            a_staged_commit_can_be_overtaken
+            undo_is_refused_by_name
+        }
+    };
+    (slow, $then:ident $arguments:tt) => {
+        $crate::$then! { $arguments exhaustive:
+            each_call_of_a_delete_is_refused
+            each_call_of_a_delete_is_cut_off_before_it_acts
+            a_delete_is_dropped_before_each_call
+            each_call_of_an_overwrite_is_refused
+            an_overwrite_is_dropped_after_each_call
+            a_hundred_thousand_files_fit_one_commit
+        }
+    };
+}
