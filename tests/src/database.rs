@@ -104,8 +104,8 @@ impl Database {
                 Some("SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")
             }
             Dialect::MySql => Some(
-                "SELECT 1 FROM information_schema.processlist WHERE db = database() AND info LIKE 'INSERT%' \
-                     AND time > 0",
+                "SELECT 1 FROM information_schema.processlist WHERE db = database() AND id <> connection_id() \
+                 AND time > 0 AND (info LIKE 'INSERT%' OR info LIKE '%FOR UPDATE%')",
             ),
         };
         loop {

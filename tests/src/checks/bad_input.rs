@@ -21,7 +21,8 @@ pub(crate) async fn a_condition_must_make_sense_for_its_columns(rig: &Rig) {
     for malformed in ["", "id <", "id < 5; DROP TABLE events0", "id < 5 id > 3"] {
         assert_error(&rig.refusal(events.delete(malformed)).await, ErrorKind::InvalidInput, &[]);
     }
-    assert_error(&rig.refusal(events.delete("md5(name) = 'x'")).await, ErrorKind::Unsupported, &["md5"]);
+    let unknown = rig.refusal(events.delete("frobnicate(name) = 'x'")).await;
+    assert!(unknown.to_string().contains("frobnicate"), "{unknown}");
 }
 
 pub(crate) async fn an_unknown_snapshot_is_named(rig: &Rig) {

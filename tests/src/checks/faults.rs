@@ -122,7 +122,7 @@ pub(crate) async fn when_the_commit_fails_its_files_are_gone_on_return(rig: &Rig
         let probe = Probe::default();
         let table = rig.open(&probe, through_a_store).await.unwrap().table(events.name().clone()).unwrap();
         let (files, claiming) = (events.stored_files().await, probe.hold_before(|call| *call == Call::Begin));
-        probe.on_every(|call| call.is_sql_commit().then_some(Effect::Refuse));
+        probe.on_every(|call| is_update(call).then_some(Effect::Refuse));
         let (outcome, uploaded) = tokio::join!(table.delete("id IN (1, 101)").into_future(), async {
             claiming.reached().await;
             let uploaded = events.strays().await;
@@ -139,7 +139,7 @@ pub(crate) async fn when_the_commit_fails_its_files_are_gone_on_return(rig: &Rig
 pub(crate) async fn files_that_cannot_be_removed_are_named(rig: &Rig) {
     let events = rig.one_file(0..100).await;
     let before = events.stored_files().await;
-    events.probe.on_every(|call| (call.is_sql_commit() || matches!(call, Call::Remove(_))).then_some(Effect::Refuse));
+    events.probe.on_every(|call| (is_update(call) || matches!(call, Call::Remove(_))).then_some(Effect::Refuse));
     let error = events.delete("id = 1").await.unwrap_err();
     let left: Vec<String> = events.stored_files().await.difference(&before).cloned().collect();
     let mut named: Vec<String> = error.files_left().iter().map(path_of).collect();
@@ -180,7 +180,7 @@ pub(crate) async fn a_commit_still_on_its_way_is_not_declared_failed(rig: &Rig) 
     let mut asked = 0;
     let at_a_loss = events.probe.notice(after_commit(move |call| {
         asked += 1;
-        asked > 20 || matches!(call, Call::Statement(sql) if sql.starts_with("INSERT") || sql.starts_with("UPDATE"))
+        asked > 20 || is_update(call) || matches!(call, Call::Statement(sql) if sql.starts_with("INSERT"))
     }));
     let mut change = std::pin::pin!(events.delete("id = 1").into_future());
     tokio::select! {
@@ -211,6 +211,11 @@ pub(crate) async fn a_commit_in_doubt_says_so_and_removes_nothing(rig: &Rig) {
         events.expect_now(&rows(2..100)).await;
     };
     tokio::join!(doubt(Moment::Before, rows(0..100)), doubt(Moment::After, rows(1..100)));
+}
+
+/// No format commits without one.
+fn is_update(call: &Call) -> bool {
+    matches!(call, Call::Statement(sql) if sql.starts_with("UPDATE"))
 }
 
 /// Wants only calls that follow a COMMIT.

@@ -10,8 +10,12 @@ use crate::events::Events;
 use crate::rig::Rig;
 use crate::rows::{Row, input};
 
+type Accepts = fn(Ordering) -> bool;
+/// What a condition yields for a row: none is NULL.
+type Truth = dyn Fn(&Row) -> Option<bool>;
+
 const SCORES: [f64; 7] = [f64::NEG_INFINITY, -1.5, -0.0, 0.0, 2.0, f64::INFINITY, f64::NAN];
-const COMPARISONS: [(&str, fn(Ordering) -> bool); 6] = [
+const COMPARISONS: [(&str, Accepts); 6] = [
     ("=", Ordering::is_eq),
     ("<>", Ordering::is_ne),
     ("<", Ordering::is_lt),
@@ -57,10 +61,9 @@ pub(super) struct Model {
     pub(super) next_id: i64,
 }
 
-/// SQL, and what it yields for a row: none is NULL.
 struct Condition {
     sql: String,
-    truth: Box<dyn Fn(&Row) -> Option<bool>>,
+    truth: Box<Truth>,
 }
 
 impl Model {

@@ -101,10 +101,16 @@ impl Probe {
         gate
     }
 
-    /// A gate that is already open, and only tells when the call is made.
-    pub(crate) fn notice(&self, wanted: impl FnMut(&Call) -> bool + Send + 'static) -> Gate {
-        let gate = self.hold_before(wanted);
-        gate.open();
+    /// A gate that holds nothing, and is reached as soon as the call, or the script that it is part of, is made.
+    pub(crate) fn notice(&self, mut wanted: impl FnMut(&Call) -> bool + Send + 'static) -> Gate {
+        let gate = Gate::default();
+        let reached = gate.reached.clone();
+        self.on_every(move |call| {
+            if wanted(call) {
+                reached.send_replace(true);
+            }
+            None
+        });
         gate
     }
 
