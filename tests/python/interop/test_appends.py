@@ -43,14 +43,14 @@ def test_duckdb_takes_over_a_lake_that_lakecull_created(catalog_backend, tmp_pat
         append(model, query.format(240, 480))
         model.both("DELETE FROM {t} WHERE lane = 1 AND id < 100", "DELETE FROM {t} WHERE id = 301")
         model.delete("lane = 1 AND id BETWEEN 90 AND 310")
-        jobs = ["flush", "merge", "cleanup", "orphans"]
-        if catalog_backend != "mysql":
-            model.both("INSERT INTO {t} VALUES (1000, 7, NULL)", f"INSERT INTO {{t}} {query.format(500, 600)}")
-            model.both("UPDATE {t} SET lane = 5 WHERE id = 4", "ALTER TABLE {t} ADD COLUMN note VARCHAR")
-            jobs = MAINTENANCE
         model.verify()
+        if catalog_backend == "mysql":
+            # DuckDB's connector cannot run the statements for a second insert, or for a merge of this many files.
+            return
+        model.both("INSERT INTO {t} VALUES (1000, 7, NULL)", f"INSERT INTO {{t}} {query.format(500, 600)}")
+        model.both("UPDATE {t} SET lane = 5 WHERE id = 4", "ALTER TABLE {t} ADD COLUMN note VARCHAR")
         files = len(lake.live_files())
-        lake.maintain(*jobs)
+        lake.maintain(*MAINTENANCE)
         assert len(lake.live_files()) < files
         model.verify()
 

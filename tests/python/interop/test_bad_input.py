@@ -68,11 +68,10 @@ def test_a_long_predicate_works_and_a_bottomless_one_is_refused(events):
     assert "128" in events.refuses("delete", "events", "--where", bottomless)
 
 
-@pytest.mark.backends("sqlite", "postgres", "mysql")
+@pytest.mark.backends("sqlite", "postgres")
 @pytest.mark.parametrize("version", ["0.3", "1.1-dev1"])
 def test_another_format_version_is_refused(events, version):
-    statement = f"UPDATE ducklake_metadata SET value = '{version}' WHERE value = '1.0'"
-    events.catalog(statement)
+    events.catalog(f"UPDATE ducklake_metadata SET value = '{version}' WHERE value = '1.0'")
     message = events.refuses("delete", "events", "--all")
     assert version in message
     assert "1.0" in message

@@ -123,7 +123,6 @@ def test_32_bit_values_whose_deltas_duckdb_computed_in_64_bits(lake):
     Model(lake).cull("a < 0", "b > 3000000000")
 
 
-@pytest.mark.backends("sqlite", "postgres", "mysql")
 @pytest.mark.parametrize("name", ["two words", 'it\'s "q"; --', "100%2F", "größe.森", "back\\slash`"])
 def test_awkward_names(lake, name):
     quoted = identifier(name)
@@ -132,8 +131,7 @@ def test_awkward_names(lake, name):
     lake.sql(f"ALTER TABLE {table} SET PARTITIONED BY ({quoted})")
     lake.sql(f"INSERT INTO {table} SELECT n, {literal(name)} || n % 2 FROM range(30) r(n)")
     model = Model(lake, table)
-    if lake.backend != "mysql":
-        model.both(f"INSERT INTO {{t}} VALUES (1, {literal(name + '1')}), (99, 'other')")
+    model.both(f"INSERT INTO {{t}} VALUES (1, {literal(name + '1')}), (99, 'other')")
     model.delete("id = 3")
     model.cull(f"{quoted} = {literal(name + '1')} AND id < 9")
     lake.maintain("cleanup", "orphans")
