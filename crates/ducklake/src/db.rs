@@ -252,7 +252,7 @@ impl<'a> Patience<'a> {
     }
 
     /// SQLite has no queue, so the longer a process has waited, the more often it asks. That keeps newcomers from
-    /// starving it.
+    /// starving it. The rest ask seldom, or a crowd of them would take the processor from the lock's holder.
     fn pause(&mut self) -> Duration {
         self.tries += 1;
         let waited = self.started.elapsed();
@@ -260,11 +260,11 @@ impl<'a> Patience<'a> {
             tracing::warn!("waiting for another program to end its transaction on {}", self.db.pool.address());
         }
         let longest_micros = match waited.as_millis() {
-            _ if self.tries <= 2 => 2_000,
-            0..200 => 24_000,
-            200..500 => 8_000,
-            500..10_000 => 2_000,
-            _ => 8_000,
+            _ if self.tries <= 3 => 2_000 << self.tries,
+            0..1_000 => 60_000,
+            1_000..3_000 => 30_000,
+            3_000..10_000 => 12_000,
+            _ => 4_000,
         };
         Duration::from_micros(fastrand::u64(0..longest_micros))
     }
