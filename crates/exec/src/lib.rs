@@ -8,13 +8,6 @@ pub mod write;
 
 pub use guard::{GuardedUpload, Uploads};
 
-/// Runs decoding or encoding off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> lakecull_core::Result<T> + Send + 'static,
-) -> lakecull_core::Result<T> {
-    joined(tokio::task::spawn_blocking(work).await)
-}
-
 /// The result of a spawned task, whose panic goes on in the caller.
 pub(crate) fn joined<T>(task: Result<lakecull_core::Result<T>, tokio::task::JoinError>) -> lakecull_core::Result<T> {
     match task.map_err(tokio::task::JoinError::try_into_panic) {

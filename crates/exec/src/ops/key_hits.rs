@@ -45,8 +45,8 @@ pub(super) fn in_batch(keys: &KeySet, schema: &Schema, batch: &RecordBatch) -> R
 fn constant_key(keys: &KeySet, file: &DataFile) -> Option<Columns> {
     let arrays = keys.columns().iter().map(|column| {
         let facts = file.facts.column(column.field);
-        let ordinary = !facts.may_have_null && !(column.ty.is_float() && facts.may_have_nan);
-        let only = facts.min.as_ref().filter(|_| ordinary && facts.min == facts.max)?;
+        let has_others = facts.may_have_null || (column.ty.is_float() && facts.may_have_nan);
+        let only = facts.min.as_ref().filter(|_| !has_others && facts.min == facts.max)?;
         Some((column.field, value::repeat(only, &column.ty, 1).ok()?))
     });
     Some(Columns::new(1, arrays.collect::<Option<_>>()?))
