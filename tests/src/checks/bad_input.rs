@@ -36,7 +36,8 @@ pub(crate) async fn a_missing_or_truncated_file_is_named(rig: &Rig) {
     events.delete("id = 199").await.unwrap();
     for file in [events.live_data_files().await, events.live_delete_files().await].concat() {
         let whole = std::fs::read(&file).unwrap();
-        for damage in [Some(&whole[..whole.len() / 2]), Some(&[]), None] {
+        // Half of a Puffin file can still hold its whole deletion vector.
+        for damage in [Some(&whole[..16]), Some(&[]), None] {
             damage.map_or_else(|| std::fs::remove_file(&file), |part| std::fs::write(&file, part)).unwrap();
             assert_error(&rig.refusal(events.delete("id IN (1, 101)")).await, ErrorKind::Corrupt, &[&file]);
         }
