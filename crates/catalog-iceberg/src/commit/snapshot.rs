@@ -91,7 +91,7 @@ impl SnapshotBuilder {
         self.rewritten.values().try_for_each(|rewritten| removed.merge(&rewritten.removed))?;
         let (nothing, before) = (Changed::default(), totals(storage, head, loaded).await?);
         let added = self.added.as_ref().map_or(&nothing, |(_, changed)| changed);
-        let list = format!("{}snap-{}-{}.avro", head.metadata_folder(), self.id, Uuid::new_v4());
+        let list = format!("{}snap-{}-1-{}.avro", head.metadata_folder(), self.id, Uuid::new_v4());
         let snapshot = Snapshot {
             id: self.id,
             parent: head.head,

@@ -1,6 +1,7 @@
 //! Which deletes apply to a data file, and what a new delete does with each.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::sync::Arc;
 
 use lakecull_core::{
@@ -113,10 +114,11 @@ impl Delete {
             Reach::Keys(_) if self.sequence_number == file.sequence_number => false,
             Reach::Keys(keys) => {
                 for (column, deleted) in keys {
-                    if !known.contains_key(&column.id) {
-                        known.insert(column.id, column.facts(file.metrics(column.id)?, file.record_count));
-                    }
-                    if never_equal(&known[&column.id], deleted, &column.ty) {
+                    let held = match known.entry(column.id) {
+                        Occupied(facts) => facts.into_mut(),
+                        Vacant(slot) => slot.insert(column.facts(file.metrics(column.id)?, file.record_count)),
+                    };
+                    if never_equal(held, deleted, &column.ty) {
                         return Ok(false);
                     }
                 }

@@ -149,6 +149,12 @@ impl Metadata {
             let spec = Spec::resolve(spec, &metadata);
             metadata.specs.insert(spec.id, Arc::new(spec));
         }
+        // A counter that lagged behind its snapshots would give out a number twice, or date a delete before its rows.
+        for snapshot in metadata.snapshots.values() {
+            let rows_end = snapshot.first_row_id.unwrap_or(0).saturating_add(snapshot.added_rows.unwrap_or(0));
+            metadata.next_row_id = metadata.next_row_id.max(rows_end);
+            metadata.last_sequence_number = metadata.last_sequence_number.max(snapshot.sequence_number.unwrap_or(0));
+        }
         metadata.schema(schema_id)?;
         metadata.current_spec()?;
         if let Some(head) = metadata.head.filter(|head| metadata.snapshot(*head).is_none()) {

@@ -62,21 +62,19 @@ impl SqlRegistry {
 
     async fn find_scope(&self, creating: bool) -> Result<Scope> {
         let address = self.pool.address();
-        let names = "SELECT catalog_name FROM iceberg_tables UNION SELECT catalog_name FROM \
-                     iceberg_namespace_properties ORDER BY 1";
-        let is_missing = |error: &SqlError| error.class() == ErrorClass::Missing;
         // Connecting apart keeps a missing database from passing for a missing table.
         drop(self.pool.session().await?);
-        let rows = match self.query(names).await {
-            Err(error) if is_missing(&error) && creating => {
-                for statement in CREATE_TABLES {
-                    // Of two that create a table at once, PostgreSQL fails one despite IF NOT EXISTS.
-                    if self.query(statement).await.is_err() {
-                        self.query(statement).await?;
-                    }
+        let mut found = self.catalog_names().await;
+        if creating && found.as_ref().is_err_and(is_missing) {
+            for statement in CREATE_TABLES {
+                // Of two that create a table at once, PostgreSQL fails one despite IF NOT EXISTS.
+                if self.query(statement).await.is_err() {
+                    self.query(statement).await?;
                 }
-                self.query(names).await?
             }
+            found = self.catalog_names().await;
+        }
+        let (rows, has_types) = match found {
             Err(error) if is_missing(&error) => {
                 return Err(Error::not_found(format!(
                     "{address} holds no Iceberg catalog ({error}); check the address, or make one with append --create"
@@ -100,11 +98,21 @@ impl SqlRegistry {
                 )));
             }
         };
-        let has_types = match self.query("SELECT iceberg_type FROM iceberg_tables WHERE 1 = 0").await {
-            Err(error) if is_missing(&error) => false,
-            other => other.map(|_| true)?,
-        };
         Ok(Scope { catalog: self.pool.dialect().text(catalog)?, has_types })
+    }
+
+    /// The catalogs in the database, and whether `iceberg_tables` has a type column.
+    async fn catalog_names(&self) -> Result<(Rows, bool), SqlError> {
+        let names = |condition| {
+            format!(
+                "SELECT catalog_name FROM iceberg_tables WHERE {condition} UNION SELECT catalog_name FROM \
+                 iceberg_namespace_properties ORDER BY 1"
+            )
+        };
+        match self.query(&names("iceberg_type IS NULL OR 1 = 1")).await {
+            Err(error) if is_missing(&error) => Ok((self.query(&names("1 = 1")).await?, false)),
+            other => Ok((other?, true)),
+        }
     }
 
     /// Runs a statement that is safe to repeat, waiting out other writers' locks.
@@ -296,6 +304,10 @@ impl Registry for SqlRegistry {
         }
         Ok(())
     }
+}
+
+fn is_missing(error: &SqlError) -> bool {
+    error.class() == ErrorClass::Missing
 }
 
 /// Short, growing pauses until a deadline.

@@ -83,6 +83,18 @@ fn records_span_blocks() {
 
 /// The same file uncompressed, so that damage reaches the records rather than the decompressor.
 fn uncompressed(bytes: &[u8]) -> Vec<u8> {
+    recompressed(bytes, "null", <[u8]>::to_vec)
+}
+
+fn snappy(block: &[u8]) -> Vec<u8> {
+    [snap::raw::Encoder::new().compress_vec(block).unwrap(), crc32fast::hash(block).to_be_bytes().into()].concat()
+}
+
+fn zstandard(block: &[u8]) -> Vec<u8> {
+    zstd::encode_all(block, 1).unwrap()
+}
+
+fn recompressed(bytes: &[u8], codec: &str, compress: fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
     let container = Container::open(bytes).unwrap();
     let (mut records, mut count) = (Vec::new(), 0);
     let copy = |cursor: &mut Cursor<'_>| {
@@ -90,12 +102,14 @@ fn uncompressed(bytes: &[u8]) -> Vec<u8> {
         cursor.raw(&container.shape).map(|record| records.extend_from_slice(record))
     };
     container.records(copy).unwrap();
-    let mut file = b"Obj\x01\x02".to_vec();
+    let mut file = b"Obj\x01\x04".to_vec();
+    put_bytes(&mut file, b"avro.codec");
+    put_bytes(&mut file, codec.as_bytes());
     put_bytes(&mut file, b"avro.schema");
     put_bytes(&mut file, container.header["avro.schema"]);
     file.extend([0; 17]);
     put_long(&mut file, count);
-    put_bytes(&mut file, &records);
+    put_bytes(&mut file, &compress(&records));
     file.extend([0; 16]);
     file
 }
@@ -136,11 +150,13 @@ async fn damaged_files_give_errors_and_never_panics() {
         table.ancestry().try_for_each(|snapshot| table.successor(snapshot).and(table.layout()).map(drop))
     };
     type Use<'a> = &'a dyn Fn(&[u8]) -> Result<()>;
-    let cases: [(Vec<u8>, Use<'_>); 5] = [
+    let cases: [(Vec<u8>, Use<'_>); 7] = [
         (uncompressed(&fetched[&manifests[0].path]), &|bytes| use_manifest(&manifests[0], bytes)),
         (uncompressed(&fetched[&manifests[1].path]), &|bytes| use_manifest(&manifests[1], bytes)),
         (uncompressed(&list), &|bytes| read_list(bytes).map(drop)),
         (list.to_vec(), &|bytes| read_list(bytes).map(drop)),
+        (recompressed(&list, "snappy", snappy), &|bytes| read_list(bytes).map(drop)),
+        (recompressed(&list, "zstandard", zstandard), &|bytes| read_list(bytes).map(drop)),
         (document.to_vec(), &use_document),
     ];
     let mut random = fastrand::Rng::with_seed(7);

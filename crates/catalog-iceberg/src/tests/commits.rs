@@ -83,6 +83,16 @@ async fn row_ids_are_given_once_after_an_upgrade_and_then_kept() {
 }
 
 #[tokio::test]
+async fn counters_that_lag_behind_the_snapshots_are_not_trusted() {
+    let lake = Lake::new(3).await;
+    lake.append(&[1]).await;
+    lake.edit(|table| (table["last-sequence-number"], table["next-row-id"]) = (json!(0), Json::Null)).await;
+    lake.append(&[2]).await;
+    let snapshot = &lake.document().await["snapshots"][1];
+    assert_eq!((&snapshot["sequence-number"], &snapshot["first-row-id"]), (&json!(2), &json!(10)));
+}
+
+#[tokio::test]
 async fn a_vector_that_omits_an_older_delete_is_refused() {
     let lake = Lake::new(3).await;
     lake.append(&[1]).await;
