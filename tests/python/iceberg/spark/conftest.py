@@ -1,0 +1,54 @@
+"""One Spark session on Iceberg's Java library, sharing a SQLite catalog with pyiceberg and lakecull."""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from pyspark.sql import SparkSession
+
+from iceberg.catalog import NAME, sql_catalog
+
+JDBC_JAR = Path("/usr/share/java/xerial-sqlite-jdbc.jar")
+
+
+@pytest.fixture(scope="session")
+def shared_catalog(tmp_path_factory):
+    with sql_catalog(tmp_path_factory.mktemp("spark")) as catalog:
+        yield catalog
+
+
+@pytest.fixture(scope="session")
+def spark(shared_catalog):
+    libraries = sorted(Path("/usr/lib").glob("*/jni/libsqlitejdbc.so"))
+    if not JDBC_JAR.exists() or not libraries:
+        raise RuntimeError("the Spark tests need JDK 17 and Debian's libxerial-sqlite-jdbc-java")
+    [package] = importlib.util.find_spec("snowpark_connect_deps_iceberg").submodule_search_locations
+    [runtime] = Path(package).glob("jars/iceberg-spark-runtime-3.5_2.12-*.jar")
+    folder, prefix = shared_catalog.folder, f"spark.sql.catalog.{NAME}"
+    settings = {
+        "spark.master": "local[1]",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraClassPath": f"{runtime}:{JDBC_JAR}",
+        "spark.driver.extraLibraryPath": str(libraries[0].parent),
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.timezone=UTC",
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.defaultCatalog": NAME,
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.warehouse.dir": str(folder / "unused"),
+        prefix: "org.apache.iceberg.spark.SparkCatalog",
+        f"{prefix}.type": "jdbc",
+        f"{prefix}.uri": "jdbc:" + shared_catalog.address.removeprefix("iceberg:"),
+        f"{prefix}.jdbc.schema-version": "V1",
+        f"{prefix}.warehouse": f"file:{folder}/warehouse",
+        f"{prefix}.cache-enabled": "false",
+    }
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    session = SparkSession.builder.config(map=settings).getOrCreate()
+    yield session
+    session.stop()

@@ -1,0 +1,80 @@
+"""Tables on S3: SeaweedFS's own REST catalog, and credentials that the loopback one vends."""
+
+import subprocess
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyiceberg.catalog.rest import RestCatalog
+
+import servers
+from harness import assert_same_rows, lakecull
+from iceberg import duck
+from iceberg.catalog import sql_catalog
+from iceberg.rest import rest_server
+from iceberg.table import arrow, rows_of
+
+ROWS = "SELECT i AS id, i // 10 AS p FROM range(30) t(i)"
+
+
+@pytest.fixture(scope="module")
+def s3():
+    with servers.seaweed(iceberg=True) as server:
+        signed = ["--aws-sigv4", f"aws:amz:{server.region}:s3tables", "--user", f"{server.key}:{server.secret}"]
+        # The catalog serves the table bucket of this name.
+        request = ["--request", "PUT", "--json", '{"name": "warehouse"}', f"{server.endpoint}/buckets"]
+        subprocess.run(["curl", "--fail", "--silent", "--show-error", *signed, *request], check=True)
+        yield server
+
+
+def settings(s3):
+    keys = {"s3.access-key-id": s3.key, "s3.secret-access-key": s3.secret}
+    return keys | {"s3.endpoint": s3.endpoint, "s3.region": s3.region}
+
+
+@pytest.mark.parametrize("form", ["config", "storage-credentials"])
+def test_vended_credentials_win_over_the_environment(s3, tmp_path, version, form):
+    warehouse = f"s3://{s3.bucket}/{tmp_path.name}"
+    with sql_catalog(tmp_path, warehouse=warehouse, **settings(s3)) as catalog, rest_server(catalog) as rest:
+        catalog.create([ROWS], version, ["p"])
+        duck.run(s3.duckdb_secret)
+        table = rest.table(**s3.environment | {"AWS_SECRET_ACCESS_KEY": "not-the-secret"})
+        assert "403" in table.cull("delete", "--where", "id < 15", status=1).stderr
+        scoped = [{"prefix": f"{warehouse}/db/t", "config": settings(s3)}]
+        rest.vended = {form: settings(s3) if form == "config" else scoped}
+        table.delete("id < 15")
+
+
+@pytest.mark.parametrize(("creator", "version"), [("pyiceberg", 2), ("lakecull", 2), ("lakecull", 3)])
+def test_a_real_rest_catalog(s3, tmp_path, creator, version):
+    url, name, rows = f"http://127.0.0.1:{s3.iceberg_port}", f"{creator}{version}.t", tmp_path / "rows.parquet"
+    catalog = RestCatalog("seaweed", uri=url, **settings(s3))
+    env = s3.environment | {"LAKECULL_ICEBERG_FORMAT_VERSION": str(version)}
+
+    def cull(command, *arguments):
+        return lakecull(command, f"iceberg:{url}", name, *arguments, env=env)
+
+    if creator == "pyiceberg":
+        catalog.create_namespace(f"{creator}{version}")
+        created = catalog.create_table(name, arrow(ROWS).schema)
+        for partition in range(3):
+            created.append(arrow(f"{ROWS} WHERE p = {partition}"))
+    else:
+        pq.write_table(arrow(ROWS), rows)
+        cull("append", "--from", rows, "--create", "--partition-by", "p")
+    report = cull("delete", "--where", "id < 13", "--json").report
+    assert (report["rows_deleted"], report["files_dropped"], report["delete_files_written"]) == (13, 1, 1)
+    cull("delete", "--where", "id = 13")
+    pq.write_table(arrow("SELECT 99::BIGINT AS id, 2::BIGINT AS p"), rows)
+    cull("overwrite", "--from", rows, "--where", "p = 2")
+
+    table = catalog.load_table(name)
+    assert table.format_version == version
+    readers = {
+        "pyiceberg": table.scan().to_arrow(),
+        "duckdb": duck.run(s3.duckdb_secret, duck.attach(url), f"FROM ice.{name}"),
+        "lakecull": pa.ipc.open_stream(cull("scan", "--format", "arrow").stdout).read_all(),
+    }
+    expected = rows_of(arrow(f"{ROWS} WHERE id BETWEEN 14 AND 19 UNION ALL VALUES (99, 2)"))
+    for reader, seen in readers.items():
+        assert_same_rows(rows_of(seen), expected, reader)
