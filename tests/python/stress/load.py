@@ -78,15 +78,22 @@ class Load:
     def _delete_in_waves(self, waves: int) -> None:
         size = math.ceil(len(self._doomed) / waves)
         for first in range(0, len(self._doomed), size):
-            # DuckDB gives up a compaction if any delete commits meanwhile, so only a lull lets one through.
-            target = self._maintenance_rounds + 2
-            while first and self._maintenance_rounds < target and not self._stop.wait(0.01):
-                pass
+            if first:
+                self._lull()
             started, appends = time.monotonic(), len(self.appends)
             with ThreadPoolExecutor(self._processes) as deleters:
                 self.deletes += deleters.map(self._delete, self._doomed[first : first + size])
             self.busy_seconds += time.monotonic() - started
             self.busy_appends += len(self.appends) - appends
+
+    def _lull(self) -> None:
+        """DuckDB abandons a compaction if a delete commits meanwhile, or if it loses ten races for a snapshot id. So
+        hold the appender back too, until DuckDB has had one whole round."""
+        with self._pace:
+            target = self._maintenance_rounds + 2
+            while self._maintenance_rounds < target and not self._stop.wait(0.01):
+                pass
+            self._next_append = time.monotonic()
 
     def _repeat(self, step: Callable[[], None]) -> None:
         try:
