@@ -11,6 +11,7 @@ mod tests;
 mod workers;
 
 pub use deletes::{EncodedDelete, encode_delete};
+pub(crate) use file::delta::make_plain;
 pub use reader::{FileBatch, Reader, Rows};
 pub use scan::{LocalScanner, ScanRunner, ScanTask};
 pub(crate) use workers::compute;
