@@ -10,6 +10,7 @@ mod names;
 mod notes;
 mod options;
 mod parquet;
+mod parquet_pages;
 mod source;
 mod target;
 #[cfg(test)]

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema as ArrowSchema, TimeUnit};
 use lakecull_core::{Error, Field, Result, Schema, Type};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type as Node, TypePtr};
 
+use super::parquet_pages::WholeFile;
 use super::source::Sink;
 use super::target::{JOB_BYTES, JOB_ROWS, Target};
 use super::{infer, typed};
@@ -30,9 +31,11 @@ pub(super) fn read(file: File, name: &str, target: &Arc<Target>, sink: &mut Sink
     let metadata = with_int96_in_micros(metadata, |position| !wants_nanos(position)).map_err(failed)?;
     let wanted = ProjectionMask::roots(metadata.parquet_schema(), positions.iter().flatten().copied());
     let batch_rows = footer.row_groups().iter().map(|group| batch_rows(group, &wanted)).min().unwrap_or(JOB_ROWS);
-    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
+    let levels = parquet_to_arrow_field_levels(metadata.parquet_schema(), wanted, Some(metadata.schema().fields()));
+    let pages = WholeFile { file: Arc::new(file), footer: Arc::clone(metadata.metadata()) };
+    let reader = ParquetRecordBatchReader::try_new_with_row_groups(&levels.map_err(failed)?, &pages, batch_rows, None);
     let mut rows_before = 0;
-    for batch in reader.with_projection(wanted).with_batch_size(batch_rows).build().map_err(failed)? {
+    for batch in reader.map_err(failed)? {
         let batch: RecordBatch = batch.map_err(|error| failed(error.into()))?;
         typed::jobs(target, name, &batch, &mut rows_before).into_iter().try_for_each(&mut *sink)?;
     }

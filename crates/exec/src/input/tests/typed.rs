@@ -131,3 +131,10 @@ fn parquet_intervals_keep_their_months_and_int96_its_far_dates() {
     let table = block_on(input.infer_schema()).unwrap();
     assert_eq!(rows_of(input, &table).unwrap(), ["1 year 2 months 3 days 00:00:01.5|9999-12-31 00:00:00"]);
 }
+
+/// DuckDB 1.5.5 wrote the file with `PARQUET_VERSION v2`. It takes the differences of 32-bit values in 64 bits.
+#[test]
+fn parquet_with_duckdbs_wide_deltas_is_read() {
+    let rows = read(include_bytes!("wide_deltas.parquet"), &table(&[("x", Type::Int32)]), plain()).unwrap();
+    assert_eq!(rows, ["-2147483648", "1623253200", "-538197422", "-1552935226"]);
+}
