@@ -23,7 +23,7 @@ jobs:
       - run: cargo xtask lint
       - run: cargo test --workspace
       - run: cargo run -p lakecull --example quickstart
-      - run: cargo run --example datafusion
+      - run: cargo run --example datafusion --all-features
       - run: cargo xtask features s3 gcs azure sql
 
   backend:

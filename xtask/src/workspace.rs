@@ -37,7 +37,11 @@ impl Workspace {
     /// The binary that `LAKECULL_BIN` names, or else a fresh build: for tests with every feature, for measuring as
     /// users install it.
     pub(crate) async fn lakecull(&self, profile: Profile) -> Result<PathBuf> {
-        let target = if profile == Profile::Debug { "--bin lakecull --all-features" } else { "--bin lakecull" };
+        let target = match profile {
+            // An example brings in the dev-dependencies, so this shares the features, and the build, of `cargo test`.
+            Profile::Debug => "--bin lakecull --example datafusion --all-features",
+            Profile::Release => "--bin lakecull",
+        };
         match std::env::var_os("LAKECULL_BIN") {
             Some(path) => std::fs::canonicalize(path).context("LAKECULL_BIN names no file"),
             None => Ok(self.build(target, profile).await?.join("lakecull")),

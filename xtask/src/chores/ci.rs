@@ -13,7 +13,7 @@ use crate::workspace::Workspace;
 pub(crate) async fn run(workspace: &Workspace) -> Result<()> {
     lint::run(workspace).await?;
     workspace.cargo("test --workspace").run_some_tests().await?;
-    workspace.cargo("run --example datafusion").run().await?;
+    workspace.cargo("run --example datafusion --all-features").run().await?;
     Conformance::default().run(workspace).await?;
     Interop::default().run(workspace).await?;
     let seeded_minute = ["--seed=1", "--runs=100000", "--seconds=60"];

@@ -12,7 +12,7 @@ const DRIVERS: [(&str, &str); 5] = [
     ("sqlite", "sqlx-sqlite"),
     ("postgres", "sqlx-postgres"),
     ("mysql", "sqlx-mysql"),
-    ("iceberg", "iceberg"),
+    ("iceberg", "lakecull-catalog-iceberg"),
     ("sql", "datafusion"),
 ];
 
