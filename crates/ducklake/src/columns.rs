@@ -129,7 +129,8 @@ fn field(version: &Version, children: Vec<Field>) -> Result<Field> {
         id: version.id,
         name: version.name.clone(),
         ty,
-        nullable: version.nullable,
+        // DuckDB records a nested field that it adds or renames as NOT NULL, and enforces that only at the top level.
+        nullable: version.nullable || version.parent.is_some(),
         initial_default,
         write_default,
     })
