@@ -107,6 +107,21 @@ def test_nested_columns_are_written_under_their_field_ids(lake):
     model.verify()
 
 
+def test_a_struct_field_that_duckdb_added_or_renamed_takes_null(lake):
+    model = empty_table(lake, "id INTEGER, v STRUCT(a INTEGER)")
+    model.both("ALTER TABLE {t} RENAME COLUMN v.a TO b", "ALTER TABLE {t} ADD COLUMN v.c INTEGER")
+    append(model, rows_of(["{'b': NULL, 'c': 1}", "{'b': 1, 'c': NULL}"]))
+    model.verify()
+
+
+@pytest.mark.parametrize("kind", ["JSON", "UUID"])
+@pytest.mark.parametrize(("other", "value"), [("INTERVAL", "1 day"), ("TIMESTAMP_S", "2024-01-02")])
+def test_a_nested_labelled_type_beside_one_that_is_stored_in_another_form(lake, kind, other, value):
+    model = empty_table(lake, f"id INTEGER, v STRUCT(a {other}, b {kind}[])[]")
+    append(model, rows_of([f"[{{'a': {typed(value, other)}, 'b': [{typed(SAMPLES[kind][0], kind)}]}}]"]))
+    model.verify()
+
+
 def partitions(lake, first_file):
     """The partition values of each file from that id on, with its number of rows."""
     return sorted(

@@ -96,7 +96,6 @@ def test_an_inlined_struct_that_duckdb_cannot_read_back_is_read_as_inserted(lake
     assert lake.rows() == {("2", None): 1}
 
 
-@pytest.mark.backends("sqlite", "postgres")
 def test_what_only_inlined_rows_can_hold(lake):
     lake.sql(
         "CREATE TABLE t (id INTEGER, fine TIME_NS, span INTERVAL, never TIMESTAMP_S, tag VARCHAR)",

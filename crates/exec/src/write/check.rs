@@ -91,7 +91,7 @@ pub(crate) fn spanned(values: &dyn Array, offsets: &OffsetBuffer<i32>) -> ArrayR
 pub(super) fn to_stored(array: &ArrayRef, stored: &ArrowField) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
     let array: ArrayRef = match stored.data_type() {
-        same if same.equals_datatype(array.data_type()) => Arc::clone(array),
+        same if same == array.data_type() => Arc::clone(array),
         DataType::Struct(fields) => {
             let columns = array.as_struct().columns().iter().zip(fields).map(|(column, to)| to_stored(column, to));
             Arc::new(StructArray::try_new(fields.clone(), columns.collect::<Result<_>>()?, nulls)?)
