@@ -51,8 +51,8 @@ def test_a_real_rest_catalog(s3, tmp_path, creator, version):
     catalog = RestCatalog("seaweed", uri=url, **settings(s3))
     env = s3.environment | {"LAKECULL_ICEBERG_FORMAT_VERSION": str(version)}
 
-    def cull(command, *arguments):
-        return lakecull(command, f"iceberg:{url}", name, *arguments, env=env)
+    def cull(command, *arguments, status=0):
+        return lakecull(command, f"iceberg:{url}", name, *arguments, status=status, env=env)
 
     if creator == "pyiceberg":
         catalog.create_namespace(f"{creator}{version}")
@@ -62,9 +62,12 @@ def test_a_real_rest_catalog(s3, tmp_path, creator, version):
     else:
         pq.write_table(arrow(ROWS), rows)
         cull("append", "--from", rows, "--create", "--partition-by", "p")
-    report = cull("delete", "--where", "id < 13", "--json").report
-    assert (report["rows_deleted"], report["files_dropped"], report["delete_files_written"]) == (13, 1, 1)
-    cull("delete", "--where", "id = 13")
+    assert cull("delete", "--where", "p = 0", "--json").report["files_dropped"] == 1
+    if version == 2:
+        assert [cull("delete", "--where", f"id <= {id}", "--json").report["rows_deleted"] for id in (12, 13)] == [3, 1]
+    else:
+        # A table bucket takes no Puffin file, and the table must then stay as it was.
+        assert "403" in cull("delete", "--where", "id <= 13", status=1).stderr
     pq.write_table(arrow("SELECT 99::BIGINT AS id, 2::BIGINT AS p"), rows)
     cull("overwrite", "--from", rows, "--where", "p = 2")
 
@@ -75,6 +78,7 @@ def test_a_real_rest_catalog(s3, tmp_path, creator, version):
         "duckdb": duck.run(s3.duckdb_secret, duck.attach(url), f"FROM ice.{name}"),
         "lakecull": pa.ipc.open_stream(cull("scan", "--format", "arrow").stdout).read_all(),
     }
-    expected = rows_of(arrow(f"{ROWS} WHERE id BETWEEN 14 AND 19 UNION ALL VALUES (99, 2)"))
+    first = 14 if version == 2 else 10
+    expected = rows_of(arrow(f"{ROWS} WHERE id BETWEEN {first} AND 19 UNION ALL VALUES (99, 2)"))
     for reader, seen in readers.items():
         assert_same_rows(rows_of(seen), expected, reader)

@@ -45,6 +45,8 @@ def spark(shared_catalog):
         f"{prefix}.type": "jdbc",
         f"{prefix}.uri": "jdbc:" + shared_catalog.address.removeprefix("iceberg:"),
         f"{prefix}.jdbc.schema-version": "V1",
+        # Java's check for these tables leaves a read lock on the file, which would block every other writer.
+        f"{prefix}.jdbc.init-catalog-tables": "false",
         f"{prefix}.warehouse": f"file:{folder}/warehouse",
         f"{prefix}.cache-enabled": "false",
     }
