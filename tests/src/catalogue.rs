@@ -1,5 +1,6 @@
 //! The list of checks, and how each becomes a test. A check that is not listed is dead code, which the lints refuse.
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,15 +69,16 @@ macro_rules! tests_of {
 #[macro_export]
 macro_rules! collect_into {
     ([$all:ident] $module:ident: $($check:ident)+) => {
-        $($all.push((concat!(stringify!($module), "::", stringify!($check)), |rig| Box::pin(checks::$module::$check(rig))));)+
+        $($all.insert(
+            concat!(stringify!($module), "::", stringify!($check)),
+            |rig| Box::pin(checks::$module::$check(rig)),
+        );)+
     };
 }
 
 /// Runs one check, such as `races::two_halves_deleted_at_once_drop_the_file`, and panics if it fails.
 pub fn run(name: &str, backend: impl Backend) {
-    let Some((_, check)) = every_check().into_iter().find(|(known, _)| *known == name) else {
-        panic!("there is no check {name}")
-    };
+    let Some(check) = every_check().remove(name) else { panic!("there is no check {name}") };
     let backend: Arc<dyn Backend> = Arc::new(backend);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
     runtime.block_on(backend.database().create());
@@ -88,9 +90,8 @@ pub fn run(name: &str, backend: impl Backend) {
     outcome.unwrap_or_else(|_| panic!("{name} hangs")).unwrap_or_else(|failure| resume_unwind(failure));
 }
 
-#[expect(clippy::vec_init_then_push, reason = "the list comes from a macro")]
-fn every_check() -> Vec<(&'static str, Check)> {
-    let mut all: Vec<(&str, Check)> = Vec::new();
+fn every_check() -> HashMap<&'static str, Check> {
+    let mut all: HashMap<&str, Check> = HashMap::new();
     crate::checks_in!(every_format, collect_into[all]);
     crate::checks_in!(ducklake, collect_into[all]);
     crate::checks_in!(iceberg, collect_into[all]);
@@ -140,6 +141,7 @@ macro_rules! checks_in {
             a_delete_follows_rows_that_an_overwrite_replaced
             a_writer_that_arrives_during_a_commit_is_never_lost
             a_condition_that_read_the_table_conflicts_with_any_change
+            the_rules_tell_a_table_from_its_twin
             retries_are_counted_and_then_given_up
             many_writers_on_one_file_lose_no_delete
         }

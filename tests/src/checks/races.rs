@@ -180,6 +180,15 @@ pub(super) async fn only_a_reader_of_the_table_conflicts(events: &Events, rival:
     conflict(catalog.begin(&Expectations { reads_table: true, ..expects }).await, reason);
 }
 
+/// The backends also see this by themselves, which would hide the loss of the rule from any race.
+pub(crate) async fn the_rules_tell_a_table_from_its_twin(rig: &Rig) {
+    let (events, twin) = (rig.events([]).await, rig.events([]).await);
+    let expects = Expectations::new(Arc::new(events.state().await));
+    let reason = |current| expects.verify(Some(&current)).unwrap().map(|conflict| conflict.reason());
+    assert_eq!(reason(events.state().await), None);
+    assert_eq!(reason(twin.state().await), Some(ConflictReason::TableReplaced));
+}
+
 pub(crate) async fn retries_are_counted_and_then_given_up(rig: &Rig) {
     let events = rig.one_file(0..100).await;
     let rival = events.rival().await;
