@@ -143,7 +143,7 @@ def test_evolved_specs_and_types_and_a_name_that_avro_forbids(t, version):
         "ALTER TABLE $t ADD PARTITION FIELD days(ts)",
         insert.format(16, 32),
     )
-    assert t.delete("id IN (0, 17)") == (0, 2)
+    assert t.delete("id IN (0, 19)") == (0, 2)
     assert t.delete("\"a b\" = 'k1' AND d < 1", "`a b` = 'k1' AND d < 1") == (2, 0)
     assert t.ids("`a b` = 'k0' AND d < 0") == [2]
 
