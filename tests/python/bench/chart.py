@@ -14,16 +14,17 @@ BAR, GAP = 13, 14
 
 def draw(cases: Sequence[Case]) -> str:
     """A group of bars for each case, with a tick at its floor and our gain over DuckDB beside it."""
-    milliseconds = [summary.seconds * 1000 for case in cases for summary in case.engines.values()]
-    low, high = math.floor(math.log10(min(milliseconds))), math.log10(max(milliseconds)) + 0.3
+    longest = max(summary.seconds for case in cases for summary in case.engines.values())
+    # The axis starts at 1 ms: one that started near the shortest bar would magnify our lead.
+    decades = math.log10(longest * 1000) + 0.3
 
     def x(seconds: float) -> float:
-        return round(LEFT + (math.log10(seconds * 1000) - low) / (high - low) * (RIGHT - LEFT), 1)
+        return round(LEFT + math.log10(max(seconds * 1000, 1)) / decades * (RIGHT - LEFT), 1)
 
     pitch = BAR * len(COLOURS) + GAP
     bottom = TOP + pitch * len(cases) - GAP // 2
     shapes = [f'<rect width="{WIDTH}" height="{bottom + 30}" fill="#fff"/>', *_legend()]
-    for power in range(low, math.floor(high) + 1):
+    for power in range(math.floor(decades) + 1):
         at = x(10.0**power / 1000)
         shapes += [_line(at, TOP - 6, bottom, GRID), _text(at, bottom + 16, f"{10**power:,g} ms", "middle")]
     for index, case in enumerate(cases):
