@@ -89,7 +89,10 @@ impl Options {
     }
 }
 
-fn unknown(name: &str) -> Error {
+fn unknown(text: &str) -> Error {
+    // What follows a mistyped separator may be the secret.
+    let name =
+        text.split(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter)).next().unwrap_or("");
     Error::invalid(match nearest(name, NAMES) {
         Some(near) => format!("there is no Iceberg option '{name}'; did you mean '{near}'?"),
         None => format!("there is no Iceberg option '{name}'; the options are {} and property.KEY", NAMES.join(", ")),

@@ -71,7 +71,8 @@ class Table:
     def snapshot(self) -> Record:
         """The current snapshot."""
         metadata = self.metadata
-        return next(one for one in metadata["snapshots"] if one["snapshot-id"] == metadata["current-snapshot-id"])
+        snapshots: list[Record] = metadata["snapshots"]
+        return next(one for one in snapshots if one["snapshot-id"] == metadata["current-snapshot-id"])
 
     @property
     def pyiceberg(self) -> PyTable:
@@ -182,8 +183,8 @@ class Table:
                     partitions.add((manifest["partition_spec_id"], repr(file["partition"])))
                     counted.update({_change_key(entry["status"], key): n for key, n in _measures(file).items()})
         expected = {f"total-{key}": 0 for key in _TOTALLED} | +counted | {"changed-partition-count": len(partitions)}
-        is_count = lambda key: key.startswith(("added-", "deleted-", "removed-", "total-", "changed-"))  # noqa: E731
-        assert {key: int(value) for key, value in snapshot["summary"].items() if is_count(key)} == expected
+        counts = ("added-", "deleted-", "removed-", "total-", "changed-")
+        assert {key: int(value) for key, value in snapshot["summary"].items() if key.startswith(counts)} == expected
 
     def _assert_listed_truly(self, manifest: Record, entries: list[Record]) -> None:
         assert manifest["manifest_length"] == len(self.catalog.read(manifest["manifest_path"]))

@@ -1,5 +1,6 @@
 """Metrics and partition values change what a delete reads, and never which rows it removes."""
 
+import struct
 import uuid
 
 import pyarrow as pa
@@ -47,6 +48,35 @@ def test_truncated_bounds_prove_ranges_and_not_values(catalog, version):
     assert table.delete(f"s <= '{stem}1'")["rows_deleted"] == 2
     report = table.delete("s > 'a' AND s < 'b'")
     assert (report["files_dropped"], report["files_scanned"]) == (1, 0)
+
+
+def test_pyicebergs_bounds_leave_out_a_row_group_with_a_very_long_string(catalog, version):
+    rows = pa.table({"s": ["a", "a", "z" * 5000, "b"]})
+    table = catalog.create([rows], version, properties={"write.parquet.row-group-limit": "2"})
+    assert table.live(DATA)[0]["upper_bounds"] == [{"key": 1, "value": b"a"}]
+    # DuckDB's and pyiceberg's plain scans use no bounds.
+    assert table.delete("s = 'a'")["rows_deleted"] == 2
+    assert table.delete("s = 'b'")["rows_deleted"] == 1
+
+
+def test_pyicebergs_bounds_leave_out_a_row_group_with_a_nan(catalog, version):
+    rows = (
+        "SELECT (CASE WHEN i < 2048 THEN '1' WHEN i = 2048 THEN 'nan' ELSE '3' END)::DOUBLE AS f FROM range(2051) t(i)"
+    )
+    table = catalog.create([rows + " LIMIT 0"])
+    path = catalog.folder / "added.parquet"
+    arrow(f"COPY ({rows}) TO '{path}' (ROW_GROUP_SIZE 2048)")
+    table.pyiceberg.add_files([f"file://{path}"])
+    table.upgrade(version)
+    assert table.live(DATA)[0]["upper_bounds"] == [{"key": 1, "value": struct.pack("<d", 1)}]
+    assert table.delete("f = 3")["rows_deleted"] == 2
+
+
+def test_our_own_string_bounds_settle_a_file_of_several_row_groups(catalog):
+    rows = "SELECT 'a' || i AS s FROM range(6) t(i)"
+    table = catalog.create([rows + " LIMIT 0"], properties={"write.parquet.row-group-limit": "2"})
+    table.change("append", "--from", table.parquet(rows))
+    assert table.delete("s < 'b'")["files_scanned"] == 0
 
 
 HOURS = "TIMESTAMPTZ '2024-12-31 22:30:00+00' + i * INTERVAL 1 HOUR"

@@ -130,6 +130,25 @@ def test_a_misleading_or_lost_answer_gives_the_true_outcome(rest, table, status,
     assert_no_orphans(table)
 
 
+@pytest.mark.parametrize(("answer", "failures", "status"), [(503, 3, 0), (503, 99, 5), (404, 99, 5)])
+def test_a_409_for_a_commit_that_landed_removes_nothing_when_the_look_fails(
+    rest, table, monkeypatch, answer, failures, status
+):
+    failing, serve = [], rest.answer
+    rest.faults.append(Fault(409, before=lambda: failing.extend([(answer, {})] * failures)))
+    monkeypatch.setattr(rest, "answer", lambda *request: failing.pop() if failing else serve(*request))
+    table.cull("delete", "--where", "id < 15", "--retries", 0, status=status)
+    failing.clear()
+    table.assert_holds(f"{ROWS} WHERE id >= 15")
+    assert_no_orphans(table)
+
+
+def test_a_request_that_is_declined_every_time_is_built_anew(rest, table):
+    rest.faults.extend([Fault(409, applied=False)] * 5)
+    table.change("delete", "--where", "id < 15", "--retries", 0)
+    assert_no_orphans(table)
+
+
 def test_a_5xx_and_a_rival_on_the_same_file_prove_a_conflict(rest, table):
     rest.faults.append(Fault(502, applied=False, before=rival(rest, "id = 2").before))
     table.cull("delete", "--where", "id = 1", "--retries", 0, status=3)

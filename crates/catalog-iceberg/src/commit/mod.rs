@@ -17,7 +17,7 @@ use lakecull_core::{
 };
 use uuid::Uuid;
 
-use self::outcome::{Outcome, send};
+use self::outcome::{Outcome, holds, send};
 use self::snapshot::SnapshotBuilder;
 use self::validate::{Validated, validate};
 use crate::load::{TableNotes, notes};
@@ -96,6 +96,7 @@ impl Pending {
             let files = self.written.disarm();
             let now = match send(registry, name, &head, &proposal).await {
                 Outcome::Committed => return Ok(()),
+                Outcome::Lost(Some(now)) if holds(&now, self.snapshot) => return Ok(()),
                 Outcome::Unknown(error) => {
                     return Err(error.with_kind(ErrorKind::CommitUnknown).with_files_left(files));
                 }
@@ -112,8 +113,12 @@ impl Pending {
             if losses > 0 || !registry.has_moved(&head, &validated.head) {
                 let longest = budget.min_wait.saturating_mul(1 << losses.min(20)).min(budget.max_wait);
                 tokio::time::sleep(longest.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-                validated =
-                    validate(&self.catalog, &expects, registry.load(name, Some(&validated.head)).await?).await?;
+                let now = registry.load(name, Some(&validated.head)).await?;
+                if now.as_ref().is_some_and(|now| holds(now, self.snapshot)) {
+                    self.written.disarm();
+                    return Ok(());
+                }
+                validated = validate(&self.catalog, &expects, now).await?;
             }
             losses += 1;
             tracing::debug!(table = %name, losses, "building the snapshot again on a newer head");

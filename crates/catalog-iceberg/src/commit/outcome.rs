@@ -29,10 +29,9 @@ pub(super) async fn send(
     match registry.swap(name, head, proposal).await {
         Swap::Done => Outcome::Committed,
         Swap::Refused(error) => Outcome::Failed(error),
-        Swap::Unknown(cause) => settle(registry, name, head, proposal, cause).await,
-        // A proxy may have sent the request twice, so that we lost to ourselves. Only a look can tell.
+        Swap::Unknown(cause) => settle(registry, name, head, proposal, cause, false).await,
+        Swap::Declined(cause) => settle(registry, name, head, proposal, cause, true).await,
         Swap::Lost => match registry.load(name, Some(head)).await {
-            Ok(Some(now)) if holds(&now, proposal.snapshot) => Outcome::Committed,
             Ok(now) => Outcome::Lost(now),
             Err(error) => {
                 Outcome::Failed(error.context("another writer committed first, and the table cannot be loaded again"))
@@ -42,13 +41,14 @@ pub(super) async fn send(
 }
 
 /// Our snapshot's presence proves success. Its absence proves failure only once the table has moved on without it,
-/// because the request may still be on its way.
+/// because the request may still be on its way; or if it is absent to the last and every answer `declined` it.
 async fn settle(
     registry: &dyn Registry,
     name: &TableName,
     head: &Arc<Metadata>,
     proposal: &Proposal,
     cause: Error,
+    mut declined: bool,
 ) -> Outcome {
     for pause in PAUSES_MS.into_iter().map(Some).chain([None]) {
         match registry.load(name, Some(head)).await {
@@ -58,16 +58,19 @@ async fn settle(
             Ok(Some(now)) if now.id() != head.id() => break,
             Ok(Some(now)) if registry.has_moved(head, &now) => {
                 // Where history has a gap, our snapshot may have been in it and expired.
-                if now.since(head.head).is_none() {
+                let is_rolled_back = || now.head.is_some_and(|id| head.snapshot(id).is_some());
+                if now.since(head.head).is_none() && !(declined && is_rolled_back()) {
                     break;
                 }
                 return Outcome::Lost(Some(now));
             }
-            Ok(Some(_)) if pause.is_some() => {
-                if let Swap::Done = registry.swap(name, head, proposal).await {
-                    return Outcome::Committed;
-                }
-            }
+            Ok(Some(_)) if pause.is_some() => match registry.swap(name, head, proposal).await {
+                Swap::Done => return Outcome::Committed,
+                Swap::Unknown(_) => declined = false,
+                Swap::Lost | Swap::Declined(_) | Swap::Refused(_) => {}
+            },
+            // A commit to another branch leaves ours where it was, and still uses up our sequence number.
+            Ok(Some(now)) if declined => return Outcome::Lost(Some(now)),
             Ok(Some(_)) | Err(_) => {}
         }
         tokio::time::sleep(Duration::from_millis(pause.unwrap_or(0))).await;
@@ -80,6 +83,6 @@ async fn settle(
 }
 
 /// A snapshot that has expired already is still named as its child's parent.
-fn holds(table: &Metadata, snapshot: i64) -> bool {
+pub(super) fn holds(table: &Metadata, snapshot: i64) -> bool {
     table.snapshot(snapshot).is_some() || table.ancestry().any(|later| later.parent == Some(snapshot))
 }

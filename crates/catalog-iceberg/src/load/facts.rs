@@ -26,8 +26,14 @@ impl Column {
         if self.ty.is_nested() {
             return ColumnFacts::UNKNOWN;
         }
-        // Java merges the UUID bounds of row groups in another order than Parquet made them in.
-        let read = |bytes: Option<&[u8]>| bound::decode(bytes.filter(|_| self.ty != Type::Uuid)?, &self.ty);
+        let is_trusted = match self.ty {
+            // Java merges the UUID bounds of row groups in another order than Parquet made them in.
+            Type::Uuid => false,
+            // A NaN or a very long value can leave a row group with values and no bounds.
+            Type::Float32 | Type::Float64 | Type::Varchar | Type::Blob | Type::Fixed(_) => !metrics.may_omit_row_groups,
+            _ => true,
+        };
+        let read = |bytes: Option<&[u8]>| bound::decode(bytes.filter(|_| is_trusted)?, &self.ty);
         let (min, max) = sound(read(metrics.lower), read(metrics.upper));
         if !self.is_top_level {
             return ColumnFacts { min, max, ..ColumnFacts::UNKNOWN };

@@ -45,6 +45,9 @@ pub(crate) struct Entry<'a> {
     /// The `data_file` record as it is stored, and where its `first_row_id` lies in that.
     pub(super) stored: &'a [u8],
     pub(super) first_row_id_at: Option<Range<usize>>,
+    /// Zero if unknown.
+    row_groups: usize,
+    has_sort_order: bool,
     null_counts: ByColumn<'a>,
     nan_counts: ByColumn<'a>,
     lower_bounds: ByColumn<'a>,
@@ -58,6 +61,9 @@ pub(crate) struct Metrics<'a> {
     pub(crate) nans: Option<u64>,
     pub(crate) lower: Option<&'a [u8]>,
     pub(crate) upper: Option<&'a [u8]>,
+    /// The bounds may leave out row groups that have none of their own. pyiceberg merges them so; it is known by
+    /// recording neither NaN counts nor a sort order, where Java and lakecull record at least the latter.
+    pub(crate) may_omit_row_groups: bool,
 }
 
 /// A map from field ids that is decoded only when it is asked.
@@ -94,9 +100,11 @@ impl<'a> Entry<'a> {
     pub(crate) fn metrics(&self, field: FieldId) -> Result<Metrics<'a>> {
         // Some writers put -1 for "unknown".
         let count = |map: &ByColumn<'a>| map.get(field, Cursor::integer).map(|count| u64::try_from(count?).ok());
+        let nans = count(&self.nan_counts)?;
         Ok(Metrics {
+            may_omit_row_groups: self.row_groups != 1 && !self.has_sort_order && nans.is_none(),
             nulls: count(&self.null_counts)?,
-            nans: count(&self.nan_counts)?,
+            nans,
             lower: self.lower_bounds.get(field, Cursor::blob)?,
             upper: self.upper_bounds.get(field, Cursor::blob)?,
         })
@@ -210,6 +218,10 @@ fn read_file<'a>(
             id::LOWER_BOUNDS => entry.lower_bounds = ByColumn::read(cursor, shape)?,
             id::UPPER_BOUNDS => entry.upper_bounds = ByColumn::read(cursor, shape)?,
             id::KEY_METADATA => entry.is_encrypted = cursor.blob(shape)?.is_some_and(|key| !key.is_empty()),
+            id::SORT_ORDER => entry.has_sort_order = cursor.integer(shape)?.is_some(),
+            id::SPLIT_OFFSETS => {
+                cursor.list(shape, |cursor, item| cursor.skip(item).map(|()| entry.row_groups += 1))?;
+            }
             id::EQUALITY_IDS => {
                 cursor.list(shape, |cursor, item| {
                     entry.equality_ids.push(FieldId(required(cursor.int(item)?, "equality field")?));

@@ -33,9 +33,11 @@ mod id {
     pub(super) const LOWER_BOUNDS: i32 = 125;
     pub(super) const UPPER_BOUNDS: i32 = 128;
     pub(super) const KEY_METADATA: i32 = 131;
+    pub(super) const SPLIT_OFFSETS: i32 = 132;
     pub(super) const CONTENT: i32 = 134;
     pub(super) const EQUALITY_IDS: i32 = 135;
     pub(super) const NAN_COUNTS: i32 = 137;
+    pub(super) const SORT_ORDER: i32 = 140;
     pub(super) const FIRST_ROW_ID: i32 = 142;
     pub(super) const REFERENCED_FILE: i32 = 143;
     pub(super) const CONTENT_OFFSET: i32 = 144;

@@ -17,6 +17,9 @@ use crate::metadata::{Metadata, Spec};
 /// What version 1 demands and nothing reads.
 const V1_BLOCK_SIZE: i64 = 64 << 20;
 
+/// The sort order that every table has. Naming it also marks our bounds as covering every row group.
+const UNSORTED: i64 = 0;
+
 /// A file that a snapshot adds.
 #[derive(Debug, Default)]
 pub(crate) struct NewEntry {
@@ -129,6 +132,7 @@ impl NewEntry {
             (id::NAN_COUNTS, _) => self.by_column(|column| column.nans, count),
             (id::LOWER_BOUNDS, _) => self.by_column(|column| column.lower.as_deref(), bytes),
             (id::UPPER_BOUNDS, _) => self.by_column(|column| column.upper.as_deref(), bytes),
+            (id::SORT_ORDER, _) if self.content == Content::Data => Ok(Datum::Integer(UNSORTED)),
             (id::REFERENCED_FILE, _) => Ok(self.referenced_file.as_deref().map(str::as_bytes).into()),
             (id::CONTENT_OFFSET, Some(blob)) => Datum::count(blob.start),
             (id::CONTENT_SIZE, Some(blob)) => Datum::count(blob.end.saturating_sub(blob.start)),

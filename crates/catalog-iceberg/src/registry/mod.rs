@@ -50,8 +50,10 @@ pub(crate) struct Proposal {
 #[must_use]
 pub(crate) enum Swap {
     Done,
-    /// Someone else was first.
+    /// Someone else was first, and it certainly had no effect.
     Lost,
+    /// The answer says that it was turned down, but a proxy may have sent it twice and kept the first answer.
+    Declined(Error),
     /// It certainly had no effect.
     Refused(Error),
     /// It may have taken effect, or may yet.

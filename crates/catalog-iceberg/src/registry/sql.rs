@@ -261,7 +261,7 @@ impl Registry for SqlRegistry {
                 return Err(error.context(format!("{name} may or may not have been created")).with_files_left(files));
             }
             Swap::Lost => None,
-            Swap::Refused(error) => Some(error),
+            Swap::Refused(error) | Swap::Declined(error) => Some(error),
         };
         written.rearm(files);
         let left = written.discard(|_| true).await;

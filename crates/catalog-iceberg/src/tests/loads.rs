@@ -155,6 +155,7 @@ fn a_url_with_a_secret_is_refused_without_repeating_it() {
         assert!(error.kind() == ErrorKind::InvalidInput && !format!("{error:?}").contains("hunter2"), "{error}");
     }
     let mut options = Options::default();
+    assert!(!options.set("token:hunter2", "").unwrap_err().to_string().contains("hunter2"));
     options.set("token", "hunter2").unwrap();
     options.set("credential", "me:hunter2").unwrap();
     let catalog = IcebergCatalog::rest("http://127.0.0.1", Storage::default(), options).unwrap();

@@ -25,7 +25,7 @@ fn judge(condition: &str, ty: Type, metrics: Metrics<'_>) -> &'static str {
 }
 
 fn between<'a>(lower: &'a [u8], upper: &'a [u8]) -> Metrics<'a> {
-    Metrics { nulls: Some(0), nans: Some(0), lower: Some(lower), upper: Some(upper) }
+    Metrics { nulls: Some(0), nans: Some(0), lower: Some(lower), upper: Some(upper), may_omit_row_groups: false }
 }
 
 #[test]
@@ -74,6 +74,15 @@ fn a_nested_field_may_always_be_null() {
     let facts = Column { id: X, ty: Type::Int32, is_top_level: false }.facts(between(&one, &one), ROWS);
     assert_eq!(verdict("x = 1", &Type::Int32, facts.clone()), "scan");
     assert_eq!(verdict("x = 2", &Type::Int32, facts), "skip");
+}
+
+#[test]
+fn bounds_that_may_omit_a_row_group_hold_only_for_types_that_always_have_them() {
+    let partial = |bound| Metrics { may_omit_row_groups: true, ..between(bound, bound) };
+    let (int, float) = (1_i32.to_le_bytes(), 1_f64.to_le_bytes());
+    assert_eq!(judge("x = 'a'", Type::Varchar, partial(b"a")), "scan");
+    assert_eq!(judge("x = 2", Type::Float64, partial(&float)), "scan");
+    assert_eq!(judge("x = 1", Type::Int32, partial(&int)), "all");
 }
 
 #[test]

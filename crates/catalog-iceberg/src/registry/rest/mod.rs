@@ -245,7 +245,7 @@ impl Registry for RestRegistry {
         match reply.status {
             // A 200 that lacks the new metadata may be the page of something in between.
             200..300 if names_snapshot() => Swap::Done,
-            404 | 409 | 429 => Swap::Lost,
+            404 | 409 | 429 => Swap::Declined(self.client.refusal(&reply)),
             // Whatever gave up waiting may have passed the request on.
             408 | 499 => Swap::Unknown(self.client.refusal(&reply)),
             300..500 => Swap::Refused(self.client.refusal(&reply)),
