@@ -124,12 +124,12 @@ pub(crate) struct LakeArgs {
     pub(crate) metadata_schema: Option<String>,
     /// An Iceberg catalog option: catalog, warehouse, scope, oauth2-url or format-version. Give a token or credential
     /// in LAKECULL_ICEBERG_TOKEN or LAKECULL_ICEBERG_CREDENTIAL
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value, help_heading = "Lake")]
-    catalog_option: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Lake")]
+    catalog_option: Vec<String>,
 }
 
 impl LakeArgs {
-    pub(crate) fn builder(&self) -> LakeBuilder {
+    pub(crate) fn builder(&self) -> Result<LakeBuilder> {
         let mut builder = Lake::builder(&self.address);
         if let Some(path) = &self.data_path {
             builder = builder.data_path(path);
@@ -137,12 +137,17 @@ impl LakeArgs {
         if let Some(schema) = &self.metadata_schema {
             builder = builder.metadata_schema(schema);
         }
-        self.catalog_option.iter().fold(builder, |builder, (name, value)| builder.catalog_option(name, value))
+        // Split here rather than by clap, whose message would repeat a secret.
+        self.catalog_option.iter().try_fold(builder, |builder, option| {
+            let is_name =
+                |name: &str| name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter));
+            let (name, value) = option
+                .split_once('=')
+                .filter(|(name, _)| is_name(name))
+                .ok_or_else(|| lakecull::Error::invalid("write each --catalog-option as NAME=VALUE"))?;
+            Ok(builder.catalog_option(name, value))
+        })
     }
-}
-
-fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
 }
 
 #[derive(Args)]
@@ -163,7 +168,7 @@ fn table_name(text: &str) -> Result<TableName, String> {
 
 impl TableArgs {
     pub(crate) async fn open(&self) -> Result<(Lake, Table)> {
-        let lake = self.lake.builder().open().await?;
+        let lake = self.lake.builder()?.open().await?;
         let table = lake.table(self.name.clone())?;
         Ok((lake, table))
     }

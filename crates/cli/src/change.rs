@@ -59,7 +59,7 @@ pub(crate) async fn append(args: AppendArgs) -> Result<()> {
         if let Some(keys) = &args.partition_by {
             definition = definition.partition_by(keys)?;
         }
-        let lake = args.table.lake.builder().create(true).open().await?;
+        let lake = args.table.lake.builder()?.create(true).open().await?;
         let table = lake.create_table(args.table.name.clone(), definition).await?;
         Ok((lake, table.append(rows)))
     };

@@ -58,3 +58,11 @@ fn a_usage_error_does_not_repeat_a_password() {
         assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
     }
 }
+
+#[test]
+fn a_mistyped_catalog_option_does_not_repeat_its_secret() {
+    for option in ["token:hunter2", "token:hunter2=="] {
+        let ran = Sandbox::empty().run(&["scan", "iceberg:sqlite:catalog.db", "t", "--catalog-option", option]);
+        assert!(!ran.exits(1).complains("NAME=VALUE").stderr.contains("hunter2"));
+    }
+}

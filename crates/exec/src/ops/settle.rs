@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use futures::TryStreamExt;
 use lakecull_core::predicate::{BoundPredicate, Columns, KeySet};
 use lakecull_core::{
-    DataFile, Decision, DeleteContent, DeleteEncoding, Error, ErrorKind, FileChange, Matches, Positions, Result,
-    SnapshotId, StoredFile, TableState, WrittenDelete, add_counts, count_without_reading, decide,
+    DataFile, Decision, DeleteContent, DeleteEncoding, DeleteSource, Error, ErrorKind, FileChange, Matches, Positions,
+    Result, SnapshotId, StoredFile, TableState, WrittenDelete, add_counts, count_without_reading, decide,
 };
 use roaring::RoaringTreemap;
 use uuid::Uuid;
@@ -142,6 +142,9 @@ impl Settler<'_> {
             }
             _ => {
                 let old = self.reader.deletes(file).await?;
+                // The rows that a delete by key hides can only be found in the data file.
+                settled.scanned |=
+                    old.iter().any(|delete| matches!(delete.entry.source, DeleteSource::Equality { .. }));
                 let file = Arc::clone(file);
                 match compute(move || decide(&file, &matches, old)).await? {
                     Decision::Keep => None,

@@ -66,6 +66,15 @@ async fn prepare(run: &Run, snapshot: SnapshotId) -> Result<Prepared> {
              those changes stay, beside the restored rows"
         ));
     }
+    for overwrite in past.later(Operation::Overwrite).await?.into_iter().rev().filter(|_| changed_since == 0) {
+        if run.engine.catalog.find_commit(&now, &[OnceKey::Undo(overwrite)]).await?.is_none() {
+            job.warnings.push(format!(
+                "snapshot {overwrite} has overwritten part of the table since; if that part held the restored rows, \
+                 they now stand beside their replacements"
+            ));
+            break;
+        }
+    }
     Ok(Job { condition: Some(format!("snapshot {snapshot}")), loaded: Some(now), added, ..job }.into())
 }
 
@@ -142,12 +151,8 @@ impl<'a> Past<'a> {
 
         // A later change may have removed some of the rows and been undone, which put them into that undo's files.
         let ids = self.added_row_ids()?;
-        let history = self.run.engine.catalog.history(&self.run.table).await?;
-        for later in history.iter().skip_while(|entry| entry.snapshot != self.snapshot) {
-            if later.record.as_ref().is_none_or(|record| record.operation != Operation::Undo) {
-                continue;
-            }
-            let restored = self.run.engine.catalog.footprint(now, later.snapshot).await?.added;
+        for undo in self.later(Operation::Undo).await? {
+            let restored = self.run.engine.catalog.footprint(now, undo).await?.added;
             for file in restored.iter().filter_map(|id| live_files.get(id)) {
                 let alive = reader.live(file, &BoundPredicate::always()).await?;
                 let batches: Vec<FileBatch> =
@@ -161,6 +166,14 @@ impl<'a> Past<'a> {
             }
         }
         Ok((targets, live))
+    }
+
+    /// lakecull's later commits of one kind, oldest first.
+    async fn later(&self, operation: Operation) -> Result<Vec<SnapshotId>> {
+        let history = self.run.engine.catalog.history(&self.run.table).await?;
+        let later = history.iter().skip_while(|entry| entry.snapshot != self.snapshot).skip(1);
+        let of_kind = later.filter(|entry| entry.record.as_ref().is_some_and(|record| record.operation == operation));
+        Ok(of_kind.map(|entry| entry.snapshot).collect())
     }
 
     fn added_row_ids(&self) -> Result<roaring::RoaringTreemap> {
