@@ -12,17 +12,23 @@ pub(crate) async fn run(args: SqlArgs) -> Result<()> {
 
     let build = async {
         let statement = input::sql(&args.statement)?;
-        let lake = args.lake.builder().open().await?;
+        let lake = args.lake.builder()?.open().await?;
         let change = lake.sql(statement).allow_empty(args.allow_empty);
         Ok((lake, change))
     };
     let (outcome, finished) = change::perform(&args.lake, &args.change, build).await?;
     match outcome {
         SqlOutcome::Changed(report) => finished.print(*report),
-        SqlOutcome::Plan(plan) if args.change.json => {
-            drop(output::line(&serde_json::json!({ "plan": plan }).to_string())?)
+        SqlOutcome::Analyzed(plan, report) => {
+            if !args.change.json {
+                // The change has been made, and its report says so if output is broken.
+                let _ = output::line(&plan);
+            }
+            finished.print(*report);
         }
-        SqlOutcome::Plan(plan) => drop(output::line(&plan)?),
+        SqlOutcome::Plan(plan) => {
+            output::line(&if args.change.json { serde_json::json!({ "plan": plan }).to_string() } else { plan })?;
+        }
         SqlOutcome::Rows(_) if args.change.json => {
             return Err(Error::invalid("--json is for a change's report; for a query's rows use --format jsonl"));
         }

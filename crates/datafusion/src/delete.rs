@@ -8,12 +8,14 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
+use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use lakecull_core::FieldId;
 use lakecull_core::predicate::BoundPredicate;
 
 use crate::change::{ChangeExec, Work};
-use crate::condition::{DataFusionTest, Translator, simplified};
+use crate::condition::{DataFusionTest, Translator, shielded, sound, subquery_of};
 use crate::error::{external, refusal};
 use crate::intercept::DeleteNode;
 use crate::positions::{self, POSITION, PositionedRows, SOURCE};
@@ -26,22 +28,20 @@ pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<Cha
     let columns = columns_of(node, &node.condition)?;
     let arrow = table.described.schema.to_arrow(&columns).map_err(external)?;
 
-    let condition = simplified(
-        &node.condition,
-        DFSchema::try_from_qualified_schema(node.qualifier.clone(), &table.schema())?,
-        session,
-    )?;
+    let schema = DFSchema::try_from_qualified_schema(node.qualifier.clone(), &table.schema())?;
+    let written = shielded(sound(node.condition.clone(), &schema)?, &schema)?;
+    let condition = simplified(written.clone(), schema, session)?;
     let translation = Translator::new(&table.described, Some(session)).translate(&condition);
     let text = node.condition.human_display().to_string();
 
-    if node.condition.exists(|expr| Ok(subquery_references(expr).is_some()))? {
+    if node.condition.exists(|expr| Ok(subquery_of(expr).is_some()))? {
         let selected = table.load(&scope, translation.may, columns).await?;
         let engine = table.lake.engine.metered();
         let rows =
             PositionedRows { engine: engine.clone(), table: Arc::clone(&selected), schema: positions::extend(&arrow) };
         let places = [SOURCE, POSITION].map(|name| Expr::Column(Column::new(Some(node.qualifier.clone()), name)));
         let query = LogicalPlanBuilder::scan(node.qualifier.clone(), provider_as_source(Arc::new(rows)), None)?
-            .filter(node.condition.clone())?
+            .filter(written)?
             .project(places)?
             .build()?;
         let query = session.create_physical_plan(&query).await?;
@@ -77,19 +77,17 @@ fn columns_of(node: &DeleteNode, condition: &Expr) -> Result<Vec<FieldId>> {
     };
     condition.apply(|expr| {
         note(expr);
-        subquery_references(expr).into_iter().flatten().for_each(&mut note);
+        subquery_of(expr).into_iter().flat_map(|subquery| &subquery.outer_ref_columns).for_each(&mut note);
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(node.table.column_ids(indexes))
 }
 
-/// The outer columns that a subquery uses; none if the expression is no subquery.
-fn subquery_references(expr: &Expr) -> Option<&[Expr]> {
-    Some(match expr {
-        Expr::Exists(exists) => &exists.subquery.outer_ref_columns,
-        Expr::InSubquery(within) => &within.subquery.outer_ref_columns,
-        Expr::SetComparison(comparison) => &comparison.subquery.outer_ref_columns,
-        Expr::ScalarSubquery(scalar) => &scalar.outer_ref_columns,
-        _ => return None,
-    })
+/// The condition with `now()` fixed and constants folded.
+fn simplified(condition: Expr, schema: DFSchema, session: &dyn Session) -> Result<Expr> {
+    let context = SimplifyContext::builder()
+        .with_schema(Arc::new(schema))
+        .with_config_options(Arc::clone(session.config().options()))
+        .with_query_execution_start_time(session.execution_props().query_execution_start_time);
+    ExprSimplifier::new(context.build()).simplify(condition)
 }

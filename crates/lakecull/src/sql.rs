@@ -21,6 +21,8 @@ pub enum SqlOutcome {
     Plan(String),
     /// The report of a DELETE, INSERT or TRUNCATE.
     Changed(Box<Report>),
+    /// The plan and the report of one that ran under EXPLAIN ANALYZE.
+    Analyzed(String, Box<Report>),
 }
 
 impl Lake {
@@ -34,6 +36,7 @@ impl Lake {
                 Outcome::Rows(schema, batches) => SqlOutcome::Rows(in_table_types(&schema, batches)?),
                 Outcome::Plan(plan) => SqlOutcome::Plan(plan),
                 Outcome::Changed(report) => SqlOutcome::Changed(report),
+                Outcome::Analyzed(plan, report) => SqlOutcome::Analyzed(plan, report),
             })
         })
     }

@@ -6,7 +6,8 @@
 mod leaf;
 mod monotone;
 mod opaque;
-mod simplify;
+mod shield;
+mod subquery;
 
 use datafusion::catalog::Session;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
@@ -14,7 +15,8 @@ use lakecull_core::predicate::{BoundPredicate, Clock, Predicate};
 use lakecull_core::{TableState, Zone};
 
 pub(crate) use self::opaque::DataFusionTest;
-pub(crate) use self::simplify::simplified;
+pub(crate) use self::shield::shielded;
+pub(crate) use self::subquery::{sound, subquery_of};
 
 /// The rows for which a condition is TRUE, enclosed from both sides.
 pub(crate) struct Translation {
@@ -65,6 +67,7 @@ impl<'a> Translator<'a> {
         const MAX_DEPTH: u32 = 64;
         match expr {
             _ if depth > MAX_DEPTH => Translation::unknown(),
+            _ if let Some(inner) = shield::inside(expr) => self.part(inner, negated, depth),
             Expr::Not(inner) => self.part(inner, !negated, depth + 1),
             Expr::Alias(alias) => self.part(&alias.expr, negated, depth + 1),
             Expr::IsTrue(inner) if !negated => self.part(inner, false, depth + 1),

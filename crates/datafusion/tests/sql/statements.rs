@@ -6,7 +6,7 @@ use crate::fixture::{Fixture, Format, report};
 
 async fn explain(fixture: &Fixture, statement: &str) -> String {
     match fixture.lake.sql(format!("EXPLAIN {statement}")).await.unwrap() {
-        SqlOutcome::Plan(plan) => plan,
+        SqlOutcome::Plan(plan) | SqlOutcome::Analyzed(plan, _) => plan,
         other => panic!("not a plan: {other:?}"),
     }
 }
@@ -44,6 +44,7 @@ async fn explain_shows_the_fate_of_the_files_and_changes_nothing() {
         let plan = explain(&fixture, &format!("DELETE FROM t WHERE {condition}")).await;
         assert!(plan.contains(fates), "{condition}:\n{plan}");
     }
+    assert!(explain(&fixture, "DELETE FROM t a WHERE a.part = 0").await.contains("files_dropped=1"));
     assert_eq!((fixture.snapshots().await, fixture.files()), before);
 
     let analyzed = explain(&fixture, "ANALYZE DELETE FROM t WHERE id < 150").await;
@@ -91,17 +92,33 @@ async fn a_plain_delete_hands_what_it_cannot_evaluate_to_datafusion() {
     let fixture = Fixture::with_table(Format::DuckLake).await;
     let table = fixture.lake.table("t").unwrap();
     let by_subquery = table.delete("k IN (SELECT n FROM seed)").await.unwrap();
-    assert_eq!((by_subquery.rows_deleted, by_subquery.warnings.len()), (30, 0));
-    let divided = table.delete("id / 2 = 2").await.unwrap();
-    assert_eq!(divided.rows_deleted, 2);
-    assert!(divided.warnings[0].contains("evaluated by DataFusion"), "{:?}", divided.warnings);
+    assert_eq!(by_subquery.rows_deleted, 30);
+    assert!(by_subquery.warnings[0].contains("evaluated by DataFusion"), "{:?}", by_subquery.warnings);
+
+    fixture.create("words", "SELECT '007' AS u, 0.7::FLOAT AS f, true AS flag, 5 AS id", "").await;
+    let words = fixture.lake.table("words").unwrap();
+    for other_meaning in [
+        "u = 7",
+        "u IN (7, 8)",
+        "f = 0.7",
+        "id / 2 = 2",
+        "id ^ 2 = 7",
+        "u ~ '7'",
+        "u SIMILAR TO '7'",
+        r"u LIKE '0\07'",
+        "substr(u, -1) <> '7'",
+        "flag IS NOT DISTINCT FROM true",
+    ] {
+        assert!(words.delete(format!("{other_meaning} AND abs(id) > 0")).await.is_err(), "{other_meaning}");
+    }
+    assert_eq!(words.delete("f = 0.7::FLOAT AND id / 2.0 = 2.5 AND abs(id) > 0").await.unwrap().rows_deleted, 1);
 
     for hidden in ["abs(id) = 7 LIMIT 1", "abs(id) = 7; DELETE FROM t", "abs(id) > 7 -- AND k = 2"] {
         assert!(table.delete(hidden).await.is_err(), "{hidden}");
     }
     let zoned = table.delete("abs(id) = 7").time_zone("Europe/Zurich".parse().unwrap()).await;
     assert_eq!(zoned.unwrap_err().kind(), ErrorKind::Unsupported);
-    assert_eq!(fixture.count("true").await, 268);
+    assert_eq!(fixture.count("true").await, 270);
 }
 
 #[tokio::test]

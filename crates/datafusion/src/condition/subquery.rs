@@ -1,0 +1,160 @@
+//! Refuses the conditions that DataFusion would answer wrongly, and rewrites one that it cannot answer at all.
+
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{
+    BinaryExpr, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, lit,
+};
+
+use super::terms;
+use crate::error::refusal;
+
+/// A condition with the same meaning, which DataFusion will answer rightly.
+pub(crate) fn sound(condition: Expr, schema: &DFSchema) -> Result<Expr> {
+    vet_filter(&condition)?;
+    let conjuncts = split_conjunction_owned(condition).into_iter().map(|conjunct| match conjunct {
+        Expr::InSubquery(within) if within.negated && !within.subquery.outer_ref_columns.is_empty() => {
+            not_in_as_not_exists(within, schema)
+        }
+        other => Ok(other),
+    });
+    Ok(conjunction(conjuncts.collect::<Result<Vec<_>>>()?).unwrap_or_else(|| lit(true)))
+}
+
+/// The subquery that an expression is.
+pub(crate) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::Exists(Exists { subquery, .. })
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::ScalarSubquery(subquery) => Some(subquery),
+        Expr::SetComparison(comparison) => Some(&comparison.subquery),
+        _ => None,
+    }
+}
+
+pub(super) fn subquery_mut(expr: &mut Expr) -> Option<&mut Subquery> {
+    match expr {
+        Expr::Exists(Exists { subquery, .. })
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::ScalarSubquery(subquery) => Some(subquery),
+        _ => None,
+    }
+}
+
+/// Where an expression stands, which decides whether a join may answer FALSE for NULL.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// Between a filter's outermost ANDs, where NOT IN becomes a join that knows about NULL.
+    Conjunct,
+    /// Under nothing but AND and OR, where FALSE is as good as NULL.
+    Positive,
+    Other,
+}
+
+fn vet_filter(condition: &Expr) -> Result<()> {
+    split_conjunction(condition).into_iter().try_for_each(|conjunct| vet(conjunct, Place::Conjunct))
+}
+
+fn vet(expr: &Expr, place: Place) -> Result<()> {
+    let mut pending = vec![(expr, place)];
+    while let Some((expr, place)) = pending.pop() {
+        if let (Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }), true) =
+            (expr, place != Place::Other)
+        {
+            pending.extend(terms(expr, *op).map(|term| (term, Place::Positive)));
+            continue;
+        }
+        expr.apply(|inner| {
+            vet_node(inner, if std::ptr::eq(inner, expr) { place } else { Place::Other })?;
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    Ok(())
+}
+
+fn vet_node(expr: &Expr, place: Place) -> Result<()> {
+    match expr {
+        Expr::SetComparison(_) => Err(refusal("ANY and ALL are not supported in a DELETE; write EXISTS")),
+        Expr::InSubquery(InSubquery { negated, .. })
+            if place == Place::Other || (*negated && place == Place::Positive) =>
+        {
+            Err(refusal(
+                "DataFusion would take NULL for FALSE in this IN or NOT IN with a subquery, and match the wrong rows; write \
+             it with EXISTS, or as a condition of its own between ANDs",
+            ))
+        }
+        Expr::BinaryExpr(BinaryExpr { op: Operator::IsDistinctFrom | Operator::IsNotDistinctFrom, right, .. })
+            if matches!(**right, Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. })) =>
+        {
+            Err(refusal(
+                "DataFusion reads the AND or OR after IS DISTINCT FROM as its operand; put the comparison in parentheses",
+            ))
+        }
+        _ => subquery_of(expr).map_or(Ok(()), |subquery| vet_subquery(expr, subquery)),
+    }
+}
+
+fn vet_subquery(expr: &Expr, subquery: &Subquery) -> Result<()> {
+    let is_correlated_test = !subquery.outer_ref_columns.is_empty() && !matches!(expr, Expr::ScalarSubquery(_));
+    let ignored = |what: &str| {
+        refusal(format!("DataFusion would ignore {what} in a correlated EXISTS or IN; use a scalar subquery"))
+    };
+    subquery.subquery.apply(|plan| {
+        match plan {
+            LogicalPlan::Aggregate(aggregate) if is_correlated_test && aggregate.group_expr.is_empty() => {
+                return Err(ignored("an aggregate without GROUP BY"));
+            }
+            LogicalPlan::Limit(limit)
+                if is_correlated_test && (limit.skip.is_some() || !matches!(expr, Expr::Exists(_))) =>
+            {
+                return Err(ignored("a LIMIT or OFFSET"));
+            }
+            LogicalPlan::Filter(filter) => vet_filter(&filter.predicate)?,
+            _ => plan.expressions().iter().try_for_each(|expr| vet(expr, Place::Other))?,
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(())
+}
+
+/// `x NOT IN (SELECT y …)` is TRUE exactly when no row has `y = x`, a NULL `y`, or meets a NULL `x`.
+fn not_in_as_not_exists(within: InSubquery, schema: &DFSchema) -> Result<Expr> {
+    let to_outer = |expr| match expr {
+        Expr::Column(column) => {
+            let field = Arc::clone(schema.qualified_field_from_column(&column)?.1);
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
+        }
+        other => Ok(Transformed::no(other)),
+    };
+    let value = within.expr.transform_up(to_outer).data()?;
+    let (member, rows) = member_and_rows(&within.subquery.subquery)?;
+    let blocks = member.eq(value).is_not_false();
+    // DataFusion can decorrelate one filter, but not one on top of another.
+    let (rows, blocks) = match rows.as_ref() {
+        LogicalPlan::Filter(filter) => (Arc::clone(&filter.input), filter.predicate.clone().and(blocks)),
+        _ => (rows, blocks),
+    };
+    let plan = LogicalPlanBuilder::new_from_arc(rows).filter(blocks)?.project([lit(1)])?.build()?;
+    let subquery = Subquery {
+        outer_ref_columns: plan.all_out_ref_exprs(),
+        subquery: Arc::new(plan),
+        spans: within.subquery.spans,
+    };
+    Ok(Expr::Exists(Exists::new(subquery, true)))
+}
+
+/// The expression that a one-column query returns, and the rows that it is computed from.
+fn member_and_rows(query: &Arc<LogicalPlan>) -> Result<(Expr, Arc<LogicalPlan>)> {
+    match query.as_ref() {
+        LogicalPlan::Distinct(Distinct::All(input)) => member_and_rows(input),
+        LogicalPlan::Projection(Projection { expr, input, .. }) if let [member] = expr.as_slice() => {
+            Ok((member.clone().unalias(), Arc::clone(input)))
+        }
+        _ => Err(refusal("a correlated NOT IN must be over a plain SELECT; write it with NOT EXISTS")),
+    }
+}

@@ -1,0 +1,98 @@
+//! What only the text of a statement shows, because DataFusion leaves it out of the plan.
+
+use std::sync::Arc;
+
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{Analyze, DmlStatement, Explain, LogicalPlan, WriteOp};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use lakecull_core::{Error, Result};
+
+/// Refuses what is not supported, and what DataFusion would silently ignore.
+///
+/// DataFusion also drops the alias of a DELETE's table. Such a DELETE becomes the SELECT of the same rows, for
+/// [`select_to_delete`] to turn back once it is planned, and the result is `true`.
+pub(crate) fn vet(statement: &mut Statement) -> Result<bool> {
+    let statement = match statement {
+        Statement::Explain(explain) => return vet(&mut explain.statement),
+        Statement::Statement(statement) => statement.as_mut(),
+        other => return Err(unsupported(other)),
+    };
+    match statement {
+        ast::Statement::Query(_) | ast::Statement::Insert(_) | ast::Statement::Truncate(_) => Ok(false),
+        ast::Statement::Delete(delete) => {
+            let Some(aliased) = vet_delete(delete)? else { return Ok(false) };
+            *statement = select(aliased, delete.selection.take())?;
+            Ok(true)
+        }
+        other => Err(unsupported(other)),
+    }
+}
+
+fn unsupported(statement: &impl ToString) -> Error {
+    let text = statement.to_string();
+    let kind = text.split_whitespace().next().unwrap_or_default();
+    Error::unsupported(format!(
+        "{kind} is not supported; the statements are SELECT, INSERT, DELETE, TRUNCATE and EXPLAIN"
+    ))
+}
+
+/// Returns the target if it has an alias.
+fn vet_delete(delete: &ast::Delete) -> Result<Option<ast::TableWithJoins>> {
+    let clauses = [
+        ("USING", delete.using.is_some()),
+        ("RETURNING", delete.returning.is_some() || delete.output.is_some()),
+        ("LIMIT", delete.limit.is_some()),
+        ("ORDER BY", !delete.order_by.is_empty()),
+    ];
+    if let Some((clause, _)) = clauses.iter().find(|(_, present)| *present) {
+        return Err(Error::unsupported(format!(
+            "DELETE with {clause} is not supported; say which rows in WHERE, with a subquery if need be"
+        )));
+    }
+    let (ast::FromTable::WithFromKeyword(from) | ast::FromTable::WithoutKeyword(from)) = &delete.from;
+    if let [target @ ast::TableWithJoins { relation: ast::TableFactor::Table { name, alias, .. }, .. }] = from.as_slice()
+        && delete.tables.is_empty()
+        && alias.as_ref().is_none_or(|alias| alias.columns.is_empty())
+        // Anything that the target's text holds beyond its name and alias, such as a sample, would be ignored.
+        && target.to_string() == alias.as_ref().map_or_else(|| name.to_string(), |alias| format!("{name} {alias}"))
+    {
+        return Ok(alias.is_some().then(|| target.clone()));
+    }
+    Err(Error::unsupported("DELETE takes one table's name and an alias, and nothing else"))
+}
+
+/// The parts are moved into a template. Printing them would not do: sqlparser's text loses doubled quotes.
+fn select(from: ast::TableWithJoins, condition: Option<ast::Expr>) -> Result<ast::Statement> {
+    let template = Parser::new(&GenericDialect).try_with_sql("SELECT 1").and_then(|mut parser| parser.parse_query());
+    let mut query = template.map_err(|error| Error::invalid(error.to_string()))?;
+    let ast::SetExpr::Select(select) = query.body.as_mut() else { return Err(unsupported(&query)) };
+    (select.from, select.selection) = (vec![from], condition);
+    Ok(ast::Statement::Query(query))
+}
+
+/// The DELETE of the rows that a SELECT from [`vet`] returns.
+pub(crate) fn select_to_delete(plan: LogicalPlan) -> Result<LogicalPlan, DataFusionError> {
+    let inner = |plan: &Arc<LogicalPlan>| select_to_delete(plan.as_ref().clone()).map(Arc::new);
+    let rows = match plan {
+        LogicalPlan::Explain(explain) => {
+            return Ok(LogicalPlan::Explain(Explain { plan: inner(&explain.plan)?, ..explain }));
+        }
+        LogicalPlan::Analyze(analyze) => {
+            return Ok(LogicalPlan::Analyze(Analyze { input: inner(&analyze.input)?, ..analyze }));
+        }
+        LogicalPlan::Projection(projection) => projection.input,
+        other => Arc::new(other),
+    };
+    let mut source = rows.as_ref();
+    while let [input] = source.inputs().as_slice() {
+        source = input;
+    }
+    let LogicalPlan::TableScan(scan) = source else {
+        return Err(DataFusionError::Plan("a DELETE needs a table".to_owned()));
+    };
+    let (name, target) = (scan.table_name.clone(), Arc::clone(&scan.source));
+    Ok(LogicalPlan::Dml(DmlStatement::new(name, target, WriteOp::Delete, rows)))
+}
