@@ -112,6 +112,8 @@ class _Generator:
         unused = self.random.choice([name for name in _NAMES if all(name != other.name for other in siblings)] or ["z"])
         action = self.random.choice(["add", "drop", "rename", "widen", "widen"])
         widenable = [(top, leaf) for top in self.columns for leaf in top.walk() if leaf.kind in WIDER]
+        # A default is kept as text, so the FLOAT 0.1 of old rows would become the DOUBLE 0.1.
+        widenable = [(top, leaf) for top, leaf in widenable if not (leaf.has_default and leaf.kind == "FLOAT")]
         if action == "widen" and widenable:
             top, leaf = self.random.choice(widenable)
             leaf.kind = self.random.choice(WIDER[leaf.kind])
@@ -134,7 +136,8 @@ class _Generator:
         self.partition = self.random.sample(scalars, min(len(scalars), self.random.choice([0, 1, 1, 1, 2])))
         keys = []
         for column in self.partition:
-            transforms = ["{}", "bucket(3, {})"] + ["year({})", "month({})", "day({})"] * (column.kind in CALENDAR)
+            transforms = ["{}"] + ["bucket(3, {})"] * (column.kind != "TIMETZ")
+            transforms += ["year({})", "month({})", "day({})"] * (column.kind in CALENDAR)
             keys.append(self.random.choice(transforms).format(column.quoted))
         self.was_partitioned = True
         change = f"SET PARTITIONED BY ({', '.join(keys)})" if keys else "RESET PARTITIONED BY"

@@ -1,7 +1,7 @@
 """Plays the steps of a history on a lake and on a plain table, and compares the two."""
 
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -149,12 +149,7 @@ class History:
         # DuckDB reports the rows that a rewrite moves as changes.
         feed = Counter(row for row in feed.elements() if int(row[0] or 0) not in self.rewrites)
         if self.maintained_at:
-            # When a merged or flushed file is dropped, DuckDB dates each row's deletion by its insertion.
-            for born, date, *values in versions.elements():
-                right, wrong = (date, *values), (born, *values)
-                if feed[right] < expected[right] and feed[wrong] > expected[wrong]:
-                    feed[right] += 1
-                    feed[wrong] -= 1
+            _correct_dates(feed, expected, versions)
         assert_same_rows(+feed, expected, f"DuckDB's feed of {kind}")
 
     def _committed(self, command: str, report: dict[str, Any], removed: int, added: int) -> None:
@@ -188,3 +183,17 @@ class History:
         path = self.lake.folder / f"input-{self.inputs}.parquet"
         self.plain.execute(f"COPY ({rows}) TO {literal(path)}")
         return path
+
+
+def _correct_dates(feed: Rows, expected: Rows, versions: Rows) -> None:
+    """Corrects the two ways in which DuckDB misdates deletions from merged and flushed files: by the row's insertion
+    when the file is dropped, and by the deletion of another version of the row."""
+    dates: defaultdict[str | None, set[str | None]] = defaultdict(set)
+    for _, date, key, *_ in versions:
+        dates[key].add(date)
+    for born, date, *values in versions.elements():
+        right = (date, *values)
+        for wrong in ((other, *values) for other in (born, *dates[values[0]])):
+            if feed[right] < expected[right] and feed[wrong] > expected[wrong]:
+                feed[right] += 1
+                feed[wrong] -= 1
