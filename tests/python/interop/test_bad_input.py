@@ -102,7 +102,7 @@ def test_the_advice_for_moving_a_catalog_works(tmp_path, monkeypatch):
         con.execute("ATTACH 'ducklake:old.ducklake' AS lake; USE lake; CREATE TABLE t AS FROM range(20) r(id)")
         con.execute("INSERT INTO t VALUES (20), (21); DELETE FROM t WHERE id = 0")
     message = lakecull("delete", "ducklake:old.ducklake", "t", "--all", status=1).stderr
-    with connect("sqlite_scanner") as con:
+    with connect("ducklake", "sqlite_scanner") as con:
         con.execute(message[message.index("ATTACH") :])
     lakecull("delete", "ducklake:sqlite:meta.sqlite", "t", "--where", "id BETWEEN 2 AND 20")
     with connect("ducklake", "sqlite_scanner") as con:

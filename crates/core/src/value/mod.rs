@@ -21,7 +21,7 @@ pub use arrays::{repeat, to_array};
 pub use layouts::{evolve_array, type_of};
 pub use zone::Zone;
 
-/// One value. Its column's [`Type`] says what it means.
+/// One value. Its column's [`Type`](crate::Type) says what it means.
 ///
 /// `==` is identity: NaN equals itself and the two zeros differ. SQL's view is [`compare`](Self::compare).
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! What can be done to a table. Every change is a [`Job`](job::Job) that goes through the one loop in `commit`.
+//! What can be done to a table. Every change is a job that goes through the one loop in `commit`.
 
 mod append;
 mod check;
