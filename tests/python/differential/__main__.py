@@ -50,7 +50,10 @@ class Player:
 
 
 def _gist(failure: str) -> str:
-    return re.sub(r"\S*[\d/]\S*", "", failure.splitlines()[0])[:60]
+    """lakecull's message or else the first line, less its numbers and paths."""
+    lines = failure.splitlines()
+    headline = next((line for line in lines if line.startswith("error:")), lines[0])
+    return re.sub(r"\S*[\d/]\S*", "", headline)[:60]
 
 
 def _script(seed: int, backend: str, steps: list[Step], failure: str) -> str:
