@@ -51,7 +51,7 @@ class History:
         self.rows_at: dict[int, Rows] = {}
         self.undoable: list[int] = []
         self.maintained_at = 0
-        self.rewrites: set[int] = set()
+        self.rewrites: set[str] = set()
         self.inputs = 0
         self.tally: Counter[str] = Counter()
 
@@ -92,7 +92,7 @@ class History:
         self._record()
         self.maintained_at = self.snapshot
         if job == "rewrite":
-            self.rewrites.update(range(before + 1, self.snapshot + 1))
+            self.rewrites.update(map(str, range(before + 1, self.snapshot + 1)))
 
     # lakecull's steps
 
@@ -146,10 +146,13 @@ class History:
         versions = text_rows(self.plain, f"SELECT born, {event}, {_COLUMNS} FROM t WHERE {event} >= {first}")
         expected = Counter(row[1:] for row in versions.elements())
         feed = self.lake.changes(kind, first, self.snapshot)
-        # DuckDB reports the rows that a rewrite moves as changes.
-        feed = Counter(row for row in feed.elements() if int(row[0] or 0) not in self.rewrites)
+        # DuckDB reports each row that a rewrite moves as a change, and may date the row's real deletion there too.
+        moved = [row for row in feed if row[0] in self.rewrites]
+        feed.subtract(moved)
         if self.maintained_at:
-            _correct_dates(feed, expected, versions)
+            _correct_dates(feed, expected, versions, self.rewrites)
+        for row in moved:
+            del feed[row]
         assert_same_rows(+feed, expected, f"DuckDB's feed of {kind}")
 
     def _committed(self, command: str, report: dict[str, Any], removed: int, added: int) -> None:
@@ -185,15 +188,15 @@ class History:
         return path
 
 
-def _correct_dates(feed: Rows, expected: Rows, versions: Rows) -> None:
-    """Corrects the two ways in which DuckDB misdates deletions from merged and flushed files: by the row's insertion
-    when the file is dropped, and by the deletion of another version of the row."""
+def _correct_dates(feed: Rows, expected: Rows, versions: Rows, rewrites: set[str]) -> None:
+    """Corrects the two ways in which DuckDB misdates deletions from merged and flushed files: by the snapshot that
+    inserted or rewrote the row, and by the deletion of another version of the row."""
     dates: defaultdict[str | None, set[str | None]] = defaultdict(set)
     for _, date, key, *_ in versions:
         dates[key].add(date)
     for born, date, *values in versions.elements():
         right = (date, *values)
-        for wrong in ((other, *values) for other in (born, *dates[values[0]])):
+        for wrong in ((other, *values) for other in (born, *rewrites, *dates[values[0]])):
             if feed[right] < expected[right] and feed[wrong] > expected[wrong]:
                 feed[right] += 1
                 feed[wrong] -= 1
