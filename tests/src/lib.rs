@@ -6,6 +6,7 @@
 //! use lakecull_tests::{Database, DuckLakeOn, conformance};
 //!
 //! conformance!(sqlite, DuckLakeOn(Database::sqlite()), [every_format, ducklake]);
+//! # fn main() {}
 //! ```
 //!
 //! A new database needs only its [`Connector`](lakecull_sql::Connector), handed to [`Database::new`]. A new table
