@@ -62,13 +62,18 @@ impl<'a> RowsQuery<'a> {
                     Error::corrupt(format!("the catalog does not say which columns {} has", store.name))
                 })?;
                 fields = definition.columns.schema(Some(at))?.fields;
-                fields.retain(|field| columns.contains(&field.id));
             }
+            let (mut table, live) = (db.named_table(&store.name)?, live_at(definition.past));
+            let mut names = fields.iter().map(|field| db.dialect.name(&field.name)).collect::<Result<Vec<_>>>()?;
+            if db.dialect == Dialect::Postgres && !names.is_empty() {
+                // DuckDB quotes only some names, and PostgreSQL folds the others to lower case, so go by position.
+                names = (0..names.len()).map(|position| format!("c{position}")).collect();
+                table = format!("{table} AS store (row_id, begin_snapshot, end_snapshot, {})", names.join(", "));
+            }
+            let wanted = fields.iter().zip(names).filter(|(field, _)| columns.contains(&field.id));
             let mut selected = vec!["row_id, begin_snapshot".to_owned()];
-            for field in &fields {
-                selected.push(expression(field, db.dialect)?);
-            }
-            let (table, live) = (db.named_table(&store.name)?, live_at(definition.past));
+            selected.extend(wanted.map(|(field, name)| expression(name, &field.ty, db.dialect)));
+            fields.retain(|field| columns.contains(&field.id));
             let slot = script.add(format!("SELECT {} FROM {table} WHERE {live} ORDER BY 1, 2", selected.join(", ")));
             query.stores.push((store, fields, slot));
         }
@@ -111,9 +116,8 @@ impl<'a> RowsQuery<'a> {
 }
 
 /// Selects a column in a form that loses nothing and depends on no setting of the server.
-fn expression(field: &Field, dialect: Dialect) -> Result<String> {
-    let name = dialect.name(&field.name)?;
-    Ok(match (dialect, &field.ty) {
+fn expression(name: String, ty: &Type, dialect: Dialect) -> String {
+    match (dialect, ty) {
         // MySQL prints a FLOAT with six digits.
         (Dialect::MySql, Type::Float32) => format!("{name} + 0e0"),
         (Dialect::Postgres, Type::Interval) => {
@@ -125,7 +129,7 @@ fn expression(field: &Field, dialect: Dialect) -> Result<String> {
             )
         }
         _ => name,
-    })
+    }
 }
 
 /// The value of a cell that was selected by [`expression`].
