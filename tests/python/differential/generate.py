@@ -136,7 +136,8 @@ class _Generator:
         self.partition = self.random.sample(scalars, min(len(scalars), self.random.choice([0, 1, 1, 1, 2])))
         keys = []
         for column in self.partition:
-            transforms = ["{}"] + ["bucket(3, {})"] * (column.kind != "TIMETZ")
+            # DuckDB fails on a blob as a partition value unless it is UTF-8.
+            transforms = ["{}"] * (column.kind != "BLOB") + ["bucket(3, {})"] * (column.kind != "TIMETZ")
             transforms += ["year({})", "month({})", "day({})"] * (column.kind in CALENDAR)
             keys.append(self.random.choice(transforms).format(column.quoted))
         self.was_partitioned = True

@@ -50,6 +50,7 @@ class History:
         self.snapshot = 0
         self.rows_at: dict[int, Rows] = {}
         self.undoable: list[int] = []
+        self.undos: list[int] = []
         self.maintained_at = 0
         self.rewrites: set[str] = set()
         self.inputs = 0
@@ -122,7 +123,9 @@ class History:
             assert self.lake.snapshot() == self.snapshot, "a refused undo made a snapshot"
             self.tally["undos refused after maintenance"] += 1
             return
-        removed = self._remove(f"born = {target}")
+        # Rows that the target added may since have been removed and restored, under the same ids.
+        restored = f"born IN ({', '.join(map(str, [target, *self.undos]))})"
+        removed = self._remove(f"{restored} AND id IN (SELECT id FROM t WHERE born = {target})")
         self._committed("undo", run.report, removed, self._add(f"SELECT {_COLUMNS} FROM t WHERE died = {target}"))
 
     # Comparing
@@ -161,6 +164,8 @@ class History:
         assert told == (removed, added, snapshot), f"{command} reports {told}, not {(removed, added, snapshot)}"
         if snapshot and command in ("delete", "overwrite"):
             self.undoable.append(snapshot)
+        if snapshot and command == "undo":
+            self.undos.append(snapshot)
         self.tally[f"{command}s that changed rows"] += snapshot is not None
         self._record()
 
