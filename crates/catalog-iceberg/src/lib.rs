@@ -15,7 +15,6 @@ mod options;
 mod registry;
 #[cfg(test)]
 mod tests;
-mod written;
 
 use lakecull_core::{Error, ErrorKind, Result};
 

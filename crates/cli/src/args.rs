@@ -231,6 +231,9 @@ pub(crate) struct DeleteArgs {
     /// Which concurrent changes to tolerate
     #[arg(long, value_enum, value_name = "LEVEL", default_value = "snapshot")]
     pub(crate) isolation: IsolationArg,
+    /// Scan on the Ballista cluster of this scheduler, in a build with the `cluster` feature
+    #[arg(long, value_name = "df://HOST:PORT")]
+    pub(crate) cluster: Option<String>,
     #[command(flatten)]
     pub(crate) change: ChangeArgs,
     #[command(flatten)]

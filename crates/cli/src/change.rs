@@ -28,7 +28,7 @@ pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
             IsolationArg::Snapshot => Isolation::Snapshot,
             IsolationArg::Serializable => Isolation::Serializable,
         };
-        Ok((lake, change.isolation(isolation)))
+        Ok((lake, args.cluster.as_deref().into_iter().fold(change, Change::cluster).isolation(isolation)))
     };
     run(&args.table.lake, &args.change, build).await
 }

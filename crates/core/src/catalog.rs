@@ -2,6 +2,7 @@ use std::collections::HashSet;
 use std::fmt::Debug;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::partition::PartitionRequest;
 use crate::predicate::BoundPredicate;
@@ -108,7 +109,7 @@ impl<F: Fn(&Schema) -> Result<Selection> + Send + Sync> Filter for F {
 }
 
 /// The rows and columns that an operation needs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Selection {
     /// The rows. Statistics are loaded for its columns only; if it is never TRUE, no file or inlined row is loaded.
     pub predicate: BoundPredicate,

@@ -1,6 +1,8 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{CommitRecord, DataFile, DeleteId, FieldId, InlinedRowKey, SnapshotId, StoredFile, Value};
 
 /// Everything that one commit does to one table. Its files are already durable.
@@ -53,7 +55,7 @@ impl FileChange {
 }
 
 /// A new delete file for one data file, in the table's [`DeleteEncoding`](crate::DeleteEncoding).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WrittenDelete {
     /// Where it is, inside [`Layout::folder`](crate::Layout::folder).
     pub stored: StoredFile,

@@ -1,9 +1,10 @@
 use roaring::MultiOps;
+use serde::{Deserialize, Serialize};
 
 use crate::{Carry, DataFile, DatedPositions, DeleteId, Error, ExistingDelete, OnRetire, Positions, Result};
 
 /// The rows of a data file for which the predicate is TRUE, deleted or not.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Matches {
     /// Every row.
     All,
@@ -21,7 +22,7 @@ pub struct OldDelete {
 }
 
 /// What a new delete file holds.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeleteContent {
     /// Positions taken over from older deletes, each under its earliest date.
     pub carried: DatedPositions,

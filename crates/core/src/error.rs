@@ -1,6 +1,7 @@
 use std::fmt;
 
 use arrow::error::ArrowError;
+use serde::{Deserialize, Serialize};
 
 use crate::Conflict;
 
@@ -10,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Errors, sorted by what the caller does next.
 ///
 /// After every kind but [`CommitUnknown`](Self::CommitUnknown) the table is unchanged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The request is wrong: correct the predicate, name, option or input.

@@ -1,12 +1,14 @@
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 use crate::partition::Bucket;
 use crate::{FieldId, Value};
 
 /// What is certain about one column over a set of rows: a file, a row group or a page.
 ///
 /// Every part may err only towards ignorance. Values are in the column's current type.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ColumnFacts {
     /// No ordinary value is smaller. It need not occur, and is never NULL or NaN.
     pub min: Option<Value>,
@@ -23,7 +25,7 @@ pub struct ColumnFacts {
 }
 
 /// The bucket that a file's values fall in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BucketFact {
     /// How values are hashed.
     pub function: Bucket,
@@ -63,7 +65,7 @@ impl ColumnFacts {
 }
 
 /// The facts about each column of a set of rows. A column without an entry is unknown.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Facts(Vec<(FieldId, ColumnFacts)>);
 
 impl Facts {

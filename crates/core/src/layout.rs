@@ -1,7 +1,9 @@
+use serde::{Deserialize, Serialize};
+
 use crate::partition::PartitionSpec;
 
 /// How a table wants new files written.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     /// The folder for new data and delete files, ending in `/`.
     pub folder: String,
@@ -24,7 +26,7 @@ pub struct Layout {
 }
 
 /// Where formats disagree on how a type is laid out in Parquet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParquetFlavor {
     /// As DuckDB writes.
     DuckDb,
@@ -33,7 +35,7 @@ pub enum ParquetFlavor {
 }
 
 /// A Parquet compression codec.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names are Parquet's")]
 pub enum Codec {
     Uncompressed,
@@ -60,7 +62,7 @@ impl Codec {
 }
 
 /// The kind of delete file that a table takes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeleteEncoding {
     /// Parquet paths and positions. A file that carries older positions dates each one in a third column.
     DatedPositions,

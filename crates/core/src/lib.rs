@@ -3,6 +3,9 @@
 //! This crate does no I/O and knows no runtime, driver, store or query engine. A catalog describes a table as a
 //! [`TableState`]; a [`predicate`] and [`decide()`] turn that into a [`ChangeSet`]; [`Expectations`] say whether the
 //! change may still be committed.
+//!
+//! What a scan needs implements `serde`'s traits, so that it can run in another process. That form is for processes of
+//! one release, never for storing.
 
 mod catalog;
 mod change;

@@ -1,12 +1,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result};
 
 /// The name of a table, with the schema or namespace levels that the user gave, if any.
 ///
 /// It parses from `name` or `schema.name`. A part that holds a dot or a quote is written in double quotes, as in SQL.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TableName {
     namespace: Vec<String>,
     name: String,

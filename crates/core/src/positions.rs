@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use roaring::{MultiOps, RoaringTreemap};
+use serde::{Deserialize, Serialize};
 
 use crate::SnapshotId;
 
@@ -8,7 +9,7 @@ use crate::SnapshotId;
 pub type Positions = RoaringTreemap;
 
 /// Deleted positions, grouped by the snapshot that deleted them. A format that dates nothing has one group.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DatedPositions(BTreeMap<Option<SnapshotId>, Positions>);
 
 impl DatedPositions {

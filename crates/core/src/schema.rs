@@ -2,18 +2,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema, SchemaRef};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, FieldId, Result, Type, Value, nearest};
 
 /// The columns of a table at one snapshot.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schema {
     /// The top-level columns, in order.
     pub fields: Vec<Field>,
 }
 
 /// A column, or a field nested in one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     /// What files and statistics know it by.
     pub id: FieldId,
@@ -30,7 +31,7 @@ pub struct Field {
 }
 
 /// A default value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ColumnDefault {
     /// This value, in the column's type; [`Value::Null`] if there is no default.
     Value(Value),

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     DataFileId, DatedPositions, DeleteId, Facts, Field, FieldId, InlinedRowKey, Layout, RowId, Schema, Selection,
@@ -11,7 +12,9 @@ use crate::{
 };
 
 /// One snapshot of one table, as far as a [`Selection`] needs it.
-#[derive(Clone, Debug)]
+///
+/// It serialises without its files, inlined rows and payload.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TableState {
     /// The full name, spelt as the catalog has it.
     pub name: TableName,
@@ -28,21 +31,24 @@ pub struct TableState {
     /// What the load was asked for.
     pub selection: Selection,
     /// The live data files, in a stable order, less any that the selection's predicate rules out.
+    #[serde(skip)]
     pub files: Vec<Arc<DataFile>>,
     /// How many live data files were ruled out and left out of `files`.
     pub files_skipped: u64,
     /// The number of live rows in the whole table, where the catalog knows it.
     pub row_count: Option<u64>,
     /// The live rows that are kept in the catalog, matching or not.
+    #[serde(skip)]
     pub inlined: Vec<InlinedRows>,
     /// How new files are written.
     pub layout: Layout,
     /// The catalog's own notes for its commit.
+    #[serde(skip)]
     pub payload: Payload,
 }
 
 /// An immutable file in storage, as the catalog records it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredFile {
     /// Its resolved path or URL. The text is literal, and is what a delete file must call its data file.
     pub location: String,
@@ -53,7 +59,7 @@ pub struct StoredFile {
 }
 
 /// A live data file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DataFile {
     /// The file's identity in the catalog.
     pub id: DataFileId,
@@ -76,11 +82,12 @@ pub struct DataFile {
     /// The deletes that apply to it.
     pub deletes: Vec<ExistingDelete>,
     /// The catalog's own notes for its commit.
+    #[serde(skip)]
     pub payload: Payload,
 }
 
 /// The encoding of a data file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileFormat {
     /// The one that can be read.
     Parquet,
@@ -89,7 +96,7 @@ pub enum FileFormat {
 }
 
 /// How a table's fields are matched to a file's columns. A field that is not found reads as its initial default.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ColumnLookup {
     /// By field id; if the file has no ids at all, top-level columns by position.
     IdsElsePosition,
@@ -100,7 +107,7 @@ pub enum ColumnLookup {
 }
 
 /// The field that a named column of a file holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NameMapping {
     /// The name in the file.
     pub name: String,
@@ -111,7 +118,7 @@ pub struct NameMapping {
 }
 
 /// A column that holds one value throughout a file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ConstantColumn {
     /// The table's field.
     pub field: FieldId,
@@ -122,7 +129,7 @@ pub struct ConstantColumn {
 }
 
 /// Something that already hides rows of a data file.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ExistingDelete {
     /// Its identity in the catalog.
     pub id: DeleteId,
@@ -139,7 +146,7 @@ pub struct ExistingDelete {
 }
 
 /// Where the rows of an [`ExistingDelete`] are listed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum DeleteSource {
     /// A Parquet file of paths and positions, perhaps with dates.
     Positions {
@@ -187,7 +194,7 @@ impl DeleteSource {
 }
 
 /// Whether a new delete file takes over an older delete's positions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Carry {
     /// It must: readers will look at the new file alone.
     Always,
@@ -198,7 +205,7 @@ pub enum Carry {
 }
 
 /// What becomes of a delete when its data file is dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnRetire {
     /// It ends with the data file.
     Ends,

@@ -2,11 +2,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField, IntervalUnit, TimeUnit};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Field, Result};
 
 /// The type of a column, in no format's terms.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "most variants are their own description")]
 pub enum Type {
@@ -28,13 +29,13 @@ pub enum Type {
     /// Days since 1970. `i32::MAX` and its negation are the infinities.
     Date,
     /// Micro- or nanoseconds since midnight, up to and including 24:00.
-    Time(TimeUnit),
+    Time(#[serde(with = "Unit")] TimeUnit),
     /// Microseconds since midnight in UTC. Files do not keep the offset.
     TimeTz,
     /// A wall-clock time. `i64::MAX` and its negation are the infinities.
-    Timestamp(TimeUnit),
+    Timestamp(#[serde(with = "Unit")] TimeUnit),
     /// An instant, with the infinities of `Timestamp`.
-    TimestampTz(TimeUnit),
+    TimestampTz(#[serde(with = "Unit")] TimeUnit),
     Interval,
     Varchar,
     Json,
@@ -50,6 +51,15 @@ pub enum Type {
     },
     /// A type that cannot be read exactly, by the catalog's name for it. It is refused only where it is needed.
     Opaque(String),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "TimeUnit")]
+enum Unit {
+    Second,
+    Millisecond,
+    Microsecond,
+    Nanosecond,
 }
 
 impl Type {

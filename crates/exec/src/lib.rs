@@ -1,12 +1,9 @@
 //! The scans, writes and commit loop of lakecull. This crate knows files, and no catalog.
 
-mod guard;
 pub mod input;
 pub mod ops;
 pub mod read;
 pub mod write;
-
-pub use guard::{GuardedUpload, Uploads};
 
 /// The result of a spawned task, whose panic goes on in the caller.
 pub(crate) fn joined<T>(task: Result<lakecull_core::Result<T>, tokio::task::JoinError>) -> lakecull_core::Result<T> {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use lakecull_core::{Isolation, Result, Zone};
-use lakecull_exec::ops::{Cancel, Options, Progress, ProgressCallback, Report};
+use lakecull_exec::ops::{Cancel, Options, Progress, ProgressCallback, Report, ScanRunner};
 
 /// A change to a table, with its options. Await it to make the change and get its [`Report`].
 ///
@@ -85,6 +85,21 @@ impl<T> Change<T> {
         self
     }
 
+    /// Has the Ballista cluster at `df://HOST:PORT` scan the files and write their delete files. This process still
+    /// plans and commits.
+    ///
+    /// It needs the `cluster` feature, and a predicate that does not need the `sql` feature.
+    pub fn cluster(mut self, address: &str) -> Self
+    where
+        T: 'static,
+    {
+        match cluster_runner(address) {
+            Ok(runner) => self.options.runner = runner,
+            Err(error) => self.start = Box::new(|_| Box::pin(async { Err(error) })),
+        }
+        self
+    }
+
     /// Calls this as the work goes on. It should return quickly.
     pub fn on_progress(mut self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.options.progress = Some(ProgressCallback(Arc::new(callback)));
@@ -96,6 +111,16 @@ impl<T> Change<T> {
         self.options.cancel = cancel.clone();
         self
     }
+}
+
+#[cfg(feature = "cluster")]
+fn cluster_runner(address: &str) -> Result<Arc<dyn ScanRunner>> {
+    Ok(Arc::new(lakecull_ballista::Cluster::new(address.parse()?)))
+}
+
+#[cfg(not(feature = "cluster"))]
+fn cluster_runner(_: &str) -> Result<Arc<dyn ScanRunner>> {
+    Err(lakecull_core::Error::unsupported("a cluster needs the `cluster` feature, which this build of lakecull lacks"))
 }
 
 impl<T> IntoFuture for Change<T> {

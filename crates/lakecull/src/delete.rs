@@ -21,6 +21,11 @@ pub(crate) async fn delete(
         Err(error) => error,
     };
     match text {
+        _ if refusal.kind() == ErrorKind::Unsupported && !options.runner.is_local() => {
+            Err(Error::unsupported(format!(
+                "{refusal}. A cluster takes no functions or subqueries; work out the keys first, and delete by those"
+            )))
+        }
         Some(text) if refusal.kind() == ErrorKind::Unsupported => by_datafusion(table, &text, options, refusal).await,
         _ => Err(refusal),
     }

@@ -5,9 +5,10 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use lakecull_core::{Field, FieldId, Result, Type, value};
+use lakecull_core::{Error, Field, FieldId, Result, Type, value};
 use lakecull_datafusion::datafusion::prelude::SessionContext;
 use lakecull_datafusion::{LakeCatalog, Outcome};
+use lakecull_exec::ops::Options;
 
 use crate::{Change, Lake, Report, Rows};
 
@@ -32,6 +33,7 @@ impl Lake {
     pub fn sql(&self, statement: impl Into<String>) -> Change<SqlOutcome> {
         let (engine, statement) = (self.engine.clone(), statement.into());
         Change::new(move |options| async move {
+            refuse_cluster(&options)?;
             Ok(match lakecull_datafusion::run(engine, options, &statement).await? {
                 Outcome::Rows(schema, batches) => SqlOutcome::Rows(in_table_types(&schema, batches)?),
                 Outcome::Plan(plan) => SqlOutcome::Plan(plan),
@@ -48,10 +50,18 @@ impl Lake {
     pub fn register(&self, context: &SessionContext, name: impl Into<String>) -> Change<()> {
         let (engine, context, name) = (self.engine.clone(), context.clone(), name.into());
         Change::new(move |options| async move {
+            refuse_cluster(&options)?;
             context.register_catalog(name, Arc::new(LakeCatalog::open(engine, options).await?));
             lakecull_datafusion::install(&context);
             Ok(())
         })
+    }
+}
+
+fn refuse_cluster(options: &Options) -> Result<()> {
+    match options.runner.is_local() {
+        true => Ok(()),
+        false => Err(Error::unsupported("SQL statements do not run on a cluster; use a table's delete or delete_keys")),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Durable, counted access to local and object storage.
 
 mod cloud;
+mod guard;
 mod local;
 mod local_file;
 mod location;
@@ -14,6 +15,7 @@ mod storage;
 mod tests;
 mod upload;
 
+pub use guard::{GuardedUpload, Uploads};
 pub use local_file::LocalFile;
 pub use meter::Usage;
 pub use storage::Storage;

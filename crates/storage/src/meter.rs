@@ -1,8 +1,10 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use serde::{Deserialize, Serialize};
+
 /// What a [`Storage`](crate::Storage) has done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// Requests of any kind.
     pub requests: u64,
@@ -30,6 +32,12 @@ impl Meter {
 
     pub(crate) fn wrote(&self, bytes: usize) {
         self.bytes_written.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub(crate) fn add(&self, usage: Usage) {
+        self.requests.fetch_add(usage.requests, Relaxed);
+        self.bytes_read.fetch_add(usage.bytes_read, Relaxed);
+        self.bytes_written.fetch_add(usage.bytes_written, Relaxed);
     }
 
     pub(crate) fn usage(&self) -> Usage {

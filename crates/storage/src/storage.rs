@@ -78,6 +78,11 @@ impl Storage {
         self.meter.usage()
     }
 
+    /// Adds to the counts what another process has done on this one's behalf.
+    pub fn count(&self, usage: Usage) {
+        self.meter.add(usage);
+    }
+
     /// Whether a request for this location is cheap enough that fetching ahead gains nothing.
     pub fn is_local(&self, location: &str) -> bool {
         self.shared.routes.is_local(location)
@@ -173,7 +178,7 @@ impl Storage {
     }
 
     /// Removes a file from a destructor: at once on local disk, otherwise in the background.
-    pub fn remove_detached(&self, location: &str) {
+    pub(crate) fn remove_detached(&self, location: &str) {
         let warn = |error: Error| tracing::warn!("a file that no snapshot names was left behind: {error}");
         if let Ok(Target::Local(path)) = self.shared.routes.resolve(location) {
             local::remove(&path).unwrap_or_else(|error| warn(local::failure("remove", location, error)));
@@ -182,6 +187,13 @@ impl Storage {
             runtime.spawn(async move { storage.remove(&location).await.unwrap_or_else(warn) });
         } else {
             warn(Error::unavailable(format!("cannot remove {location} outside a Tokio runtime")));
+        }
+    }
+
+    /// Only local disk has folders of their own. One that is not empty stays.
+    pub(crate) fn remove_empty_folder(&self, folder: &str) {
+        if let Ok(Target::Local(path)) = self.shared.routes.resolve(folder) {
+            let _ = fs::remove_dir(path);
         }
     }
 

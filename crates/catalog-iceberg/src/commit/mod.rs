@@ -15,6 +15,7 @@ use lakecull_core::{
     Begun, ChangeSet, ConflictReason, Error, ErrorKind, Expectations, LoadRequest, MetadataReader, PendingCommit,
     Result, SnapshotId, TableState,
 };
+use lakecull_storage::Uploads;
 use uuid::Uuid;
 
 use self::outcome::{Outcome, holds, send};
@@ -23,7 +24,6 @@ use self::validate::{Validated, validate};
 use crate::load::{TableNotes, notes};
 use crate::metadata::Metadata;
 use crate::registry::Proposal;
-use crate::written::Written;
 use crate::{IcebergCatalog, history};
 
 pub(crate) async fn begin(catalog: IcebergCatalog, expects: &Expectations) -> Result<Begun> {
@@ -37,7 +37,7 @@ pub(crate) async fn begin(catalog: IcebergCatalog, expects: &Expectations) -> Re
     // 63 random bits from the system, so that processes started together do not draw alike.
     let (high, low) = Uuid::new_v4().as_u64_pair();
     let snapshot = ((high ^ low) >> 1).cast_signed().max(1);
-    let written = Written::new(catalog.storage.clone());
+    let written = Uploads::new(catalog.storage.clone());
     Ok(Begun::Claimed(Box::new(Pending { catalog, snapshot, validated: Some(validated), staged: None, written })))
 }
 
@@ -47,7 +47,7 @@ struct Pending {
     /// None once a reload has put the expectations of `begin` out of date.
     validated: Option<Validated>,
     staged: Option<Staged>,
-    written: Written,
+    written: Uploads,
 }
 
 struct Staged {
@@ -64,11 +64,11 @@ impl Pending {
         let proposal = self.catalog.registry.propose(&on.head, &snapshot)?;
         files.extend(proposal.location.clone().map(|location| (location, proposal.content.clone())));
         // What an earlier try wrote and this one does not use would be an orphan.
-        let left = self.written.discard(|location| !builder.uses(location)).await;
+        let left = self.written.discard_if(|location| !builder.uses(location)).await;
         if !left.is_empty() {
             tracing::warn!(files = left.join(", "), "could not remove the metadata files of a lost race");
         }
-        self.written.store(files).await?;
+        self.written.put_durably(files).await?;
         Ok(proposal)
     }
 
@@ -93,7 +93,7 @@ impl Pending {
         let (budget, started) = (head.retry_budget(), Instant::now());
         let mut losses = 0;
         loop {
-            let files = self.written.disarm();
+            let files = self.written.disarm_all();
             let now = match send(registry, name, &head, &proposal).await {
                 Outcome::Committed => return Ok(()),
                 Outcome::Lost(Some(now)) if holds(&now, self.snapshot) => return Ok(()),
@@ -115,7 +115,7 @@ impl Pending {
                 tokio::time::sleep(longest.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
                 let now = registry.load(name, Some(&validated.head)).await?;
                 if now.as_ref().is_some_and(|now| holds(now, self.snapshot)) {
-                    self.written.disarm();
+                    self.written.disarm_all();
                     return Ok(());
                 }
                 validated = validate(&self.catalog, &expects, now).await?;
@@ -130,7 +130,7 @@ impl Pending {
     async fn cleaning_up(&self, outcome: Result<()>) -> Result<()> {
         match outcome {
             Ok(()) => Ok(()),
-            Err(error) => Err(self.written.fail(error).await),
+            Err(error) => Err(error.with_files_left(self.written.discard().await)),
         }
     }
 }
@@ -158,7 +158,7 @@ impl PendingCommit for Pending {
     }
 
     async fn abort(self: Box<Self>) {
-        let left = self.written.discard(|_| true).await;
+        let left = self.written.discard().await;
         if !left.is_empty() {
             tracing::warn!(files = left.join(", "), "could not remove the metadata files of an abandoned commit");
         }

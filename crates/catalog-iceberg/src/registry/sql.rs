@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use lakecull_core::{Error, ErrorKind, Result, TableName};
 use lakecull_sql::{Dialect, ErrorClass, Pool, Rows, SqlError};
 use lakecull_storage::Storage;
+use lakecull_storage::Uploads;
 use tokio::sync::OnceCell;
 
 use super::{Proposal, Registry, Swap};
 use crate::Options;
 use crate::metadata::{Draft, Metadata, Snapshot};
-use crate::written::Written;
 
 const DEFAULT_CATALOG: &str = "default";
 const LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -250,11 +250,11 @@ impl Registry for SqlRegistry {
                 self.pool.dialect().text(&file)?
             ),
         ];
-        let written = Written::new(self.storage.clone());
-        if let Err(error) = written.store(vec![(file, content)]).await {
-            return Err(written.fail(error).await);
+        let written = Uploads::new(self.storage.clone());
+        if let Err(error) = written.put_durably(vec![(file, content)]).await {
+            return Err(error.with_files_left(written.discard().await));
         }
-        let files = written.disarm();
+        let files = written.disarm_all();
         let refusal = match self.change(&statements).await {
             Swap::Done => return Ok(true),
             Swap::Unknown(error) => {
@@ -264,7 +264,7 @@ impl Registry for SqlRegistry {
             Swap::Refused(error) | Swap::Declined(error) => Some(error),
         };
         written.rearm(files);
-        let left = written.discard(|_| true).await;
+        let left = written.discard().await;
         refusal.map_or(Ok(false), |error| Err(error.with_files_left(left)))
     }
 

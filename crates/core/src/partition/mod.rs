@@ -9,10 +9,12 @@ mod tests;
 
 pub use request::{PartitionFunction, PartitionRequest};
 
+use serde::{Deserialize, Serialize};
+
 use crate::FieldId;
 
 /// How a table's rows are divided among files.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PartitionSpec {
     /// The catalog's id for the spec, if the table has one.
     pub id: Option<i64>,
@@ -21,7 +23,7 @@ pub struct PartitionSpec {
 }
 
 /// One key of a partition spec.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PartitionField {
     /// The column that it is computed from.
     pub source: FieldId,
@@ -32,7 +34,7 @@ pub struct PartitionField {
 }
 
 /// A function from a column's value to a partition value. NULL gives NULL.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Transform {
     /// The value itself.
     Identity,
@@ -51,7 +53,7 @@ pub enum Transform {
 }
 
 /// A unit of time to partition by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Period {
     Year,
@@ -61,7 +63,7 @@ pub enum Period {
 }
 
 /// A hash into a number of buckets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bucket {
     /// How many.
     pub count: u32,
@@ -70,7 +72,7 @@ pub struct Bucket {
 }
 
 /// The formats hash the same way, but not the same bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names are the formats'")]
 pub enum BucketScheme {
     DuckLake,

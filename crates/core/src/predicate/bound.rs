@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, BooleanArray};
 use arrow::buffer::BooleanBuffer;
+use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
 use super::expr::Junction;
@@ -31,15 +32,17 @@ struct Tree {
     has_opaque: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Node {
     Constant(bool),
     Membership(Membership),
     Like(Like),
     Pair(Pair),
     Keys(Arc<KeySet>),
-    Opaque(Arc<dyn OpaqueTest>),
     Junction(Junction, Vec<BoundPredicate>),
+    /// It stays last, since writing counts skipped variants and reading does not.
+    #[serde(skip)]
+    Opaque(Arc<dyn OpaqueTest>),
 }
 
 /// How the rows for which a predicate is TRUE follow from its parts, for a scanner that works column by column.
@@ -126,6 +129,15 @@ impl BoundPredicate {
     /// The fields that it reads, sorted: top-level columns, or fields nested in structs.
     pub fn columns(&self) -> &[FieldId] {
         &self.tree.columns
+    }
+
+    /// Its key sets, in an order that serialising keeps.
+    pub fn key_sets(&self) -> Vec<&Arc<KeySet>> {
+        match self.node() {
+            Node::Keys(keys) => vec![keys],
+            Node::Junction(_, parts) => parts.iter().flat_map(Self::key_sets).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// Its outermost structure.

@@ -2,6 +2,7 @@
 
 use arrow::datatypes::TimeUnit;
 use chrono::{Datelike, Months, NaiveDate};
+use serde::{Deserialize, Serialize};
 
 use super::tokens::abridged;
 use crate::{Error, Result, Type, Zone};
@@ -20,7 +21,7 @@ pub(super) struct Interval {
 }
 
 /// How a DATE or timestamp type counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Ticks {
     pub(super) nanos: i128,
     pub(super) infinity: i128,

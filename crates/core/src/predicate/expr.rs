@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::constant::Constant;
 use crate::{Error, Type};
 
@@ -38,7 +40,7 @@ pub(super) enum Kind {
     TooDeep,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Junction {
     And,
     Or,

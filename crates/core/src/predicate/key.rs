@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{ColumnFacts, Type, Value};
 
 const INFINITY_KEY: i64 = f64::INFINITY.to_bits().cast_signed();
 pub(super) const NAN_KEY: i64 = INFINITY_KEY + 1;
 
 /// A scalar's place in the order of its type. Floats and intervals are integers here.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) enum Key<'a> {
     Null,
     Integer(i128),

@@ -3,6 +3,7 @@
 use arrow::array::{Array, BinaryViewArray, ByteView, GenericBinaryArray, OffsetSizeTrait};
 use arrow::buffer::BooleanBuffer;
 use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
 use super::kernel::{Strings, confirm, test_values};
@@ -13,24 +14,37 @@ use super::verdict::Possible;
 use crate::{ColumnFacts, Error, FieldId, Result, Type};
 
 /// A pattern, cut at each `%`.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Pattern {
     start: Vec<Piece>,
     /// What follows each run of `%`. The last must end the text.
     later: Vec<Segment>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 enum Piece {
     Text(Vec<u8>),
     AnyCharacter,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Vec<Piece>", into = "Vec<Piece>")]
 struct Segment {
     pieces: Vec<Piece>,
     /// Finds the text that the segment opens with, which may be none.
     opening: Finder<'static>,
+}
+
+impl From<Vec<Piece>> for Segment {
+    fn from(pieces: Vec<Piece>) -> Self {
+        Self { opening: Finder::new(opening(&pieces)).into_owned(), pieces }
+    }
+}
+
+impl From<Segment> for Vec<Piece> {
+    fn from(segment: Segment) -> Self {
+        segment.pieces
+    }
 }
 
 impl Pattern {
@@ -53,8 +67,7 @@ impl Pattern {
         }
         let mut segments = segments.into_iter().chain([current]);
         let start = segments.next().unwrap_or_default();
-        let later = segments.map(|pieces| Segment { opening: Finder::new(opening(&pieces)).into_owned(), pieces });
-        Ok(Self { start, later: later.collect() })
+        Ok(Self { start, later: segments.map(Segment::from).collect() })
     }
 
     /// The texts that match, where they are one text or all those with a prefix.
@@ -134,7 +147,7 @@ fn starts_character(byte: &u8) -> bool {
 }
 
 /// The test that a column matches a pattern, or with `negated` that it does not.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Like {
     pub(super) field: FieldId,
     pattern: Pattern,

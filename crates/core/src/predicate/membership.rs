@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
+use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
 use super::expr::Junction;
@@ -19,13 +20,14 @@ const FEW_RANGES: usize = 4;
 /// No more values than this are hashed to rule out a bucket.
 pub(super) const BUCKET_PROBES: usize = 256;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Membership {
     pub(super) field: FieldId,
     pub(super) ty: Type,
     set: Ranges,
     on_null: bool,
     /// For the ranges between pairs of edges. It is made when first needed, since statistics may settle everything.
+    #[serde(skip)]
     sieve: OnceLock<Option<Sieve>>,
 }
 

@@ -26,6 +26,7 @@ mod pair;
 mod parse;
 mod place;
 mod ranges;
+mod serial;
 mod sieve;
 #[cfg(test)]
 mod tests;

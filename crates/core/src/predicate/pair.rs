@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use arrow::buffer::{BooleanBuffer, NullBuffer};
+use serde::{Deserialize, Serialize};
 
 use super::calendar::{self, Ticks};
 use super::columns::Columns;
@@ -16,7 +17,7 @@ use super::verdict::Possible;
 use crate::{ColumnFacts, Error, Facts, Field, FieldId, Result, Type, Zone};
 
 /// The rows for which the test holds.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Accepted {
     /// By the order of the left value to the right, as in [`Self::ORDERS`].
     pub(super) orders: [bool; 3],
@@ -35,13 +36,13 @@ impl Accepted {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Pair {
     sides: [Side; 2],
     accepted: Accepted,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Side {
     field: FieldId,
     ty: Type,
@@ -49,7 +50,7 @@ struct Side {
 }
 
 /// Takes a column's keys to a scale that it shares with the other column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Conversion {
     None,
     Multiply(i128),

@@ -1,11 +1,13 @@
 //! Sets of keys, as sorted ranges.
 
+use serde::{Deserialize, Serialize};
+
 use super::expr::Junction;
 use super::key::{Extent, Key, has_byte_keys, limits};
 use crate::Type;
 
 /// A set of keys, given by where membership changes. A key at an edge belongs to what follows the edge.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Ranges {
     /// Whether the keys before the first edge are members.
     pub(super) starts_inside: bool,

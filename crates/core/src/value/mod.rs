@@ -17,6 +17,8 @@ mod zone;
 
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 pub use arrays::{repeat, to_array};
 pub use layouts::{evolve_array, type_of};
 pub use zone::Zone;
@@ -24,7 +26,7 @@ pub use zone::Zone;
 /// One value. Its column's [`Type`](crate::Type) says what it means.
 ///
 /// `==` is identity: NaN equals itself and the two zeros differ. SQL's view is [`compare`](Self::compare).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Value {
     /// NULL, of any type.
     Null,

@@ -10,9 +10,8 @@ use lakecull_core::{
 use uuid::Uuid;
 
 use super::job::{Job, Run, Target, condition_text};
-use super::plan::{Plan, Planner};
-use super::settle::Unsettled;
-use super::{Report, Stage};
+use super::plan::{Plan, Planner, Unsettled};
+use super::{LocalRunner, Report, Stage};
 
 /// After this many conflicts the claim comes first, so that busy neighbours cannot starve the change.
 const LOSSES_BEFORE_CLAIMING_FIRST: u32 = 2;
@@ -111,7 +110,9 @@ impl Committer<'_> {
         self.confirm_usable(&table)?;
 
         let expected_id = claim.as_ref().map(|claim| claim.snapshot()).or(table.next_snapshot);
-        let mut plan = match self.planner.plan(run, &self.job, &table, expected_id).await {
+        // Little is scanned under a claim, and every other writer would wait while it queued for a cluster.
+        let runner = if claim.is_some() { &LocalRunner } else { &*run.options.runner };
+        let mut plan = match self.planner.plan(run, runner, &self.job, &table, expected_id).await {
             Ok(plan) => plan,
             Err(Unsettled::Vanished(file, error)) => return Ok(Attempt::Vanished(file, error)),
             Err(Unsettled::Failed(error)) => return Err(error),
@@ -134,7 +135,7 @@ impl Committer<'_> {
             },
         };
         let staged = async {
-            if plan.redate(run, &table, held.snapshot()).await? {
+            if plan.redate(held.snapshot()).await? {
                 run.uploads.sync().await?;
             }
             let changes = self.changes(&plan, &report);

@@ -7,9 +7,9 @@ use lakecull_core::{
     CommitRecord, ConflictReason, Error, Expectations, Filter, HistoryEntry, Isolation, NewDataFile, OnceKey,
     Operation, Result, Schema, Selection, TableName, TableState, Zone,
 };
+use lakecull_storage::Uploads;
 
 use super::{Engine, FoundRows, KeyCounts, Options, Report, Stage};
-use crate::Uploads;
 use crate::read::FileBatch;
 use crate::write::write_rows;
 

@@ -12,7 +12,9 @@ mod overwrite;
 mod plan;
 mod planned;
 mod report;
+mod runner;
 mod settle;
+mod settled;
 mod undo;
 
 use std::sync::Arc;
@@ -27,27 +29,23 @@ pub use options::{Cancel, Options, Progress, ProgressCallback, Stage};
 pub use overwrite::Replace;
 pub use planned::{FoundRows, PlannedChange};
 pub use report::{KeyCounts, Report};
+pub use runner::{Answer, LocalRunner, ScanRunner};
+pub use settle::{Orders, Settler};
+pub use settled::Fate;
 
-use crate::read::{LocalScanner, Reader, ScanRunner};
+use crate::read::Reader;
 
-/// A catalog, the storage that holds its files, and something to scan them with. Cloning is cheap.
+/// A catalog and the storage that holds its files. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Engine {
     catalog: Arc<dyn Catalog>,
     storage: Storage,
-    scanner: Arc<dyn ScanRunner>,
 }
 
 impl Engine {
-    /// An engine that scans on this machine.
+    /// An engine for the tables of this catalog.
     pub fn new(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
-        Self { catalog, storage, scanner: Arc::new(LocalScanner::default()) }
-    }
-
-    /// Scans with this instead.
-    #[must_use]
-    pub fn with_scanner(self, scanner: Arc<dyn ScanRunner>) -> Self {
-        Self { scanner, ..self }
+        Self { catalog, storage }
     }
 
     /// The same engine, with a [`usage`](Self::usage) that starts at zero.

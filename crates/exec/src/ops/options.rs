@@ -4,6 +4,8 @@ use std::sync::Arc;
 use lakecull_core::{Error, ErrorKind, Isolation, Result, Zone};
 use tokio::sync::watch;
 
+use super::{LocalRunner, ScanRunner};
+
 /// How a change is made.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -30,6 +32,8 @@ pub struct Options {
     pub progress: Option<ProgressCallback>,
     /// Stops the work.
     pub cancel: Cancel,
+    /// Scans the files that statistics do not settle.
+    pub runner: Arc<dyn ScanRunner>,
 }
 
 impl Default for Options {
@@ -46,6 +50,7 @@ impl Default for Options {
             idempotency_key: None,
             progress: None,
             cancel: Cancel::new(),
+            runner: Arc::new(LocalRunner),
         }
     }
 }

@@ -2,21 +2,39 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::predicate::{Columns, Verdict};
 use lakecull_core::{
-    DataFile, DataFileId, FileChange, InlinedRowKey, Matches, Result, SnapshotId, TableState, add_counts,
+    DataFile, DataFileId, Error, ErrorKind, FileChange, InlinedRowKey, Matches, Result, SnapshotId, TableState,
+    add_counts,
 };
 use roaring::RoaringTreemap;
 
 use super::job::{Job, Run, Target};
-use super::settle::{Search, Settled, Settler, Unsettled};
-use super::{KeyCounts, Report, Stage, key_hits};
+use super::runner::FILES_IN_FLIGHT;
+use super::settled::Settled;
+use super::{Answer, KeyCounts, Report, ScanRunner, Settler, Stage, key_hits};
 
-/// Enough to hide the latency of object storage. The scanner bounds the decoding and its memory.
-const FILES_IN_FLIGHT: usize = 64;
+/// Why a file's fate could not be worked out.
+pub(super) enum Unsettled {
+    /// It, or one of its delete files, is not in storage.
+    Vanished(Arc<DataFile>, Error),
+    Failed(Error),
+}
+
+impl From<Error> for Unsettled {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// How a file's matches are found.
+enum Search {
+    Known { matches: Arc<Matches>, scanned: bool },
+    Remembered(Arc<Settled>),
+    Scan,
+}
 
 /// Plans a job's attempts, and remembers between them what is still true.
 #[derive(Default)]
@@ -32,6 +50,7 @@ pub(super) struct Plan {
     files: Vec<Arc<Settled>>,
     pub(super) inlined: Vec<InlinedRowKey>,
     inlined_key_hits: RoaringTreemap,
+    settler: Settler,
 }
 
 impl Planner {
@@ -40,6 +59,7 @@ impl Planner {
     pub(super) async fn plan(
         &mut self,
         run: &Run,
+        runner: &dyn ScanRunner,
         job: &Job,
         table: &Arc<TableState>,
         expected: Option<SnapshotId>,
@@ -50,39 +70,74 @@ impl Planner {
         self.basis = Some(Arc::clone(table));
         let (inlined, inlined_key_hits) = matching_inlined_rows(job, table)?;
 
-        let settler = Settler {
-            run,
-            table,
-            reader: run.engine.reader(table),
-            keys: job.keys.as_ref().map(|(set, _)| set),
-            expected,
-            rows_so_far: AtomicU64::new(inlined.len() as u64),
-        };
-        let work: Vec<_> = table
-            .files
-            .iter()
-            .filter_map(|file| Some((Arc::clone(file), search(job, table, file)?, self.settled.get(&file.id).cloned())))
-            .collect();
-        let total = work.iter().fold(0, |rows: u64, (file, ..)| rows.saturating_add(file.record_count));
-        let mut files = Vec::with_capacity(work.len());
-        let mut results = stream::iter(work.into_iter().enumerate())
-            .map(|(order, (file, search, earlier))| {
-                let settling = settler.settle(file, search, earlier);
-                async move { Ok::<_, Unsettled>((order, settling.await?)) }
-            })
-            .buffer_unordered(FILES_IN_FLIGHT)
-            .boxed();
-        let mut done = 0u64;
-        while let Some((order, settled)) = results.try_next().await? {
+        let settler = Settler::for_attempt(run, job, table, expected);
+        settler.will_commit(inlined.len() as u64);
+        let work: Vec<_> = table.files.iter().filter_map(|file| Some((file, self.search(job, table, file)?))).collect();
+        let files = self.settle(run, runner, &settler, &work).await?;
+        Ok(Plan { files, inlined, inlined_key_hits, settler })
+    }
+
+    /// The runner gets the files that need a scan, and the rest are settled here meanwhile.
+    async fn settle(
+        &mut self,
+        run: &Run,
+        runner: &dyn ScanRunner,
+        settler: &Settler,
+        work: &[(&Arc<DataFile>, Search)],
+    ) -> Result<Vec<Arc<Settled>>, Unsettled> {
+        let places: Vec<usize> = (0..work.len()).filter(|place| matches!(work[*place].1, Search::Scan)).collect();
+        let unknown: Vec<_> = places.iter().map(|place| Arc::clone(work[*place].0)).collect();
+        let scanned = runner.run(settler, &unknown).map(|answer| {
+            let Answer { index, fate } = answer?;
+            let stray = || Error::unavailable("the scan answered for a file that it was not given");
+            Ok::<_, Error>(Answer { index: *places.get(index).ok_or_else(stray)?, fate })
+        });
+        let known = stream::iter(0..work.len()).map(|index| async move {
+            let fate = match &work[index] {
+                (file, Search::Known { matches, scanned }) => settler.decide(file, Arc::clone(matches), *scanned).await,
+                (file, Search::Remembered(earlier)) => settler.resettle(file, earlier).await,
+                (_, Search::Scan) => return None,
+            };
+            Some(Ok(Answer { index, fate }))
+        });
+        let known = known.buffer_unordered(FILES_IN_FLIGHT).filter_map(std::future::ready);
+        let mut answers = stream::select(known.boxed(), scanned.boxed());
+
+        let total = work.iter().fold(0, |rows: u64, (file, _)| rows.saturating_add(file.record_count));
+        let (mut files, mut done) = (vec![None; work.len()], 0u64);
+        while let Some(Answer { index, fate }) = answers.try_next().await? {
+            let file = Arc::clone(work[index].0);
+            let settled = match fate {
+                Ok(fate) => Arc::new(Settled { file, fate }),
+                Err(error) if error.kind() == ErrorKind::NotFound => return Err(Unsettled::Vanished(file, error)),
+                Err(error) => return Err(error.into()),
+            };
             done = done.saturating_add(settled.file.record_count);
             run.options.tell(Stage::Scanning, done, Some(total));
             if settled.is_worth_keeping() {
                 self.settled.insert(settled.file.id.clone(), Arc::clone(&settled));
             }
-            files.push((order, settled));
+            if let Some(first) = files[index].replace(settled) {
+                return Err(unusable_scan("two answers", &first.file).into());
+            }
         }
-        files.sort_unstable_by_key(|(order, _)| *order);
-        Ok(Plan { files: files.into_iter().map(|(_, settled)| settled).collect(), inlined, inlined_key_hits })
+        let answered = files.into_iter().zip(work);
+        answered.map(|(settled, (file, _))| settled.ok_or_else(|| unusable_scan("no answer", file).into())).collect()
+    }
+
+    /// How to find a file's matches; none if it has none.
+    fn search(&self, job: &Job, table: &TableState, file: &DataFile) -> Option<Search> {
+        let search = match &job.target {
+            Target::Listed(found) => {
+                Search::Known { matches: Arc::clone(found.files.get(&file.id)?), scanned: found.scanned }
+            }
+            Target::Matching(_) => match table.selection.predicate.verdict(&file.facts) {
+                Verdict::Skip => return None,
+                Verdict::All => Search::Known { matches: Arc::new(Matches::All), scanned: false },
+                Verdict::Scan(_) => Search::Scan,
+            },
+        };
+        Some(self.settled.get(&file.id).cloned().map_or(search, Search::Remembered))
     }
 
     /// The rows that planning from this state would have to scan.
@@ -102,19 +157,8 @@ impl Planner {
     }
 }
 
-/// How to find a file's matches; none if it has none.
-fn search(job: &Job, table: &TableState, file: &DataFile) -> Option<Search> {
-    match &job.target {
-        Target::Listed(found) => found
-            .files
-            .get(&file.id)
-            .map(|matches| Search::Known { matches: Arc::clone(matches), scanned: found.scanned }),
-        Target::Matching(_) => match table.selection.predicate.verdict(&file.facts) {
-            Verdict::Skip => None,
-            Verdict::All => Some(Search::Known { matches: Arc::new(Matches::All), scanned: false }),
-            Verdict::Scan(residual) => Some(Search::Scan(residual)),
-        },
-    }
+fn unusable_scan(fault: &str, file: &DataFile) -> Error {
+    Error::unavailable(format!("the scan gave {fault} for {}; nothing was committed", file.stored.location))
 }
 
 fn matching_inlined_rows(job: &Job, table: &TableState) -> Result<(Vec<InlinedRowKey>, RoaringTreemap)> {
@@ -138,22 +182,25 @@ fn matching_inlined_rows(job: &Job, table: &TableState) -> Result<(Vec<InlinedRo
 
 impl Plan {
     /// Writes again each delete file that is dated for another snapshot. Returns whether there was any.
-    pub(super) async fn redate(&mut self, run: &Run, table: &TableState, snapshot: SnapshotId) -> Result<bool> {
-        let stale: Vec<_> = self.files.iter_mut().filter(|settled| settled.is_dated_otherwise(snapshot)).collect();
-        let any = !stale.is_empty();
-        let rewrites: Vec<_> =
-            stale
-                .into_iter()
-                .map(|settled| async move {
-                    settled.redated(run, table, snapshot).await.map(|new| *settled = Arc::new(new))
-                })
-                .collect();
+    pub(super) async fn redate(&mut self, snapshot: SnapshotId) -> Result<bool> {
+        let settler = &self.settler;
+        let rewrite = |settled| {
+            let settled: &mut Arc<Settled> = settled;
+            let content = Arc::clone(settled.fate.misdated(snapshot)?);
+            Some(async move {
+                let fresh = settler.write(&settled.file, content, Some(snapshot)).await?;
+                Arc::make_mut(settled).fate.delete_file = fresh;
+                Ok::<_, Error>(())
+            })
+        };
+        let rewrites: Vec<_> = self.files.iter_mut().filter_map(rewrite).collect();
+        let any = !rewrites.is_empty();
         stream::iter(rewrites).buffer_unordered(FILES_IN_FLIGHT).try_collect::<()>().await?;
         Ok(any)
     }
 
     pub(super) fn touched_files(&self) -> Vec<Arc<DataFile>> {
-        self.files.iter().filter(|settled| settled.rows > 0).map(|settled| Arc::clone(&settled.file)).collect()
+        self.files.iter().filter(|settled| settled.fate.rows > 0).map(|settled| Arc::clone(&settled.file)).collect()
     }
 
     pub(super) fn file_changes(&self) -> Vec<FileChange> {
@@ -170,7 +217,7 @@ impl Plan {
         let mut hits = self.inlined_key_hits.clone();
         for settled in &self.files {
             settled.count_in(&mut report)?;
-            hits |= &settled.key_hits;
+            hits |= &settled.fate.key_hits;
         }
         for file in job.added_files() {
             report.rows_inserted = add_counts(report.rows_inserted, file.record_count)?;

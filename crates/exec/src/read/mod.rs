@@ -10,9 +10,8 @@ mod scan;
 mod tests;
 mod workers;
 
-pub use deletes::{EncodedDelete, encode_delete};
+pub(crate) use deletes::encode_delete;
 pub(crate) use file::delta::make_plain;
 pub use reader::{FileBatch, Reader, Rows};
-pub use scan::{LocalScanner, ScanRunner, ScanTask};
 pub(crate) use workers::compute;
 pub use workers::panic_becomes_error;

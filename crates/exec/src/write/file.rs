@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use foldhash::HashMap;
 use lakecull_core::{NewDataFile, Result, StoredFile, WrittenColumn};
+use lakecull_storage::{GuardedUpload, Uploads};
 use parquet::arrow::arrow_writer::ArrowColumnChunk;
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
@@ -16,7 +17,6 @@ use super::path::new_location;
 use super::shape::Shape;
 use super::stats::merge;
 use crate::read::compute;
-use crate::{GuardedUpload, Uploads};
 
 /// Parquet numbers row groups with 16 signed bits.
 const MOST_ROW_GROUPS: usize = 32_000;

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakecull_core::{Error, ErrorKind, NewDataFile, Result, StoredFile, TableState, Zone};
+use lakecull_storage::Uploads;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
@@ -31,8 +32,8 @@ use self::file::Files;
 pub(crate) use self::piece::row_bytes;
 use self::route::Router;
 use self::shape::Shape;
+use crate::joined;
 use crate::read::{FileBatch, compute};
-use crate::{Uploads, joined};
 
 const CONCURRENT_CLOSES: usize = 16;
 

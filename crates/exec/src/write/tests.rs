@@ -11,7 +11,7 @@ use lakecull_core::{
     Codec, DeleteEncoding, Field, FieldId, Layout, ParquetFlavor, Payload, Schema, Selection, TableId, TableName, Type,
     Value, WrittenColumn,
 };
-use lakecull_storage::Storage;
+use lakecull_storage::{Storage, Uploads};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::{Compression, Repetition, Type as Physical};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};

@@ -9,6 +9,7 @@ use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use serde::{Deserialize, Serialize};
 
 use self::part::{Part, Stored};
 use super::columns::Columns;
@@ -18,7 +19,7 @@ use crate::partition::Transform;
 use crate::{Error, FieldId, Result, Type, Value, Zone};
 
 /// One part of a key.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyColumn {
     /// The table's field.
     pub field: FieldId,
@@ -141,6 +142,15 @@ impl KeySet {
             }
             _ => None,
         }
+    }
+
+    pub(super) fn zone(&self) -> Zone {
+        self.zone
+    }
+
+    /// Every part of the first key, then of the second, and so on.
+    pub(super) fn keys(&self) -> impl Iterator<Item = Key<'_>> {
+        (0..=u32::MAX).take(self.len()).flat_map(|id| self.parts.iter().map(move |part| part.stored.get(id)))
     }
 
     pub(super) fn uses_zone(&self) -> bool {

@@ -26,26 +26,26 @@ pub(super) const DATE_ID: i32 = 2_147_483_539;
 
 /// A delete file, ready to store.
 #[derive(Clone, Debug)]
-pub struct EncodedDelete {
+pub(crate) struct EncodedDelete {
     /// The whole file.
-    pub bytes: Bytes,
+    pub(crate) bytes: Bytes,
     /// The extension of its name, without the dot.
-    pub extension: &'static str,
+    pub(crate) extension: &'static str,
     /// The length of a Parquet footer, without the closing 8 bytes.
-    pub footer_size: Option<u32>,
+    pub(crate) footer_size: Option<u32>,
     /// How many positions it lists.
-    pub count: u64,
+    pub(crate) count: u64,
     /// The bytes of the deletion vector within the file.
-    pub blob: Option<Range<u64>>,
+    pub(crate) blob: Option<Range<u64>>,
     /// The earliest and latest date in it, if it dates its positions.
-    pub dates: Option<RangeInclusive<SnapshotId>>,
+    pub(crate) dates: Option<RangeInclusive<SnapshotId>>,
 }
 
 /// Encodes the delete file of the data file at `data_location`.
 ///
 /// Under [`DeleteEncoding::DatedPositions`], content that absorbs older deletes is dated, its new positions with
 /// `snapshot`. [`DeleteEncoding::Refused`] is an `Unsupported` error.
-pub fn encode_delete(
+pub(crate) fn encode_delete(
     encoding: &DeleteEncoding,
     data_location: &str,
     content: &DeleteContent,

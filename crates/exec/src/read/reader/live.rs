@@ -11,11 +11,11 @@ use lakecull_storage::Storage;
 use tokio::sync::OnceCell;
 
 use super::Reader;
-use crate::read::LocalScanner;
 use crate::read::bits::insert_mask;
 use crate::read::columns::{Batches, Column, TableFile};
 use crate::read::deletes::DATE_ID;
 use crate::read::file::Source;
+use crate::read::scan::Scanner;
 use crate::read::workers::decode;
 
 /// A data file whose footer is fetched once, and only if something needs it.
@@ -34,7 +34,7 @@ impl LazyFile {
         &self.reader.0.storage
     }
 
-    pub(in crate::read) fn scanner(&self) -> &LocalScanner {
+    pub(in crate::read) fn scanner(&self) -> &Scanner {
         &self.reader.0.scanner
     }
 

@@ -17,10 +17,10 @@ use lakecull_core::{
 use lakecull_storage::Storage;
 pub(super) use live::LazyFile;
 
-use super::LocalScanner;
 use super::columns::require_parquet;
 use super::deletes::DeleteLoader;
 use super::file::ParquetFile;
+use super::scan::Scanner;
 use super::workers::spawn;
 
 /// The files whose footers, deletes and matches are worked out ahead of their rows.
@@ -37,7 +37,7 @@ pub struct Reader(Arc<Shared>);
 struct Shared {
     storage: Storage,
     table: Arc<TableState>,
-    scanner: LocalScanner,
+    scanner: Scanner,
     deletes: DeleteLoader,
 }
 
@@ -62,7 +62,7 @@ pub struct FileBatch {
 impl Reader {
     /// A reader of this snapshot.
     pub fn new(storage: Storage, table: Arc<TableState>) -> Self {
-        Self(Arc::new(Shared { storage, table, scanner: LocalScanner::default(), deletes: DeleteLoader::default() }))
+        Self(Arc::new(Shared { storage, table, scanner: Scanner::default(), deletes: DeleteLoader::default() }))
     }
 
     /// Every delete on a file, with its positions, whatever their dates.
@@ -73,6 +73,12 @@ impl Reader {
     /// The positions that are live at this snapshot and for which the predicate is TRUE.
     pub async fn live(&self, file: &Arc<DataFile>, predicate: &BoundPredicate) -> Result<Positions> {
         self.file(file).live(predicate).await
+    }
+
+    /// The positions for which the predicate is TRUE, deleted or not.
+    pub(crate) async fn matches(&self, file: &Arc<DataFile>, predicate: BoundPredicate) -> Result<Positions> {
+        let Shared { storage, table, scanner, .. } = &*self.0;
+        scanner.scan(storage, file, &table.schema, table.selection.zone, predicate).await
     }
 
     /// The number of rows that the file's own footer gives.

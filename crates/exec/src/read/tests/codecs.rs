@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::fixture::metadata;
 use crate::read::bits::insert_mask;
-use crate::read::{EncodedDelete, encode_delete};
+use crate::read::deletes::{EncodedDelete, encode_delete};
 
 pub(super) fn fresh(encoding: &DeleteEncoding, new: Positions) -> EncodedDelete {
     encode_delete(encoding, "dir/ü.parquet", &DeleteContent { new, ..Default::default() }, None).unwrap()

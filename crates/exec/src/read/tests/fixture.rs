@@ -23,7 +23,8 @@ use parquet::file::metadata::{
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use tempfile::TempDir;
 
-use crate::read::{LocalScanner, Reader, ScanRunner, ScanTask};
+use crate::read::Reader;
+use crate::read::scan::Scanner;
 
 /// A folder to put files in, on disk or in an object store.
 pub(super) struct Place {
@@ -64,8 +65,8 @@ impl Place {
 
     pub(super) async fn scan(&self, file: &DataFile, schema: &Schema, sql: &str) -> Result<Vec<u64>> {
         let (file, predicate) = (Arc::new(file.clone()), bind(schema, sql));
-        let task = ScanTask { file, schema: Arc::new(schema.clone()), predicate, zone: Zone::UTC };
-        Ok(LocalScanner::default().scan(&self.storage, task).await?.iter().collect())
+        let schema = Arc::new(schema.clone());
+        Ok(Scanner::default().scan(&self.storage, &file, &schema, Zone::UTC, predicate).await?.iter().collect())
     }
 
     pub(super) fn reader(&self, table: TableState) -> Reader {
