@@ -24,7 +24,16 @@ jobs:
       - run: cargo test --workspace
       - run: cargo run -p lakecull --example quickstart
       - run: cargo run --example datafusion --all-features
-      - run: cargo xtask features s3 gcs azure sql
+      - run: cargo xtask cluster
+      - run: cargo xtask features s3 gcs azure sql cluster
+
+  install:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+      - run: cargo xtask install --all-features
 
   backend:
     runs-on: ubuntu-24.04

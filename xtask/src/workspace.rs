@@ -15,6 +15,7 @@ pub(crate) struct Workspace {
 pub(crate) enum Profile {
     Debug,
     Release,
+    ReleaseWithEverything,
 }
 
 impl Workspace {
@@ -35,12 +36,13 @@ impl Workspace {
     }
 
     /// The binary that `LAKECULL_BIN` names, or else a fresh build: for tests with every feature, for measuring as
-    /// users install it.
+    /// users install it. With every feature, the cluster's servers are beside it.
     pub(crate) async fn lakecull(&self, profile: Profile) -> Result<PathBuf> {
         let target = match profile {
             // An example brings in the dev-dependencies, so this shares the features, and the build, of `cargo test`.
-            Profile::Debug => "--bin lakecull --example datafusion --all-features",
+            Profile::Debug => "--bins --example datafusion --all-features",
             Profile::Release => "--bin lakecull",
+            Profile::ReleaseWithEverything => "--bins --all-features",
         };
         match std::env::var_os("LAKECULL_BIN") {
             Some(path) => std::fs::canonicalize(path).context("LAKECULL_BIN names no file"),
@@ -50,7 +52,7 @@ impl Workspace {
 
     /// Builds targets and gives the profile's output folder.
     pub(crate) async fn build(&self, targets: &str, profile: Profile) -> Result<PathBuf> {
-        let (flag, folder) = if profile == Profile::Release { (" --release", "release") } else { ("", "debug") };
+        let (flag, folder) = if profile == Profile::Debug { ("", "debug") } else { (" --release", "release") };
         self.cargo(&format!("build --workspace {targets}{flag}")).run().await?;
         Ok(self.target.join(folder))
     }

@@ -16,7 +16,7 @@ mod registry;
 #[cfg(test)]
 mod tests;
 
-use lakecull_core::{Error, ErrorKind, Result};
+use lakecull_core::Result;
 
 pub use self::catalog::IcebergCatalog;
 pub use self::options::Options;
@@ -25,14 +25,5 @@ const CONCURRENT_REQUESTS: usize = 32;
 
 /// Runs decoding or encoding off the async threads.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    joined(tokio::task::spawn_blocking(work).await)
-}
-
-/// The result of a spawned task, whose panic goes on in the caller.
-fn joined<T>(task: Result<Result<T>, tokio::task::JoinError>) -> Result<T> {
-    match task.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        Err(Err(_)) => Err(Error::new(ErrorKind::Cancelled, "the runtime shut down")),
-    }
+    lakecull_storage::joined(tokio::task::spawn_blocking(work).await)?
 }

@@ -53,6 +53,7 @@ Examples:
   lakecull delete LAKE events --where \"ts < now() - INTERVAL 90 DAY\"
   lakecull delete LAKE events --where \"region = 'eu'\" --dry-run
   lakecull delete LAKE users --keys erase.csv --on uid=user_id --max-rows 500")]
+    #[command(mut_group("InputArgs", |flags| flags.requires("keys")))]
     Delete(DeleteArgs),
     /// Delete rows and insert their replacements, in one snapshot
     #[command(after_help = "\
@@ -116,14 +117,14 @@ pub(crate) struct LakeArgs {
     /// an Iceberg catalog (iceberg:sqlite:FILE, iceberg:postgres://…, iceberg:https://…)
     #[arg(value_name = "LAKE")]
     address: String,
-    /// With --create, the folder or URL for the files; otherwise a stand-in for a DuckLake's recorded data path
+    /// Use this folder or URL in place of a DuckLake's recorded data path
     #[arg(long, value_name = "URL", help_heading = "Lake")]
-    pub(crate) data_path: Option<String>,
-    /// The PostgreSQL schema that holds the DuckLake catalog
+    pub(crate) override_data_path: Option<String>,
+    /// The PostgreSQL schema or MySQL database that holds the DuckLake catalog
     #[arg(long, value_name = "SCHEMA", help_heading = "Lake")]
     pub(crate) metadata_schema: Option<String>,
-    /// An Iceberg catalog option: catalog, warehouse, scope, oauth2-url or format-version. Give a token or credential
-    /// in LAKECULL_ICEBERG_TOKEN or LAKECULL_ICEBERG_CREDENTIAL
+    /// An Iceberg catalog option: catalog, warehouse, scope, oauth2-url, format-version or property.KEY. Give a token
+    /// or credential in LAKECULL_ICEBERG_TOKEN or LAKECULL_ICEBERG_CREDENTIAL
     #[arg(long, value_name = "NAME=VALUE", help_heading = "Lake")]
     catalog_option: Vec<String>,
 }
@@ -131,8 +132,8 @@ pub(crate) struct LakeArgs {
 impl LakeArgs {
     pub(crate) fn builder(&self) -> Result<LakeBuilder> {
         let mut builder = Lake::builder(&self.address);
-        if let Some(path) = &self.data_path {
-            builder = builder.data_path(path);
+        if let Some(path) = &self.override_data_path {
+            builder = builder.override_data_path(path);
         }
         if let Some(schema) = &self.metadata_schema {
             builder = builder.metadata_schema(schema);
@@ -282,6 +283,9 @@ pub(crate) struct AppendArgs {
     /// The new table's partition keys, such as "region, year(ts), bucket(16, id)"
     #[arg(long, value_name = "COLUMNS", requires = "create")]
     pub(crate) partition_by: Option<String>,
+    /// The folder or URL for the files of a new DuckLake or a new Iceberg table
+    #[arg(long, value_name = "URL", requires = "create", conflicts_with = "override_data_path")]
+    pub(crate) data_path: Option<String>,
     #[command(flatten)]
     pub(crate) change: ChangeArgs,
     #[command(flatten)]
@@ -293,7 +297,7 @@ pub(crate) struct UndoArgs {
     #[command(flatten)]
     pub(crate) table: TableArgs,
     /// The snapshot that the delete or overwrite made
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
     pub(crate) snapshot: i64,
     #[command(flatten)]
     pub(crate) change: ChangeArgs,

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use lakecull::{
-    Cancel, Change, Isolation, KeyName, Keys, Lake, Predicate, Replace, Report, Result, SnapshotId, TableDefinition,
+    Cancel, Change, Isolation, KeyName, Keys, Lake, LakeBuilder, Predicate, Replace, Report, Result, SnapshotId,
+    TableDefinition,
 };
 
 use crate::args::{AppendArgs, ChangeArgs, DeleteArgs, IsolationArg, LakeArgs, OverwriteArgs, UndoArgs};
@@ -59,7 +60,8 @@ pub(crate) async fn append(args: AppendArgs) -> Result<()> {
         if let Some(keys) = &args.partition_by {
             definition = definition.partition_by(keys)?;
         }
-        let lake = args.table.lake.builder()?.create(true).open().await?;
+        let lake =
+            args.data_path.iter().fold(args.table.lake.builder()?, LakeBuilder::data_path).create(true).open().await?;
         let table = lake.create_table(args.table.name.clone(), definition).await?;
         Ok((lake, table.append(rows)))
     };

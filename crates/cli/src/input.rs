@@ -10,7 +10,7 @@ use lakecull::{Error, Input, InputFormat, KeyName, ReadOptions, Result};
 pub(crate) struct InputArgs {
     /// parquet, csv, jsonl, or lines for one key per line
     #[arg(long, value_name = "FORMAT")]
-    format: Option<InputFormat>,
+    input_format: Option<InputFormat>,
     /// The first line names the columns
     #[arg(long, conflicts_with = "no_header")]
     header: bool,
@@ -53,7 +53,7 @@ impl InputArgs {
     pub(crate) fn files(&self, paths: &[PathBuf]) -> Input {
         let mut options = ReadOptions::default().allow_exponent(self.allow_exponent);
         options = options.ignore_extra_columns(self.ignore_extra_columns);
-        options = self.format.into_iter().fold(options, ReadOptions::format);
+        options = self.input_format.into_iter().fold(options, ReadOptions::format);
         options = (self.header || self.no_header).then_some(self.header).into_iter().fold(options, ReadOptions::header);
         options = (self.trim || self.no_trim).then_some(self.trim).into_iter().fold(options, ReadOptions::trim);
         options = self.delimiter.into_iter().fold(options, ReadOptions::delimiter);
@@ -83,10 +83,10 @@ pub(crate) fn sql(argument: &str) -> Result<String> {
 /// A list of the table's columns, written like a key.
 pub(crate) fn column_names(list: &str) -> Result<Vec<String>> {
     let name = |key: KeyName| {
-        if key.input == key.table {
-            return Ok(key.table);
+        if key.input() == key.table() {
+            return Ok(key.table().to_owned());
         }
-        Err(Error::invalid(format!("'{}={}' renames a column, which only a key file allows", key.input, key.table)))
+        Err(Error::invalid(format!("'{}={}' renames a column, which only a key file allows", key.input(), key.table())))
     };
     KeyName::parse_list(list)?.into_iter().map(name).collect()
 }

@@ -19,7 +19,7 @@ pub(crate) struct Outcome<'a> {
 impl Outcome<'_> {
     pub(crate) fn to_json(&self) -> String {
         let report = &self.report;
-        let mut object = json!({
+        json!({
             "table": report.table.to_string(),
             "operation": self.report.operation.name(),
             "dry_run": self.dry_run,
@@ -39,17 +39,15 @@ impl Outcome<'_> {
             "bytes_written": report.bytes_written,
             "attempts": report.attempts,
             "elapsed_ms": u64::try_from(self.elapsed.as_millis()).unwrap_or(u64::MAX),
-            "time_zone": report.zone.map(|zone| zone.to_string()),
+            "keys_read": report.keys.map(|keys| keys.read),
+            "keys_blank": report.keys.map(|keys| keys.blank),
+            "keys_distinct": report.keys.map(|keys| keys.distinct),
+            "keys_unmatched": report.keys.map(|keys| keys.unmatched),
+            "time_zone": report.time_zone.map(|zone| zone.to_string()),
             "undo": self.undo_command(),
             "warnings": report.warnings,
-        });
-        if let Some(keys) = report.keys {
-            object["keys_read"] = keys.read.into();
-            object["keys_blank"] = keys.blank.into();
-            object["keys_distinct"] = keys.distinct.into();
-            object["keys_unmatched"] = keys.unmatched.into();
-        }
-        object.to_string()
+        })
+        .to_string()
     }
 
     pub(crate) fn to_text(&self) -> String {
@@ -65,7 +63,7 @@ impl Outcome<'_> {
             };
             format!("keys: {read} read{distinct}, {blank} blank, {unmatched} matched nothing")
         }));
-        lines.extend(report.zone.map(|zone| format!("time zone: {zone}")));
+        lines.extend(report.time_zone.map(|zone| format!("time zone: {zone}")));
         lines.extend(self.undo_command().map(|command| format!("undo: {command}")));
         lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
     }
@@ -134,7 +132,9 @@ impl Outcome<'_> {
         let table = self.report.table.to_string();
         let mut command = format!("lakecull undo {} {} --snapshot {snapshot}", shell_word(address), shell_word(&table));
         let lake = self.lake_args;
-        for (flag, value) in [("--metadata-schema", &lake.metadata_schema), ("--data-path", &lake.data_path)] {
+        for (flag, value) in
+            [("--metadata-schema", &lake.metadata_schema), ("--override-data-path", &lake.override_data_path)]
+        {
             command.extend(value.as_deref().map(|value| format!(" {flag} {}", shell_word(value))));
         }
         Some(command)

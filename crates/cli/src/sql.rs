@@ -18,13 +18,13 @@ pub(crate) async fn run(args: SqlArgs) -> Result<()> {
     };
     let (outcome, finished) = change::perform(&args.lake, &args.change, build).await?;
     match outcome {
-        SqlOutcome::Changed(report) => finished.print(*report),
-        SqlOutcome::Analyzed(plan, report) => {
+        SqlOutcome::Changed { report, .. } => finished.print(report),
+        SqlOutcome::Analyzed { plan, report, .. } => {
             if !args.change.json {
                 // The change has been made, and its report says so if output is broken.
                 let _ = output::line(&plan);
             }
-            finished.print(*report);
+            finished.print(report);
         }
         SqlOutcome::Plan(plan) => {
             output::line(&if args.change.json { serde_json::json!({ "plan": plan }).to_string() } else { plan })?;

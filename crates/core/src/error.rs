@@ -54,32 +54,38 @@ impl Error {
     }
 
     /// An [`ErrorKind::InvalidInput`].
+    #[doc(hidden)]
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
     /// An [`ErrorKind::NotFound`].
+    #[doc(hidden)]
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::NotFound, message)
     }
 
     /// An [`ErrorKind::Unsupported`].
+    #[doc(hidden)]
     pub fn unsupported(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unsupported, message)
     }
 
     /// An [`ErrorKind::Unavailable`].
+    #[doc(hidden)]
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unavailable, message)
     }
 
     /// An [`ErrorKind::Corrupt`].
+    #[doc(hidden)]
     pub fn corrupt(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Corrupt, message)
     }
 
     /// Puts what was being done in front of the message.
     #[must_use]
+    #[doc(hidden)]
     pub fn context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
         self
@@ -87,6 +93,7 @@ impl Error {
 
     /// Changes the kind, for a caller that knows better what the failure means.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
         self
@@ -94,6 +101,7 @@ impl Error {
 
     /// Keeps the underlying error for [`std::error::Error::source`].
     #[must_use]
+    #[doc(hidden)]
     pub fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         self.0.source = Some(source.into());
         self
@@ -101,6 +109,7 @@ impl Error {
 
     /// Names files that the failed operation wrote and did not remove.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_files_left(mut self, locations: Vec<String>) -> Self {
         self.0.files_left.extend(locations);
         self

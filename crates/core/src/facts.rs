@@ -48,7 +48,7 @@ impl ColumnFacts {
 
     /// What follows from two sets of facts about the same rows.
     #[must_use]
-    pub fn intersect(self, other: Self) -> Self {
+    pub(crate) fn intersect(self, other: Self) -> Self {
         let tighter = |left: Option<Value>, right: Option<Value>, wanted: Ordering| match (left, right) {
             (Some(left), Some(right)) => Some(if right.compare(&left) == Some(wanted) { right } else { left }),
             (left, right) => left.or(right),

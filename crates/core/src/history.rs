@@ -31,6 +31,7 @@ impl Operation {
     }
 
     /// The inverse of [`name`](Self::name).
+    #[doc(hidden)]
     pub fn from_name(name: &str) -> Option<Self> {
         [Self::Delete, Self::Append, Self::Overwrite, Self::Undo].into_iter().find(|known| known.name() == name)
     }

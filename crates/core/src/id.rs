@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// A snapshot of a table. Ids rise with time in DuckLake and have no order in Iceberg.
+/// A snapshot of a table. Ids compare as numbers, which rise with time in DuckLake and are random in Iceberg.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SnapshotId(i64);
 

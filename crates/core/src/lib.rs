@@ -12,6 +12,7 @@ mod change;
 mod conflict;
 mod decide;
 mod error;
+mod expectations;
 mod facts;
 mod history;
 mod id;
@@ -29,9 +30,10 @@ pub use catalog::{
     Begun, Catalog, Filter, Inventory, LoadRequest, MetadataReader, MetadataWriter, NewTable, PendingCommit, Selection,
 };
 pub use change::{ChangeSet, FileChange, NewDataFile, WrittenColumn, WrittenDelete};
-pub use conflict::{Conflict, ConflictReason, Expectations, Isolation};
+pub use conflict::{Conflict, ConflictReason, Isolation};
 pub use decide::{Decision, DeleteContent, Matches, OldDelete, count_without_reading, decide};
 pub use error::{Error, ErrorKind, Result, add_counts};
+pub use expectations::Expectations;
 pub use facts::{BucketFact, ColumnFacts, Facts};
 pub use history::{CommitRecord, Footprint, HistoryEntry, OnceKey, Operation};
 pub use id::{DataFileId, DeleteId, FieldId, InlinedRowKey, RowId, SnapshotId, TableId};

@@ -10,7 +10,7 @@ use lakecull_exec::ops::{Engine, Options, Report};
 use crate::error::{from_datafusion, refusal};
 use crate::statement::{Outcome, Runner};
 
-/// Deletes by such a condition. The text must be known to be one whole expression.
+/// Deletes by such a condition. Whatever follows it, such as a LIMIT or a second statement, is refused in planning.
 pub async fn delete_where(engine: Engine, options: Options, table: &TableName, condition: &str) -> Result<Report> {
     let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
     let schema = (!table.namespace().is_empty()).then(|| quoted(&table.namespace().join(".")) + ".");

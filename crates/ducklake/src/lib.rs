@@ -14,7 +14,9 @@ mod ids;
 mod lake;
 mod load;
 mod packed;
+mod patience;
 mod script;
+mod settings;
 mod type_names;
 
 use std::sync::Arc;
@@ -60,7 +62,7 @@ impl DuckLake {
     /// Opens a lake, and checks that its format is supported. It creates nothing.
     pub async fn open(connector: Arc<dyn Connector>, options: Options) -> Result<Self> {
         let db = Db::new(connector, IfMissing::Fail, options)?;
-        db.read(|reader| Box::pin(lake::Settings::read(reader))).await?;
+        db.read(|reader| Box::pin(settings::Settings::read(reader))).await?;
         Ok(Self(Arc::new(db)))
     }
 

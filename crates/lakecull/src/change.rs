@@ -48,13 +48,13 @@ impl<T> Change<T> {
         self
     }
 
-    /// Which concurrent changes a delete tolerates. An overwrite is always serializable.
+    /// Which concurrent changes a delete tolerates. An overwrite is always serializable, and the rest ignore this.
     pub fn isolation(mut self, isolation: Isolation) -> Self {
         self.options.isolation = isolation;
         self
     }
 
-    /// Lets an overwrite go ahead with input that has no rows.
+    /// Lets an overwrite go ahead with input that has no rows. Other changes ignore this.
     pub fn allow_empty(mut self, allow: bool) -> Self {
         self.options.allow_empty = allow;
         self

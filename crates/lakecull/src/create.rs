@@ -5,6 +5,7 @@ use lakecull_exec::input::Input;
 
 /// The columns and partitioning of a table to create.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct TableDefinition {
     schema: Schema,
     partition_by: Vec<PartitionRequest>,

@@ -5,8 +5,7 @@ use std::str::FromStr;
 
 use arrow::array::RecordBatch;
 use arrow::ipc::writer::StreamWriter;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use lakecull_core::{Error, Field, Result, Type, Value};
 
 use crate::Rows;
@@ -39,7 +38,7 @@ impl FromStr for OutputFormat {
 
 impl Rows {
     /// The rows as a file of this format, piece by piece.
-    pub fn encode(self, format: OutputFormat) -> BoxStream<'static, Result<Vec<u8>>> {
+    pub fn encode(self, format: OutputFormat) -> impl Stream<Item = Result<Vec<u8>>> + Send + Unpin + 'static {
         let fields = self.fields.clone();
         match format {
             OutputFormat::Csv => {

@@ -4,7 +4,7 @@ use lakecull_exec::input::{Input, KeyName};
 use lakecull_exec::ops::KeyList;
 
 use crate::IntoPredicate;
-use crate::table::narrowed;
+use crate::convert::narrowed;
 
 /// A list of keys for [`Table::delete_keys`](crate::Table::delete_keys).
 ///
@@ -20,8 +20,8 @@ pub struct Keys {
 
 impl Keys {
     /// The keys that these columns of the input make.
-    pub fn new(input: Input, on: impl IntoIterator<Item = KeyName>) -> Self {
-        Self { input, on: on.into_iter().collect(), filter: None }
+    pub fn new(input: Input, on: impl IntoIterator<Item = impl Into<KeyName>>) -> Self {
+        Self { input, on: on.into_iter().map(Into::into).collect(), filter: None }
     }
 
     /// Deletes only those rows for which this is TRUE as well.

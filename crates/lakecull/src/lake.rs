@@ -29,12 +29,14 @@ impl Lake {
         LakeBuilder::new(address.into())
     }
 
-    /// A lake on a catalog of your own. This is for backend authors, who implement the traits of `lakecull-core`.
+    /// A lake on a catalog of your own. This is for backend authors, who implement the traits of `lakecull-core`;
+    /// like those, it may change in any release.
+    #[doc(hidden)]
     pub fn from_parts(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
         Self { engine: Engine::new(catalog, storage), address: None, data_path: None }
     }
 
-    /// The address that the lake was opened with, less any password; none for [`from_parts`](Self::from_parts).
+    /// The address that the lake was opened with, less any password; none for a catalog of a backend author's own.
     pub fn address(&self) -> Option<&str> {
         self.address.as_deref()
     }
@@ -46,7 +48,7 @@ impl Lake {
 
     /// The table called `name` or `schema.name`. It is looked up each time that it is used, not here.
     pub fn table(&self, name: impl IntoTableName) -> Result<Table> {
-        Ok(Table { engine: self.engine.clone(), name: name.into_table_name()? })
+        Ok(Table { engine: self.engine.clone(), name: name.to_table_name()? })
     }
 
     /// Commits a new, empty table, and its schema or namespace if that is missing.

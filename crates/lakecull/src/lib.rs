@@ -30,8 +30,43 @@
 //! # }
 //! ```
 //!
+//! A list of keys goes in one snapshot, and so does the replacement of a partition. Either can be undone:
+//!
+//! ```
+//! # use std::sync::Arc;
+//! # use lakecull::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+//! use lakecull::{Input, Keys, Replace};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let address = format!("ducklake:sqlite:{}", folder.path().join("lake.sqlite").display());
+//! # let longs = |values: &[i64]| Arc::new(Int64Array::from(values.to_vec())) as ArrayRef;
+//! # let rows = RecordBatch::try_from_iter([("day", longs(&[1, 1, 2])), ("user_id", longs(&[7, 8, 7]))])?;
+//! # let lake = lakecull::Lake::builder(address).create(true).open().await?;
+//! # let definition = lakecull::TableDefinition::new(&rows.schema())?.partition_by("day")?;
+//! # let visits = lake.create_table("visits", definition).await?;
+//! # visits.append(Input::batches([rows])).await?;
+//! let users = RecordBatch::try_from_iter([("user_id", longs(&[7, 99]))])?;
+//! let erased = visits.delete_keys(Keys::new(Input::batches([users]), ["user_id"])).await?;
+//! assert_eq!((erased.rows_deleted, erased.keys.map(|keys| keys.unmatched)), (2, Some(1)));
+//!
+//! visits.undo(erased.snapshot.ok_or("nothing matched")?).await?;
+//!
+//! let first_day = RecordBatch::try_from_iter([("day", longs(&[1])), ("user_id", longs(&[9]))])?;
+//! let replaced = visits.overwrite(Input::batches([first_day]), Replace::Partitions).await?;
+//! assert_eq!((replaced.rows_deleted, replaced.rows_inserted), (2, 1));
+//! # Ok(())
+//! # }
+//! ```
+//!
 //! Everything runs on a Tokio runtime with I/O and time enabled, of either flavour. Each stage of a change has a
 //! [`tracing`](https://docs.rs/tracing) span.
+//!
+//! # Compatibility
+//!
+//! What these pages show keeps working in later releases. The `lakecull-*` crates beneath it make no such promise. Build
+//! values with the re-exported [`arrow`], [`chrono`], [`object_store`] and `datafusion`, so that their versions match.
 //!
 //! # Features
 //!
@@ -44,6 +79,7 @@
 //! | `cluster` | [Scans on a Ballista cluster](Change::cluster). It builds DataFusion too |
 
 mod change;
+mod convert;
 mod create;
 mod delete;
 mod export;
@@ -55,9 +91,13 @@ mod scan;
 #[cfg(feature = "sql")]
 mod sql;
 mod table;
+#[cfg(all(test, feature = "sqlite"))]
+mod tests;
 
 pub use arrow;
 pub use change::Change;
+pub use chrono;
+pub use convert::{IntoPredicate, IntoTableName};
 pub use create::TableDefinition;
 pub use export::OutputFormat;
 pub use history::Commit;
@@ -76,7 +116,7 @@ pub use open::LakeBuilder;
 pub use scan::{Rows, Scan};
 #[cfg(feature = "sql")]
 pub use sql::SqlOutcome;
-pub use table::{IntoPredicate, IntoTableName, Table};
+pub use table::Table;
 
 /// Wraps the process's panic hook so that it prints nothing for a panic that lakecull reports as an error.
 ///
@@ -85,7 +125,7 @@ pub use table::{IntoPredicate, IntoTableName, Table};
 pub fn silence_decoder_panics() {
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if !lakecull_exec::read::panic_becomes_error() {
+        if !lakecull_exec::panic_becomes_error() {
             print(panic);
         }
     }));

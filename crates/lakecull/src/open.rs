@@ -19,6 +19,7 @@ pub struct LakeBuilder {
     address: String,
     create: bool,
     data_path: Option<String>,
+    override_data_path: Option<String>,
     metadata_schema: Option<String>,
     catalog_options: Vec<(String, String)>,
     stores: Vec<(String, Arc<dyn ObjectStore>)>,
@@ -30,6 +31,7 @@ impl LakeBuilder {
             address,
             create: false,
             data_path: None,
+            override_data_path: None,
             metadata_schema: None,
             catalog_options: Vec::new(),
             stores: Vec::new(),
@@ -41,21 +43,24 @@ impl LakeBuilder {
         Self { create, ..self }
     }
 
-    /// The folder or URL for the files of a new DuckLake, or of new Iceberg tables.
-    ///
-    /// For an existing DuckLake that is opened without [`create`](Self::create), it stands in for the recorded data
-    /// path, like DuckDB's `OVERRIDE_DATA_PATH`.
+    /// With [`create`](Self::create), the folder or URL for the files of a new DuckLake, or of new Iceberg tables.
     pub fn data_path(self, path: impl Into<String>) -> Self {
         Self { data_path: Some(path.into()), ..self }
     }
 
-    /// The PostgreSQL schema that holds a DuckLake's catalog, like DuckDB's `METADATA_SCHEMA`.
+    /// Looks for an existing DuckLake's files here instead of under its recorded data path, like DuckDB's
+    /// `OVERRIDE_DATA_PATH`. New files go here too.
+    pub fn override_data_path(self, path: impl Into<String>) -> Self {
+        Self { override_data_path: Some(path.into()), ..self }
+    }
+
+    /// The PostgreSQL schema or MySQL database that holds a DuckLake's catalog, like DuckDB's `METADATA_SCHEMA`.
     pub fn metadata_schema(self, schema: impl Into<String>) -> Self {
         Self { metadata_schema: Some(schema.into()), ..self }
     }
 
-    /// Sets an option of an Iceberg catalog: `catalog`, `warehouse`, `token`, `credential`, `scope`, `oauth2-url` or
-    /// `format-version`. It overrides the matching `LAKECULL_ICEBERG_*` environment variable.
+    /// Sets an option of an Iceberg catalog: `catalog`, `warehouse`, `token`, `credential`, `scope`, `oauth2-url`,
+    /// `format-version` or `property.KEY`. It overrides the matching `LAKECULL_ICEBERG_*` environment variable.
     pub fn catalog_option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.catalog_options.push((name.into(), value.into()));
         self
@@ -70,6 +75,12 @@ impl LakeBuilder {
 
     /// Connects to the catalog.
     pub async fn open(self) -> Result<Lake> {
+        if self.data_path.is_some() && !self.create {
+            return Err(Error::invalid("a data path is for what is created; to move an existing lake's, override it"));
+        }
+        if self.override_data_path.is_some() && self.create {
+            return Err(Error::invalid("only an existing lake's data path can be overridden; give a new one its own"));
+        }
         let storage = Storage::default();
         for (prefix, store) in &self.stores {
             storage.register(prefix, Arc::clone(store));
@@ -87,9 +98,11 @@ impl LakeBuilder {
         }
         let connector = connector(catalog)?;
         let address = format!("ducklake:{}", connector.address());
-        let mut options = lakecull_ducklake::Options::default();
-        options.data_path.clone_from(&self.data_path);
-        options.metadata_schema.clone_from(&self.metadata_schema);
+        let options = lakecull_ducklake::Options {
+            data_path: self.data_path.clone().or_else(|| self.override_data_path.clone()),
+            metadata_schema: self.metadata_schema.clone(),
+            ..Default::default()
+        };
         let lake = match self.create {
             true => DuckLake::create(connector, options).await?,
             false => DuckLake::open(connector, options).await?,
@@ -105,9 +118,9 @@ impl LakeBuilder {
         if self.metadata_schema.is_some() {
             return Err(Error::invalid("a metadata schema is for DuckLake, and this is an Iceberg catalog"));
         }
-        if self.data_path.is_some() && !self.create {
+        if self.override_data_path.is_some() {
             return Err(Error::invalid(
-                "an Iceberg table records its own location; a data path is only for new tables",
+                "an Iceberg table records the full path of each file, so none can be overridden",
             ));
         }
         let mut options = Options::from_env()?;

@@ -10,7 +10,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use lakecull_core::predicate::{Clock, Predicate};
 use lakecull_core::{Field, Result, Schema, Selection, SnapshotId, TableState, Zone};
 
-use crate::table::narrowed;
+use crate::convert::narrowed;
 use crate::{IntoPredicate, Table};
 
 /// A read of one snapshot of a table, with its deletes applied.
@@ -29,7 +29,7 @@ impl Scan {
         Self { table, filter: None, snapshot: None, columns: None, zone: Zone::UTC }
     }
 
-    /// Keeps only the rows for which this is TRUE.
+    /// Keeps only the rows for which this is TRUE. Functions and subqueries are refused, whatever the features.
     pub fn filter(self, predicate: impl IntoPredicate) -> Self {
         Self { filter: Some(narrowed(self.filter, predicate)), ..self }
     }

@@ -21,9 +21,19 @@ pub enum SqlOutcome {
     /// The plan of an EXPLAIN.
     Plan(String),
     /// The report of a DELETE, INSERT or TRUNCATE.
-    Changed(Box<Report>),
+    #[non_exhaustive]
+    Changed {
+        /// What it did.
+        report: Report,
+    },
     /// The plan and the report of one that ran under EXPLAIN ANALYZE.
-    Analyzed(String, Box<Report>),
+    #[non_exhaustive]
+    Analyzed {
+        /// The plan, with its metrics.
+        plan: String,
+        /// What it did.
+        report: Report,
+    },
 }
 
 impl Lake {
@@ -37,20 +47,25 @@ impl Lake {
             Ok(match lakecull_datafusion::run(engine, options, &statement).await? {
                 Outcome::Rows(schema, batches) => SqlOutcome::Rows(in_table_types(&schema, batches)?),
                 Outcome::Plan(plan) => SqlOutcome::Plan(plan),
-                Outcome::Changed(report) => SqlOutcome::Changed(report),
-                Outcome::Analyzed(plan, report) => SqlOutcome::Analyzed(plan, report),
+                Outcome::Changed(report) => SqlOutcome::Changed { report: *report },
+                Outcome::Analyzed(plan, report) => SqlOutcome::Analyzed { plan, report: *report },
             })
         })
     }
 
     /// Makes this lake the catalog `name` of a DataFusion context, and teaches the context to plan DELETE on it.
     ///
-    /// The options that are set on the result hold for every statement that changes one of the lake's tables. The
-    /// context's own query planner goes on planning everything else, so install that one first.
+    /// The options that are set on the result hold for every statement that changes one of the lake's tables, so
+    /// an idempotency key is refused, and cancelling stops all later ones. The context's own query planner goes on
+    /// planning everything else, so install that one first.
     pub fn register(&self, context: &SessionContext, name: impl Into<String>) -> Change<()> {
         let (engine, context, name) = (self.engine.clone(), context.clone(), name.into());
         Change::new(move |options| async move {
             refuse_cluster(&options)?;
+            if options.idempotency_key.is_some() {
+                // Every statement after the first would be taken for its rerun, and do nothing.
+                return Err(Error::invalid("an idempotency key names one change, so give it to Lake::sql instead"));
+            }
             context.register_catalog(name, Arc::new(LakeCatalog::open(engine, options).await?));
             lakecull_datafusion::install(&context);
             Ok(())

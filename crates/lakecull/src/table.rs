@@ -3,7 +3,7 @@ use lakecull_core::{Result, SnapshotId, TableName};
 use lakecull_exec::input::Input;
 use lakecull_exec::ops::{Engine, Finding, Replace};
 
-use crate::{Change, Commit, Keys, Scan};
+use crate::{Change, Commit, IntoPredicate, Keys, Scan};
 
 /// A table of a [`Lake`](crate::Lake), by name. Cloning is cheap.
 ///
@@ -26,7 +26,7 @@ impl Table {
     ///
     /// Earlier snapshots still hold the rows: this hides them, and does not erase their bytes.
     pub fn delete(&self, predicate: impl IntoPredicate) -> Change {
-        let (table, text, predicate) = (self.clone(), predicate.sql().map(str::to_owned), predicate.into_predicate());
+        let (table, text, predicate) = (self.clone(), predicate.sql().map(str::to_owned), predicate.to_predicate());
         Change::new(move |options| crate::delete::delete(table, predicate, text, options))
     }
 
@@ -76,65 +76,5 @@ impl Table {
     /// Looks for damage and for unreferenced files, and changes nothing.
     pub async fn check(&self) -> Result<Vec<Finding>> {
         self.engine.check(&self.name).await
-    }
-}
-
-/// A [`Predicate`], or the SQL text of one.
-pub trait IntoPredicate {
-    /// The predicate, or why the text is none.
-    fn into_predicate(self) -> Result<Predicate>;
-
-    /// The text, if that is what this is.
-    fn sql(&self) -> Option<&str> {
-        None
-    }
-}
-
-impl IntoPredicate for Predicate {
-    fn into_predicate(self) -> Result<Predicate> {
-        Ok(self)
-    }
-}
-
-/// A [`TableName`], or text such as `name` or `schema.name`.
-pub trait IntoTableName {
-    /// The name, or why the text is none.
-    fn into_table_name(self) -> Result<TableName>;
-}
-
-impl IntoTableName for TableName {
-    fn into_table_name(self) -> Result<TableName> {
-        Ok(self)
-    }
-}
-
-macro_rules! from_text {
-    ($($text:ty),*) => {$(
-        impl IntoPredicate for $text {
-            fn into_predicate(self) -> Result<Predicate> {
-                Predicate::parse(&self)
-            }
-
-            fn sql(&self) -> Option<&str> {
-                Some(self)
-            }
-        }
-
-        impl IntoTableName for $text {
-            fn into_table_name(self) -> Result<TableName> {
-                self.parse()
-            }
-        }
-    )*};
-}
-
-from_text!(&str, String, &String);
-
-/// Both conditions, so that a second filter can never widen the first.
-pub(crate) fn narrowed(first: Option<Result<Predicate>>, second: impl IntoPredicate) -> Result<Predicate> {
-    let second = second.into_predicate();
-    match first {
-        Some(first) => Ok(first?.and(second?)),
-        None => second,
     }
 }

@@ -18,5 +18,5 @@ mod upload;
 pub use guard::{GuardedUpload, Uploads};
 pub use local_file::LocalFile;
 pub use meter::Usage;
-pub use storage::Storage;
+pub use storage::{Storage, joined};
 pub use upload::Upload;

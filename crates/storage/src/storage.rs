@@ -247,7 +247,8 @@ impl Storage {
     }
 }
 
-pub(crate) fn joined<T>(result: Result<T, tokio::task::JoinError>) -> Result<T> {
+/// The result of a spawned task, whose panic goes on in the caller.
+pub fn joined<T>(result: Result<T, tokio::task::JoinError>) -> Result<T> {
     result.map_err(|error| match error.try_into_panic() {
         Ok(panic) => std::panic::resume_unwind(panic),
         Err(_) => Error::new(ErrorKind::Cancelled, "the runtime is shutting down"),

@@ -11,7 +11,7 @@ use object_store::throttle::{ThrottleConfig, ThrottledStore};
 
 use crate::storage::CONCURRENT_REQUESTS;
 use crate::upload::PART_SIZE;
-use crate::{Storage, Usage};
+use crate::{Storage, Uploads, Usage};
 
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 mod http;
@@ -176,4 +176,25 @@ fn a_scheme_whose_feature_is_off_names_the_feature() {
         assert_eq!(result.is_ok(), enabled);
         assert!(result.err().is_none_or(|error| error.to_string().contains(feature)));
     }
+}
+
+#[tokio::test]
+async fn what_others_write_into_a_lent_folder_is_guarded() {
+    everywhere(async |storage, root| {
+        for reclaimed in [true, false] {
+            let (guard, folder) = (Uploads::new(storage.clone()), format!("{root}/{reclaimed}/"));
+            let [lease, kept, stray] = ["lease", "kept", "stray"].map(|name| format!("{folder}{name}"));
+            guard.lend(folder.clone(), lease.clone());
+            for file in [&lease, &kept, &stray] {
+                storage.put(file, numbered(1)).await.unwrap();
+            }
+            if reclaimed {
+                assert_eq!(guard.reclaim(&folder).await.unwrap(), [(kept.clone(), 1), (stray, 1)]);
+                guard.disarm(std::slice::from_ref(&kept));
+            }
+            assert_eq!(guard.discard().await, [""; 0]);
+            assert_eq!(storage.list(&folder).await.unwrap(), Vec::from_iter(reclaimed.then_some((kept, 1))));
+        }
+    })
+    .await;
 }

@@ -16,7 +16,7 @@ from . import chart, results
 from .race import Bench
 from .report import duration, fill, table
 from .results import Measured, Results
-from .suites import SUITES
+from .suites import ON_REQUEST, SUITES
 from .suites.files import CATALOGS
 from .tables.formats import CORES
 
@@ -56,7 +56,8 @@ def _options() -> argparse.Namespace:
     target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
     parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
     add = parser.add_argument
-    add("--suite", type=_words, default=list(SUITES), help=f"some of {','.join(SUITES)}; all by default")
+    usual = [name for name in SUITES if name not in ON_REQUEST]
+    add("--suite", type=_words, default=usual, help=f"some of {','.join(SUITES)}; by default all but the last two")
     add("--backend", type=_words, default=["sqlite"], help="the catalogs of the `files` suite: sqlite,postgres")
     add("--data", type=Path, default=target / "bench", help="where tables are built and kept")
     add("--scale", type=float, default=SCALE, help="TPC-H's scale factor; some suites use ten times it")

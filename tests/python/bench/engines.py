@@ -95,8 +95,8 @@ def timed(*command: object, env: Mapping[str, str] | None = None) -> tuple[Sampl
     output, _, figures = done.stdout.rstrip().rpartition("\n")
     if done.returncode or not figures.startswith("0 "):
         raise RuntimeError(f"{' '.join(words[4:])[:300]} failed:\n{done.stderr}{output}")
-    _, seconds, peak, read = figures.split()
-    return Sample(float(seconds), peak_bytes=int(peak), bytes_read=int(read)), output
+    _, seconds, peak, read, cpu = figures.split()
+    return Sample(float(seconds), peak_bytes=int(peak), bytes_read=int(read), cpu_seconds=float(cpu)), output
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Runs a command, then prints a line with its exit status, seconds, peak resident bytes and bytes read.
+"""Runs a command, then prints a line with its exit status, seconds, peak resident bytes, bytes read and CPU seconds.
 
 Linux counts a parent's resident memory into its child's peak, so the benchmark starts this script, in a bare
 interpreter that is smaller than anything it measures, rather than the command itself.
@@ -16,4 +16,5 @@ seconds = time.perf_counter() - start
 with open(f"/proc/{child}/io") as counters:
     bytes_read = counters.readline().split()[1]
 _, status, usage = os.wait4(child, 0)
-print(f"\n{os.waitstatus_to_exitcode(status)} {seconds} {usage.ru_maxrss * 1024} {bytes_read}")
+cpu = usage.ru_utime + usage.ru_stime
+print(f"\n{os.waitstatus_to_exitcode(status)} {seconds} {usage.ru_maxrss * 1024} {bytes_read} {cpu}")

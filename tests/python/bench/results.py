@@ -19,6 +19,8 @@ class Sample:
     peak_bytes: int = 0
     bytes_read: int = 0
     bytes_written: int = 0
+    cpu_seconds: float = 0
+    """Of lakecull's own process."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Summary:
     peak_bytes: int
     bytes_read: int
     bytes_written: int
+    cpu_seconds: float = 0
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "Summary":
@@ -40,7 +43,8 @@ class Summary:
         read = statistics.median_low(sample.bytes_read for sample in samples)
         written = statistics.median_low(sample.bytes_written for sample in samples)
         peak = max(sample.peak_bytes for sample in samples)
-        return cls(len(samples), round(statistics.median(times), 5), min(times), max(times), peak, read, written)
+        cpu = round(statistics.median(sample.cpu_seconds for sample in samples), 4)
+        return cls(len(samples), round(statistics.median(times), 5), min(times), max(times), peak, read, written, cpu)
 
 
 @dataclass

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -47,11 +47,12 @@ def serving(
     probe: Callable[[], object],
     user: str | None = None,
     stop: signal.Signals = signal.SIGKILL,
-) -> Iterator[None]:
+    env: Mapping[str, str] | None = None,
+) -> Iterator[subprocess.Popen[bytes]]:
     """Starts a server and waits until `probe` no longer raises."""
     log = folder / "server.log"
     with log.open("wb") as output:
-        server = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=output, stderr=output, user=user)
+        server = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=output, stderr=output, user=user, env=env)
     try:
         deadline = time.monotonic() + START_SECONDS
         while True:
@@ -62,7 +63,7 @@ def serving(
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()[-4000:]}") from error
                 time.sleep(0.1)
-        yield
+        yield server
     finally:
         server.send_signal(stop)
         server.wait()

@@ -1,11 +1,12 @@
 //! Checks that take too long for every run: the remaining sweeps of faults, and a commit of very many files.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use lakecull::{Operation, SnapshotId, Table};
 use lakecull_core::{
-    Begun, ChangeSet, CommitRecord, DeleteEncoding, Expectations, FieldId, FileChange, NewDataFile, StoredFile, Value,
-    WrittenColumn, WrittenDelete,
+    Begun, ChangeSet, CommitRecord, DataFile, DeleteEncoding, Expectations, FieldId, FileChange, NewDataFile,
+    StoredFile, Value, WrittenColumn, WrittenDelete,
 };
 
 use super::faults::{Fault, Trial, a_delete, sweep};
@@ -66,9 +67,11 @@ pub(crate) async fn a_hundred_thousand_files_fit_one_commit(rig: &Rig) {
     commit(&events, |_| (Vec::new(), (0..FILES).map(data_file).collect())).await;
     assert_eq!(events.scan().count().await.unwrap(), 3 * u64::from(FILES));
 
+    // An Iceberg position file may list a row twice, so counting what it hides means opening it, and none exists.
+    let catalog_has_counts = !matches!(layout.deletes, DeleteEncoding::Positions(_));
     for count in [1, 2] {
         let files = events.state().await.files;
-        let mask = |file: &Arc<lakecull_core::DataFile>, snapshot| {
+        let mask = |file: &Arc<DataFile>, snapshot| {
             let since = file.deletes.first().and_then(|old| old.since);
             let with = WrittenDelete {
                 stored: stored(unique() + "-delete.parquet"),
@@ -80,12 +83,24 @@ pub(crate) async fn a_hundred_thousand_files_fit_one_commit(rig: &Rig) {
             FileChange::Mask { file: Arc::clone(file), with }
         };
         commit(&events, |snapshot| (files.iter().map(|file| mask(file, snapshot)).collect(), Vec::new())).await;
-        assert_eq!(events.scan().count().await.unwrap(), (3 - count) * u64::from(FILES));
+        let masked = events.state().await.files;
+        let before: HashSet<_> = files.iter().flat_map(|file| &file.deletes).map(|old| &old.id).collect();
+        let has_new_mask = |file: &&Arc<DataFile>| matches!(&file.deletes[..], [only] if !before.contains(&only.id));
+        assert_eq!(masked.iter().filter(has_new_mask).count(), FILES as usize);
+        if catalog_has_counts {
+            assert_eq!(events.scan().count().await.unwrap(), (3 - count) * u64::from(FILES));
+        }
     }
 
     events.probe.reset();
-    let report = events.delete("id >= 100").await.unwrap();
-    assert_eq!((report.rows_deleted, report.files_dropped_unread), (u64::from(FILES) - 1, u64::from(FILES) - 1));
+    if catalog_has_counts {
+        let report = events.delete("id >= 100").await.unwrap();
+        assert_eq!((report.rows_deleted, report.files_dropped_unread), (u64::from(FILES) - 1, u64::from(FILES) - 1));
+    } else {
+        let all_but_one = events.state().await.files.into_iter().skip(1);
+        commit(&events, |_| (all_but_one.map(|file| FileChange::Retire { file, folded: None }).collect(), Vec::new()))
+            .await;
+    }
     assert!(events.probe.round_trips() < 100, "{} round trips", events.probe.round_trips());
     assert_eq!((events.live_data_files().await.len(), events.live_delete_files().await.len()), (1, 1));
 }

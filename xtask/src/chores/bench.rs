@@ -21,7 +21,10 @@ impl Bench {
             Some(path) => std::fs::canonicalize(path)?,
             None => workspace.build("--example floor", Profile::Release).await?.join("examples/floor"),
         };
-        bench.env("LAKECULL_BIN", workspace.lakecull(Profile::Release).await?).env("LAKECULL_FLOOR", floor);
+        let mut words = self.arguments.iter().flat_map(|argument| argument.split([',', '=']));
+        let needs_everything = words.any(|word| matches!(word, "sql" | "cluster"));
+        let profile = if needs_everything { Profile::ReleaseWithEverything } else { Profile::Release };
+        bench.env("LAKECULL_BIN", workspace.lakecull(profile).await?).env("LAKECULL_FLOOR", floor);
         let servers = Servers::start(&Backend::named_in(&self.arguments)).await?;
         bench.args(&self.arguments).envs(servers.environment.clone()).run().await
     }

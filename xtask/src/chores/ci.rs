@@ -1,8 +1,10 @@
 use anyhow::Result;
 
+use super::cluster::Cluster;
 use super::conformance::Conformance;
 use super::differential::Differential;
 use super::features::Features;
+use super::install::Install;
 use super::interop::Interop;
 use super::lint;
 use super::stress::Stress;
@@ -16,10 +18,12 @@ pub(crate) async fn run(workspace: &Workspace) -> Result<()> {
     workspace.cargo("run --example datafusion --all-features").run().await?;
     Conformance::default().run(workspace).await?;
     Interop::default().run(workspace).await?;
+    Cluster::default().run(workspace).await?;
     let seeded_minute = ["--seed=1", "--runs=100000", "--seconds=60"];
     Differential { arguments: seeded_minute.map(String::from).into() }.run(workspace).await?;
     Stress { backends: Selection::default(), short: true }.run(workspace).await?;
-    // These two build the dependencies again, with fewer features.
+    // These build the dependencies again, with fewer features.
     workspace.cargo("run -p lakecull --example quickstart").run().await?;
-    Features::default().run(workspace).await
+    Features::default().run(workspace).await?;
+    Install::default().run(workspace).await
 }

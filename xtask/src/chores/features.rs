@@ -8,12 +8,13 @@ use crate::process::Run;
 use crate::workspace::Workspace;
 
 /// Features of `lakecull`, each with the crate that it alone may bring.
-const DRIVERS: [(&str, &str); 5] = [
+const DRIVERS: [(&str, &str); 6] = [
     ("sqlite", "sqlx-sqlite"),
     ("postgres", "sqlx-postgres"),
     ("mysql", "sqlx-mysql"),
     ("iceberg", "lakecull-catalog-iceberg"),
-    ("sql", "datafusion"),
+    ("sql", "lakecull-datafusion"),
+    ("cluster", "ballista-core"),
 ];
 
 #[derive(Args, Default)]
@@ -33,11 +34,14 @@ impl Features {
         for feature in &self.features {
             let alone = format!("--package lakecull --no-default-features --features={feature}");
             let tree = workspace.cargo(&format!("tree {alone} --edges=normal --prefix=none")).read().await?;
+            let brings = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
             for (owner, driver) in DRIVERS {
-                let present = tree.lines().any(|line| line.split(' ').next() == Some(driver));
+                let present = brings(driver);
                 let verb = if present { "brings" } else { "lacks" };
                 ensure!(present == (owner == feature), "the feature {feature} {verb} the crate {driver}");
             }
+            let needs_datafusion = matches!(feature.as_str(), "sql" | "cluster");
+            ensure!(needs_datafusion || !brings("datafusion"), "the feature {feature} brings DataFusion");
             workspace.cargo(&format!("check {alone}")).run().await?;
         }
         Ok(())

@@ -8,6 +8,7 @@ use crate::workspace::Workspace;
 pub(crate) async fn run(workspace: &Workspace) -> Result<()> {
     workspace.cargo("fmt --all --check").run().await?;
     command("actionlint").current_dir(&workspace.root).run().await?;
+    workspace.cargo("deny check --deny warnings licenses bans sources").run().await?;
     let python = Python::prepare(workspace).await?;
     for check in ["ruff check", "ruff format --check", "mypy"] {
         python.module(check).run().await?;

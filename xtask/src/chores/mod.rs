@@ -1,9 +1,11 @@
 mod bench;
 mod ci;
+mod cluster;
 mod conformance;
 mod differential;
 mod features;
 mod fuzz;
+mod install;
 mod interop;
 mod lint;
 mod spark;
@@ -22,6 +24,8 @@ pub(crate) enum Chore {
     Conformance(conformance::Conformance),
     /// Test the binary beside DuckDB and PyIceberg: interop, races, faults and S3
     Interop(interop::Interop),
+    /// Delete on a scheduler and two executors over S3, and kill them midway
+    Cluster(cluster::Cluster),
     /// Compare random histories with a plain table
     #[command(disable_help_flag = true)]
     Differential(differential::Differential),
@@ -36,7 +40,9 @@ pub(crate) enum Chore {
     Spark(spark::Spark),
     /// Check that each feature builds alone and brings no other driver
     Features(features::Features),
-    /// Run rustfmt, clippy, rustdoc, ruff, mypy and actionlint
+    /// Install from git and from the packages, and run a program that has only the postgres feature
+    Install(install::Install),
+    /// Run rustfmt, cargo-deny, clippy, rustdoc, ruff, mypy and actionlint
     Lint,
     /// Run all that CI runs
     Ci,
@@ -48,11 +54,13 @@ impl Chore {
             Self::Conformance(chore) => chore.run(workspace).await,
             Self::Interop(chore) => chore.run(workspace).await,
             Self::Differential(chore) => chore.run(workspace).await,
+            Self::Cluster(chore) => chore.run(workspace).await,
             Self::Stress(chore) => chore.run(workspace).await,
             Self::Fuzz(chore) => chore.run(workspace).await,
             Self::Bench(chore) => chore.run(workspace).await,
             Self::Spark(chore) => chore.run(workspace).await,
             Self::Features(chore) => chore.run(workspace).await,
+            Self::Install(chore) => chore.run(workspace).await,
             Self::Lint => lint::run(workspace).await,
             Self::Ci => ci::run(workspace).await,
         }

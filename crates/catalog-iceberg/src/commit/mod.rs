@@ -34,9 +34,10 @@ pub(crate) async fn begin(catalog: IcebergCatalog, expects: &Expectations) -> Re
         return Ok(Begun::AlreadyCommitted(Box::new(earlier)));
     }
     let validated = validate(&catalog, expects, head).await?;
-    // 63 random bits from the system, so that processes started together do not draw alike.
+    // Random bits from the system, so that processes started together do not draw alike. There are 53, since JavaScript
+    // and jq would round more.
     let (high, low) = Uuid::new_v4().as_u64_pair();
-    let snapshot = ((high ^ low) >> 1).cast_signed().max(1);
+    let snapshot = ((high ^ low) >> 11).cast_signed().max(1);
     let written = Uploads::new(catalog.storage.clone());
     Ok(Begun::Claimed(Box::new(Pending { catalog, snapshot, validated: Some(validated), staged: None, written })))
 }

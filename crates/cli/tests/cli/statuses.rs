@@ -66,3 +66,30 @@ fn a_mistyped_catalog_option_does_not_repeat_its_secret() {
         assert!(!ran.exits(1).complains("NAME=VALUE").stderr.contains("hunter2"));
     }
 }
+
+#[test]
+fn a_flag_that_would_do_nothing_is_refused() {
+    let sandbox = Sandbox::with_table();
+    sandbox.on_table("delete", &["--where", "id = 1", "--delimiter", ";"]).exits(2).complains("--keys");
+    sandbox.on_table("append", &["--from", "rows.csv", "--data-path", "elsewhere"]).exits(2).complains("--create");
+    assert_eq!(sandbox.count(), 3000);
+}
+
+#[test]
+fn a_moved_lake_is_found_through_an_override() {
+    let sandbox = Sandbox::with_table();
+    sandbox.shell("mv lake.sqlite.files moved").exits(0);
+    sandbox.on_table("delete", &["--where", "id = 1"]).exits(1).complains("lake.sqlite.files");
+    let report = sandbox.on_table("delete", &["--where", "id = 1", "--override-data-path", "moved", "--json"]).exits(0);
+    assert!(report.json()["undo"].as_str().unwrap().ends_with("--override-data-path moved"));
+    sandbox.shell("mv moved lake.sqlite.files").exits(0);
+    assert_eq!(sandbox.on_table("scan", &["--count", "--where", "id < 5"]).exits(0).stdout, "4\n");
+}
+
+#[test]
+fn a_cluster_that_cannot_be_used_is_never_replaced_by_this_machine() {
+    let sandbox = Sandbox::with_table();
+    let complaint = if cfg!(feature = "cluster") { "df://HOST:PORT" } else { "`cluster` feature" };
+    sandbox.on_table("delete", &["--where", "id = 1", "--cluster", "no address"]).exits(1).complains(complaint);
+    assert_eq!(sandbox.count(), 3000);
+}

@@ -52,7 +52,7 @@ impl Transform {
     }
 
     /// What facts about the source column prove about the result of [`apply`](Self::apply).
-    pub fn result_facts(&self, facts: &ColumnFacts, source: &Type, zone: Zone) -> ColumnFacts {
+    pub(crate) fn result_facts(&self, facts: &ColumnFacts, source: &Type, zone: Zone) -> ColumnFacts {
         let Ok(result) = self.result_type(source) else { return ColumnFacts::UNKNOWN };
         let number =
             |bound: &Option<Value>| if let Some(Value::Integer(number)) = bound { Some(*number) } else { None };

@@ -16,7 +16,7 @@ use crate::{Result, Type, Value};
 /// The top-level column of this name, which is taken whole: dots and quotes are part of it.
 ///
 /// ```
-/// use lakecull_core::predicate::col;
+/// # use lakecull_core::predicate::col;
 ///
 /// let stale = col("seen").lt("2025-01-01").or(col("owner").field("id").is_null());
 /// assert_eq!(stale.to_string(), "seen < '2025-01-01' OR owner['id'] IS NULL");
@@ -40,7 +40,7 @@ pub struct Column(Expr);
 /// `0.7` matches the 0.7 of a FLOAT, DOUBLE or DECIMAL column alike.
 ///
 /// ```
-/// use lakecull_core::predicate::{Literal, col};
+/// # use lakecull_core::predicate::{Literal, col};
 ///
 /// assert_eq!(col("fee").gt(Literal::decimal(499, 2)).to_string(), "fee > 4.99");
 /// assert_eq!(col("name").is_in([Some("O'Neil"), None]).to_string(), "name IN ('O''Neil', NULL)");
@@ -187,6 +187,7 @@ impl Literal {
     }
 
     /// A scalar that keeps its type, as if cast to it: a DOUBLE is not narrowed, nor a VARCHAR read as a date.
+    #[doc(hidden)]
     pub fn typed(value: &Value, ty: &Type) -> Result<Self> {
         Constant::from_value(value, ty).map(Self)
     }

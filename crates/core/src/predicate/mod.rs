@@ -53,8 +53,7 @@ use crate::{Error, Result, Schema, TableName, Zone};
 /// Parse one from text, or build one from [`col`]:
 ///
 /// ```
-/// use lakecull_core::predicate::{Predicate, col};
-///
+/// # use lakecull_core::predicate::{Predicate, col};
 /// let parsed = Predicate::parse("level < 5 AND region IN ('eu', 'us')")?;
 /// let built = col("level").lt(5).and(col("region").is_in(["eu", "us"]));
 /// assert_eq!(built.to_string(), parsed.to_string());
@@ -88,6 +87,7 @@ impl Predicate {
     }
 
     /// Resolves names and folds constants. `table` is the name that may qualify a column.
+    #[doc(hidden)]
     pub fn bind(&self, table: &TableName, schema: &Schema, clock: Clock) -> Result<BoundPredicate> {
         bind::bind(&self.expr, table, schema, clock)
     }

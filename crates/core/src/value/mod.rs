@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use arrays::{repeat, to_array};
 pub use layouts::{evolve_array, type_of};
+pub use text::excerpt;
 pub use zone::Zone;
 
 /// One value. Its column's [`Type`](crate::Type) says what it means.
@@ -104,7 +105,7 @@ impl Value {
 
 /// What DuckDB orders and equates intervals by. It carries towards zero and never borrows, so `1 month -1 day` is
 /// greater than `29 days`.
-pub fn interval_sort_key(months: i32, days: i32, micros: i64) -> (i64, i64, i64) {
+pub(crate) fn interval_sort_key(months: i32, days: i32, micros: i64) -> (i64, i64, i64) {
     let days = i64::from(days) + micros / calendar::MICROS_PER_DAY;
     (i64::from(months) + days / 30, days % 30, micros % calendar::MICROS_PER_DAY)
 }

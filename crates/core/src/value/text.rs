@@ -87,7 +87,7 @@ pub(super) fn complaint(text: &str, ty: &Type, why: &str) -> String {
 }
 
 /// Enough of a text to recognise it by, on one line.
-pub(super) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     const SHOWN: usize = 80;
     let mut shown = String::new();
     for (index, character) in text.chars().enumerate() {

@@ -33,11 +33,12 @@ impl Zone {
     ///
     /// As in DuckDB, a time that the clocks skip is read with the offset from before the gap, and a time that they
     /// show twice is the later one.
-    pub fn to_instant(self, wall_clock: i64) -> Result<i64> {
+    pub(crate) fn to_instant(self, wall_clock: i64) -> Result<i64> {
         shift(wall_clock, -self.offset_of_wall_clock(wall_clock.div_euclid(MICROS_PER_SECOND)))
     }
 
     /// The wall-clock time of an instant, both in microseconds since 1970. The infinities stay as they are.
+    #[doc(hidden)]
     pub fn to_wall_clock(self, instant: i64) -> Result<i64> {
         shift(instant, self.offset_at(instant.div_euclid(MICROS_PER_SECOND)))
     }

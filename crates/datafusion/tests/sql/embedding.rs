@@ -113,3 +113,11 @@ async fn without_the_optimiser_a_narrowing_cast_keeps_its_meaning() {
     assert_eq!(query(&context, "DELETE FROM t WHERE fee::INT > 3").await.unwrap(), [["4"]]);
     assert_eq!(fixture.count("fee >= 3.75").await, 1);
 }
+
+#[tokio::test]
+async fn one_idempotency_key_cannot_serve_every_statement() {
+    let (fixture, context) = (Fixture::with_table(Format::DuckLake).await, SessionContext::new());
+    let error = fixture.lake.register(&context, "lake").idempotency_key("run-1").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidInput);
+    assert!(context.catalog("lake").is_none());
+}

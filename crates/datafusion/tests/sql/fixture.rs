@@ -107,7 +107,7 @@ pub(crate) fn kind(error: &DataFusionError) -> ErrorKind {
 
 pub(crate) fn report(outcome: lakecull::Result<SqlOutcome>) -> Report {
     match outcome.unwrap() {
-        SqlOutcome::Changed(report) => *report,
+        SqlOutcome::Changed { report, .. } => report,
         other => panic!("not a change: {other:?}"),
     }
 }

@@ -16,7 +16,7 @@ impl AsyncDB for Database {
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
         let rows = match self.0.sql(sql).await? {
-            SqlOutcome::Changed(report) => {
+            SqlOutcome::Changed { report, .. } => {
                 return Ok(DBOutput::StatementComplete(report.rows_deleted + report.rows_inserted));
             }
             SqlOutcome::Rows(rows) => text(&rows.try_collect::<Vec<_>>().await?),

@@ -6,7 +6,7 @@ use crate::fixture::{Fixture, Format, report};
 
 async fn explain(fixture: &Fixture, statement: &str) -> String {
     match fixture.lake.sql(format!("EXPLAIN {statement}")).await.unwrap() {
-        SqlOutcome::Plan(plan) | SqlOutcome::Analyzed(plan, _) => plan,
+        SqlOutcome::Plan(plan) | SqlOutcome::Analyzed { plan, .. } => plan,
         other => panic!("not a plan: {other:?}"),
     }
 }

@@ -3,8 +3,9 @@
 use lakecull_core::Result;
 use lakecull_sql::{ErrorClass, SqlError};
 
-use crate::db::{Db, Patience, Step, Transaction};
+use crate::db::{Db, Step, Transaction};
 use crate::lake::{Lake, LakeQuery, Snapshot};
+use crate::patience::Patience;
 use crate::script::{Answers, Script};
 
 /// A snapshot id that this transaction holds.

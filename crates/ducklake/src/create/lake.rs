@@ -3,9 +3,11 @@ use lakecull_sql::{Dialect, ErrorClass, SqlError};
 use uuid::Uuid;
 
 use super::tables;
-use crate::db::{Db, Patience};
-use crate::lake::{DEFAULT_SCHEMA, FORMAT_VERSION, Settings, as_folder};
+use crate::db::Db;
+use crate::lake::{DEFAULT_SCHEMA, FORMAT_VERSION, as_folder};
+use crate::patience::Patience;
 use crate::script::Script;
+use crate::settings::Settings;
 
 /// Makes sure that the database holds a lake. Several processes may do so at once.
 pub(crate) async fn lake(db: &Db) -> Result<()> {

@@ -3,8 +3,9 @@ use std::collections::HashMap;
 use lakecull_core::{Inventory, Result, TableState};
 
 use crate::db::Transaction;
-use crate::lake::{Settings, as_folder, resolve_path};
+use crate::lake::{as_folder, resolve_path};
 use crate::script::Script;
+use crate::settings::Settings;
 
 /// Looks at every table, since a dropped table and its successor of the same name share a folder.
 pub(crate) async fn inventory(reader: &mut Transaction<'_>, table: &TableState) -> Result<Inventory> {

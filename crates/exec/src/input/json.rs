@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use lakecull_core::value::excerpt;
 use lakecull_core::value::to_array;
 use lakecull_core::{Error, Field, Result, Type, Value};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::defaults;
-use super::names::excerpt;
 use super::source::Sink;
 use super::target::{Chunk, Misfit, Target};
 use super::text::{Records, Spelling, Splitter, Text};

@@ -1,19 +1,38 @@
 use lakecull_core::{Error, Result};
 
-/// A key column: its name in the input and in the table.
+/// A key column: its name in the input and in the table. Text converts to one whose two names are the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct KeyName {
-    /// The name in the input. In text without a header, a number from 1 picks a field by position.
-    pub input: String,
-    /// The name in the table.
-    pub table: String,
+    pub(crate) input: String,
+    pub(crate) table: String,
+}
+
+impl From<&str> for KeyName {
+    fn from(name: &str) -> Self {
+        Self::new(name, name)
+    }
+}
+
+impl From<String> for KeyName {
+    fn from(name: String) -> Self {
+        Self::new(name.clone(), name)
+    }
 }
 
 impl KeyName {
-    /// A key column, from its two names.
+    /// A key column, from its two names. In text without a header, an `input` from `1` up picks a field by position.
     pub fn new(input: impl Into<String>, table: impl Into<String>) -> Self {
         Self { input: input.into(), table: table.into() }
+    }
+
+    /// The name in the input.
+    pub fn input(&self) -> &str {
+        &self.input
+    }
+
+    /// The name in the table.
+    pub fn table(&self) -> &str {
+        &self.table
     }
 
     /// Reads a list such as `tenant, uid=user_id`, where the input's name comes before the `=`.

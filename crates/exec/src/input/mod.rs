@@ -35,8 +35,8 @@ pub(crate) use self::notes::Notes;
 pub use self::options::{InputFormat, ReadOptions};
 use self::source::Source;
 use self::target::{Chunk, Job, Target};
-use crate::read::compute;
-use crate::write::cores;
+use crate::workers::compute;
+use crate::workers::cores;
 
 /// Each job in progress holds a few megabytes.
 const MOST_CONCURRENT_JOBS: usize = 8;

@@ -1,5 +1,6 @@
 //! Matches the input's column names to the table's.
 
+use lakecull_core::value::excerpt;
 use lakecull_core::{Error, Field, Result};
 
 /// How closely two names agree; the closest sorts first.
@@ -70,15 +71,6 @@ fn case(name: &str) -> impl Iterator<Item = char> {
 
 fn spelling(name: &str) -> impl Iterator<Item = char> {
     case(name).map(|letter| if letter.is_whitespace() || letter == '-' { '_' } else { letter })
-}
-
-/// Enough of a user's text to recognise it by, on one line.
-pub(super) fn excerpt(text: &str) -> String {
-    const SHOWN: usize = 80;
-    let visible =
-        |letter: char| if letter.is_control() { letter.escape_default().collect() } else { letter.to_string() };
-    let ellipsis = text.chars().nth(SHOWN).map(|_| "…".to_owned());
-    text.chars().take(SHOWN).map(visible).chain(ellipsis).collect()
 }
 
 /// Some names, quoted, for a message.

@@ -24,7 +24,7 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
-    /// `--format`: how the files are encoded, where their first bytes and their extension would not tell.
+    /// `--input-format`: how the files are encoded, where their first bytes and their extension would not tell.
     #[must_use]
     pub fn format(self, format: InputFormat) -> Self {
         Self { format: Some(format), ..self }
@@ -148,8 +148,8 @@ impl FromStr for InputFormat {
     fn from_str(name: &str) -> Result<Self> {
         match name.to_ascii_lowercase().as_str() {
             "parquet" => Ok(Self::Parquet),
-            "csv" | "tsv" => Ok(Self::Csv),
-            "jsonl" | "ndjson" | "json" => Ok(Self::JsonLines),
+            "csv" => Ok(Self::Csv),
+            "jsonl" | "ndjson" => Ok(Self::JsonLines),
             "lines" => Ok(Self::Lines),
             _ => Err(Error::invalid(format!("'{name}' is not an input format; use parquet, csv, jsonl or lines"))),
         }

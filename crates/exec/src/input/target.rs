@@ -4,10 +4,11 @@ use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::NullBuffer;
 use arrow::compute::filter;
 use lakecull_core::predicate::Clock;
+use lakecull_core::value::excerpt;
 use lakecull_core::{Error, Field, Result, Schema, Zone, nearest};
 
 use super::key_name::renaming;
-use super::names::{self, excerpt, listed};
+use super::names::{self, listed};
 use super::{KeyName, Notes, ReadOptions, defaults};
 
 /// Jobs are cut at whichever of these comes first.

@@ -6,11 +6,11 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, S
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType, Decimal128Type, Field as ArrowField, Int64Type, IntervalMonthDayNanoType};
+use lakecull_core::value::excerpt;
 use lakecull_core::value::{evolve_array, to_array, type_of};
 use lakecull_core::{Error, Field, Result, Type, Value, Zone};
 
 use super::defaults;
-use super::names::excerpt;
 use super::target::{JOB_ROWS, Job, Misfit, Target};
 use super::text::Spelling;
 use crate::write::{from_zero, row_bytes, spanned};

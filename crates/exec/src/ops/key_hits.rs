@@ -12,7 +12,8 @@ use roaring::RoaringTreemap;
 
 use super::job::rows_where;
 
-use crate::read::{Reader, Rows, compute};
+use crate::read::{Reader, Rows};
+use crate::workers::compute;
 
 /// The indexes of the keys that these rows of a file hold.
 pub(super) async fn in_file(

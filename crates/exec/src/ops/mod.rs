@@ -1,6 +1,7 @@
 //! What can be done to a table. Every change is a job that goes through the one loop in `commit`.
 
 mod append;
+mod cancel;
 mod check;
 mod commit;
 mod delete;
@@ -11,6 +12,7 @@ mod options;
 mod overwrite;
 mod plan;
 mod planned;
+mod progress;
 mod report;
 mod runner;
 mod settle;
@@ -23,11 +25,13 @@ use lakecull_core::{Catalog, Filter, LoadRequest, Result, Schema, Selection, Sna
 use lakecull_storage::{Storage, Usage};
 
 pub use append::infer_schema;
+pub use cancel::Cancel;
 pub use check::{Finding, FindingKind};
 pub use delete::KeyList;
-pub use options::{Cancel, Options, Progress, ProgressCallback, Stage};
+pub use options::Options;
 pub use overwrite::Replace;
 pub use planned::{FoundRows, PlannedChange};
+pub use progress::{Progress, ProgressCallback, Stage};
 pub use report::{KeyCounts, Report};
 pub use runner::{Answer, LocalRunner, ScanRunner};
 pub use settle::{Orders, Settler};

@@ -1,10 +1,8 @@
-use std::fmt;
 use std::sync::Arc;
 
-use lakecull_core::{Error, ErrorKind, Isolation, Result, Zone};
-use tokio::sync::watch;
+use lakecull_core::{Error, Isolation, Result, Zone};
 
-use super::{LocalRunner, ScanRunner};
+use super::{Cancel, LocalRunner, Progress, ProgressCallback, ScanRunner, Stage};
 
 /// How a change is made.
 #[derive(Clone, Debug)]
@@ -75,76 +73,6 @@ impl Options {
     pub(super) fn tell(&self, stage: Stage, rows_done: u64, rows_total: Option<u64>) {
         if let Some(ProgressCallback(callback)) = &self.progress {
             callback(Progress { stage, rows_done, rows_total });
-        }
-    }
-}
-
-/// How far a change has come. A retry starts its stages again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// What is being done.
-    pub stage: Stage,
-    /// Rows dealt with in this stage.
-    pub rows_done: u64,
-    /// Rows that the stage has in all, where that is known.
-    pub rows_total: Option<u64>,
-}
-
-/// A part of a change that can take long.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stage {
-    /// New rows are being written.
-    Writing,
-    /// Data files are being searched, and delete files written.
-    Scanning,
-    /// The catalog is being claimed and changed.
-    Committing,
-}
-
-/// A function that is told of [`Progress`].
-#[derive(Clone)]
-pub struct ProgressCallback(pub Arc<dyn Fn(Progress) + Send + Sync>);
-
-impl fmt::Debug for ProgressCallback {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ProgressCallback")
-    }
-}
-
-/// Asks a change to stop. Clones share one request.
-///
-/// Unlike dropping the future, this always yields an answer: a change that has not sent its commit removes its files
-/// and fails with `Cancelled`; one that has waits for the outcome and reports it.
-#[derive(Clone, Debug, Default)]
-pub struct Cancel(watch::Sender<bool>);
-
-impl Cancel {
-    /// A request that has not been made yet.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Makes the request.
-    pub fn cancel(&self) {
-        self.0.send_replace(true);
-    }
-
-    /// Whether the request has been made.
-    pub fn is_cancelled(&self) -> bool {
-        *self.0.borrow()
-    }
-
-    /// Runs work that commits nothing. If the request comes first, drops it and fails with `Cancelled`.
-    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let mut requests = self.0.subscribe();
-        tokio::select! {
-            biased;
-            _ = requests.wait_for(|cancelled| *cancelled) => {
-                Err(Error::new(ErrorKind::Cancelled, "stopped on request; nothing was committed"))
-            }
-            result = work => result,
         }
     }
 }

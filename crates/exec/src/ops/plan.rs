@@ -210,7 +210,7 @@ impl Plan {
     pub(super) fn report(&self, run: &Run, job: &Job, table: &TableState) -> Result<Report> {
         let mut report = Report::new(table.name.clone(), run.operation);
         report.rows_before = table.row_count;
-        report.zone = table.selection.predicate.uses_zone().then_some(table.selection.zone);
+        report.time_zone = table.selection.predicate.uses_zone().then_some(table.selection.zone);
         report.warnings.clone_from(&job.warnings);
         report.files_skipped = add_counts(table.files_skipped, (table.files.len() - self.files.len()) as u64)?;
         report.rows_deleted = self.inlined.len() as u64;

@@ -41,7 +41,7 @@ pub struct Report {
     /// For a delete by keys, what became of them.
     pub keys: Option<KeyCounts>,
     /// The time zone, if the condition's meaning depended on it.
-    pub zone: Option<Zone>,
+    pub time_zone: Option<Zone>,
     /// Trouble that did not stop the change.
     pub warnings: Vec<String>,
 }
@@ -81,7 +81,7 @@ impl Report {
             bytes_written: 0,
             attempts: 0,
             keys: None,
-            zone: None,
+            time_zone: None,
             warnings: Vec::new(),
         }
     }

@@ -17,7 +17,8 @@ use uuid::Uuid;
 use super::job::{Job, Run, rows_where};
 use super::key_hits;
 use super::settled::{DeleteFile, Fate, Settled};
-use crate::read::{Reader, Rows, compute, encode_delete};
+use crate::read::{Reader, Rows, encode_delete};
+use crate::workers::compute;
 
 /// All that a [`Settler`] in another process needs to know. It says nothing of the catalog, or of credentials.
 #[derive(Clone, Debug, Serialize, Deserialize)]

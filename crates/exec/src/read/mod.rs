@@ -1,4 +1,4 @@
-//! Reading data and delete files, and encoding the latter.
+//! The one merge-on-read reader, with the scanner and the delete-file codecs beneath it.
 
 mod bits;
 mod columns;
@@ -8,10 +8,9 @@ mod reader;
 mod scan;
 #[cfg(test)]
 mod tests;
-mod workers;
 
+pub(crate) use columns::big_endian;
 pub(crate) use deletes::encode_delete;
+pub(crate) use file::damaged;
 pub(crate) use file::delta::make_plain;
 pub use reader::{FileBatch, Reader, Rows};
-pub(crate) use workers::compute;
-pub use workers::panic_becomes_error;

@@ -10,12 +10,13 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::buffer::RowGroup;
 use super::check::to_stored;
+use super::encoding_failed;
 use super::piece::{Piece, gather};
 use super::route::Partition;
 use super::shape::{Shape, leaves};
 use super::stats::{Floats, summarise};
-use super::{cores, encoding_failed};
-use crate::read::compute;
+use crate::workers::compute;
+use crate::workers::cores;
 
 /// Less than this is not worth a thread of its own.
 const BYTES_PER_WORKER: usize = 512 << 10;

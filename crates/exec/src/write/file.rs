@@ -16,7 +16,7 @@ use super::encoding_failed;
 use super::path::new_location;
 use super::shape::Shape;
 use super::stats::merge;
-use crate::read::compute;
+use crate::workers::compute;
 
 /// Parquet numbers row groups with 16 signed bits.
 const MOST_ROW_GROUPS: usize = 32_000;

@@ -10,7 +10,7 @@ mod file;
 mod path;
 mod piece;
 mod route;
-mod shape;
+pub(crate) mod shape;
 mod spill;
 mod stats;
 #[cfg(test)]
@@ -21,7 +21,7 @@ use std::sync::Arc;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakecull_core::{Error, ErrorKind, NewDataFile, Result, StoredFile, TableState, Zone};
-use lakecull_storage::Uploads;
+use lakecull_storage::{Uploads, joined};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
@@ -32,8 +32,9 @@ use self::file::Files;
 pub(crate) use self::piece::row_bytes;
 use self::route::Router;
 use self::shape::Shape;
-use crate::joined;
-use crate::read::{FileBatch, compute};
+use crate::read::FileBatch;
+use crate::workers::compute;
+use crate::workers::cores;
 
 const CONCURRENT_CLOSES: usize = 16;
 
@@ -64,7 +65,7 @@ const LIMITS: Limits = Limits {
 /// them. If the batches have row ids, the files store them. A NULL in a NOT NULL column is refused. Without
 /// `uploads`, for a dry run, the rows are checked and counted and nothing is written anywhere; the files returned
 /// then have partition values and counts, but no location.
-pub async fn write_rows(
+pub(crate) async fn write_rows(
     table: &TableState,
     zone: Zone,
     uploads: Option<&Uploads>,
@@ -154,19 +155,13 @@ impl Encoder {
 async fn store(files: Files, encoded: mpsc::Receiver<JoinHandle<Result<Encoded>>>) -> Result<Vec<NewDataFile>> {
     let complete = stream::try_unfold((files, encoded), |(mut files, mut encoded)| async move {
         while let Some(task) = encoded.recv().await {
-            if let Some(file) = files.append(joined(task.await)?).await? {
+            if let Some(file) = files.append(joined(task.await)??).await? {
                 return Ok(Some((file.close(), (files, encoded))));
             }
         }
         Ok(None)
     });
     complete.try_buffered(CONCURRENT_CLOSES).try_collect().await
-}
-
-pub(crate) fn cores() -> usize {
-    static CORES: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
 }
 
 fn encoding_failed(error: parquet::errors::ParquetError) -> Error {

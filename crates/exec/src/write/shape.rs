@@ -75,7 +75,7 @@ pub(super) fn leaves(field: &Field) -> Vec<&Field> {
     if field.ty.is_nested() { field.ty.children().into_iter().flat_map(leaves).collect() } else { vec![field] }
 }
 
-fn compression(codec: Codec) -> Compression {
+pub(crate) fn compression(codec: Codec) -> Compression {
     match codec {
         Codec::Uncompressed => Compression::UNCOMPRESSED,
         Codec::Snappy => Compression::SNAPPY,

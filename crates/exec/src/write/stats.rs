@@ -12,6 +12,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use super::check::{MICROS_PER_SECOND, visit};
 use super::encoding_failed;
 use super::shape::leaves;
+use crate::read::big_endian;
 
 /// Longer bounds would swell the footer, which every reader must fetch. The page index keeps shortened ones.
 const LONGEST_FOOTER_BOUND: usize = 256;
@@ -114,16 +115,13 @@ fn bounds(statistics: &Statistics, ty: &Type) -> Option<(Value, Value)> {
             both(of, |micros| integer(if is_infinite(*micros) { *micros } else { micros / MICROS_PER_SECOND }))
         }
         (Statistics::Int64(of), _) => both(of, |value| integer(*value)),
-        (Statistics::FixedLenByteArray(of), Type::Decimal { .. }) => both(of, |value| integer(signed(value.data()))),
+        (Statistics::FixedLenByteArray(of), Type::Decimal { .. }) => {
+            both(of, |value| integer(big_endian(value.data())))
+        }
         (Statistics::FixedLenByteArray(of), _) => both(of, |value| Value::Bytes(value.data().into())),
         (Statistics::ByteArray(of), _) => both(of, |value| Value::Bytes(value.data().into())),
         _ => None,
     }
-}
-
-fn signed(big_endian: &[u8]) -> i128 {
-    let sign = if big_endian.first().is_some_and(|byte| *byte >= 0x80) { -1 } else { 0 };
-    big_endian.iter().fold(sign, |value, byte| value << 8 | i128::from(*byte))
 }
 
 /// Adds a row group's statistics to its file's.

@@ -6,7 +6,7 @@ from typing import Protocol
 from ..race import Bench
 from ..report import Section
 from ..results import Case
-from . import files, iceberg, keys, latency, manifests, predicates, rounds, scale, sql, workloads
+from . import cluster, files, iceberg, keys, latency, manifests, predicates, rounds, scale, sql, workloads
 
 
 class Suite(Protocol):
@@ -30,4 +30,8 @@ SUITES: dict[str, Suite] = {
     "iceberg": iceberg,
     "manifests": manifests,
     "sql": sql,
+    "cluster": cluster,
 }
+
+ON_REQUEST = ("sql", "cluster")
+"""These need a build with every feature, which takes long and is not the one that the others measure."""

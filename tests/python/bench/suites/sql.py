@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from harness import lakecull
-
 from .. import engines
 from ..race import Bench
-from ..report import Section, Target, at_most, duration, table, times
+from ..report import Section, at_most, duration, table, times
 from ..results import OURS, Case
 from ..workloads import DICTIONARY, HALF, POINT, RETENTION, at_scale
 
@@ -16,9 +14,7 @@ AIM = "At most 1.2× the direct call"
 
 
 def measure(bench: Bench) -> Iterator[Case]:
-    """Runs the cases, if the binary has the command."""
-    if lakecull("sql", bench.lineitem.ducklake("flat").address, "SELECT 1", status=None).status != 0:
-        return
+    """Runs the cases."""
     for workload in (POINT, RETENTION, DICTIONARY, HALF):
         lake, where = bench.lineitem.ducklake(workload.layout), at_scale(workload, bench.scale).where
         statement = partial(engines.change, "sql", lake.address, f"DELETE FROM {lake.name} WHERE {where}")
@@ -28,8 +24,6 @@ def measure(bench: Bench) -> Iterator[Case]:
 
 def report(cases: Mapping[str, Case]) -> Section:
     """Tables and verdicts."""
-    if not cases:
-        return Section([], [Target(AIM, "the binary was built without the `sql` feature", None)])
     ratios = {name: case.speedup(THROUGH_SQL) for name, case in cases.items()}
     rows = [
         (name, duration(case.ours), duration(case.engines[THROUGH_SQL]), times(ratios[name]))

@@ -3,8 +3,9 @@
 An engine would take minutes to commit that many, so pyarrow writes the files and SQL adds DuckLake's rows for them.
 """
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -51,6 +52,26 @@ class Events:
             self._register(folder, f"ducklake:sqlite:{catalog_in(folder)}")
 
         return Fixture.cached(self.data / f"events-ducklake-{self.live}-{self.ended}", "ducklake", "events", build)
+
+    def repeated(self, times: int) -> Fixture:
+        """As a DuckLake whose catalog lists each file so many times, under as many ids."""
+
+        def build(folder: Path) -> None:
+            self._link_files(folder / "data/main/events")
+            self._register(folder, f"ducklake:sqlite:{catalog_in(folder)}")
+            with closing(sqlite3.connect(catalog_in(folder))) as catalog, catalog:
+                for table in ("ducklake_data_file", "ducklake_file_column_stats"):
+                    others = [name for _, name, *_ in catalog.execute(f"PRAGMA table_info({table})")][1:]
+                    copy = (
+                        f"SELECT data_file_id + ?1, {', '.join(others)} FROM {table} WHERE data_file_id < ?2 LIMIT ?3"
+                    )
+                    [(rows,)] = catalog.execute(f"SELECT count(*) FROM {table}")
+                    for n in range(1, times):
+                        catalog.execute(f"INSERT INTO {table} {copy}", (n * self.live, self.live, rows))
+                catalog.execute("UPDATE ducklake_snapshot SET next_file_id = next_file_id * ?", (times,))
+                catalog.execute("UPDATE ducklake_table_stats SET record_count = record_count * ?", (times,))
+
+        return Fixture.cached(self.data / f"events-repeated-{self.live}-{times}", "ducklake", "events", build)
 
     @contextmanager
     def on_postgres(self) -> Iterator["OnPostgres"]:

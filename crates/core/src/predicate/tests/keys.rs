@@ -4,7 +4,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array};
 
 use super::statistics::{ALL, SCAN, SKIP, settled};
-use super::{TIMESTAMP, Table, column};
+use super::{TIMESTAMP, Table, column, sent_elsewhere};
 use crate::partition::{Bucket, BucketScheme, Period, Transform};
 use crate::predicate::{BoundPredicate, KeyColumn, KeySet, KeySetBuilder, Shape};
 use crate::{BucketFact, ColumnFacts, Facts, FieldId, Type, Value, Zone};
@@ -155,4 +155,14 @@ fn random_keys_match_a_plain_set_and_no_verdict_contradicts_the_rows() {
             assert!(proved.is_none_or(|all| expected[start..start + 3] == [all; 3]), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn keys_keep_their_numbers_in_another_process() {
+    let table = Table::default().with("a", Type::Float64, &["9", "NaN", "NULL", "-0.0", "9"]);
+    let table = table.with("b", Type::Varchar, &["z", "", "NULL", "a", "NULL"]);
+    let copy = sent_elsewhere(&bound(keys(&table)).and(table.bind("b <> 'q'").unwrap()));
+    let mut numbers = Vec::new();
+    copy.key_sets()[0].find(&table.columns(0), &mut |number| numbers.push(number)).unwrap();
+    assert_eq!(numbers, [0, 1, 2, 3, 4]);
 }

@@ -30,6 +30,10 @@ fn value(text: &str, ty: &Type) -> Value {
     if text == "NULL" { Value::Null } else { Value::parse(text, ty, Zone::UTC).unwrap() }
 }
 
+fn sent_elsewhere(predicate: &BoundPredicate) -> BoundPredicate {
+    postcard::from_bytes(&postcard::to_stdvec(predicate).unwrap()).unwrap()
+}
+
 /// The table `main.t`, at half past ten at night, UTC, on 31 March 2024.
 #[derive(Clone, Default)]
 struct Table {

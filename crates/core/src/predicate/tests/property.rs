@@ -3,7 +3,7 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use super::model::{random_condition, random_table};
-use super::{LAYOUTS, Table, facts_of};
+use super::{LAYOUTS, Table, facts_of, sent_elsewhere};
 use crate::partition::{Bucket, BucketScheme};
 use crate::predicate::{BoundPredicate, Columns, Predicate, Verdict};
 use crate::{BucketFact, Facts};
@@ -61,6 +61,13 @@ fn rows_verdicts_and_residuals_agree_with_a_naive_model() {
             let expected: Vec<bool> = condition.truths.iter().map(|truth| *truth == Some(true)).collect();
             let bound = table.bind(&condition.sql).expect(&context);
             layouts.iter().for_each(|columns| assert_eq!(evaluate(&bound, columns), expected, "{context}"));
+
+            let copy = sent_elsewhere(&bound);
+            assert_eq!(
+                (evaluate(&copy, &layouts[0]), copy.uses_zone()),
+                (expected.clone(), bound.uses_zone()),
+                "{context}"
+            );
 
             let rewritten = Predicate::parse(&condition.sql).unwrap().and(Predicate::always()).to_string();
             assert_eq!(evaluate(&table.bind(&rewritten).expect(&context), &layouts[0]), expected, "{rewritten}");

@@ -105,7 +105,7 @@ fn lines_that_are_no_keys_are_refused() {
     refused(keys("code\na\ncode\nb\n", "code"), &["line 3", "repeats the header"]);
     refused(keys("name,id\na,1\nTotal,1\n", "id"), &["line 3", "totals"]);
     refused(keys("id,code\n1,a\n2", "id"), &["line 3", "cut short"]);
-    refused(keys("code\nSmith, J\n", "code"), &["line 2", "--format lines"]);
+    refused(keys("code\nSmith, J\n", "code"), &["line 2", "--input-format lines"]);
     refused(keys("1,2\n3,4\n", "id"), &["line 1", "--on 1=id"]);
     refused(keys("id\n1\n1.5\n", "id"), &["line 3", "'1.5'", "BIGINT"]);
     refused(keys("id,ID \n1,2\n", "Id=id"), &["both called"]);

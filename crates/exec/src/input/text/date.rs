@@ -4,9 +4,8 @@ use std::borrow::Cow;
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, Month, NaiveTime};
+use lakecull_core::value::excerpt;
 use lakecull_core::{Error, Result, Type, Value, Zone};
-
-use crate::input::names::excerpt;
 
 /// The meaning of `--date-format`.
 pub(in crate::input) enum DateFormat<'a> {

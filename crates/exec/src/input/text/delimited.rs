@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use lakecull_core::value::excerpt;
 use lakecull_core::{Error, Result, Type};
 
 use super::decode::Text;
@@ -10,7 +11,6 @@ use super::header::{Head, picks_by_position, positions_without_header};
 use super::number::check_not_rounded;
 use super::records::{Cell, Record, Records, Splitter};
 use super::spelling::Spelling;
-use crate::input::names::excerpt;
 use crate::input::source::Sink;
 use crate::input::target::{Chunk, Misfit, Target};
 
@@ -99,7 +99,7 @@ impl Table {
         Err(Error::invalid(match target.is_keys() {
             true if given > wanted => format!(
                 "there are {given} fields and no header, but the key has {wanted}; pick fields by number, as in {}, \
-                 or pass --format lines if each whole line is a key",
+                 or pass --input-format lines if each whole line is a key",
                 target.rename_flag(0, "1")
             ),
             _ => format!("without a header, a line needs {wanted} fields, not {given}; is it another --delimiter?"),
@@ -139,7 +139,7 @@ impl Table {
         if let Some(position) =
             beyond.find(|position| !row.cell(*position).is_blank()).filter(|_| !picks_by_position(target))
         {
-            let whole_lines = if needed == 1 { ", or pass --format lines to take each line whole" } else { "" };
+            let whole_lines = if needed == 1 { ", or pass --input-format lines to take each line whole" } else { "" };
             return Err(row.fault(format!(
                 "field {}, '{}', belongs to no column; put quotes round a value that holds the delimiter{whole_lines}",
                 position + 1,

@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
+use lakecull_core::value::excerpt;
 use lakecull_core::{Field, Result, Type};
 
 use super::decode::Text;
 use super::records::{Record, Records, Splitter};
 use super::spelling::Spelling;
 use crate::input::InputFormat;
-use crate::input::names::{excerpt, means};
+use crate::input::names::means;
 use crate::input::target::Target;
 
 /// In order of preference.

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
+use lakecull_core::value::excerpt;
 use lakecull_core::{Error, Result};
 
 use crate::input::ReadOptions;
-use crate::input::names::excerpt;
 
 /// Spreadsheets show a number of 12 digits or more with an exponent, and save it as they show it.
 const SPREADSHEET_EXPONENT: i64 = 11;

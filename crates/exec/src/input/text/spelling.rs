@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, PrimitiveArray, PrimitiveBuilder, StringBuilder};
 use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Int32Type, Int64Type};
+use lakecull_core::value::excerpt;
 use lakecull_core::value::to_array;
 use lakecull_core::{Error, Result, Type, Value};
 
 use super::date::{self, DateFormat};
 use super::number::{self, Evidence, Number};
-use crate::input::names::excerpt;
 use crate::input::target::{Misfit, Target};
 
 /// What other programs write for a missing value.

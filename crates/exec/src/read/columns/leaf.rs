@@ -162,7 +162,7 @@ impl Leaf {
 }
 
 /// A two's complement integer of up to 16 bytes.
-pub(in crate::read) fn big_endian(raw: &[u8]) -> i128 {
+pub(crate) fn big_endian(raw: &[u8]) -> i128 {
     let sign = if raw.first().is_some_and(|byte| *byte >= 0x80) { -1 } else { 0 };
     raw.iter().fold(sign, |value, byte| value << 8 | i128::from(*byte))
 }

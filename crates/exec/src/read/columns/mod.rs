@@ -11,7 +11,8 @@ use std::sync::Arc;
 pub(super) use batches::Batches;
 use lakecull_core::{DataFile, Error, ErrorKind, FileFormat, Result, Schema, Zone};
 use lakecull_storage::Storage;
-pub(super) use leaf::{Leaf, big_endian};
+pub(super) use leaf::Leaf;
+pub(crate) use leaf::big_endian;
 pub(super) use locate::Column;
 
 use super::file::ParquetFile;

@@ -4,13 +4,15 @@ use std::io::{self, Write};
 
 use bytes::Bytes;
 use lakecull_core::Codec;
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+
+use crate::write::shape::compression;
 
 /// A chunk of a required column.
 pub(super) struct ColumnWriter {
@@ -87,17 +89,6 @@ impl ColumnWriter {
         let page = CompressedPage::new(page(compress(self.codec, bytes)?.into()), size);
         self.uncompressed += SerializedPageWriter::new(&mut self.sink).write_page(page)?.uncompressed_size;
         Ok(())
-    }
-}
-
-fn compression(codec: Codec) -> Compression {
-    match codec {
-        Codec::Uncompressed => Compression::UNCOMPRESSED,
-        Codec::Snappy => Compression::SNAPPY,
-        Codec::Gzip => Compression::GZIP(Default::default()),
-        Codec::Brotli => Compression::BROTLI(Default::default()),
-        Codec::Lz4 => Compression::LZ4_RAW,
-        Codec::Zstd => Compression::ZSTD(Default::default()),
     }
 }
 

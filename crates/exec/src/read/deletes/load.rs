@@ -17,7 +17,7 @@ use super::{puffin, vector};
 use crate::read::columns::TableFile;
 use crate::read::file::damaged;
 use crate::read::reader::LazyFile;
-use crate::read::workers::decode;
+use crate::workers::decode;
 
 /// The deletes of one data file that are fetched at once.
 const CONCURRENT_DELETES: usize = 8;

@@ -11,7 +11,7 @@ use parquet::file::metadata::{
 };
 
 use super::damaged;
-use crate::read::workers::decode;
+use crate::workers::decode;
 
 /// The footer's length and the closing magic.
 const TRAILER: u64 = 8;

@@ -11,6 +11,6 @@ use lakecull_core::Error;
 pub(super) use source::Source;
 
 /// The error for a file whose bytes contradict its format or its catalog entry.
-pub(super) fn damaged(location: &str, cause: impl Display) -> Error {
+pub(crate) fn damaged(location: &str, cause: impl Display) -> Error {
     Error::corrupt(format!("{location} is damaged: {cause}; restore it from a backup"))
 }

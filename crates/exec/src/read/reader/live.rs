@@ -16,7 +16,7 @@ use crate::read::columns::{Batches, Column, TableFile};
 use crate::read::deletes::DATE_ID;
 use crate::read::file::Source;
 use crate::read::scan::Scanner;
-use crate::read::workers::decode;
+use crate::workers::decode;
 
 /// A data file whose footer is fetched once, and only if something needs it.
 pub(in crate::read) struct LazyFile {

@@ -21,7 +21,7 @@ use super::columns::require_parquet;
 use super::deletes::DeleteLoader;
 use super::file::ParquetFile;
 use super::scan::Scanner;
-use super::workers::spawn;
+use crate::workers::spawn;
 
 /// The files whose footers, deletes and matches are worked out ahead of their rows.
 const FILES_AHEAD: usize = 16;
@@ -61,12 +61,12 @@ pub struct FileBatch {
 
 impl Reader {
     /// A reader of this snapshot.
-    pub fn new(storage: Storage, table: Arc<TableState>) -> Self {
+    pub(crate) fn new(storage: Storage, table: Arc<TableState>) -> Self {
         Self(Arc::new(Shared { storage, table, scanner: Scanner::default(), deletes: DeleteLoader::default() }))
     }
 
     /// Every delete on a file, with its positions, whatever their dates.
-    pub async fn deletes(&self, file: &Arc<DataFile>) -> Result<Vec<OldDelete>> {
+    pub(crate) async fn deletes(&self, file: &Arc<DataFile>) -> Result<Vec<OldDelete>> {
         self.0.deletes.all(&self.file(file)).await
     }
 
@@ -82,7 +82,7 @@ impl Reader {
     }
 
     /// The number of rows that the file's own footer gives.
-    pub async fn physical_rows(&self, file: &DataFile) -> Result<u64> {
+    pub(crate) async fn physical_rows(&self, file: &DataFile) -> Result<u64> {
         require_parquet(file)?;
         ParquetFile::open(&self.0.storage, &file.stored, |parquet| Ok(parquet.rows())).await
     }

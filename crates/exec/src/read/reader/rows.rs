@@ -13,7 +13,7 @@ use super::{FileBatch, LazyFile, Rows};
 use crate::read::bits::mask_of;
 use crate::read::columns::{Batches, Column, TableFile};
 use crate::read::file::Source;
-use crate::read::workers::{Task, cores, decode, spawn};
+use crate::workers::{Task, cores, decode, spawn};
 
 /// The field id of the column in which a file stores its rows' ids, in DuckLake and Iceberg alike.
 const ROW_ID: i32 = 2_147_483_540;

@@ -15,7 +15,7 @@ use lakecull_storage::Storage;
 use search::{Budget, Search};
 
 use super::columns::TableFile;
-use super::workers::decode;
+use crate::workers::decode;
 
 /// Scans on this machine's cores.
 ///

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::group::{GroupSearch, Scope};
 use crate::read::columns::TableFile;
 use crate::read::file::Source;
-use crate::read::workers::{Task, cores, decode, spawn};
+use crate::workers::{Task, cores, decode, spawn};
 
 /// Small row groups are decoded together until a job has this many rows.
 const JOB_ROWS: usize = 100_000;

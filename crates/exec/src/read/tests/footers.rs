@@ -2,7 +2,7 @@ use bytes::Bytes;
 use lakecull_core::{ErrorKind, FileFormat, Schema, Type};
 
 use super::fixture::*;
-use crate::read::workers::{compute, decode, panic_becomes_error};
+use crate::workers::{compute, decode, panic_becomes_error};
 
 fn numbers() -> (Bytes, Schema) {
     (parquet(&batch([(1, "a", longs(0..100))]), groups_of(10)), schema([field(1, "a", Type::Int64)]))

@@ -9,11 +9,11 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 
 use lakecull_core::Result;
+use lakecull_storage::joined;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
-use super::file::damaged;
-use crate::joined;
+use crate::read::damaged;
 
 /// Predicates are walked recursively.
 const STACK_BYTES: usize = 8 << 20;
@@ -30,7 +30,7 @@ pub fn panic_becomes_error() -> bool {
 }
 
 /// The number of jobs that run at once.
-pub(super) fn cores() -> usize {
+pub(crate) fn cores() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
     *CORES
 }
@@ -38,7 +38,7 @@ pub(super) fn cores() -> usize {
 /// Queues work on the file at `location`. A panic, which damaged bytes can cause in a decoder, becomes an error.
 ///
 /// A job reads local bytes only once it runs, so a long queue holds no buffers.
-pub(super) fn decode<T: Send + 'static>(location: &str, work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+pub(crate) fn decode<T: Send + 'static>(location: &str, work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
     let location = location.to_owned();
     compute(move || {
         DECODING.set(true);
@@ -63,7 +63,7 @@ pub(crate) fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
 }
 
 /// Starts a future that makes progress even while its owner is busy with something else.
-pub(super) fn spawn<T: Send + 'static>(future: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
+pub(crate) fn spawn<T: Send + 'static>(future: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
     Task(tokio::spawn(future))
 }
 
@@ -75,7 +75,7 @@ impl<T> Future for Task<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(context).map(joined)
+        Pin::new(&mut self.0).poll(context).map(|task| joined(task)?)
     }
 }
 

@@ -1,0 +1,129 @@
+//! The conflict rules.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::predicate::{Columns, Verdict};
+use crate::{
+    Conflict, ConflictReason, DataFile, DataFileId, DeleteSource, ExistingDelete, InlinedRowKey, Isolation, OnceKey,
+    Result, TableState,
+};
+
+/// What must still be true of a table for a change to be committed.
+#[derive(Clone, Debug)]
+pub struct Expectations {
+    /// The state that the change was planned from.
+    pub base: Arc<TableState>,
+    /// The data files that it masks or drops, as they were loaded.
+    pub files: Vec<Arc<DataFile>>,
+    /// The inlined rows that it ends.
+    pub inlined: Vec<InlinedRowKey>,
+    /// Whether rows added since `base` matter.
+    pub isolation: Isolation,
+    /// Whether the change adds files, which must follow the current partition spec.
+    pub adds_rows: bool,
+    /// Whether the condition read the table itself, so that any change to the rows is a conflict.
+    /// `base` then holds every live file.
+    pub reads_table: bool,
+    /// Keys that no earlier commit on the table may carry.
+    pub once: Vec<OnceKey>,
+}
+
+impl Expectations {
+    /// Expects nothing but the same table and schema.
+    pub fn new(base: Arc<TableState>) -> Self {
+        Self {
+            base,
+            files: Vec::new(),
+            inlined: Vec::new(),
+            isolation: Isolation::Snapshot,
+            adds_rows: false,
+            reads_table: false,
+            once: Vec::new(),
+        }
+    }
+
+    /// Whether [`verify`](Self::verify) must be shown files and inlined rows beyond the touched ones.
+    pub fn sees_added_rows(&self) -> bool {
+        self.isolation == Isolation::Serializable || self.reads_table
+    }
+
+    /// The conflict rules, all of them.
+    ///
+    /// `current` is what the table's name leads to now, read inside the commit's transaction; none if that is
+    /// nothing. If its schema is unchanged it must hold every touched file and inlined row that is still live. When
+    /// [`sees_added_rows`](Self::sees_added_rows), it must be a whole load with the base's selection.
+    pub fn verify(&self, current: Option<&TableState>) -> Result<Option<Conflict>> {
+        let Some(current) = current.filter(|current| current.id == self.base.id) else {
+            return Ok(Some(self.conflict(ConflictReason::TableReplaced, None)));
+        };
+        if current.schema != self.base.schema {
+            return Ok(Some(self.conflict(ConflictReason::SchemaChanged, None)));
+        }
+        if self.adds_rows && current.layout.partitioning != self.base.layout.partitioning {
+            return Ok(Some(self.conflict(ConflictReason::PartitioningChanged, None)));
+        }
+        match self.changed_file(current).or_else(|| self.changed_inlined_row(current)) {
+            None if self.sees_added_rows() => self.added_rows(current),
+            found => Ok(found),
+        }
+    }
+
+    /// A conflict on this table, for a reason that only the catalog can see.
+    pub fn conflict(&self, reason: ConflictReason, file: Option<&DataFile>) -> Conflict {
+        let file = file.map(|file| (file.id.clone(), file.stored.location.clone()));
+        Conflict { table: self.base.name.clone(), reason, file, winner: None }
+    }
+
+    fn changed_file(&self, current: &TableState) -> Option<Conflict> {
+        let live: HashMap<&DataFileId, &Arc<DataFile>> = current.files.iter().map(|file| (&file.id, file)).collect();
+        let watched = if self.reads_table { &self.base.files } else { &self.files };
+        watched.iter().find_map(|file| {
+            let reason = match live.get(&file.id) {
+                None => ConflictReason::FileGone,
+                Some(now) if !self.same_deletes(file, now) => ConflictReason::DeletesChanged,
+                Some(_) => return None,
+            };
+            Some(self.conflict(reason, Some(file)))
+        })
+    }
+
+    fn same_deletes(&self, before: &DataFile, now: &DataFile) -> bool {
+        // Deleting by key commutes with deleting by position, unless the condition looked at those rows.
+        let matters =
+            |delete: &&ExistingDelete| self.reads_table || !matches!(delete.source, DeleteSource::Equality { .. });
+        let same = |old: &ExistingDelete, new: &ExistingDelete| old.id == new.id && old.source == new.source;
+        let (before, now) = (before.deletes.iter().filter(matters), now.deletes.iter().filter(matters));
+        before.clone().count() == now.clone().count() && before.clone().all(|old| now.clone().any(|new| same(old, new)))
+    }
+
+    fn changed_inlined_row(&self, current: &TableState) -> Option<Conflict> {
+        let live = inlined_keys(current);
+        let all_live = self.inlined.iter().all(|key| live.contains(key))
+            && (!self.reads_table || inlined_keys(&self.base).is_subset(&live));
+        (!all_live).then(|| self.conflict(ConflictReason::InlinedRowChanged, None))
+    }
+
+    fn added_rows(&self, current: &TableState) -> Result<Option<Conflict>> {
+        let predicate = &self.base.selection.predicate;
+        // A merge back-dates its file, so "added" goes by what the base held, not by when a file began.
+        let known: HashSet<&DataFileId> = self.base.files.iter().map(|file| &file.id).collect();
+        let might_match = |file: &DataFile| !matches!(predicate.verdict(&file.facts), Verdict::Skip);
+        if let Some(file) = current.files.iter().find(|file| !known.contains(&file.id) && might_match(file)) {
+            return Ok(Some(self.conflict(ConflictReason::RowsAdded, Some(file))));
+        }
+        let known = inlined_keys(&self.base);
+        for rows in &current.inlined {
+            let matches =
+                predicate.evaluate(&Columns::from_batch(&current.schema, &rows.batch, predicate.columns())?)?;
+            if rows.keys.iter().zip(&matches).any(|(key, matches)| matches && !known.contains(key)) {
+                return Ok(Some(self.conflict(ConflictReason::RowsAdded, None)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn inlined_keys(state: &TableState) -> HashSet<&InlinedRowKey> {
+    state.inlined.iter().flat_map(|rows| &rows.keys).collect()
+}

@@ -1,0 +1,78 @@
+//! Waiting for a busy catalog.
+
+use std::time::{Duration, Instant};
+
+use lakecull_core::{Error, Result};
+use lakecull_sql::{ErrorClass, SqlError};
+
+use crate::db::Db;
+
+/// Decides whether a transaction that failed before its commit is tried again, and when.
+pub(crate) struct Patience<'a> {
+    db: &'a Db,
+    started: Instant,
+    tries: u32,
+    mishaps: u32,
+    warned: bool,
+}
+
+impl<'a> Patience<'a> {
+    /// A connection may have gone stale, and a flush may drop a table under a reader. Neither happens often in a row.
+    const MAX_MISHAPS: u32 = 3;
+
+    pub(crate) fn new(db: &'a Db) -> Self {
+        Self { db, started: Instant::now(), tries: 0, mishaps: 0, warned: false }
+    }
+
+    pub(crate) fn time_left(&self) -> Duration {
+        self.db.options.lock_wait.saturating_sub(self.started.elapsed())
+    }
+
+    /// A server that cannot be reached is reported at once.
+    pub(crate) async fn after_connecting(&mut self, error: SqlError) -> Result<()> {
+        if error.class() == ErrorClass::Busy { self.after(error.into()).await } else { Err(error.into()) }
+    }
+
+    /// Returns when it is time to try again, or with the error to report.
+    pub(crate) async fn after(&mut self, error: Error) -> Result<()> {
+        match SqlError::class_of(&error) {
+            Some(ErrorClass::Busy | ErrorClass::Duplicate) if self.time_left().is_zero() => {
+                Err(error.context(format_args!(
+                    "gave up after waiting {:.0?} for the catalog; end the transaction that another program has open \
+                     on it, and run again",
+                    self.db.options.lock_wait
+                )))
+            }
+            Some(ErrorClass::Busy | ErrorClass::Duplicate) => {
+                tokio::time::sleep(self.pause()).await;
+                Ok(())
+            }
+            Some(class @ (ErrorClass::Lost | ErrorClass::Missing)) if self.mishaps < Self::MAX_MISHAPS => {
+                self.mishaps += 1;
+                if class == ErrorClass::Lost {
+                    self.db.pool.discard_idle();
+                }
+                Ok(())
+            }
+            _ => Err(error),
+        }
+    }
+
+    /// SQLite has no queue, so the longer a process has waited, the more often it asks. That keeps newcomers from
+    /// starving it. The rest ask seldom, or a crowd of them would take the processor from the lock's holder.
+    fn pause(&mut self) -> Duration {
+        self.tries += 1;
+        let waited = self.started.elapsed();
+        if waited > Duration::from_secs(5) && !std::mem::replace(&mut self.warned, true) {
+            tracing::warn!("waiting for another program to end its transaction on {}", self.db.pool.address());
+        }
+        let longest_micros = match waited.as_millis() {
+            _ if self.tries <= 3 => 2_000 << self.tries,
+            0..1_000 => 60_000,
+            1_000..3_000 => 30_000,
+            3_000..10_000 => 12_000,
+            _ => 4_000,
+        };
+        Duration::from_micros(fastrand::u64(0..longest_micros))
+    }
+}
