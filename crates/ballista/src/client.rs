@@ -1,7 +1,8 @@
 //! The calls to a scheduler. Ballista's own client cannot cancel a job, nor tell which of its results are lost.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::error::Error as StdError;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use ballista_core::client::BallistaClient;
@@ -25,17 +26,29 @@ use uuid::Uuid;
 use crate::{Address, plan, wire};
 
 const MESSAGE_BYTES: usize = 16 << 20;
-/// How long a scheduler may stay silent before it counts as gone.
+/// How long one call may take.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// A job has no status for a moment on its way from one of the scheduler's lists to the next.
-const UNLISTED_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a job may have no status: a connection can break, and a job is unlisted for a moment as it starts.
+const UNHEARD_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a job waits for an executor to come back. Ballista itself fails only jobs that had one.
+const UNSTAFFED_PATIENCE: Duration = Duration::from_secs(60);
 const POLL_PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
 const RESULTS_FETCHED_AT_ONCE: usize = 16;
+
+/// The outcome of a job that has succeeded.
+#[derive(Default)]
+pub(crate) struct Fetched {
+    /// The reply of each task that could be fetched.
+    pub(crate) replies: HashMap<u64, Vec<u8>>,
+    /// Why some other could not.
+    pub(crate) trouble: Option<String>,
+}
 
 /// A connection to a scheduler.
 #[derive(Clone)]
 pub(crate) struct Client {
     address: Address,
+    channel: Channel,
     grpc: SchedulerGrpcClient<Channel>,
 }
 
@@ -47,37 +60,24 @@ impl Client {
             Error::unavailable(format!("cannot reach the scheduler at {address}: {}; {remedy}", root_cause(&error)))
         };
         let endpoint = Endpoint::new(format!("http://{}:{}", address.host(), address.port())).map_err(unreachable)?;
-        let mut channel = endpoint.connect_timeout(PATIENCE).timeout(PATIENCE).connect().await.map_err(unreachable)?;
-
-        let mut probe = http::Request::new(tonic::body::Body::empty());
-        *probe.uri_mut() = http::Uri::from_static("/readyz");
-        std::future::poll_fn(|context| channel.poll_ready(context)).await.map_err(unreachable)?;
-        if channel.call(probe).await.map_err(unreachable)?.status() == http::StatusCode::SERVICE_UNAVAILABLE {
-            let remedy = format!("start one with `lakecull-executor --scheduler {address}`");
-            return Err(Error::unavailable(format!("the scheduler at {address} has no executor; {remedy}")));
-        }
-        let grpc = SchedulerGrpcClient::new(channel).max_decoding_message_size(MESSAGE_BYTES);
-        Ok(Self { address: address.clone(), grpc })
+        let channel = endpoint.connect_timeout(PATIENCE).timeout(PATIENCE).connect().await.map_err(unreachable)?;
+        let grpc = SchedulerGrpcClient::new(channel.clone()).max_decoding_message_size(MESSAGE_BYTES);
+        let mut client = Self { address: address.clone(), channel, grpc };
+        if client.has_executor().await.map_err(unreachable)? { Ok(client) } else { Err(client.unstaffed()) }
     }
 
-    /// Runs a plan. Gives the reply of each task that could be fetched, and why any other could not.
-    pub(crate) async fn run(&mut self, plan: Vec<u8>) -> Result<(HashMap<u64, Vec<u8>>, Option<String>)> {
+    /// Runs a plan of so many tasks.
+    pub(crate) async fn run(&mut self, plan: Vec<u8>, tasks: usize) -> Result<Fetched> {
         let mut job = self.submit(plan).await?;
         let results = self.wait_for(&mut job).await?;
-        let (host, port) = (self.address.host(), self.address.port());
-        // The scheduler passes results on, so the client need not be able to reach the executors.
-        let proxy = BallistaClient::try_new(host, port, MESSAGE_BYTES, false, None, 1, 0, 0, 0).await;
-        let proxy = proxy.map_err(|error| self.lost(&error.to_string()))?;
-        let fetches = stream::iter(results).map(|result| fetch(proxy.clone(), result));
-        let mut fetches = fetches.buffer_unordered(RESULTS_FETCHED_AT_ONCE).boxed();
-        let (mut replies, mut trouble) = (HashMap::new(), None);
-        while let Some(fetched) = fetches.next().await {
-            match fetched {
-                Ok(found) => replies.extend(found),
-                Err(error) => trouble = Some(error.to_string()),
-            }
-        }
-        Ok((replies, trouble))
+        self.fetch_all(results, tasks).await
+    }
+
+    async fn has_executor(&mut self) -> Result<bool, tonic::transport::Error> {
+        let mut probe = http::Request::new(tonic::body::Body::empty());
+        *probe.uri_mut() = http::Uri::from_static("/readyz");
+        std::future::poll_fn(|context| self.channel.poll_ready(context)).await?;
+        Ok(self.channel.call(probe).await?.status() != http::StatusCode::SERVICE_UNAVAILABLE)
     }
 
     async fn submit(&mut self, plan: Vec<u8>) -> Result<Job> {
@@ -102,26 +102,71 @@ impl Client {
     }
 
     async fn wait_for(&mut self, job: &mut Job) -> Result<Vec<PartitionLocation>> {
-        let (started, mut last_listed) = (Instant::now(), Instant::now());
+        let started = Instant::now();
+        let (mut last_heard, mut last_staffed) = (started, started);
         loop {
             let response = self.grpc.get_job_status(GetJobStatusParams { job_id: job.id.clone() }).await;
-            let status = response.map_err(|status| self.lost(status.message()))?.into_inner().status;
-            match status.and_then(|status| status.status) {
-                Some(Status::Successful(done)) => {
+            match response.map(|response| response.into_inner().status.and_then(|status| status.status)) {
+                Ok(Some(Status::Successful(done))) => {
                     job.running = false;
                     return Ok(done.partition_location);
                 }
-                Some(Status::Failed(failed)) => {
+                Ok(Some(Status::Failed(failed))) => {
                     job.running = false;
                     let error = wire::failure_in(&failed.error).unwrap_or_else(|| Error::unavailable(failed.error));
                     return Err(error.context(format!("the scan on {} failed, so nothing was committed", self.address)));
                 }
-                Some(Status::Queued(_) | Status::Running(_)) => last_listed = Instant::now(),
-                None if last_listed.elapsed() > UNLISTED_PATIENCE => return Err(self.lost("it has forgotten the job")),
-                None => {}
+                Ok(Some(Status::Queued(_) | Status::Running(_))) => last_heard = Instant::now(),
+                _ if last_heard.elapsed() < UNHEARD_PATIENCE => {}
+                Ok(None) => return Err(self.lost("it has forgotten the job")),
+                Err(status) => return Err(self.lost(&root_cause(&status))),
+            }
+            if last_staffed.elapsed() > POLL_PAUSES.1 {
+                match self.has_executor().await {
+                    Ok(true) => last_staffed = Instant::now(),
+                    Ok(false) if last_staffed.elapsed() > UNSTAFFED_PATIENCE => return Err(self.unstaffed()),
+                    Ok(false) | Err(_) => {}
+                }
             }
             tokio::time::sleep((started.elapsed() / 32).clamp(POLL_PAUSES.0, POLL_PAUSES.1)).await;
         }
+    }
+
+    /// Ballista also lists the results of lost executors, before those that replace them. Asking for one can take
+    /// until the timeout, so the last come first, and an executor that has failed once is not asked again.
+    async fn fetch_all(&mut self, results: Vec<PartitionLocation>, tasks: usize) -> Result<Fetched> {
+        let (host, port) = (self.address.host(), self.address.port());
+        // The scheduler passes results on, so the client need not be able to reach the executors.
+        let proxy = BallistaClient::try_new(host, port, MESSAGE_BYTES, false, None, 1, 0, 0, 0).await;
+        let proxy = proxy.map_err(|error| self.lost(&error.to_string()))?;
+        let failed = Mutex::new(HashSet::new());
+        let failed = || failed.lock().unwrap_or_else(PoisonError::into_inner);
+        let fetches = results.into_iter().rev().filter_map(|result| {
+            let executor = result.executor_meta.as_ref().map(|executor| executor.id.clone());
+            let proxy = (!failed().contains(&executor)).then(|| proxy.clone())?;
+            Some(async move { (executor, fetch(proxy, result).await) })
+        });
+        let mut fetches = stream::iter(fetches).buffer_unordered(RESULTS_FETCHED_AT_ONCE).boxed();
+        let mut fetched = Fetched::default();
+        while fetched.replies.len() < tasks
+            && let Some((executor, outcome)) = fetches.next().await
+        {
+            match outcome {
+                Ok(replies) => fetched.replies.extend(replies),
+                Err(error) => {
+                    failed().insert(executor);
+                    fetched.trouble = Some(error.to_string());
+                    self.has_executor().await.map_err(|error| self.lost(&root_cause(&error)))?;
+                }
+            }
+        }
+        Ok(fetched)
+    }
+
+    fn unstaffed(&self) -> Error {
+        let address = &self.address;
+        let remedy = format!("start one with `lakecull-executor --scheduler {address}`");
+        Error::unavailable(format!("the scheduler at {address} has no executor, so nothing was committed; {remedy}"))
     }
 
     fn lost(&self, cause: &str) -> Error {

@@ -108,10 +108,10 @@ async fn collect(mut client: Client, folder: &str, tickets: &[Ticket]) -> Result
             break;
         }
         let plan = plan::encode(folder, &open).map_err(|error| Error::unsupported(error.to_string()))?;
-        let mut fetched;
-        (fetched, trouble) = client.run(plan).await?;
+        let mut fetched = client.run(plan, open.len()).await?;
+        trouble = fetched.trouble;
         for (ticket, reply) in tickets.iter().zip(&mut replies) {
-            if let Some(bytes) = fetched.remove(&ticket.task) {
+            if let Some(bytes) = fetched.replies.remove(&ticket.task) {
                 *reply = Some(wire::decode(&bytes)?);
             }
         }

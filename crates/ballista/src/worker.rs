@@ -14,6 +14,7 @@ use crate::wire::{self, Reply, Ticket};
 
 /// Orders can hold millions of keys, so they are kept this long for the job's next task.
 const ORDERS_KEPT: Duration = Duration::from_secs(10);
+const LEASE_CHECKED_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub(crate) struct Worker {
@@ -26,7 +27,10 @@ impl Worker {
     pub(crate) async fn run(&self, folder: &str, ticket: &Ticket) -> Result<Vec<u8>> {
         let orders = self.cell_for(folder);
         let uploads = Uploads::new(self.storage.metered());
-        let reply = self.settle(folder, ticket, &orders, &uploads).await;
+        let reply = tokio::select! {
+            reply = self.settle(folder, ticket, &orders, &uploads) => reply,
+            ended = self.end_of_lease(folder) => Err(ended),
+        };
         tokio::spawn(async move {
             tokio::time::sleep(ORDERS_KEPT).await;
             drop(orders);
@@ -74,9 +78,20 @@ impl Worker {
         }
     }
 
+    /// Ballista does not stop a running task of a job that has been cancelled.
+    async fn end_of_lease(&self, folder: &str) -> Error {
+        loop {
+            tokio::time::sleep(LEASE_CHECKED_EVERY).await;
+            match self.confirm_lease(folder).await {
+                Err(error) if error.kind() != ErrorKind::Unavailable => return error,
+                _ => {}
+            }
+        }
+    }
+
     async fn read_orders(&self, folder: &str) -> Result<Orders> {
         let bytes = self.storage.read(&wire::orders_file(folder)).await?;
-        // Indexing many keys takes seconds, in which the executor must go on sending heartbeats.
+        // Indexing many keys takes seconds, which other tasks should not spend waiting.
         let decoded = tokio::task::spawn_blocking(move || wire::decode(&bytes)).await;
         decoded.map_err(|error| Error::unavailable(format!("the orders could not be read: {error}")))?
     }

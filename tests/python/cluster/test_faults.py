@@ -134,7 +134,7 @@ def test_a_task_that_storage_refuses_runs_again(stage):
     stage.deleted("k = 7")
 
 
-@pytest.mark.parametrize("stage", [5], indirect=True)
+@pytest.mark.parametrize("stage", [15], indirect=True)
 def test_every_executor_is_killed(stage):
     ours, _ = stage.hold_both(lambda: stage.delete("k = 7"))
     for executor in stage.cluster.executors:
@@ -150,6 +150,9 @@ def test_a_delete_that_ends_early_commits_nothing_and_leaves_nothing(stage, endi
     ours.reach(stored)
     ours.reach(late)
     if ending == "scheduler killed":
+        # Frozen, they do not give up on the scheduler before the client does.
+        for executor in stage.cluster.executors:
+            executor.send_signal(signal.SIGSTOP)
         stage.kill(stage.cluster.scheduler)
     else:
         # Frozen, it cannot pass on a cancellation, so only the lease tells the executors that the delete has ended.
@@ -158,6 +161,8 @@ def test_a_delete_that_ends_early_commits_nothing_and_leaves_nothing(stage, endi
     assert "nothing was committed" in ours.finish(1).stderr
 
     looks = stage.links[1].gate(LEASE)
+    for executor in stage.cluster.executors:
+        executor.send_signal(signal.SIGCONT)
     stored.open()
     late.open()
     until(looks.reached.is_set)
@@ -196,6 +201,19 @@ def test_a_file_that_is_compacted_away_is_followed(stage):
     assert ours.finish().report["rows_deleted"] == FILES + 1
     assert count(WRITE, *stage.links) == FILES
     stage.deleted("k = 7")
+
+
+def test_a_broken_connection_to_the_scheduler_is_made_again(stage):
+    with Proxy("127.0.0.1", stage.cluster.port) as link:
+        stage.cluster = dataclasses.replace(stage.cluster, port=link.port)
+        ours, gates = stage.hold_both(lambda: stage.delete("k = 7"))
+        poll = link.gate(rb".")
+        poll.open("cut")
+        ours.reach(poll)
+        for gate in gates:
+            gate.open()
+        assert ours.finish().report["rows_deleted"] == FILES
+    assert count(WRITE, *stage.links) == FILES
 
 
 class Tap(Proxy):

@@ -125,3 +125,20 @@ def test_a_cluster_that_cannot_work_is_reported_at_once(lake):
         assert "cannot reach the scheduler" in lake.refuses("delete", "t", "--where", "k = 7", *empty.flags)
         settled = lakecull("delete", lake.attach_string, "t", "--where", "part = 0", "--json", *empty.flags)
         assert settled.report["files_dropped_unread"] == 1
+
+
+def test_the_deepest_predicate_travels(lake, cluster):
+    create_files(lake, 2, 50)
+    where = "k = 0"
+    for level in range(1, 63):
+        where = f"(part >= k OR {where}) AND k <> {level + 10}"
+    assert Model(lake).delete(where, *cluster.flags)["rows_deleted"] == 3
+
+
+def test_an_executor_removes_only_its_own_folder():
+    with ballista([{}]) as running:
+        work = running.folder / "executor-1"
+        (work / "precious").mkdir()
+        running.executors[0].terminate()
+        assert running.executors[0].wait() == 0
+        assert sorted(path.name for path in work.iterdir()) == ["precious", "server.log"]

@@ -13,7 +13,7 @@ from harness import binary
 
 from .process import free_ports, scratch, serving
 
-_LOGGING = {"RUST_LOG": "info,ballista_scheduler::scheduler_server::query_stage_scheduler=debug"}
+_LOGGING = {"RUST_LOG": "info,ballista_scheduler::scheduler_server::query_stage_scheduler=trace"}
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -24,7 +24,8 @@ class Cluster:
     port: int
     scheduler: subprocess.Popen[bytes]
     executors: list[subprocess.Popen[bytes]]
-    scheduler_log: Path
+    folder: Path
+    """Holds each server's working folder, as `scheduler-0`, `executor-1` and so on."""
 
     @property
     def flags(self) -> tuple[str, str]:
@@ -33,7 +34,7 @@ class Cluster:
 
     def tasks_reported(self) -> int:
         """How many results of tasks the scheduler has taken in."""
-        return self.scheduler_log.read_text().count("processing task status updates")
+        return (self.folder / "scheduler-0/server.log").read_text().count("processing task status updates")
 
 
 @contextmanager
@@ -63,7 +64,7 @@ def ballista(environments: Sequence[Mapping[str, str]], executor_timeout: int = 
             results, tasks = ports[2 * index : 2 * index + 2]
             flags = ["--scheduler", f"df://127.0.0.1:{port}", "--bind-port", results, "--bind-grpc-port", tasks]
             executors.append(start("executor", [*flags, "--tasks", 1, "--work-dir", "."], results, index + 1, env))
-        yield Cluster(port, scheduler, executors, root / "scheduler-0/server.log")
+        yield Cluster(port, scheduler, executors, root)
 
 
 def _beside_lakecull(server: str) -> Path:

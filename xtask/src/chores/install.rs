@@ -31,7 +31,7 @@ impl Install {
 
         // This is the last commit, without whatever has changed since.
         let url = format!("file://{}", workspace.root.display());
-        outside.install("from-git").args(["--locked", "--git", &url, "lakecull-cli"]).run().await?;
+        outside.install("from-git").args(["--git", &url, "lakecull-cli"]).run().await?;
         outside.deletes_rows("from-git").await?;
 
         outside.unpack_packages().await?;
@@ -63,7 +63,7 @@ impl Outside<'_> {
     }
 
     fn install(&self, root: &str) -> Command {
-        let mut install = self.cargo("install --debug --root");
+        let mut install = self.cargo("install --debug --locked --root");
         install.arg(self.folder.join(root));
         install
     }
@@ -98,14 +98,19 @@ impl Outside<'_> {
             let Some(name) = name else { continue };
             // Packed files are dated long ago, and Cargo would take the build of an earlier run for theirs.
             command("tar").arg("-xmzf").arg(&file).current_dir(self.folder).read().await?;
-            let unpacked = self.folder.join(format!("{name}-{VERSION}"));
-            fs::copy(self.workspace.root.join("Cargo.lock"), unpacked.join("Cargo.lock"))?;
             if name != "lakecull-cli" {
                 patches += &format!("{name} = {{ path = \"{name}-{VERSION}\" }}\n");
             }
         }
         fs::create_dir(self.folder.join(".cargo"))?;
-        Ok(fs::write(self.folder.join(".cargo/config.toml"), patches)?)
+        fs::write(self.folder.join(".cargo/config.toml"), patches)?;
+        for program in ["lakecull-cli", "lakecull-ballista"] {
+            // The workspace's versions, less what this package does not need.
+            let unpacked = self.folder.join(format!("{program}-{VERSION}"));
+            fs::copy(self.workspace.root.join("Cargo.lock"), unpacked.join("Cargo.lock"))?;
+            self.cargo("update --workspace --quiet").current_dir(unpacked).run().await?;
+        }
+        Ok(())
     }
 
     async fn postgres_alone(&self) -> Result<()> {

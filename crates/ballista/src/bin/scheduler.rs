@@ -2,7 +2,7 @@
 
 mod server;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -18,13 +18,14 @@ use lakecull_ballista::Address;
 #[derive(Parser)]
 #[command(name = "lakecull-scheduler", version, max_term_width = 110)]
 struct Args {
-    #[command(flatten)]
-    host: server::Host,
+    /// The address to listen on; 0.0.0.0 for all
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    bind_host: IpAddr,
     /// The port for clients and executors
     #[arg(long, value_name = "PORT", default_value_t = Address::DEFAULT_PORT)]
     bind_port: u16,
     /// Give an executor's tasks to others when it has been silent for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(5..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(15..))]
     executor_timeout: u32,
 }
 
@@ -32,11 +33,12 @@ fn main() -> ExitCode {
     let args = Args::parse();
     server::run(async move {
         let config = SchedulerConfig {
-            external_host: args.host.external()?,
-            bind_host: args.host.bound(),
+            bind_host: server::as_host(args.bind_host),
             bind_port: args.bind_port,
             executor_timeout_seconds: args.executor_timeout.into(),
             no_executors_grace_period_seconds: args.executor_timeout.into(),
+            // The client asks for this itself, once it has fetched the results.
+            finished_job_data_clean_up_interval_seconds: 3600,
             expire_dead_executor_interval_seconds: 1,
             // One task keeps an executor's every core busy, so tasks are spread before they are stacked.
             task_distribution: TaskDistributionPolicy::RoundRobin,
@@ -45,7 +47,7 @@ fn main() -> ExitCode {
             ..SchedulerConfig::default()
         };
         let cluster = BallistaCluster::new_from_config(&config).await?;
-        let address = SocketAddr::new(args.host.bind_host, args.bind_port);
+        let address = SocketAddr::new(args.bind_host, args.bind_port);
         let served = start_server(cluster, address, Arc::new(config)).await;
         Ok(served.map_err(|error| format!("cannot serve on {address}: {error}"))?)
     })

@@ -17,6 +17,8 @@ use super::{LocalRunner, Report, Stage};
 const LOSSES_BEFORE_CLAIMING_FIRST: u32 = 2;
 /// The claim blocks every other writer, so no more unseen rows than this are scanned under it.
 const MAX_ROWS_SCANNED_UNDER_CLAIM: u64 = 50_000_000;
+/// Beyond this many, delete files that embed a snapshot id get the newest guess before the claim.
+const MANY_DATED_FILES: usize = 500;
 /// Each reload follows another writer's cleanup, so this is only reached if something is badly wrong.
 const MAX_RELOADS: u32 = 50;
 
@@ -124,6 +126,13 @@ impl Committer<'_> {
         }
 
         run.options.tell(Stage::Committing, 0, None);
+        // After a long scan the expected id is stale, and so many files could not be written again within a claim.
+        if claim.is_none()
+            && plan.dated_files() > MANY_DATED_FILES
+            && let Some(next) = run.engine.describe(&run.table).await?.next_snapshot
+        {
+            plan.redate(next).await?;
+        }
         run.uploads.sync().await?;
         let expects = self.expectations(&table, &plan);
         self.attempts += 1;

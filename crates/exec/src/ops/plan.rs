@@ -13,7 +13,7 @@ use roaring::RoaringTreemap;
 
 use super::job::{Job, Run, Target};
 use super::runner::FILES_IN_FLIGHT;
-use super::settled::Settled;
+use super::settled::{DeleteFile, Settled};
 use super::{Answer, KeyCounts, Report, ScanRunner, Settler, Stage, key_hits};
 
 /// Why a file's fate could not be worked out.
@@ -197,6 +197,10 @@ impl Plan {
         let any = !rewrites.is_empty();
         stream::iter(rewrites).buffer_unordered(FILES_IN_FLIGHT).try_collect::<()>().await?;
         Ok(any)
+    }
+
+    pub(super) fn dated_files(&self) -> usize {
+        self.files.iter().filter(|settled| matches!(settled.fate.delete_file, DeleteFile::Dated(..))).count()
     }
 
     pub(super) fn touched_files(&self) -> Vec<Arc<DataFile>> {
