@@ -14,6 +14,9 @@ from .generate import Step, generate
 from .history import replay
 
 _MAX_FAILURES = 5
+_DUCKDB_WRITES = ("insert", "update", "maintain")
+_DUCKDB_CANNOT_WRITE = ("not enough space in buffer to fulfill write request", "File name too long")
+"""Failures of DuckDB's own writer that the generator cannot foresee. The history is played again without the step."""
 
 
 class Player:
@@ -26,11 +29,17 @@ class Player:
 
     def failure(self, steps: list[Step]) -> str | None:
         """What went wrong in this history, if anything."""
+        done = 0
         try:
             with replay(self.backend, self.con) as history:
                 for method, arguments in steps:
                     getattr(history, method)(*arguments)
+                    done += 1
         except (AssertionError, duckdb.Error, OSError) as error:
+            is_writing = isinstance(error, duckdb.Error) and done < len(steps) and steps[done][0] in _DUCKDB_WRITES
+            if is_writing and any(words in str(error) for words in _DUCKDB_CANNOT_WRITE):
+                self.tally["steps that DuckDB could not write"] += 1
+                return self.failure(steps[:done] + steps[done + 1 :])
             cause: BaseException = error
             if isinstance(error, duckdb.FatalException):
                 # An internal error ends a DuckDB instance, and all that follows only reports that.

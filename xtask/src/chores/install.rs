@@ -58,7 +58,8 @@ struct Outside<'a> {
 impl Outside<'_> {
     fn cargo(&self, words: &str) -> Command {
         let mut cargo = self.workspace.cargo(words);
-        cargo.current_dir(self.folder);
+        // As in the workspace, so that the builds here can share their dependencies.
+        cargo.current_dir(self.folder).env("CARGO_PROFILE_DEV_DEBUG", "false");
         cargo
     }
 
