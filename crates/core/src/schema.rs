@@ -35,6 +35,8 @@ pub struct Field {
 pub enum ColumnDefault {
     /// This value, in the column's type; [`Value::Null`] if there is no default.
     Value(Value),
+    /// For new rows only: a time without an offset in a column of instants, which is read in the writer's zone.
+    WallClock(String),
     /// SQL or other text that the catalog could not turn into a value. It is refused only where it is needed.
     Expression(String),
 }
@@ -50,7 +52,7 @@ impl Field {
     pub fn initial_value(&self) -> Result<&Value> {
         match &self.initial_default {
             ColumnDefault::Value(value) => Ok(value),
-            ColumnDefault::Expression(text) => Err(Error::unsupported(format!(
+            ColumnDefault::WallClock(text) | ColumnDefault::Expression(text) => Err(Error::unsupported(format!(
                 "older rows of column \"{}\" hold the default '{text}', which cannot be read as {}",
                 self.name, self.ty
             ))),

@@ -63,7 +63,7 @@ fn default(field: &Field, arrow: &ArrowField) -> Option<Expr> {
     let literal = match &field.write_default {
         ColumnDefault::Value(value) if value.is_null() => return None,
         ColumnDefault::Value(value) => value::repeat(value, &field.ty, 1).ok(),
-        ColumnDefault::Expression(_) => None,
+        ColumnDefault::WallClock(_) | ColumnDefault::Expression(_) => None,
     };
     let literal = literal.and_then(|array| ScalarValue::try_from_array(&array, 0).ok());
     Some(literal.map_or_else(

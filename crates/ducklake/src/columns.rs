@@ -122,8 +122,12 @@ fn field(version: &Version, children: Vec<Field>) -> Result<Field> {
     };
     let write_default = match &version.default {
         Some(sql) if version.default_is_expression => ColumnDefault::Expression(sql.clone()),
+        Some(text) if needs_zone(text, &ty) && Value::parse(text, &ty, Zone::UTC).is_ok() => {
+            ColumnDefault::WallClock(text.clone())
+        }
         text => literal(text.as_deref(), &ty),
     };
+    // Unlike stored values and the default of new rows, DuckDB reads this one in UTC whatever the session's zone.
     let initial_default = literal(version.initial_default.as_deref(), &ty);
     Ok(Field {
         id: version.id,
@@ -139,8 +143,8 @@ fn field(version: &Version, children: Vec<Field>) -> Result<Field> {
 fn literal(text: Option<&str>, ty: &Type) -> ColumnDefault {
     let Some(text) = text else { return ColumnDefault::Value(Value::Null) };
     match Value::parse(text, ty, Zone::UTC) {
-        Ok(value) if !needs_zone(text, ty) => ColumnDefault::Value(value),
-        _ => ColumnDefault::Expression(text.to_owned()),
+        Ok(value) => ColumnDefault::Value(value),
+        Err(_) => ColumnDefault::Expression(text.to_owned()),
     }
 }
 

@@ -90,6 +90,18 @@ def test_old_timestamps_become_instants_in_the_callers_zone(lake):
     assert Model(lake).delete(where, "--time-zone", "Asia/Kolkata")["rows_deleted"] == 15
 
 
+def test_a_default_without_an_offset_is_utc_for_old_rows_and_the_writers_zone_for_new(lake):
+    table_of(lake, "a INTEGER", "n")
+    lake.sql("ALTER TABLE t ADD COLUMN v TIMESTAMP DEFAULT '2024-01-02 03:00:00'")
+    lake.sql("ALTER TABLE t ALTER COLUMN v TYPE TIMESTAMPTZ", "SET GLOBAL TimeZone = 'Asia/Kolkata'")
+    zone = "--time-zone", "Asia/Kolkata"
+    lake.change("append", "t", "--from", lake.parquet("SELECT 98 AS id, 98 AS a"), *zone)
+    lake.sql("INSERT INTO t (id, a) VALUES (99, 99)")
+    model = Model(lake)
+    assert model.delete("v = TIMESTAMPTZ '2024-01-01 21:30:00+00'", *zone)["rows_deleted"] == 2
+    assert model.delete("v = TIMESTAMPTZ '2024-01-02 03:00:00+00'", *zone)["rows_deleted"] == 15
+
+
 @pytest.mark.backends("sqlite")
 def test_a_column_that_became_json_is_refused_only_where_it_is_needed(lake):
     table_of(lake, "v INTEGER", "n")

@@ -141,6 +141,7 @@ impl ColumnWriter<'_, '_, '_> {
             _ if field.ty.is_nested() => ("NULL".to_owned(), ""),
             ColumnDefault::Value(value) if value.is_null() => ("NULL".to_owned(), "literal"),
             ColumnDefault::Value(value) => (value.to_text(&field.ty)?, "literal"),
+            ColumnDefault::WallClock(text) => (text.clone(), "literal"),
             ColumnDefault::Expression(sql) => (sql.clone(), "expression"),
         };
         Ok(format!(

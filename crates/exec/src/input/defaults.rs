@@ -25,6 +25,7 @@ pub(super) fn value(field: &Field, clock: Clock) -> Result<Value> {
             field.name
         ))),
         ColumnDefault::Value(value) => Ok(value.clone()),
+        ColumnDefault::WallClock(text) => Value::parse(text, &field.ty, clock.zone),
         ColumnDefault::Expression(sql) => evaluate(sql, &field.ty, clock)?.ok_or_else(|| {
             Error::unsupported(format!(
                 "there is no column \"{}\", and its default, {sql}, is an expression that lakecull cannot evaluate; \
