@@ -42,7 +42,9 @@ impl Workspace {
             // An example brings in the dev-dependencies, so this shares the features, and the build, of `cargo test`.
             Profile::Debug => "--bins --example datafusion --all-features",
             Profile::Release => "--bin lakecull",
-            Profile::ReleaseWithEverything => "--bins --all-features",
+            Profile::ReleaseWithEverything => {
+                "--bin lakecull --bin lakecull-scheduler --bin lakecull-executor --all-features"
+            }
         };
         match std::env::var_os("LAKECULL_BIN") {
             Some(path) => std::fs::canonicalize(path).context("LAKECULL_BIN names no file"),
