@@ -1,4 +1,4 @@
-"""The `lake` fixture, once per catalog database that a test is marked for and LAKECULL_BACKENDS asks for."""
+"""The `lake` fixture, once per catalog database that a test is marked for and LAKECULL_BACKENDS asks for; and `s3`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Lake, fresh_lake, requested_backends  # noqa: E402
+from servers import S3, seaweed  # noqa: E402
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -31,3 +32,10 @@ def lake(catalog_backend: str, tmp_path: Path) -> Iterator[Lake]:
     with fresh_lake(catalog_backend, tmp_path) as fresh:
         fresh.attach()
         yield fresh
+
+
+@pytest.fixture(scope="module")
+def s3() -> Iterator[S3]:
+    """An S3 server, which takes seconds to start."""
+    with seaweed() as server:
+        yield server

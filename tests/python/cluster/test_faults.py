@@ -12,7 +12,8 @@ import pytest
 
 from harness import Model, assert_same_rows, fresh_lake, load
 from races.staging import Background, create_files, until
-from servers import Proxy, ballista, seaweed
+from servers import Proxy, ballista
+from servers.proxy import FORBIDDEN
 
 FILES = 80
 TASKS = 6
@@ -20,13 +21,6 @@ TASKS = 6
 WRITE = rb"^PUT \S*-delete\.parquet"
 READ = rb"^GET \S*part(=|%3D)"
 LEASE = rb"^HEAD \S*/orders"
-FORBIDDEN = b"HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with seaweed() as server:
-        yield server
 
 
 class Stage:

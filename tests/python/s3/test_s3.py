@@ -12,16 +12,10 @@ import pytest
 
 from harness import Model, assert_same_rows, fresh_lake, lakecull, load
 from races.staging import Background, create_files, until
-from servers import Proxy, seaweed
+from servers import Proxy
+from servers.proxy import FORBIDDEN
 
 SLOW_DOWN = b"HTTP/1.1 503 Slow Down\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
-FORBIDDEN = b"HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with seaweed() as server:
-        yield server
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,8 @@ PATIENCE_SECONDS = 120
 Fate = Literal["pass", "cut"] | bytes
 """What becomes of a held message. `cut` closes the connection instead, and bytes go to the client before closing."""
 
+FORBIDDEN = b"HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+
 
 class Gate:
     """Holds the first request that matches before the server sees it, or else the reply to it."""
