@@ -31,6 +31,8 @@ pub(crate) struct Lake {
 pub(crate) struct Last {
     pub(crate) report: Option<Report>,
     pub(crate) unknown_table: Option<Error>,
+    /// The change spends the retries itself.
+    pub(crate) retries_itself: bool,
 }
 
 impl LakeCatalog {

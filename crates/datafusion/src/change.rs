@@ -79,6 +79,7 @@ impl ChangeExec {
             reads_table: false,
             volatile: false,
         };
+        self.lake.last().retries_itself = matches!(self.work, Work::Delete { .. });
         match &self.work {
             Work::Delete { condition, volatile } => {
                 engine
@@ -110,7 +111,10 @@ impl ChangeExec {
                         )
                         .await
                 }
-                (None, rows) => engine.overwrite(&self.table.name, rows, Replace::All, options).await,
+                (None, rows) => {
+                    self.lake.last().retries_itself = true;
+                    engine.overwrite(&self.table.name, rows, Replace::All, options).await
+                }
             },
         }
     }

@@ -8,29 +8,29 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::ExecutionPlan;
 use lakecull_core::FieldId;
 use lakecull_core::predicate::BoundPredicate;
 
 use crate::change::{ChangeExec, Work};
-use crate::condition::{DataFusionTest, Translator, shielded, sound, subquery_of};
+use crate::condition::{DataFusionTest, Translator, confirm_null_aware, sound, subquery_of};
 use crate::error::{external, refusal};
+use crate::fold::{folded, without_simplifier};
 use crate::intercept::DeleteNode;
 use crate::positions::{self, POSITION, PositionedRows, SOURCE};
 use crate::scope::Scope;
 
 pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<ChangeExec> {
     let table = &node.table;
-    let scope = Scope::of(session).ok_or_else(|| refusal("a DELETE must be planned with a SessionState"))?;
-    // Checked before simplifying, which would fold away a column that cannot be read, since its stand-in is all NULL.
+    let (state, scope) = (session.as_any().downcast_ref::<SessionState>().zip(Scope::of(session)))
+        .ok_or_else(|| refusal("a DELETE must be planned with a SessionState"))?;
     let columns = columns_of(node, &node.condition)?;
     let arrow = table.described.schema.to_arrow(&columns).map_err(external)?;
 
     let schema = DFSchema::try_from_qualified_schema(node.qualifier.clone(), &table.schema())?;
-    let written = shielded(sound(node.condition.clone(), &schema)?, &schema)?;
-    let condition = simplified(written.clone(), schema, session)?;
+    let condition = folded(sound(node.condition.clone(), &schema)?, Arc::new(schema), state)?;
     let translation = Translator::new(&table.described, Some(session)).translate(&condition);
     let text = node.condition.human_display().to_string();
 
@@ -41,10 +41,10 @@ pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<Cha
             PositionedRows { engine: engine.clone(), table: Arc::clone(&selected), schema: positions::extend(&arrow) };
         let places = [SOURCE, POSITION].map(|name| Expr::Column(Column::new(Some(node.qualifier.clone()), name)));
         let query = LogicalPlanBuilder::scan(node.qualifier.clone(), provider_as_source(Arc::new(rows)), None)?
-            .filter(written)?
+            .filter(condition)?
             .project(places)?
             .build()?;
-        let query = session.create_physical_plan(&query).await?;
+        let query = plan_query(query, state).await?;
         let work = Work::DeleteFound { condition: text, query, scope, engine };
         return Ok(ChangeExec::new(Arc::clone(&table.lake), selected, work, None));
     }
@@ -83,11 +83,10 @@ fn columns_of(node: &DeleteNode, condition: &Expr) -> Result<Vec<FieldId>> {
     Ok(node.table.column_ids(indexes))
 }
 
-/// The condition with `now()` fixed and constants folded.
-fn simplified(condition: Expr, schema: DFSchema, session: &dyn Session) -> Result<Expr> {
-    let context = SimplifyContext::builder()
-        .with_schema(Arc::new(schema))
-        .with_config_options(Arc::clone(session.config().options()))
-        .with_query_execution_start_time(session.execution_props().query_execution_start_time);
-    ExprSimplifier::new(context.build()).simplify(condition)
+/// As the session would plan it, but for the simplifier.
+async fn plan_query(query: LogicalPlan, state: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
+    let analyzed = state.analyzer().execute_and_check(query, state.config_options(), |_, _| {})?;
+    let optimised = without_simplifier(state.optimizer()).optimize(analyzed, state, |_, _| {})?;
+    confirm_null_aware(&optimised)?;
+    state.query_planner().create_physical_plan(&optimised, state).await
 }

@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast};
 use lakecull_core::{Error, Result, TableName};
 use lakecull_exec::ops::{Engine, Options, Report};
 
@@ -51,11 +51,20 @@ fn other_meaning(expr: &Expr, schema: &DFSchema) -> Option<&'static str> {
             _ => None,
         })
     };
+    let is_decimal_for_duckdb = |literal: &Expr, other: &Expr| {
+        matches!(literal.as_literal(), Some(ScalarValue::Float64(_)))
+            && (other.as_literal().is_some() || !type_of(other).is_floating())
+    };
     let is_positive = |start: &Expr| matches!(start.as_literal(), Some(ScalarValue::Int64(Some(1..))));
     match expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
             Operator::Divide => {
                 (!type_of(left).is_floating() && !type_of(right).is_floating()).then_some("a division of exact numbers")
+            }
+            Operator::Plus | Operator::Minus | Operator::Multiply | Operator::Modulo
+                if is_decimal_for_duckdb(left, right) || is_decimal_for_duckdb(right, left) =>
+            {
+                Some("arithmetic on an exact number and a literal with a point")
             }
             Operator::BitwiseXor => Some("^"),
             Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch => {
@@ -66,6 +75,16 @@ fn other_meaning(expr: &Expr, schema: &DFSchema) -> Option<&'static str> {
         },
         Expr::InList(list) => list.list.iter().find_map(|item| compared(&list.expr, item)),
         Expr::Between(range) => compared(&range.expr, &range.low).or_else(|| compared(&range.expr, &range.high)),
+        Expr::InSubquery(within) => {
+            let (one, other) = (type_of(&within.expr), within.subquery.subquery.schema().fields().first()?.data_type());
+            let mixes = one.is_string() && other.is_numeric() || one.is_numeric() && other.is_string();
+            mixes.then_some("a number beside text")
+        }
+        Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
+            let from = type_of(expr);
+            let has_fraction = from.is_floating() || matches!(from, DataType::Decimal128(_, 1..));
+            (has_fraction && field.data_type().is_integer()).then_some("a cast that drops a fraction")
+        }
         Expr::SimilarTo(_) => Some("SIMILAR TO"),
         Expr::Like(like) if like.escape_char.is_none() => {
             like.pattern.as_literal()?.try_as_str()??.contains('\\').then_some("a backslash in a LIKE pattern")

@@ -8,6 +8,7 @@ mod change;
 mod condition;
 mod delete;
 mod error;
+mod fold;
 mod functions;
 mod handover;
 mod intercept;

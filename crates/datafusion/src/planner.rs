@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -5,14 +6,15 @@ use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::{AnalyzerRule, Optimizer};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{SessionConfig, SessionContext};
 
+use crate::fold::without_simplifier;
 use crate::intercept::{DeleteNode, InterceptDelete};
 use crate::scope::Scope;
 use crate::{delete, functions};
@@ -20,24 +22,56 @@ use crate::{delete, functions};
 /// Teaches a context to plan DELETE and TRUNCATE on lake tables. Doing so again changes nothing.
 ///
 /// The context's own query planner goes on planning everything else, the subqueries of a DELETE included. The
-/// functions `year`, `month` and `day` are added if it has none of those names.
+/// functions `year`, `month` and `day` are added if it has none of those names. Statements that were
+/// prepared before are forgotten.
 pub fn install(context: &SessionContext) {
     let shared = context.state_ref();
     let mut state = shared.write();
     if state.analyzer().rules.iter().any(|rule| rule.name() == InterceptDelete.name()) {
         return;
     }
-    let mut builder =
-        SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned());
-    let missing = functions::all().filter(|function| !state.scalar_functions().contains_key(function.name()));
-    builder.scalar_functions().get_or_insert_default().extend(missing);
-    let planner = LakePlanner { inner: Arc::clone(state.query_planner()) };
-    *state = builder.with_analyzer_rule(Arc::new(InterceptDelete)).with_query_planner(Arc::new(planner)).build();
+    let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned());
+    let inner = Some(Arc::clone(state.query_planner()));
+    let mut extended = builder.with_query_planner(Arc::new(LakePlanner { inner })).build();
+    // Building registers the functions again in any order, so a built-in's alias can displace the user's own.
+    displaced(state.scalar_functions(), extended.scalar_functions()).for_each(|own| drop(extended.register_udf(own)));
+    displaced(state.aggregate_functions(), extended.aggregate_functions())
+        .for_each(|own| drop(extended.register_udaf(own)));
+    displaced(state.window_functions(), extended.window_functions()).for_each(|own| drop(extended.register_udwf(own)));
+    *state = with_delete_rule(extended);
+}
+
+/// A session with DataFusion's functions and ours, whose queries go by the same rules as its DELETEs.
+pub(crate) fn session(config: SessionConfig) -> SessionState {
+    let builder = SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_optimizer_rules(without_simplifier(&Optimizer::new()).rules)
+        .with_query_planner(Arc::new(LakePlanner { inner: None }));
+    let mut state = with_delete_rule(builder.build());
+    state.mark_start_execution();
+    state
+}
+
+fn with_delete_rule(mut state: SessionState) -> SessionState {
+    state.add_analyzer_rule(Arc::new(InterceptDelete));
+    for function in functions::all() {
+        if !state.scalar_functions().contains_key(function.name()) {
+            drop(state.register_udf(function));
+        }
+    }
+    state
+}
+
+fn displaced<T>(before: &HashMap<String, Arc<T>>, after: &HashMap<String, Arc<T>>) -> std::vec::IntoIter<Arc<T>> {
+    let lost = before.iter().filter(|(name, old)| after.get(*name).is_none_or(|new| !Arc::ptr_eq(old, new)));
+    lost.map(|(_, old)| Arc::clone(old)).collect::<Vec<_>>().into_iter()
 }
 
 #[derive(Debug)]
 struct LakePlanner {
-    inner: Arc<dyn QueryPlanner + Send + Sync>,
+    /// The user's own.
+    inner: Option<Arc<dyn QueryPlanner + Send + Sync>>,
 }
 
 #[async_trait]
@@ -52,11 +86,13 @@ impl QueryPlanner for LakePlanner {
         let session = scoped.as_ref().map_or(session, |state| state as &dyn Session);
 
         let is_delete = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Extension(extension) if extension.node.as_any().is::<DeleteNode>());
-        if plan.exists(|plan| Ok(is_delete(plan)))? {
-            let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(DeletePlanner)]);
-            return planner.create_physical_plan(plan, session).await;
+        match &self.inner {
+            Some(inner) if !plan.exists(|plan| Ok(is_delete(plan)))? => inner.create_physical_plan(plan, session).await,
+            _ => {
+                let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(DeletePlanner)]);
+                planner.create_physical_plan(plan, session).await
+            }
         }
-        self.inner.create_physical_plan(plan, session).await
     }
 }
 

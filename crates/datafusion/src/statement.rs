@@ -7,15 +7,15 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{collect, execute_stream};
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use lakecull_core::{ErrorKind, Result};
+use lakecull_core::{ConflictReason, Error, ErrorKind, Result};
 use lakecull_exec::ops::{Engine, Options, Report};
 
 use crate::catalog::{LakeCatalog, NO_SCHEMA};
 use crate::error::from_datafusion;
-use crate::install;
+use crate::planner;
 use crate::vet::{select_to_delete, vet};
 
 const CATALOG: &str = "lake";
@@ -49,19 +49,16 @@ impl Runner {
         let config = SessionConfig::new()
             .with_create_default_catalog_and_schema(false)
             .with_default_catalog_and_schema(CATALOG, NO_SCHEMA);
-        let context = SessionContext::new_with_config(config);
-        context.register_catalog(CATALOG, Arc::new(catalog.clone()));
-        install(&context);
-        Ok(Self { catalog, state: context.state() })
+        let state = planner::session(config);
+        state.catalog_list().register_catalog(CATALOG.to_owned(), Arc::new(catalog.clone()));
+        Ok(Self { catalog, state })
     }
 
     pub(crate) async fn run(&self, sql: &str) -> Result<Outcome> {
         let mut reruns = 0;
         loop {
             match self.run_once(sql).await {
-                Err(error) if error.kind() == ErrorKind::Conflict && reruns < self.catalog.0.options.retries => {
-                    reruns += 1
-                }
+                Err(error) if self.needs_rerun(&error) && reruns < self.catalog.0.options.retries => reruns += 1,
                 Ok(Outcome::Changed(mut report)) => {
                     report.attempts = report.attempts.saturating_add(reruns);
                     return Ok(Outcome::Changed(report));
@@ -69,6 +66,13 @@ impl Runner {
                 outcome => return outcome,
             }
         }
+    }
+
+    /// Whether this is a conflict that the change could not try to get past by itself.
+    fn needs_rerun(&self, error: &Error) -> bool {
+        let has_retried = std::mem::take(&mut self.catalog.0.last().retries_itself);
+        let is_stale = error.conflict().is_some_and(|conflict| conflict.reason() == ConflictReason::SchemaChanged);
+        error.kind() == ErrorKind::Conflict && (is_stale || !has_retried)
     }
 
     async fn run_once(&self, sql: &str) -> Result<Outcome> {

@@ -1,11 +1,12 @@
 //! What only the text of a statement shows, because DataFusion leaves it out of the plan.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Analyze, DmlStatement, Explain, LogicalPlan, WriteOp};
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::ast::{self, Visit, Visitor};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use lakecull_core::{Error, Result};
@@ -20,14 +21,47 @@ pub(crate) fn vet(statement: &mut Statement) -> Result<bool> {
         Statement::Statement(statement) => statement.as_mut(),
         other => return Err(unsupported(other)),
     };
-    match statement {
-        ast::Statement::Query(_) | ast::Statement::Insert(_) | ast::Statement::Truncate(_) => Ok(false),
-        ast::Statement::Delete(delete) => {
-            let Some(aliased) = vet_delete(delete)? else { return Ok(false) };
-            *statement = select(aliased, delete.selection.take())?;
-            Ok(true)
+    let became_select = match statement {
+        ast::Statement::Query(_) | ast::Statement::Insert(_) | ast::Statement::Truncate(_) => false,
+        ast::Statement::Delete(delete) => match vet_delete(delete)? {
+            Some(aliased) => {
+                *statement = select(aliased, delete.selection.take())?;
+                true
+            }
+            None => false,
+        },
+        other => return Err(unsupported(other)),
+    };
+    match statement.visit(&mut IgnoredClause) {
+        ControlFlow::Break(clause) => {
+            Err(Error::unsupported(format!("DataFusion would ignore {clause}; say which rows in WHERE")))
         }
-        other => Err(unsupported(other)),
+        ControlFlow::Continue(()) => Ok(became_select),
+    }
+}
+
+/// Finds a clause that narrows a query's rows, and that DataFusion parses and drops.
+struct IgnoredClause;
+
+impl Visitor for IgnoredClause {
+    type Break = &'static str;
+
+    fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<Self::Break> {
+        match select {
+            ast::Select { prewhere: Some(_), .. } => ControlFlow::Break("PREWHERE"),
+            ast::Select { connect_by, .. } if !connect_by.is_empty() => ControlFlow::Break("CONNECT BY"),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &ast::TableFactor) -> ControlFlow<Self::Break> {
+        use ast::TableFactor::{Derived, Table};
+        match table {
+            Table { sample: Some(_), .. } | Derived { sample: Some(_), .. } => ControlFlow::Break("a sample"),
+            Table { partitions, .. } if !partitions.is_empty() => ControlFlow::Break("PARTITION"),
+            Table { version: Some(_), .. } => ControlFlow::Break("a table's version"),
+            _ => ControlFlow::Continue(()),
+        }
     }
 }
 

@@ -3,10 +3,10 @@
 //! DataFusion's rules decide which rows match, for the whole condition. A part is handed to `core` only for the
 //! values on which the two are certain to agree, so that it prunes and proves without ever changing the answer.
 
+mod correlated;
 mod leaf;
 mod monotone;
 mod opaque;
-mod shield;
 mod subquery;
 
 use datafusion::catalog::Session;
@@ -15,8 +15,7 @@ use lakecull_core::predicate::{BoundPredicate, Clock, Predicate};
 use lakecull_core::{TableState, Zone};
 
 pub(crate) use self::opaque::DataFusionTest;
-pub(crate) use self::shield::shielded;
-pub(crate) use self::subquery::{sound, subquery_of};
+pub(crate) use self::subquery::{confirm_null_aware, sound, subquery_of};
 
 /// The rows for which a condition is TRUE, enclosed from both sides.
 pub(crate) struct Translation {
@@ -67,7 +66,6 @@ impl<'a> Translator<'a> {
         const MAX_DEPTH: u32 = 64;
         match expr {
             _ if depth > MAX_DEPTH => Translation::unknown(),
-            _ if let Some(inner) = shield::inside(expr) => self.part(inner, negated, depth),
             Expr::Not(inner) => self.part(inner, !negated, depth + 1),
             Expr::Alias(alias) => self.part(&alias.expr, negated, depth + 1),
             Expr::IsTrue(inner) if !negated => self.part(inner, false, depth + 1),

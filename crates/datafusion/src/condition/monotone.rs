@@ -54,7 +54,7 @@ impl<'a> Translator<'a> {
         if let Some(subject) = self.subject(expr) {
             return Some((subject, ident(ARGUMENT)));
         }
-        let mut function = super::shield::inside(expr).unwrap_or(expr).clone();
+        let mut function = expr.clone();
         let (argument, on_times) = match &mut function {
             Expr::Cast(cast) => {
                 let on_times = match cast.field.data_type() {

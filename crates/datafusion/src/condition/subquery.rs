@@ -2,28 +2,47 @@
 
 use std::sync::Arc;
 
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::error::Result;
+use datafusion::common::{DFSchema, ExprSchema};
+use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    BinaryExpr, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, lit,
+    BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, lit,
 };
 
-use super::terms;
+use super::{correlated, terms};
 use crate::error::refusal;
 
 /// A condition with the same meaning, which DataFusion will answer rightly.
 pub(crate) fn sound(condition: Expr, schema: &DFSchema) -> Result<Expr> {
-    vet_filter(&condition)?;
     let conjuncts = split_conjunction_owned(condition).into_iter().map(|conjunct| match conjunct {
         Expr::InSubquery(within) if within.negated && !within.subquery.outer_ref_columns.is_empty() => {
             not_in_as_not_exists(within, schema)
         }
         other => Ok(other),
     });
-    Ok(conjunction(conjuncts.collect::<Result<Vec<_>>>()?).unwrap_or_else(|| lit(true)))
+    let condition = conjunction(conjuncts.collect::<Result<Vec<_>>>()?).unwrap_or_else(|| lit(true));
+    vet_filter(&condition, schema)?;
+    Ok(condition)
+}
+
+/// NOT IN becomes a join that minds NULL only if the optimiser has left it exactly one key to hash.
+pub(crate) fn confirm_null_aware(optimised: &LogicalPlan) -> Result<()> {
+    let check = |plan: &LogicalPlan| match plan {
+        LogicalPlan::Join(join) if join.null_aware && (join.on.len() != 1 || join.filter.is_some()) => {
+            Err(forgets_null())
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    optimised.apply_with_subqueries(check).map(drop)
+}
+
+fn forgets_null() -> DataFusionError {
+    refusal(
+        "DataFusion would take NULL for FALSE in this IN or NOT IN with a subquery, and match the wrong rows; write it \
+         with EXISTS, or as a test of a column that stands alone between ANDs",
+    )
 }
 
 /// The subquery that an expression is.
@@ -33,15 +52,6 @@ pub(crate) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
         | Expr::InSubquery(InSubquery { subquery, .. })
         | Expr::ScalarSubquery(subquery) => Some(subquery),
         Expr::SetComparison(comparison) => Some(&comparison.subquery),
-        _ => None,
-    }
-}
-
-pub(super) fn subquery_mut(expr: &mut Expr) -> Option<&mut Subquery> {
-    match expr {
-        Expr::Exists(Exists { subquery, .. })
-        | Expr::InSubquery(InSubquery { subquery, .. })
-        | Expr::ScalarSubquery(subquery) => Some(subquery),
         _ => None,
     }
 }
@@ -56,8 +66,20 @@ enum Place {
     Other,
 }
 
-fn vet_filter(condition: &Expr) -> Result<()> {
-    split_conjunction(condition).into_iter().try_for_each(|conjunct| vet(conjunct, Place::Conjunct))
+fn vet_filter(condition: &Expr, schema: &DFSchema) -> Result<()> {
+    split_conjunction(condition).into_iter().try_for_each(|conjunct| match conjunct {
+        Expr::InSubquery(within) if within.negated && !minds_null(within, schema)? => Err(forgets_null()),
+        _ => vet(conjunct, Place::Conjunct),
+    })
+}
+
+/// DataFusion looks for NULL only in the columns of an uncorrelated NOT IN, so it misses one that a function makes.
+fn minds_null(within: &InSubquery, schema: &DFSchema) -> Result<bool> {
+    let columns = within.expr.column_refs();
+    let is_nullable = |column| schema.field_from_column(column).is_ok_and(|field| field.is_nullable());
+    Ok(within.subquery.outer_ref_columns.is_empty()
+        && !columns.is_empty()
+        && (columns.into_iter().any(is_nullable) || !within.expr.nullable(schema)?))
 }
 
 fn vet(expr: &Expr, place: Place) -> Result<()> {
@@ -83,10 +105,7 @@ fn vet_node(expr: &Expr, place: Place) -> Result<()> {
         Expr::InSubquery(InSubquery { negated, .. })
             if place == Place::Other || (*negated && place == Place::Positive) =>
         {
-            Err(refusal(
-                "DataFusion would take NULL for FALSE in this IN or NOT IN with a subquery, and match the wrong rows; write \
-             it with EXISTS, or as a condition of its own between ANDs",
-            ))
+            Err(forgets_null())
         }
         Expr::BinaryExpr(BinaryExpr { op: Operator::IsDistinctFrom | Operator::IsNotDistinctFrom, right, .. })
             if matches!(**right, Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. })) =>
@@ -100,21 +119,10 @@ fn vet_node(expr: &Expr, place: Place) -> Result<()> {
 }
 
 fn vet_subquery(expr: &Expr, subquery: &Subquery) -> Result<()> {
-    let is_correlated_test = !subquery.outer_ref_columns.is_empty() && !matches!(expr, Expr::ScalarSubquery(_));
-    let ignored = |what: &str| {
-        refusal(format!("DataFusion would ignore {what} in a correlated EXISTS or IN; use a scalar subquery"))
-    };
+    correlated::vet(expr, subquery)?;
     subquery.subquery.apply(|plan| {
         match plan {
-            LogicalPlan::Aggregate(aggregate) if is_correlated_test && aggregate.group_expr.is_empty() => {
-                return Err(ignored("an aggregate without GROUP BY"));
-            }
-            LogicalPlan::Limit(limit)
-                if is_correlated_test && (limit.skip.is_some() || !matches!(expr, Expr::Exists(_))) =>
-            {
-                return Err(ignored("a LIMIT or OFFSET"));
-            }
-            LogicalPlan::Filter(filter) => vet_filter(&filter.predicate)?,
+            LogicalPlan::Filter(filter) => vet_filter(&filter.predicate, filter.input.schema())?,
             _ => plan.expressions().iter().try_for_each(|expr| vet(expr, Place::Other))?,
         }
         Ok(TreeNodeRecursion::Continue)

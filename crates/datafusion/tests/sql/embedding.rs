@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use lakecull::ErrorKind;
+use lakecull::arrow::datatypes::DataType;
 use lakecull::datafusion::catalog::Session;
 use lakecull::datafusion::error::{DataFusionError, Result};
 use lakecull::datafusion::execution::SessionStateBuilder;
 use lakecull::datafusion::execution::context::QueryPlanner;
 use lakecull::datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use lakecull::datafusion::logical_expr::LogicalPlan;
+use lakecull::datafusion::logical_expr::{ColumnarValue, LogicalPlan, Volatility, create_udf};
 use lakecull::datafusion::physical_plan::ExecutionPlan;
 use lakecull::datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use lakecull::datafusion::prelude::SessionContext;
@@ -43,6 +44,20 @@ async fn the_users_planner_and_tables_go_on_working() {
     assert_eq!(query(&context, "DELETE FROM lake.main.t WHERE id IN (SELECT * FROM local)").await.unwrap(), [["2"]]);
     assert_eq!(planner.0.load(Ordering::SeqCst), before + 2, "it plans its own DELETE, and the subquery of ours");
     assert_eq!(context.catalog("lake").unwrap().schema("main").unwrap().table_names(), ["seed", "t"]);
+}
+
+#[tokio::test]
+async fn a_users_function_keeps_the_name_of_a_built_ins_alias() {
+    let fixture = Fixture::with_table(Format::DuckLake).await;
+    let seven = Arc::new(|_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(7_i64.into())));
+    // The order in which functions are registered again is random.
+    for _ in 0..8 {
+        let context = SessionContext::new();
+        let arguments = vec![DataType::Utf8];
+        context.register_udf(create_udf("length", arguments, DataType::Int64, Volatility::Immutable, seven.clone()));
+        fixture.lake.register(&context, "lake").await.unwrap();
+        assert_eq!(query(&context, "SELECT length('a'), character_length('a')").await.unwrap(), [["7", "1"]]);
+    }
 }
 
 #[tokio::test]

@@ -32,6 +32,8 @@ const PEOPLE: &str = "SELECT * FROM (VALUES (1, 'Ada', 10), (2, 'bob', 20), (3, 
                       (6, 'Ada', 10)) AS v(id, name, score)";
 const NUMBERS: &str = "SELECT column1 AS id, column2::DOUBLE AS d, column2::FLOAT AS f, column3::DECIMAL(6,2) AS fee FROM (VALUES \
                        (1, '0.0', '4.99'), (2, '-0.0', '5.00'), (3, 'NaN', '5.01'), (4, '-NaN', NULL), (5, '0.7', '0'), (6, NULL, '0'))";
+const TIMES: &str = "SELECT column1 AS id, arrow_cast(column2, 'Timestamp(µs)') AS ts FROM (VALUES \
+                     (1, '2024-01-01T05:00:00'), (2, '2024-01-01T11:00:00'), (3, '9999-12-31T00:00:00'))";
 
 async fn run(file: &str) {
     for format in [Format::DuckLake, Format::Iceberg] {
@@ -39,6 +41,7 @@ async fn run(file: &str) {
         fixture.create("original", PEOPLE, "").await;
         fixture.create("people", PEOPLE, "score").await;
         fixture.create("numbers", NUMBERS, "").await;
+        fixture.create("times", TIMES, "").await;
         let mut runner = Runner::new(|| std::future::ready(Ok(Database(fixture.lake.clone()))));
         let path = format!("{}/tests/sql/slt/{file}", env!("CARGO_MANIFEST_DIR"));
         if let Err(error) = runner.run_file_async(path).await {
@@ -65,4 +68,9 @@ async fn refusals() {
 #[tokio::test]
 async fn values() {
     run("values.slt").await;
+}
+
+#[tokio::test]
+async fn simplifier() {
+    run("simplifier.slt").await;
 }

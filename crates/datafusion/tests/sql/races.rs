@@ -98,6 +98,20 @@ async fn a_retry_runs_the_whole_statement_again() {
     assert_eq!((retried.rows_deleted, retried.attempts, fixture.count("id < 2").await), (1, 2, 0));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_statement_is_tried_no_more_often_than_its_retries_allow() {
+    let fixture = Fixture::with_table(Format::DuckLake).await;
+    let (rival, tries) = (fixture.lake.table("t").unwrap(), Arc::new(AtomicUsize::new(0)));
+    let counter = Arc::clone(&tries);
+    let statement = fixture.lake.sql("DELETE FROM t WHERE id = 99").retries(1).on_progress(move |progress| {
+        if progress.stage == Stage::Committing {
+            let delete = rival.delete(format!("id = {}", counter.fetch_add(1, Ordering::SeqCst))).into_future();
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(delete)).unwrap();
+        }
+    });
+    assert_eq!((statement.await.unwrap_err().kind(), tries.load(Ordering::SeqCst)), (ErrorKind::Conflict, 2));
+}
+
 #[tokio::test]
 async fn a_retry_keeps_its_matches_unless_a_function_is_volatile() {
     for (volatility, rows_evaluated) in [(Volatility::Immutable, 100), (Volatility::Volatile, 199)] {

@@ -72,6 +72,8 @@ async fn a_select_pushes_down_its_columns_filter_and_limit() {
     let fixture = Fixture::with_table(Format::Iceberg).await;
     let plan = explain(&fixture, "SELECT k FROM t WHERE id >= 100 LIMIT 5").await;
     assert!(plan.contains("columns=[k], files_skipped=1, files_scanned=2, limit=5"), "{plan}");
+    let scan = fixture.context.sql("SELECT k FROM t").await.unwrap().create_physical_plan().await.unwrap();
+    assert_eq!(scan.properties().partitioning.partition_count(), 2);
     let plan = explain(&fixture, "SELECT count(*) FROM t").await;
     assert!(!plan.contains("LakeScanExec"), "the catalog knows the count:\n{plan}");
 }
@@ -103,6 +105,9 @@ async fn a_plain_delete_hands_what_it_cannot_evaluate_to_datafusion() {
         "f = 0.7",
         "id / 2 = 2",
         "id ^ 2 = 7",
+        "id * 0.1 = 0.5",
+        "f::INT = 0",
+        "u IN (SELECT n FROM seed)",
         "u ~ '7'",
         "u SIMILAR TO '7'",
         r"u LIKE '0\07'",

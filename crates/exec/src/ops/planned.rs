@@ -1,10 +1,12 @@
 //! Changes that a query engine has planned against a snapshot that it loaded itself.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use lakecull_core::{DataFileId, InlinedRowKey, Matches, Operation, Result, Schema, TableState};
+use lakecull_core::{
+    ConflictReason, DataFileId, Expectations, InlinedRowKey, Matches, Operation, Result, Schema, TableState,
+};
 
 use super::job::{Job, Prepared, Run, Target, schema_changed};
 use super::overwrite::refuse_empty;
@@ -41,6 +43,17 @@ pub struct FoundRows {
     pub scanned: bool,
 }
 
+impl FoundRows {
+    /// A merge takes its inputs out of past snapshots too, so a second load of one snapshot can hold other files.
+    fn confirm_within(&self, table: &Arc<TableState>) -> Result<()> {
+        let live: HashSet<&DataFileId> = table.files.iter().map(|file| &file.id).collect();
+        match self.files.keys().all(|file| live.contains(file)) {
+            true => Ok(()),
+            false => Err(Expectations::new(Arc::clone(table)).conflict(ConflictReason::FileGone, None).into()),
+        }
+    }
+}
+
 impl Engine {
     /// Carries out a planned change.
     #[tracing::instrument(skip_all, fields(table = %change.table.name))]
@@ -56,6 +69,7 @@ async fn prepare(run: &Run, change: PlannedChange) -> Result<Prepared> {
     if let Some(report) = run.earlier(&table).await? {
         return Ok(Prepared::AlreadyCommitted(report));
     }
+    found.iter().try_for_each(|found| found.confirm_within(&table))?;
     let planned = Arc::clone(&table);
     let as_planned = move |schema: &Schema| match *schema == *planned.schema {
         true => Ok(planned.selection.clone()),
