@@ -1,9 +1,10 @@
 """Tables that DuckDB writes and deletes from, through the REST catalog."""
 
 import pytest
+from pyiceberg.transforms import IdentityTransform
 
 from iceberg import duck
-from iceberg.table import DATA, POSITIONS, rows_of
+from iceberg.table import DATA, POSITIONS, arrow, rows_of
 
 ROWS = "SELECT i AS id, i // 10 AS p FROM range(30) t(i)"
 
@@ -44,3 +45,25 @@ def test_the_row_ids_that_duckdb_gave_are_kept(table):
     table.delete("p = 0 OR id = 25")
     assert (table.row_ids().total(), table.row_ids() <= before) == (19, True)
     assert all(row[0] is not None for row in before)
+
+
+@pytest.mark.parametrize("transform", ["year", "month", "day", "hour"])
+@pytest.mark.parametrize("zone", ["America/New_York", "Pacific/Kiritimati"])
+def test_duckdb_partitions_instants_in_its_sessions_zone(rest, transform, zone):
+    rows = "SELECT i AS id, TIMESTAMPTZ '2024-12-31 12:00:00+00' + i * INTERVAL 5 HOUR AS ts FROM range(5) t(i)"
+    rest.catalog.create([rows + " LIMIT 0"], partition_by=[("ts", transform)])
+    run(rest, f"SET TimeZone = '{zone}'", f"INSERT INTO ice.db.t {rows}")
+    table = rest.table()
+    assert table.change("delete", "--where", "ts >= '2025-01-01 00:00:00+00'", "--dry-run")["rows_deleted"] == 2
+    assert table.delete("ts < TIMESTAMPTZ '2025-01-01 00:00:00+00'", arrow(rows))["rows_deleted"] == 3
+
+
+def test_duckdb_lists_an_older_files_delete_under_the_newer_spec(rest, version):
+    table = rest.catalog.create(["SELECT i AS id, i % 2 AS q FROM range(6) t(i)"])
+    with table.pyiceberg.update_spec() as spec:
+        spec.add_field("q", IdentityTransform())
+    table.upgrade(version)
+    run(rest, "INSERT INTO ice.db.t VALUES (21, 1), (23, 1)", "DELETE FROM ice.db.t WHERE id IN (0, 21)")
+    table.readers = ("lakecull", "duckdb")
+    assert table.delete("q = 0 AND id < 3")["rows_deleted"] == 1
+    assert len(table.live(POSITIONS)) == 2

@@ -79,7 +79,8 @@ def test_our_own_string_bounds_settle_a_file_of_several_row_groups(catalog):
     assert table.delete("s < 'b'")["files_scanned"] == 0
 
 
-HOURS = "TIMESTAMPTZ '2024-12-31 22:30:00+00' + i * INTERVAL 1 HOUR"
+HOURS = "TIMESTAMP '2024-12-31 22:30:00' + i * INTERVAL 1 HOUR"
+INSTANTS = "TIMESTAMPTZ '2024-12-29 22:30:00+00' + i * INTERVAL 2 DAY"
 PARTITIONS = [
     ("identity", "i % 2 = 0", "c"),
     ("identity", "nullif(i, 1)::INT", "c IS NULL"),
@@ -87,11 +88,12 @@ PARTITIONS = [
     ("identity", "(i / 2)::FLOAT", "c = 0.5"),
     ("identity", "'a/b ''' || i", "c = 'a/b ''2'"),
     ("identity", "DATE '1969-12-31' + i::INT", "c < DATE '1970-01-01'"),
-    ("identity", HOURS, "c = TIMESTAMPTZ '2024-12-31 23:30:00+00'"),
-    ("year", HOURS, "c < TIMESTAMPTZ '2025-01-01 00:00:00+00'"),
+    ("identity", INSTANTS, "c = TIMESTAMPTZ '2024-12-31 22:30:00+00'"),
+    ("year", HOURS, "c < TIMESTAMP '2025-01-01'"),
     ("month", "DATE '2024-01-31' + i::INT", "c >= DATE '2024-02-01'"),
-    ("day", HOURS, "c >= TIMESTAMPTZ '2025-01-01 00:00:00+00'"),
-    ("hour", HOURS, "c < TIMESTAMPTZ '2024-12-31 23:00:00+00'"),
+    ("day", HOURS, "c >= TIMESTAMP '2025-01-01'"),
+    ("hour", HOURS, "c < TIMESTAMP '2024-12-31 23:00:00'"),
+    ("hour", INSTANTS, "c < TIMESTAMPTZ '2024-12-30 23:00:00+00'"),
     ("truncate[2]", "i - 2", "c < 0"),
     ("truncate[2]", "'é' || i || 'x'", "c LIKE 'é1%'"),
 ]
@@ -114,6 +116,17 @@ def test_a_partition_value_alone_settles_its_file(catalog, version, transform, c
     table.assert_holds(rows)
     value = arrow(rows)["c"][7].as_py()
     assert table.pyiceberg.scan(row_filter=EqualTo("c", value)).to_arrow().num_rows >= 2
+
+
+@pytest.mark.parametrize("transform", ["day", "identity"])
+@pytest.mark.parametrize("where", ["ts < TIMESTAMP '2025-01-01'", "ts IS NULL"])
+def test_a_registered_file_may_hold_nulls_that_its_partition_denies(catalog, transform, where):
+    rows = arrow("FROM (VALUES (1::BIGINT, TIMESTAMP '2024-12-31 12:00:00'), (2, NULL)) v(id, ts)")
+    table = catalog.create([rows.slice(0, 0)], partition_by=[("ts", transform)])
+    pq.write_table(rows, catalog.folder / "added.parquet")
+    table.pyiceberg.add_files([f"file://{catalog.folder / 'added.parquet'}"])
+    assert None not in table.live(DATA)[0]["partition"].values()
+    assert table.delete(where, rows)["rows_deleted"] == 1
 
 
 def test_a_bucket_rules_out_the_other_buckets(catalog, version):

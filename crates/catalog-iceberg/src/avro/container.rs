@@ -1,4 +1,3 @@
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::sync::{Mutex, PoisonError};
@@ -10,6 +9,7 @@ use flate2::write::DeflateEncoder;
 use lakecull_core::{Error, Result};
 use serde_json::Value as Json;
 use uuid::Uuid;
+use zstd::zstd_safe::DCtx;
 
 use super::encode::put_size;
 use super::{Cursor, Shape, malformed, put_bytes};
@@ -51,16 +51,17 @@ impl<'a> Container<'a> {
     /// Calls `record` to read each record in turn. One block is in memory at a time.
     pub(crate) fn records(&self, mut record: impl FnMut(&mut Cursor<'_>) -> Result<()>) -> Result<()> {
         let mut blocks = self.blocks;
+        let mut inflater = Inflater::new(self.header.get(CODEC).copied().unwrap_or(b"null"));
         while !blocks.rest().is_empty() {
             let (count, stored) = (blocks.size()?, blocks.bytes()?);
             if blocks.take(16)? != self.sync {
                 return Err(malformed("a block does not end in the file's marker"));
             }
-            let block = self.decompress(stored)?;
+            let block = inflater.inflate(stored)?;
             if count > block.len() {
                 return Err(malformed("a block has more records than bytes"));
             }
-            let mut cursor = Cursor::new(&block);
+            let mut cursor = Cursor::new(block);
             (0..count).try_for_each(|_| record(&mut cursor))?;
             if !cursor.rest().is_empty() {
                 return Err(malformed("a block is longer than its records"));
@@ -68,13 +69,37 @@ impl<'a> Container<'a> {
         }
         Ok(())
     }
+}
 
-    fn decompress(&self, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
-        let inflated = match self.header.get(CODEC).copied().unwrap_or(b"null") {
-            b"null" => return Ok(stored.into()),
-            b"deflate" => read_at_most(DeflateDecoder::new(stored)),
-            b"zstandard" => zstd::Decoder::with_buffer(stored).and_then(read_at_most),
-            b"snappy" => unsnap(stored).ok_or_else(|| std::io::Error::other("bad Snappy data")),
+/// Decompresses a file's blocks. pyiceberg writes one for each record, so nothing is set up twice.
+struct Inflater<'a> {
+    codec: &'a [u8],
+    deflate: Option<DeflateDecoder<&'a [u8]>>,
+    zstd: Option<DCtx<'static>>,
+    block: Vec<u8>,
+}
+
+impl<'a> Inflater<'a> {
+    fn new(codec: &'a [u8]) -> Self {
+        Self { codec, deflate: None, zstd: None, block: Vec::new() }
+    }
+
+    fn inflate(&mut self, stored: &'a [u8]) -> Result<&[u8]> {
+        self.block.clear();
+        let outcome = match self.codec {
+            b"null" => return Ok(stored),
+            b"deflate" => {
+                let decoder = self.deflate.get_or_insert_with(|| DeflateDecoder::new(stored));
+                decoder.reset(stored);
+                read_at_most(decoder, &mut self.block)
+            }
+            b"zstandard" => {
+                let context = self.zstd.get_or_insert_with(DCtx::create);
+                read_at_most(zstd::Decoder::with_context(stored, context), &mut self.block)
+            }
+            b"snappy" => {
+                unsnap(stored).map(|block| self.block = block).ok_or_else(|| std::io::Error::other("bad Snappy data"))
+            }
             other => {
                 return Err(Error::unsupported(format!(
                     "the Avro codec {:?} cannot be read; rewrite the manifests with gzip, snappy or zstd",
@@ -82,16 +107,16 @@ impl<'a> Container<'a> {
                 )));
             }
         };
-        inflated.map(Cow::Owned).map_err(|error| malformed(&format!("a block cannot be decompressed: {error}")))
+        outcome.map_err(|error| malformed(&format!("a block cannot be decompressed: {error}")))?;
+        Ok(&self.block)
     }
 }
 
 /// Reads a decompressor to its end, unless it gives more than any real file holds.
-pub(crate) fn read_at_most(source: impl Read) -> std::io::Result<Vec<u8>> {
-    let mut inflated = Vec::with_capacity(1 << 16);
+pub(crate) fn read_at_most(source: impl Read, inflated: &mut Vec<u8>) -> std::io::Result<()> {
     let mut limited = source.take(LARGEST_INFLATED + 1);
-    limited.read_to_end(&mut inflated)?;
-    if limited.limit() == 0 { Err(std::io::Error::other("it holds more than 1 GiB")) } else { Ok(inflated) }
+    limited.read_to_end(inflated)?;
+    if limited.limit() == 0 { Err(std::io::Error::other("it holds more than 1 GiB")) } else { Ok(()) }
 }
 
 fn unsnap(stored: &[u8]) -> Option<Vec<u8>> {

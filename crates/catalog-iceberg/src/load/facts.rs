@@ -71,11 +71,30 @@ pub(super) fn of_file(columns: &[Column], spec: &Spec, entry: &Entry<'_>) -> Res
         facts.learn(column.id, column.facts(entry.metrics(column.id)?, entry.record_count));
     }
     for (field, value) in spec.fields.iter().zip(&entry.partition.values) {
-        if let Some(column) = source(columns, field) {
-            facts.learn(column.id, field.transform.source_facts(value, &column.ty));
+        let Some(column) = source(columns, field) else { continue };
+        let (claimed, metrics) = (field.transform.source_facts(value, &column.ty), entry.metrics(column.id)?);
+        if !contradicts(metrics, &column.facts(metrics, entry.record_count), &claimed, entry.record_count) {
+            facts.learn(column.id, claimed);
         }
     }
     Ok(facts)
+}
+
+/// Whether metrics show rows that a partition value denies. pyiceberg gives a file that it registers the partition of
+/// its bounds, whatever NULLs it holds, and the NULL partition if it has no bounds.
+fn contradicts(metrics: Metrics<'_>, measured: &ColumnFacts, claimed: &ColumnFacts, rows: u64) -> bool {
+    // The bounds of strings are cut short, and so may lie outside any range.
+    let is_beyond = |bound: &Option<Value>, limit: &Option<Value>, side| match bound.as_ref().zip(limit.as_ref()) {
+        Some((Value::Bytes(_), _)) | None => false,
+        Some((bound, limit)) => bound.compare(limit) == Some(side),
+    };
+    let is_all_null = !claimed.may_have_value && !claimed.may_have_nan;
+    (metrics.nulls > Some(0) && !claimed.may_have_null)
+        || (metrics.nans > Some(0) && !claimed.may_have_nan)
+        || (is_all_null && metrics.nulls.is_some_and(|nulls| nulls < rows))
+        || (measured.min.is_some() && !claimed.may_have_value)
+        || is_beyond(&measured.min, &claimed.min, Ordering::Less)
+        || is_beyond(&measured.max, &claimed.max, Ordering::Greater)
 }
 
 pub(super) fn of_manifest(columns: &[Column], spec: &Spec, summaries: &[FieldSummary]) -> Facts {
@@ -90,10 +109,11 @@ pub(super) fn of_manifest(columns: &[Column], spec: &Spec, summaries: &[FieldSum
     facts
 }
 
+/// Only a file's metrics can [contradict](contradicts) its partition, so nothing is concluded about or from NULL.
 fn of_summary(field: &SpecField, summary: &FieldSummary, source: &Type) -> Option<ColumnFacts> {
     let read = |bytes: &Option<Vec<u8>>| bound::decode(bytes.as_deref()?, field.ty.as_ref()?);
     let (lower, upper) = sound(read(&summary.lower), read(&summary.upper));
-    let (lower, upper) = lower.zip(upper)?;
+    let (lower, upper) = lower.zip(upper).filter(|_| !summary.contains_null)?;
     let (first, last) = (field.transform.source_facts(&lower, source), field.transform.source_facts(&upper, source));
     // A value that gives no range may have wrapped round, and then its rows can lie anywhere.
     let is_ordered = first.min.is_some() && last.min.is_some() && (*source != Type::Uuid || lower == upper);
@@ -101,7 +121,7 @@ fn of_summary(field: &SpecField, summary: &FieldSummary, source: &Type) -> Optio
         min: first.min.filter(|_| is_ordered),
         max: last.max.filter(|_| is_ordered),
         may_have_value: true,
-        may_have_null: summary.contains_null || first.may_have_null,
+        may_have_null: true,
         may_have_nan: summary.contains_nan != Some(false) || field.transform != Transform::Identity,
         bucket: first.bucket.filter(|_| lower == upper),
     })

@@ -90,15 +90,7 @@ pub(crate) async fn fill(
         None => Arc::default(),
     };
     let planner = Arc::new(Planner::new(&metadata, &state)?);
-    let (mut data, mut deletes) = (Vec::new(), Vec::new());
-    for (index, manifest) in manifests.iter().enumerate().filter(|(_, manifest)| manifest.has_live_files()) {
-        if planner.may_match(manifest)? {
-            if manifest.holds_deletes { &mut deletes } else { &mut data }.push(index);
-        }
-    }
-    if data.is_empty() {
-        deletes.clear();
-    }
+    let (data, deletes) = planner.choose(&manifests)?;
 
     let mut fetched = Fetched::new();
     let mut index = DeleteIndex::new(Arc::clone(&metadata));
@@ -195,6 +187,25 @@ impl Planner {
 
     fn rules_out(&self, facts: &Facts) -> bool {
         self.predicate.is_never() || matches!(self.predicate.verdict(facts), Verdict::Skip)
+    }
+
+    /// The indexes of the data manifests that may hold a match, and of the delete manifests that may apply to those.
+    fn choose(&self, manifests: &[ManifestFile]) -> Result<(Vec<usize>, Vec<usize>)> {
+        let live = || manifests.iter().enumerate().filter(|(_, manifest)| manifest.has_live_files());
+        let (mut data, mut deletes, mut specs) = (Vec::new(), Vec::new(), HashSet::new());
+        for (index, manifest) in live().filter(|(_, manifest)| !manifest.holds_deletes) {
+            if self.may_match(manifest)? {
+                data.push(index);
+                specs.insert(manifest.spec_id);
+            }
+        }
+        for (index, manifest) in live().filter(|(_, manifest)| manifest.holds_deletes && !data.is_empty()) {
+            // DuckDB lists a delete under the current spec, even if its data file has an older one.
+            if specs.iter().any(|spec| *spec != manifest.spec_id) || self.may_match(manifest)? {
+                deletes.push(index);
+            }
+        }
+        Ok((data, deletes))
     }
 
     fn may_match(&self, manifest: &ManifestFile) -> Result<bool> {

@@ -111,7 +111,9 @@ impl Metadata {
 
     pub(crate) fn decode(location: &str, mut text: Bytes) -> Result<Self> {
         if text.starts_with(&[0x1f, 0x8b]) {
-            text = read_at_most(MultiGzDecoder::new(&text[..])).map_err(not_metadata)?.into();
+            let mut inflated = Vec::new();
+            read_at_most(MultiGzDecoder::new(&text[..]), &mut inflated).map_err(not_metadata)?;
+            text = inflated.into();
         }
         let document = read_document(&text)?;
         let listed = document.schemas.filter(|schemas| !schemas.is_empty());

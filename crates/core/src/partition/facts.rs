@@ -94,7 +94,9 @@ fn periods(period: Period, first: i128, last: i128, source: &Type) -> Option<Bou
         let seconds = period.start(i32::try_from(count).ok()?.into());
         Some(i128::from(seconds) * per_day / i128::from(SECONDS_PER_DAY))
     };
-    Some((bound(start(first)?, source), bound(start(last.saturating_add(1))? - 1, source)))
+    // Iceberg counts an instant's periods in UTC, but DuckDB counts them in its session's zone.
+    let slack = if let Type::TimestampTz(_) = source { per_day } else { 0 };
+    Some((bound(start(first)? - slack, source), bound(start(last.saturating_add(1))? - 1 + slack, source)))
 }
 
 fn with_prefix(prefix: &[u8], width: u32, source: &Type) -> Bounds {
