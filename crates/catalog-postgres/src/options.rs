@@ -19,20 +19,25 @@ pub(crate) fn resolve(
     mut settings: Settings,
     environment: &dyn Fn(&str) -> Option<String>,
 ) -> Result<(PgConnectOptions, Duration)> {
+    refuse_unknown_variables(environment)?;
+    let in_home = |path: &str| environment("HOME").map(|home| PathBuf::from(home).join(path));
     let server_options = settings.take(&["options"]);
     let mut get = |key: &str, variable: &str| {
         settings.take(&[key]).or_else(|| environment(variable).filter(|value| !value.is_empty()))
     };
     // PgBouncer turns down `extra_float_digits` at start-up. Since version 12 floats are exact without it.
     let mut options = PgConnectOptions::new_without_pgpass().extra_float_digits(None).disable_statement_logging();
-    if let Some(host) = get("host", "PGHOST") {
+    let mut host = get("host", "PGHOST");
+    if let Some(address) = get("hostaddr", "PGHOSTADDR") {
+        options = options.hostaddr(parse::<IpAddr>(&address, "hostaddr must be an IP address")?);
+        // The driver would prefer a socket, even its default one, and so reach another server than libpq does.
+        host = host.filter(|host| !host.starts_with('/')).or(Some(address));
+    }
+    if let Some(host) = host {
         if host.contains(',') {
             return Err(Error::unsupported("a list of PostgreSQL hosts is not supported; name the primary"));
         }
         options = options.host(&host);
-    }
-    if let Some(address) = get("hostaddr", "PGHOSTADDR") {
-        options = options.hostaddr(parse::<IpAddr>(&address, "hostaddr must be an IP address")?);
     }
     if let Some(port) = get("port", "PGPORT") {
         options = options.port(parse(&port, "port must be a number up to 65535")?);
@@ -43,13 +48,13 @@ pub(crate) fn resolve(
     let database = get("dbname", "PGDATABASE").unwrap_or_else(|| options.get_username().to_owned());
     options = options.database(&database);
     options = options.application_name(get("application_name", "PGAPPNAME").as_deref().unwrap_or("lakecull"));
-    options = with_tls(options, &mut get)?;
+    options = with_tls(options, in_home(".postgresql/root.crt").filter(|root| root.is_file()), &mut get)?;
     if let Some(text) = server_options {
         options = options.options(server_settings(&text)?);
     }
 
     let file = get("passfile", "PGPASSFILE").map(PathBuf::from);
-    let file = file.or_else(|| environment("HOME").map(|home| PathBuf::from(home).join(".pgpass")));
+    let file = file.or_else(|| in_home(".pgpass"));
     let password = get("password", "PGPASSWORD").or_else(|| {
         let host = Some(options.get_host()).filter(|host| !host.starts_with('/')).unwrap_or("localhost");
         passfile::find(&file?, [host, &options.get_port().to_string(), &database, options.get_username()])
@@ -64,11 +69,33 @@ pub(crate) fn resolve(
     Ok((options, timeout.unwrap_or(DEFAULT_TIMEOUT)))
 }
 
+/// With one of these set, libpq would connect elsewhere, or not at all.
+fn refuse_unknown_variables(environment: &dyn Fn(&str) -> Option<String>) -> Result<()> {
+    let harmless: [(&str, &[&str]); 8] = [
+        ("PGSERVICE", &[]),
+        ("PGREQUIREAUTH", &[]),
+        ("PGSSLCRL", &[]),
+        ("PGSSLCRLDIR", &[]),
+        ("PGREQUIRESSL", &["0"]),
+        ("PGCHANNELBINDING", &["disable", "prefer"]),
+        ("PGGSSENCMODE", &["disable", "prefer"]),
+        // With one host, a server that cannot be written to fails the commit anyway.
+        ("PGTARGETSESSIONATTRS", &["any", "read-write", "primary", "prefer-standby"]),
+    ];
+    let matters = |(name, values): &&(&str, &[&str])| {
+        environment(name).is_some_and(|value| !value.is_empty() && !values.contains(&value.as_str()))
+    };
+    harmless.iter().find(matters).map_or(Ok(()), |(name, _)| {
+        Err(Error::unsupported(format!("{name} is set, and is not supported; unset it, and use the settings {KNOWN}")))
+    })
+}
+
 fn with_tls(
     mut options: PgConnectOptions,
+    default_root: Option<PathBuf>,
     get: &mut impl FnMut(&str, &str) -> Option<String>,
 ) -> Result<PgConnectOptions> {
-    let root = get("sslrootcert", "PGSSLROOTCERT");
+    let root = get("sslrootcert", "PGSSLROOTCERT").or_else(|| default_root?.into_os_string().into_string().ok());
     let expected = "sslmode must be disable, allow, prefer, require, verify-ca or verify-full";
     let mode = get("sslmode", "PGSSLMODE").map(|mode| parse(&mode, expected)).transpose()?;
     // As in libpq, naming a root certificate asks for it to be used.
@@ -77,9 +104,12 @@ fn with_tls(
         (Some(PgSslMode::Require), Some(_)) => PgSslMode::VerifyCa,
         _ => mode.unwrap_or_default(),
     });
-    if let Some(root) = root.filter(|root| root != "system") {
-        options = options.ssl_root_cert(root);
-    }
+    options = match root {
+        // The driver has read the variable too, and taken that word for a path.
+        Some(root) if root == "system" => options.ssl_root_cert_from_pem(Vec::new()),
+        Some(root) => options.ssl_root_cert(root),
+        None => options,
+    };
     if let Some(certificate) = get("sslcert", "PGSSLCERT") {
         options = options.ssl_client_cert(certificate);
     }
@@ -126,6 +156,25 @@ mod tests {
         assert!(mode("postgres:sslmode=requre").is_err());
         assert!(mode("postgres:channel_binding=require").is_err());
         assert!(options("postgres:", &[("PGSSLMODE", "requre")]).is_err());
+    }
+
+    #[test]
+    fn the_server_is_the_one_that_libpq_would_reach_or_none() {
+        let by_number = options("postgres:hostaddr=127.0.0.1", &[("PGHOST", "/run/postgresql")]).unwrap();
+        assert_eq!(by_number.get_host(), "127.0.0.1");
+        for variable in [("PGSERVICE", "lake"), ("PGCHANNELBINDING", "require")] {
+            assert!(options("postgres:host=db", &[variable]).unwrap_err().to_string().contains(variable.0));
+        }
+        assert!(options("postgres:host=db", &[("PGGSSENCMODE", "disable")]).is_ok());
+    }
+
+    #[test]
+    fn a_root_certificate_in_the_home_folder_is_used() {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::create_dir(home.path().join(".postgresql")).unwrap();
+        std::fs::write(home.path().join(".postgresql/root.crt"), "").unwrap();
+        let options = options("postgres:sslmode=require", &[("HOME", home.path().to_str().unwrap())]).unwrap();
+        assert!(matches!(options.get_ssl_mode(), PgSslMode::VerifyCa));
     }
 
     #[test]

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use lakecull_core::{Error, Result};
-use lakecull_sql::{Connection, Connector, Dialect, ErrorClass, IfMissing, SqlError};
+use lakecull_sql::{Connection, Connector, Dialect, ErrorClass, IfMissing, Settings, SqlError};
 use sqlx::ConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
@@ -32,7 +32,7 @@ pub fn connector(address: &str) -> Result<Arc<dyn Connector>> {
     }
     let (path, declared) = match Dialect::file_of(address) {
         Some(path) => (path, true),
-        None if address.contains("://") || address.contains("password") => {
+        None if address.contains("://") || Settings::names_password(address) => {
             return Err(Error::invalid("the catalog's address must start with sqlite:, postgres: or mysql:"));
         }
         None => (address, false),

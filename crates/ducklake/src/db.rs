@@ -82,7 +82,13 @@ impl Db {
         let mut patience = Patience::new(self);
         loop {
             let mut session = match self.pool.session().await {
-                Ok(session) => Transaction { db: self, session, opening: self.read_opening(), ends_early: true },
+                Ok(session) => Transaction {
+                    db: self,
+                    session,
+                    opening: self.read_opening(),
+                    ends_early: true,
+                    has_outwaited_claims: false,
+                },
                 Err(error) => {
                     patience.after_connecting(error).await?;
                     continue;
@@ -145,11 +151,23 @@ impl Db {
                 format!("SELECT 1 FROM {} WHERE `key` = 'version' FOR UPDATE", self.table("metadata")),
             ],
         };
-        Ok(Transaction { db: self, session, opening, ends_early: false })
+        let has_outwaited_claims = self.options.lock_wait.saturating_sub(wait) >= idle;
+        Ok(Transaction { db: self, session, opening, ends_early: false, has_outwaited_claims })
+    }
+
+    /// Shortens the wait for locks once the claim is held, since every other writer then waits too.
+    pub(crate) fn hurry(&self) -> Option<String> {
+        match self.dialect {
+            Dialect::Sqlite => None,
+            Dialect::Postgres => Some(format!("SELECT set_config('lock_timeout', '{WAIT_UNDER_CLAIM}s', true)")),
+            Dialect::MySql => Some(format!("SET SESSION innodb_lock_wait_timeout = {WAIT_UNDER_CLAIM}")),
+        }
     }
 }
 
 const LONGEST_SCRIPT: Duration = Duration::from_secs(60);
+/// In seconds. PostgreSQL takes one to notice a deadlock.
+const WAIT_UNDER_CLAIM: u32 = 2;
 /// The first half of the advisory lock's key: "cull" in ASCII.
 const QUEUE_LOCK: u32 = 0x6375_6c6c;
 /// The longest timeout that every server takes.
@@ -173,12 +191,14 @@ pub(crate) struct Transaction<'a> {
     pub(crate) session: Session,
     opening: Vec<String>,
     ends_early: bool,
+    /// The writer has waited for as long as a claim may last.
+    pub(crate) has_outwaited_claims: bool,
 }
 
 impl<'a> Transaction<'a> {
     /// Carries on with a write transaction that is open.
     pub(crate) fn resume(db: &'a Db, session: Session) -> Self {
-        Self { db, session, opening: Vec::new(), ends_early: false }
+        Self { db, session, opening: Vec::new(), ends_early: false, has_outwaited_claims: false }
     }
 
     pub(crate) async fn run(&mut self, script: Script) -> Result<Answers> {

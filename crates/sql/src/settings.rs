@@ -34,11 +34,17 @@ impl Settings {
             }
             None => settings.read_keywords(rest)?,
         }
-        let public = settings.public.to_ascii_lowercase();
-        if SECRET_KEYS.iter().any(|key| public.contains(&format!("{key}="))) {
-            return Err(malformed("the password has become part of another setting; check the separators"));
+        let is_url = |(key, value): &(String, String)| !SECRET_KEYS.contains(&key.as_str()) && value.contains("://");
+        if Self::names_password(&settings.public) || settings.pairs.iter().any(is_url) {
+            return Err(malformed("a password or a URL has become part of another setting; check the separators"));
         }
         Ok(settings)
+    }
+
+    /// Whether the text has a setting that holds a password, so that no message may repeat it.
+    pub fn names_password(text: &str) -> bool {
+        let text = text.to_ascii_lowercase().replace(' ', "");
+        SECRET_KEYS.iter().any(|key| text.contains(&format!("{key}=")))
     }
 
     /// The address without its passwords.
@@ -117,6 +123,10 @@ impl Settings {
             if !SECRET_KEYS.contains(&key.as_str()) {
                 self.public.push(std::mem::replace(&mut separator, '&'));
                 self.public.push_str(pair);
+            }
+            // The rest of a password that holds both an `@` and a `?` is followed by the `@` before the host.
+            if !SECRET_KEYS.contains(&key.as_str()) && !password.is_empty() && query.contains('@') {
+                return Err(malformed("percent-encode any / ? @ or % within a part"));
             }
             self.push(key, decode(value)?);
         }
@@ -208,6 +218,8 @@ mod tests {
             "postgres://ana:12/hush@db/lake",
             "postgres://ana:12?hush=@db/lake",
             "postgres://ana:hush",
+            "postgres:dbname=postgres://ana:hush@db/lake",
+            "postgres://ana:p@ss?hush=1@db/lake",
         ] {
             let error = Settings::parse(address).and_then(|mut settings| {
                 settings.take(&["user", "host", "port", "dbname", "password"]);

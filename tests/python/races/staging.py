@@ -1,5 +1,6 @@
 """Running lakecull in the background, with its catalog behind a proxy."""
 
+import re
 import subprocess
 import time
 from collections.abc import Callable
@@ -28,7 +29,9 @@ class Stage(Proxy):
         url = urlsplit(lake.url)
         super().__init__(url.hostname or "", url.port or {"postgres": 5432, "mysql": 3306}[lake.backend])
         plain = "sslmode=disable" if lake.backend == "postgres" else "ssl_mode=disabled"
-        self.address = f"{lake.attach_string} host=127.0.0.1 port={self.port} {plain}"
+        # DuckDB's MySQL extension takes no setting twice.
+        elsewhere = re.sub(r"\b(host|port)=\S+", "", lake.attach_string)
+        self.address = f"{elsewhere} host=127.0.0.1 port={self.port} {plain}"
         self._children: list[Background] = []
 
     def __exit__(self, *details: object) -> None:
@@ -39,7 +42,11 @@ class Stage(Proxy):
 
     def delete(self, where: str, *flags: str) -> "Background":
         """Starts a delete from `t` that goes through the proxy."""
-        self._children.append(Background("delete", self.address, "t", "--where", where, "--json", *flags))
+        return self.start("delete", "t", "--where", where, *flags)
+
+    def start(self, command: str, *arguments: str, json: bool = True) -> "Background":
+        """Starts any command on the lake."""
+        self._children.append(Background(command, self.address, *arguments, *["--json"] * json))
         return self._children[-1]
 
 

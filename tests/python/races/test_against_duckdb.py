@@ -1,5 +1,6 @@
 """A delete and a DuckDB transaction start from one snapshot, and commit in each order."""
 
+import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -206,7 +207,11 @@ def test_files_are_compacted_expired_and_cleaned_up_under_a_delete(lake, stage, 
     gate = stage.gate(END_OF_LOAD, holds_reply=True) if moment == "before the scan" else stage.gate(CLAIM)
     ours = stage.delete("id BETWEEN 10 AND 29")
     ours.reach(gate)
-    lake.sql(compaction, *EXPIRE_AND_CLEAN)
+    lake.sql(compaction)
+    # The newest snapshot never expires.
+    compacted = lake.snapshot()
+    lake.sql("CREATE TABLE later (x INTEGER)", *EXPIRE_AND_CLEAN)
+    assert not lake.catalog(f"SELECT 1 FROM ducklake_snapshot WHERE snapshot_id = {compacted}")
     assert not loaded_file.exists()
     gate.open()
     report = ours.finish().report
@@ -214,3 +219,40 @@ def test_files_are_compacted_expired_and_cleaned_up_under_a_delete(lake, stage, 
     model.plain("DELETE FROM {t} WHERE id BETWEEN 10 AND 29")
     model.verify()
     assert not orphans(lake)
+
+
+def test_a_claim_does_not_wait_out_a_flush_that_holds_its_rows(lake, stage, rival):
+    prepare(lake, INLINE_ROWS)
+    lake.sql("CREATE TABLE u AS FROM range(100) r(id)")
+    rival.run(FLUSH)
+    blocked = stage.delete("id = 501")
+    until(lambda: someone_is_blocked(lake))
+    assert lake.change("delete", "u", "--where", "id = 1")["rows_deleted"] == 1
+    assert not blocked.ended()
+    rival.commit()
+    assert blocked.finish().report["rows_deleted"] == 1
+
+
+def test_a_merge_during_a_statement_that_reads_its_own_table_loses_no_row(lake, stage):
+    model = prepare(lake)
+    # The table is described, loaded for each of its two uses, and then loaded whole once the query has run.
+    loads = itertools.count(1)
+    gate = stage.gate(lambda request: b"ORDER BY snapshot_id DESC" in request and next(loads) == 4)
+    ours = stage.start("sql", "DELETE FROM t WHERE id NOT IN (SELECT max(id) FROM t)")
+    ours.reach(gate)
+    lake.sql(MERGE)
+    gate.open()
+    report = ours.finish().report
+    assert (report["rows_deleted"], report["attempts"]) == (199, 2)
+    assert lake.rows() == model.rows("id = 199")
+
+
+def test_a_statement_sees_one_snapshot(lake, stage):
+    prepare(lake)
+    loads = itertools.count(1)
+    gate = stage.gate(lambda request: b"ORDER BY snapshot_id DESC" in request and next(loads) == 3)
+    ours = stage.start("sql", "SELECT sum(id) FROM t UNION ALL SELECT sum(id) FROM t WHERE v = 0", json=False)
+    ours.reach(gate)
+    lake.sql(MASK.format(t="t"))
+    gate.open()
+    assert ours.finish().text.split()[1:] == ["19900", "19900"]

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from harness import assert_sound
-from races.staging import CLAIM, COMMIT, REGISTRATION, Background, create_files, orphans
+from races.staging import CLAIM, COMMIT, REGISTRATION, Background, create_files, orphans, until
 
 pytestmark = pytest.mark.backends("postgres", "mysql")
 
@@ -112,6 +112,28 @@ def test_a_signal_during_the_commit_waits_and_reports_it(lake, stage, number):
     gate.open()
     assert ours.finish().report["snapshot"] == lake.snapshot()
     assert is_deleted(lake, 1)
+    assert_sound(lake)
+
+
+def test_a_signal_that_is_sent_twice_at_once_is_one_request(lake, stage):
+    gate = stage.gate(COMMIT)
+    ours = stage.delete("k = 1")
+    ours.reach(gate)
+    ours.process.send_signal(signal.SIGTERM)
+    assert b"stopping" in ours.process.stderr.readline()
+    ours.process.send_signal(signal.SIGTERM)
+    gate.open()
+    assert ours.finish().report["snapshot"] == lake.snapshot()
+
+
+def test_a_later_signal_quits_without_the_outcome(lake, stage):
+    gate = stage.gate(COMMIT)
+    ours = stage.delete("k = 1")
+    ours.reach(gate)
+    until(lambda: ours.process.send_signal(signal.SIGINT) or ours.ended())
+    assert "outcome is unknown" in ours.finish(5).stderr
+    gate.open()
+    is_deleted(lake, 1)
     assert_sound(lake)
 
 

@@ -23,7 +23,7 @@ pub(super) struct Pending {
     claim: Claim,
     parked: Arc<Mutex<Option<Parked>>>,
     watchdog: JoinHandle<()>,
-    /// What to report when the transaction loses a deadlock to a flush, which locks inlined rows before its claim.
+    /// What to report when the transaction cannot get past a flush, which locks inlined rows before its claim.
     collision: Conflict,
     staged: Option<Uuid>,
 }
@@ -60,6 +60,7 @@ impl Pending {
         session.rollback().await;
         Err(match SqlError::class_of(&error) {
             Some(ErrorClass::Busy) => Error::from(self.collision.clone()).with_source(error),
+            Some(ErrorClass::Lost) => error.context("nothing was committed"),
             _ => error,
         })
     }

@@ -46,7 +46,8 @@ pub(crate) async fn it_never_lands_in_a_gap_that_expiry_opened(rig: &Rig) {
         )
     };
     let expire = format!("DELETE FROM ducklake_snapshot WHERE snapshot_id = {}", read + 1);
-    let others = rig.database().begin(vec![copy(read + 1), copy(read + 2), expire]).await;
+    let finish = format!("INSERT INTO ducklake_snapshot_changes (snapshot_id) VALUES ({})", read + 2);
+    let others = rig.database().begin(vec![copy(read + 1), copy(read + 2), finish, expire]).await;
     held.release();
     rig.database().until_blocked(&events.probe).await;
     others.commit().await;
