@@ -1,11 +1,14 @@
 //! Casts of constants.
 
+use arrow::datatypes::TimeUnit;
+
 use super::calendar::{self, DAY, Ticks};
 use super::constant::{Constant, scale_of};
 use super::fold::Folder;
 use super::key::limits;
 use super::number::{Number, narrow};
 use super::parse::unsupported;
+use super::tokens::abridged;
 use crate::{Error, Result, Type, Value, Zone};
 
 impl Folder {
@@ -17,6 +20,8 @@ impl Folder {
             (Constant::Text(text) | Constant::Varchar(text), _) => self.read(text, ty)?,
             (Constant::Boolean(value), _) if scale_of(ty).is_some() => Constant::integer((*value).into()),
             (Constant::Number(number), Type::Boolean) => Constant::Boolean(number.digits != 0),
+            // DuckDB's text for a fraction depends on how the literal was written.
+            (Constant::Number(number), Type::Varchar) if number.exactly_at(0).is_none() => return Err(unknown()),
             (Constant::Boolean(_) | Constant::Number(_) | Constant::Date(_) | Constant::Uuid(_), Type::Varchar) => {
                 let (ty, value) = constant.to_value()?;
                 Constant::Varchar(value.to_text(&ty)?.into())
@@ -52,6 +57,9 @@ impl Folder {
     /// Reads text as a value of this type, which must hold it exactly.
     pub(super) fn read(&self, text: &str, ty: &Type) -> Result<Constant> {
         let value = Value::parse(text, ty, self.clock.zone)?;
+        if *ty == Type::TimeTz {
+            self.confirm_utc(text)?;
+        }
         if matches!(ty, Type::TimestampTz(_)) && !self.zone_mattered.get() {
             // Only text without an offset reads differently in another zone, and no real zone has this offset.
             let elsewhere = Value::parse(text, ty, "+00:01".parse::<Zone>()?);
@@ -59,13 +67,24 @@ impl Folder {
         }
         Constant::from_value(&value, ty)
     }
+
+    /// A table keeps its TIMETZ values in UTC, and DuckDB tells a time apart from the same one at another offset.
+    fn confirm_utc(&self, time: &str) -> Result<()> {
+        let has_offset = time.contains(['+', '-', 'Z', 'z']);
+        let is_at_zero = Value::parse(time, &Type::Time(TimeUnit::Microsecond), Zone::UTC).is_ok();
+        if is_at_zero && (has_offset || self.zone() == Zone::UTC) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("'{}' is not in UTC; write a TIMETZ as in '10:00:00+00'", abridged(time))))
+    }
 }
 
-/// Halves go away from zero, but from a float to an integer they go to the even neighbour.
+/// Halves go away from zero, but from a float to an integer they go to the even neighbour. A float must fit a decimal
+/// as it is, since DuckDB rounds its binary value.
 fn round(constant: &Constant, ty: &Type, scale: u8) -> Option<i128> {
     let number = match constant {
         Constant::Number(number) => *number,
-        _ if matches!(ty, Type::Decimal { .. }) => constant.to_number()?,
+        _ if matches!(ty, Type::Decimal { .. }) => return constant.to_number()?.exactly_at(scale),
         _ => Number::from_float(constant.to_float(false)?.round_ties_even(), false)?,
     };
     number.exactly_at(scale).or_else(|| {

@@ -44,8 +44,7 @@ pub(super) fn parse_moment(text: &str, ty: &Type, zone: Zone) -> Result<i128, Wh
         return Err("the type has no time zone; leave the offset out, or give the time in UTC".into());
     }
     let value = if *ty == Type::Date {
-        let midnight = nanos % NANOS_PER_DAY == 0;
-        midnight.then_some((seconds / SECONDS_PER_DAY).into()).ok_or("it has a time of day")?
+        (nanos == 0).then_some((seconds / SECONDS_PER_DAY).into()).ok_or("it has a time of day")?
     } else {
         i128::from(seconds) * i128::from(per_day / SECONDS_PER_DAY) + in_unit(nanos % NANOS_PER_SECOND, per_day)?
     };

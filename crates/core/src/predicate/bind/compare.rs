@@ -129,8 +129,8 @@ impl Binder<'_> {
     }
 
     pub(super) fn between(&self, [subject, low, high]: &[Expr; 3], wanted: Wanted) -> Result<BoundPredicate> {
-        let bounds = [self.operand(low)?, self.operand(high)?];
-        let subject = widened_for(self.operand(subject)?, &bounds);
+        let (mut subject, mut bounds) = (self.operand(subject)?, [self.operand(low)?, self.operand(high)?]);
+        self.unify(&mut subject, &mut bounds)?;
         self.junction(Junction::And, wanted, &|wanted| {
             let tests = [Comparison::GtEq, Comparison::LtEq].into_iter().zip(&bounds);
             tests.map(|(comparison, bound)| self.compare(&subject, comparison, bound, false, wanted)).collect()
@@ -138,9 +138,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn in_list(&self, subject: &Expr, list: &[Expr], wanted: Wanted) -> Result<BoundPredicate> {
-        let subject = self.operand(subject)?;
-        let items = list.iter().map(|item| self.operand(item)).collect::<Result<Vec<_>>>()?;
-        let subject = widened_for(subject, &items);
+        let mut subject = self.operand(subject)?;
+        let mut items = list.iter().map(|item| self.operand(item)).collect::<Result<Vec<_>>>()?;
+        self.unify(&mut subject, &mut items)?;
         if let Operand::Constant(constant) = &subject {
             self.spend(items.len(), constant.to_string().len(), "copies of the value before IN")?;
         }
@@ -209,19 +209,5 @@ fn text_of(constant: &Constant) -> Result<Option<&str>> {
         Constant::Null => Ok(None),
         Constant::Text(text) | Constant::Varchar(text) => Ok(Some(text)),
         other => Err(Error::invalid(format!("LIKE needs text, not {}", other.abridged()))),
-    }
-}
-
-/// IN and BETWEEN compare everything at one width, so a single DOUBLE widens a FLOAT column for all.
-fn widened_for<'a>(subject: Operand<'a>, others: &[Operand<'_>]) -> Operand<'a> {
-    let is_double = |other: &Operand<'_>| match other {
-        Operand::Constant(constant) => constant.is_double(),
-        Operand::Column(column) => *column.ty() == Type::Float64,
-    };
-    match subject {
-        Operand::Column(column) if *column.ty() == Type::Float32 && others.iter().any(is_double) => {
-            Operand::Column(Subject { widened: true, ..column })
-        }
-        other => other,
     }
 }

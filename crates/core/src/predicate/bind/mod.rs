@@ -5,6 +5,7 @@
 
 mod compare;
 mod operand;
+mod unify;
 
 use std::cell::Cell;
 

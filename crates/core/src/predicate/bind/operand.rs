@@ -94,6 +94,9 @@ impl<'a> Binder<'a> {
                 let what = format!("the function {}() of a column", function.name());
                 self.constants(arguments, &what, expr).and_then(|arguments| self.folder.call(*function, &arguments))
             }
+            Kind::Negate(inner) if matches!(&inner.kind, Kind::Cast(_, ty) if is_unsigned(ty)) => {
+                Err(Error::invalid(format!("{} is unsigned, and cannot take a sign", abridged(&inner.to_string()))))
+            }
             Kind::Negate(inner) => self
                 .constants(std::slice::from_ref(inner), "arithmetic on a column", expr)
                 .and_then(|inner| Folder::negate(&inner[0])),
@@ -143,6 +146,10 @@ impl<'a> Binder<'a> {
             _ => Err(computed("a field of anything but a column", expr)),
         }
     }
+}
+
+fn is_unsigned(ty: &Type) -> bool {
+    matches!(ty, Type::UInt8 | Type::UInt16 | Type::UInt32 | Type::UInt64)
 }
 
 fn column(field: &Field) -> Result<Operand<'_>> {

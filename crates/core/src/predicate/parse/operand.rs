@@ -166,6 +166,15 @@ impl Parser<'_> {
             Kind::Constant(Constant::Text(digits)) => Expr::constant(Constant::parse_number(digits.trim())?),
             _ => count,
         };
+        // DuckDB drops a fraction of anything but seconds. Of a day or more, multiplying refuses one already.
+        let is_whole = matches!(&count.kind, Kind::Constant(Constant::Number(count)) if count.exactly_at(0).is_some());
+        let count = match unit {
+            Constant::Interval(Interval { micros: 60_000_000.., .. }) if !is_whole => {
+                let one = Expr::constant(Constant::integer(1));
+                Expr::new(Kind::Arithmetic(Arithmetic::IntegerDivide, Box::new([count, one])))
+            }
+            _ => count,
+        };
         Ok(Expr::new(Kind::Arithmetic(Arithmetic::Multiply, Box::new([Expr::constant(unit), count]))))
     }
 }

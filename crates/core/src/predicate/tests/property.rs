@@ -1,12 +1,16 @@
 use std::ops::Range;
 
 use fastrand::Rng;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 
 use super::model::{random_condition, random_table};
-use super::{LAYOUTS, Table, facts_of, sent_elsewhere};
+use super::{LAYOUTS, Table, column, facts_of, sent_elsewhere};
 use crate::partition::{Bucket, BucketScheme};
 use crate::predicate::{BoundPredicate, Columns, Predicate, Verdict};
-use crate::{BucketFact, Facts};
+use crate::{BucketFact, Facts, Type};
 
 const ROWS: usize = 150;
 
@@ -84,4 +88,42 @@ fn rows_verdicts_and_residuals_agree_with_a_naive_model() {
         }
     }
     assert!(seen.iter().all(|count| *count > 1_000), "too few of some verdict: {seen:?}");
+}
+
+/// Conditions on a DOUBLE, which has the most ways to be neither below nor above a bound.
+fn conditions() -> impl Strategy<Value = String> {
+    let constant =
+        || select(&FLOATS[..]).prop_map(|text| text.replace("NULL", "0")).prop_map(|text| format!("'{text}'"));
+    let operator = select(&["=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM"][..]);
+    let leaf = prop_oneof![
+        (operator, constant()).prop_map(|(operator, constant)| format!("x {operator} {constant}")),
+        vec(prop_oneof![constant(), Just("NULL".to_owned())], 1..4)
+            .prop_map(|list| format!("x IN ({})", list.join(", "))),
+        Just("x IS NULL".to_owned()),
+    ];
+    leaf.prop_recursive(3, 12, 2, |inner| {
+        prop_oneof![
+            inner.clone().prop_map(|inner| format!("NOT ({inner})")),
+            inner.clone().prop_map(|inner| format!("({inner}) IS NOT TRUE")),
+            (inner.clone(), select(&["AND", "OR"][..]), inner).prop_map(|(a, word, b)| format!("({a}) {word} ({b})")),
+        ]
+    })
+}
+
+const FLOATS: [&str; 9] = ["0", "-0.0", "1", "1.5", "-1", "inf", "-inf", "nan", "NULL"];
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1_000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_verdict_never_contradicts_its_rows(rows in vec(select(&FLOATS[..]), 1..5), condition in conditions()) {
+        let table = column(Type::Float64, &rows);
+        let bound = table.bind(&condition).unwrap();
+        let implied = match bound.verdict(&table.facts(0..rows.len())) {
+            Verdict::Skip => vec![false; rows.len()],
+            Verdict::All => vec![true; rows.len()],
+            Verdict::Scan(residual) => evaluate(&residual, &table.columns(0)),
+        };
+        prop_assert_eq!(implied, evaluate(&bound, &table.columns(0)));
+    }
 }

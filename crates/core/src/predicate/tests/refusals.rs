@@ -101,6 +101,12 @@ fn a_literal_that_the_column_cannot_hold_is_refused_and_not_rounded() {
             ("x = 300::TINYINT", "does not fit"),
             ("x < 1 / 0", "no exact result"),
             ("day < today() - INTERVAL 1.5 DAY", "no exact result"),
+            ("ts < now() - INTERVAL '1.5' HOUR", "no exact result"),
+            ("ts < now() - INTERVAL (0.5 + 1) MINUTE", "no exact result"),
+            ("day <= '2020-01-01 24:00:00'", "time of day"),
+            ("fee = 1.005e0::DECIMAL(6,2)", "does not fit"),
+            ("x > -1::UINTEGER", "cannot take a sign"),
+            ("'5' IN ('05', x)", "cast it"),
             ("fee = 0.1000000000000000000000000000000000000000001", "38 digits"),
         ],
     );
@@ -127,6 +133,7 @@ fn what_needs_a_query_engine_is_refused_by_name() {
             ("ts::DATE = day", "another column"),
             ("tags = tags", "INTEGER[]"),
             ("tags[1] = 1", "subscript"),
+            ("region = .5::VARCHAR", "the cast"),
             ("shape IS NULL", "geometry"),
         ],
     );

@@ -127,3 +127,23 @@ fn the_zone_is_reported_only_where_it_has_a_say() {
         assert_eq!(table.bind(sql).unwrap().uses_zone(), expected, "{sql}");
     }
 }
+
+#[test]
+fn an_instant_in_a_range_or_list_makes_its_strings_instants() {
+    column(TIMESTAMP, &["2024-01-31 10:00:00", "2024-01-31 19:00:00"])
+        .in_zone("Asia/Tokyo")
+        .check("x BETWEEN '2024-01-31T05:00:00Z' AND now()", &[1])
+        .check("x IN ('2024-01-31T10:00:00Z', now())", &[1])
+        .check("x BETWEEN now() - INTERVAL 1 YEAR AND '9999-12-31'", &[0, 1])
+        .check("x IN ('2024-01-31 10:00:00', now())", &[0]);
+}
+
+#[test]
+fn a_time_with_a_zone_must_be_given_in_utc() {
+    let table = column(Type::TimeTz, &["10:00:00+00"]);
+    table.check("x = '10:00:00'", &[0]);
+    assert!(table.bind("x = '11:00:00+01'").is_err());
+    let abroad = table.in_zone(ZURICH);
+    abroad.check("x = '10:00:00+00'", &[0]);
+    assert!(abroad.bind("x = '10:00:00'").is_err());
+}

@@ -234,3 +234,8 @@ fn every_layout_converts_back_to_the_arrow_form() {
         );
     }
 }
+
+#[test]
+fn a_double_in_a_list_widens_every_float_column_in_it() {
+    column(Type::Float32, &["0.7"]).check("0.7 IN (x, 1)", &[0]).check("0.7 IN (x, 1e0)", &[]);
+}
