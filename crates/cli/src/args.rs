@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::error::{ContextKind, ContextValue};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use lakecull::{Lake, LakeBuilder, OutputFormat, Result, Table, TableName, Zone};
@@ -115,7 +116,7 @@ impl Command {
 pub(crate) struct LakeArgs {
     /// What DuckDB's ATTACH takes (ducklake:sqlite:FILE, "ducklake:postgres:dbname=lake host=db"), a database URL, or
     /// an Iceberg catalog (iceberg:sqlite:FILE, iceberg:postgres://…, iceberg:https://…)
-    #[arg(value_name = "LAKE")]
+    #[arg(value_name = "LAKE", value_parser = NonEmptyStringValueParser::new())]
     address: String,
     /// Use this folder or URL in place of a DuckLake's recorded data path
     #[arg(long, value_name = "URL", help_heading = "Lake")]

@@ -1,5 +1,6 @@
 //! The commands that change a table.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use lakecull::{
@@ -49,6 +50,7 @@ pub(crate) async fn overwrite(args: OverwriteArgs) -> Result<()> {
 }
 
 pub(crate) async fn append(args: AppendArgs) -> Result<()> {
+    let began_creating = Cell::new(false);
     let build = async {
         let mut rows = args.input.files(&args.from);
         if !args.create {
@@ -62,10 +64,15 @@ pub(crate) async fn append(args: AppendArgs) -> Result<()> {
         }
         let lake =
             args.data_path.iter().fold(args.table.lake.builder()?, LakeBuilder::data_path).create(true).open().await?;
+        began_creating.set(true);
         let table = lake.create_table(args.table.name.clone(), definition).await?;
         Ok((lake, table.append(rows)))
     };
-    run(&args.table.lake, &args.change, build).await
+    let outcome = run(&args.table.lake, &args.change, build).await;
+    if outcome.is_err() && began_creating.get() {
+        output::warning("--create commits the table before its rows, so an empty one may be left");
+    }
+    outcome
 }
 
 pub(crate) async fn undo(args: UndoArgs) -> Result<()> {
@@ -90,10 +97,9 @@ pub(crate) async fn perform<'a, T>(
 ) -> Result<(T, Finished<'a>)> {
     let started = Instant::now();
     let cancel = signals::listen()?;
-    let (lake, change) = cancel.unless_cancelled(build).await?;
     let bar = ProgressBar::on_terminal();
+    let (lake, change) = cancel.unless_cancelled(build).await?;
     let outcome = configured(change, args, &cancel).on_progress(bar.callback()).await;
-    bar.clear();
     Ok((outcome?, Finished { lake, lake_args, args, cancel, elapsed: started.elapsed() }))
 }
 
@@ -113,7 +119,7 @@ impl Finished<'_> {
         }
         report.warnings.iter().for_each(|warning| output::warning(warning));
         let Self { lake, lake_args, args, elapsed, .. } = self;
-        let outcome = Outcome { dry_run: args.dry_run, report, elapsed, lake: &lake, lake_args };
+        let outcome = Outcome { dry_run: args.dry_run, zone: args.time_zone, report, elapsed, lake: &lake, lake_args };
         // The change has been made, so failing to describe it must not look like failing to make it.
         if let Err(error) = output::line(&if args.json { outcome.to_json() } else { outcome.to_text() }) {
             output::warning(&format!("the {} succeeded, but {error}", outcome.report.operation));

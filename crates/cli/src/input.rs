@@ -33,7 +33,7 @@ pub(crate) struct InputArgs {
     #[arg(long, value_name = "CHAR")]
     decimal_separator: Option<char>,
     /// Read this text as NULL; may be repeated
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
     null: Vec<String>,
     /// Remove the spaces round unquoted text
     #[arg(long, conflicts_with = "no_trim")]
@@ -51,6 +51,10 @@ pub(crate) struct InputArgs {
 
 impl InputArgs {
     pub(crate) fn files(&self, paths: &[PathBuf]) -> Input {
+        Input::files(paths, self.options())
+    }
+
+    pub(crate) fn options(&self) -> ReadOptions {
         let mut options = ReadOptions::default().allow_exponent(self.allow_exponent);
         options = options.ignore_extra_columns(self.ignore_extra_columns);
         options = self.input_format.into_iter().fold(options, ReadOptions::format);
@@ -61,7 +65,7 @@ impl InputArgs {
         options = self.encoding.iter().fold(options, ReadOptions::encoding);
         options = self.date_format.iter().fold(options, ReadOptions::date_format);
         options = self.decimal_separator.into_iter().fold(options, ReadOptions::decimal_separator);
-        Input::files(paths, self.null.iter().fold(options, ReadOptions::null))
+        self.null.iter().fold(options, ReadOptions::null)
     }
 }
 

@@ -9,6 +9,8 @@ mod progress;
 mod report;
 mod signals;
 mod sql;
+mod usage;
+mod warnings;
 
 use std::process::ExitCode;
 
@@ -21,6 +23,10 @@ fn main() -> ExitCode {
     lakecull::silence_decoder_panics();
     let command = args::parse().command;
     let json = command.prints_json();
+    if let Err(error) = usage::check(&command) {
+        return complain(&error, (2, "usage"), json);
+    }
+    warnings::show();
     let runtime = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => return fail(&Error::unavailable(format!("threads could not be started: {error}")), json),
@@ -51,7 +57,7 @@ async fn run(command: Command) -> lakecull::Result<ExitCode> {
 }
 
 fn fail(error: &Error, json: bool) -> ExitCode {
-    let (status, kind) = match error.kind() {
+    let class = match error.kind() {
         ErrorKind::Conflict => (3, "conflict"),
         ErrorKind::Guard => (4, "guard"),
         ErrorKind::CommitUnknown => (5, "commit_unknown"),
@@ -63,6 +69,10 @@ fn fail(error: &Error, json: bool) -> ExitCode {
         ErrorKind::Cancelled => (1, "cancelled"),
         _ => (1, "other"),
     };
+    complain(error, class, json)
+}
+
+fn complain(error: &Error, (status, kind): (u8, &str), json: bool) -> ExitCode {
     output::error(&error.to_string());
     if json {
         let object = serde_json::json!({

@@ -1,33 +1,47 @@
 //! A progress bar on a terminal, for work that takes long enough to need one.
 
 use std::io::IsTerminal;
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use indicatif::ProgressStyle;
+use indicatif::{ProgressDrawTarget, ProgressStyle};
 use lakecull::{Progress, Stage};
+use tokio::task::JoinHandle;
 
 const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
+const TICK: Duration = Duration::from_millis(100);
 
-/// Holds nothing in a pipe, and an empty cell until the bar is first shown.
-pub(crate) struct ProgressBar(Option<Arc<OnceLock<indicatif::ProgressBar>>>);
+/// Holds nothing in a pipe. The bar goes when this does.
+pub(crate) struct ProgressBar(Option<(indicatif::ProgressBar, JoinHandle<()>)>);
 
 impl ProgressBar {
+    /// It moves by the clock, since reading keys or scanning one large file reports nothing until it ends.
     pub(crate) fn on_terminal() -> Self {
-        Self(std::io::stderr().is_terminal().then(Arc::default))
+        Self(std::io::stderr().is_terminal().then(|| {
+            let bar = indicatif::ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
+            let bar = bar.with_style(ProgressStyle::default_spinner()).with_message("reading");
+            let shown = bar.clone();
+            let ticker = tokio::spawn(async move {
+                tokio::time::sleep(QUIET_AT_FIRST).await;
+                shown.set_draw_target(ProgressDrawTarget::stderr());
+                loop {
+                    shown.tick();
+                    tokio::time::sleep(TICK).await;
+                }
+            });
+            (bar, ticker)
+        }))
     }
 
     pub(crate) fn callback(&self) -> impl Fn(Progress) + Send + Sync + use<> {
-        let (cell, started) = (self.0.clone(), Instant::now());
-        move |progress| {
-            if let Some(cell) = cell.as_ref().filter(|_| started.elapsed() >= QUIET_AT_FIRST) {
-                show(cell.get_or_init(indicatif::ProgressBar::no_length), progress);
-            }
-        }
+        let bar = self.0.as_ref().map(|(bar, _)| bar.clone());
+        move |progress| bar.iter().for_each(|bar| show(bar, progress))
     }
+}
 
-    pub(crate) fn clear(&self) {
-        if let Some(bar) = self.0.as_ref().and_then(|cell| cell.get()) {
+impl Drop for ProgressBar {
+    fn drop(&mut self) {
+        if let Some((bar, ticker)) = &self.0 {
+            ticker.abort();
             bar.finish_and_clear();
         }
     }
@@ -36,7 +50,7 @@ impl ProgressBar {
 fn show(bar: &indicatif::ProgressBar, progress: Progress) {
     let (stage, template) = match progress.stage {
         Stage::Writing => ("writing", "{spinner} {msg} {human_pos} rows"),
-        Stage::Scanning => ("scanning", "{msg} {wide_bar} {percent}% of {human_len} rows, {eta} left"),
+        Stage::Scanning => ("scanning", "{spinner} {msg} {wide_bar} {percent}% of {human_len} rows, {eta} left"),
         _ => ("committing", "{spinner} {msg}"),
     };
     if bar.message() != stage {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lakecull::{Lake, Operation, Report, SnapshotId};
+use lakecull::{Lake, Operation, Report, SnapshotId, Zone};
 use serde_json::json;
 
 use crate::args::LakeArgs;
@@ -10,6 +10,7 @@ use crate::output::{bytes, counted, number, printable, shell_word};
 
 pub(crate) struct Outcome<'a> {
     pub(crate) dry_run: bool,
+    pub(crate) zone: Zone,
     pub(crate) report: Report,
     pub(crate) elapsed: Duration,
     pub(crate) lake: &'a Lake,
@@ -131,10 +132,13 @@ impl Outcome<'_> {
         let address = self.lake.address().filter(|address| address.starts_with("ducklake:"))?;
         let table = self.report.table.to_string();
         let mut command = format!("lakecull undo {} {} --snapshot {snapshot}", shell_word(address), shell_word(&table));
-        let lake = self.lake_args;
-        for (flag, value) in
-            [("--metadata-schema", &lake.metadata_schema), ("--override-data-path", &lake.override_data_path)]
-        {
+        // The restored rows are partitioned anew, in the zone that the undo is given.
+        let (lake, zone) = (self.lake_args, (self.zone != Zone::UTC).then(|| self.zone.to_string()));
+        for (flag, value) in [
+            ("--metadata-schema", &lake.metadata_schema),
+            ("--override-data-path", &lake.override_data_path),
+            ("--time-zone", &zone),
+        ] {
             command.extend(value.as_deref().map(|value| format!(" {flag} {}", shell_word(value))));
         }
         Some(command)

@@ -1,10 +1,14 @@
 //! Ctrl-C and SIGTERM. The first asks the change to stop and waits for its answer; a second ends the process.
 
+use std::time::{Duration, Instant};
+
 use lakecull::{Cancel, Error, Result};
 
 use crate::output;
 
 const OUTCOME_UNKNOWN: i32 = 5;
+/// `timeout` signals both its child and their process group, and that is one request.
+const ECHO: Duration = Duration::from_millis(500);
 
 /// The request that the first signal makes.
 pub(crate) fn listen() -> Result<Cancel> {
@@ -16,7 +20,10 @@ pub(crate) fn listen() -> Result<Cancel> {
         signals.next().await;
         request.cancel();
         output::warning("stopping; interrupt again to quit without learning the outcome");
-        signals.next().await;
+        let first = Instant::now();
+        while first.elapsed() < ECHO {
+            signals.next().await;
+        }
         output::error("interrupted twice, so the outcome is unknown; see `lakecull history`");
         std::process::exit(OUTCOME_UNKNOWN);
     });

@@ -6,7 +6,7 @@ fn a_delete_must_say_which_rows() {
     sandbox.on_table("delete", &[]).exits(2).complains("--where");
     sandbox.on_table("delete", &["--all", "--where", "id = 1"]).exits(2);
     sandbox.on_table("delete", &["--on", "id", "--where", "id = 1"]).exits(2).complains("--keys");
-    sandbox.on_table("delete", &["--where", ""]).exits(1);
+    sandbox.on_table("delete", &["--where", ""]).exits(2).complains("--where is empty");
     sandbox.on_table("overwrite", &["--from", "rows.csv"]).exits(2);
     assert_eq!(sandbox.count(), 3000);
 }
@@ -63,7 +63,7 @@ fn a_usage_error_does_not_repeat_a_password() {
 fn a_mistyped_catalog_option_does_not_repeat_its_secret() {
     for option in ["token:hunter2", "token:hunter2=="] {
         let ran = Sandbox::empty().run(&["scan", "iceberg:sqlite:catalog.db", "t", "--catalog-option", option]);
-        assert!(!ran.exits(1).complains("NAME=VALUE").stderr.contains("hunter2"));
+        assert!(!ran.exits(2).complains("NAME=VALUE").stderr.contains("hunter2"));
     }
 }
 
@@ -92,4 +92,85 @@ fn a_cluster_that_cannot_be_used_is_never_replaced_by_this_machine() {
     let complaint = if cfg!(feature = "cluster") { "df://HOST:PORT" } else { "`cluster` feature" };
     sandbox.on_table("delete", &["--where", "id = 1", "--cluster", "no address"]).exits(1).complains(complaint);
     assert_eq!(sandbox.count(), 3000);
+}
+
+#[test]
+fn a_mistake_that_needs_no_lake_to_be_seen_exits_with_2() {
+    let sandbox = Sandbox::empty();
+    let mistakes: [&[&str]; 5] = [
+        &["--keys", "k.csv", "--on", "a="],
+        &["--keys", "k.csv", "--on", "id", "--encoding", "foo"],
+        &["--keys", "k.csv", "--on", "id", "--date-format", "foo"],
+        &["--all", "--idempotency-key", ""],
+        &["--where", " "],
+    ];
+    for mistake in mistakes {
+        assert_eq!(
+            sandbox.on_table("delete", &[mistake, &["--json"]].concat()).exits(2).json()["error"]["kind"],
+            "usage"
+        );
+    }
+    sandbox.on_table("delete", &["--keys", "k.csv", "--on", "id", "--null", "--dry-run"]).exits(2).complains("--null");
+}
+
+#[test]
+fn a_mistyped_kind_of_database_does_not_repeat_the_password() {
+    for address in ["ducklake:mysq:db=lake passwd=hunter2", "ducklake:postgre:dbname=lake PASSWORD = hunter2"] {
+        assert!(
+            !Sandbox::empty().run(&["scan", address, "t"]).exits(1).complains("must start").stderr.contains("hunter2")
+        );
+    }
+}
+
+#[test]
+fn input_without_the_column_that_places_its_rows_replaces_nothing() {
+    let sandbox = Sandbox::with_table();
+    sandbox.write("ids.csv", "id\n7\n");
+    for how in [&["--partitions"][..], &["--on", "part"]] {
+        sandbox.on_table("overwrite", &[&["--from", "ids.csv"], how].concat()).exits(1).complains("no column \"part\"");
+    }
+    assert_eq!(sandbox.count(), 3000);
+    sandbox.on_table("append", &["--from", "ids.csv"]).exits(0).complains("NULL partition");
+}
+
+#[test]
+fn an_idempotency_key_does_not_vouch_for_other_or_undone_work() {
+    let sandbox = Sandbox::with_table();
+    let delete = || sandbox.on_table("delete", &["--where", "id = 1", "--idempotency-key", "k", "--json"]).exits(0);
+    let snapshot = delete().json()["snapshot"].to_string();
+    sandbox
+        .on_table("append", &["--from", "rows.csv", "--idempotency-key", "k"])
+        .exits(1)
+        .complains("a key of its own");
+    sandbox.on_table("undo", &["--snapshot", &snapshot]).exits(0);
+    delete().complains("has undone");
+    assert_eq!(sandbox.count(), 3000);
+}
+
+#[test]
+fn an_undo_warns_if_its_rows_came_from_an_overwrite_that_is_undone() {
+    let sandbox = Sandbox::with_table();
+    sandbox.write("new.csv", "id,part\n1,0\n");
+    let snapshot = |command, flags: &[&str]| {
+        sandbox.on_table(command, &[flags, &["--json"]].concat()).exits(0).json()["snapshot"].to_string()
+    };
+    let overwrite = snapshot("overwrite", &["--from", "new.csv", "--on", "id"]);
+    let delete = snapshot("delete", &["--where", "id = 1"]);
+    snapshot("undo", &["--snapshot", &overwrite]);
+    sandbox.on_table("undo", &["--snapshot", &delete]).exits(0).complains("has been undone since");
+}
+
+#[test]
+fn the_zone_is_named_when_the_input_depended_on_it_and_in_the_undo() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("first.csv", "at\n2024-01-01 10:00:00+00\n");
+    sandbox.write("local.csv", "at\n2024-01-01 11:00:00\n");
+    let run = |command, flags: &[&str]| {
+        sandbox.on_table(command, &[flags, &["--json", "--time-zone", "Europe/Zurich"]].concat()).exits(0).json()
+    };
+    assert!(run("append", &["--from", "first.csv", "--create"])["time_zone"].is_null());
+    assert_eq!(run("append", &["--from", "local.csv"])["time_zone"], "Europe/Zurich");
+    let deleted = run("delete", &["--keys", "local.csv", "--on", "at"]);
+    assert_eq!((&deleted["rows_deleted"], &deleted["time_zone"]), (&2.into(), &"Europe/Zurich".into()));
+    assert!(deleted["undo"].as_str().unwrap().ends_with("--time-zone Europe/Zurich"));
 }

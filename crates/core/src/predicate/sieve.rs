@@ -54,6 +54,13 @@ impl Sieve {
         self.base.is_some()
     }
 
+    /// The bit of a member of an exact sieve.
+    #[inline]
+    pub(super) fn place_of(&self, integer: i128) -> Option<u32> {
+        let bit = distance(self.base?, integer);
+        u32::try_from(bit).ok().filter(|_| self.get(bit))
+    }
+
     pub(super) fn integers(&self, integers: &Integers) -> BooleanBuffer {
         match self.base {
             Some(base) => {

@@ -28,7 +28,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use lakecull_core::partition::Transform;
 use lakecull_core::predicate::{Clock, KeyColumn, KeySet, KeySetBuilder};
-use lakecull_core::{Error, Result, Schema, Zone, add_counts};
+use lakecull_core::{Error, FieldId, Result, Schema, Zone, add_counts};
 
 pub use self::key_name::KeyName;
 pub(crate) use self::notes::Notes;
@@ -49,6 +49,14 @@ pub struct Input {
     origin: Origin,
     options: ReadOptions,
     notes: Notes,
+    placing: Vec<(FieldId, IfAbsent)>,
+}
+
+/// What happens when an input lacks a column, and the column has no default.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum IfAbsent {
+    Warn,
+    Refuse,
 }
 
 enum Origin {
@@ -70,7 +78,7 @@ impl Input {
     /// Parquet, CSV or JSON Lines files, or for keys plain lines. The path `-` is standard input.
     pub fn files(paths: impl IntoIterator<Item = impl Into<PathBuf>>, options: ReadOptions) -> Self {
         let sources = paths.into_iter().map(|path| Source::new(path.into())).collect();
-        Self { origin: Origin::Files(sources), options, notes: Notes::default() }
+        Self { origin: Origin::Files(sources), options, notes: Notes::default(), placing: Vec::new() }
     }
 
     /// Batches in memory. To create a table from them there must be at least one, even if it is empty.
@@ -93,7 +101,13 @@ impl Input {
 
     fn from_batches(schema: Option<SchemaRef>, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
         let origin = Origin::Batches(schema, Mutex::new(batches));
-        Self { origin, options: ReadOptions::default(), notes: Notes::default() }
+        Self { origin, options: ReadOptions::default(), notes: Notes::default(), placing: Vec::new() }
+    }
+
+    /// Names the columns that say where a row goes.
+    pub(crate) fn placed_by(mut self, fields: impl IntoIterator<Item = FieldId>, if_absent: IfAbsent) -> Self {
+        self.placing.extend(fields.into_iter().map(|field| (field, if_absent)));
+        self
     }
 
     /// Where reading will leave its warnings.
@@ -123,7 +137,8 @@ impl Input {
             Ok(schema) => schema,
             Err(error) => return stream::iter([Err(error)]).boxed(),
         };
-        let target = Target::for_rows(&table, clock, self.options, self.notes);
+        let mut target = Target::for_rows(&table, clock, self.options, self.notes);
+        target.placing = self.placing;
         let batches = self.origin.chunks(target).and_then(move |chunk| {
             future::ready(RecordBatch::try_new(Arc::clone(&schema), chunk.columns).map_err(Error::from))
         });

@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A stream of files, or of objects with ever new names, must not grow the report without bound.
@@ -5,7 +6,10 @@ const MOST_NOTES: usize = 20;
 
 /// What was left out of an input or assumed about it, for the operation's report. Clones share the notes.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Notes(Arc<Mutex<Vec<Note>>>);
+pub(crate) struct Notes {
+    notes: Arc<Mutex<Vec<Note>>>,
+    used_zone: Arc<AtomicBool>,
+}
 
 #[derive(Debug)]
 struct Note {
@@ -26,12 +30,24 @@ impl Notes {
         }
     }
 
+    pub(super) fn note_zone(&self) {
+        // Most calls only read, so the cores do not fight over the flag.
+        if !self.used_zone() {
+            self.used_zone.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether a value would have been another in another time zone.
+    pub(crate) fn used_zone(&self) -> bool {
+        self.used_zone.load(Ordering::Relaxed)
+    }
+
     /// The notes so far, each a sentence.
     pub(crate) fn take(&self) -> Vec<String> {
         self.notes().drain(..).map(|note| note.text).collect()
     }
 
     fn notes(&self) -> MutexGuard<'_, Vec<Note>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

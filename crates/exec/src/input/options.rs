@@ -73,7 +73,7 @@ impl ReadOptions {
         self
     }
 
-    /// `--trim`, `--no-trim`: whether spaces round a text value are removed. By default a row keeps them, and a key
+    /// `--trim`, `--no-trim`: whether spaces round unquoted text are removed. By default a row keeps them, and a key
     /// that has them outside quotes is refused.
     #[must_use]
     pub fn trim(self, trim: bool) -> Self {
@@ -93,7 +93,8 @@ impl ReadOptions {
         Self { ignore_extra_columns: ignore, ..self }
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
+    /// Fails if a setting has no meaning. Reading does the same.
+    pub fn validate(&self) -> Result<()> {
         self.character_set()?;
         self.delimiter_byte()?;
         self.date_format.as_deref().map(DateFormat::parse).transpose()?;

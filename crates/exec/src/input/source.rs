@@ -151,7 +151,8 @@ impl Source {
     }
 
     fn format_by_extension(&self) -> Option<InputFormat> {
-        self.path.extension()?.to_str()?.parse().ok()
+        let extension = self.path.extension()?.to_str()?;
+        if extension.eq_ignore_ascii_case("json") { Some(InputFormat::JsonLines) } else { extension.parse().ok() }
     }
 }
 

@@ -1,15 +1,15 @@
 //! What an input is read into, and the rules that all formats share.
 
-use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::NullBuffer;
 use arrow::compute::filter;
 use lakecull_core::predicate::Clock;
 use lakecull_core::value::excerpt;
-use lakecull_core::{Error, Field, Result, Schema, Zone, nearest};
+use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Zone, nearest};
 
 use super::key_name::renaming;
 use super::names::{self, listed};
-use super::{KeyName, Notes, ReadOptions, defaults};
+use super::{IfAbsent, KeyName, Notes, ReadOptions, defaults};
 
 /// Jobs are cut at whichever of these comes first.
 pub(super) const JOB_ROWS: usize = 16_384;
@@ -50,6 +50,8 @@ pub(super) struct Target {
     pub(super) fields: Vec<Field>,
     /// For keys, the fields' names in the table.
     key_names: Option<Vec<String>>,
+    /// Fields that say where a row goes, and what happens if the input lacks one.
+    pub(super) placing: Vec<(FieldId, IfAbsent)>,
     pub(super) clock: Clock,
     pub(super) options: ReadOptions,
     pub(super) notes: Notes,
@@ -57,7 +59,7 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn for_rows(table: &Schema, clock: Clock, options: ReadOptions, notes: Notes) -> Self {
-        Self { fields: table.fields.clone(), key_names: None, clock, options, notes }
+        Self { fields: table.fields.clone(), key_names: None, placing: Vec::new(), clock, options, notes }
     }
 
     pub(super) fn for_keys(
@@ -79,7 +81,8 @@ impl Target {
             fields.push(Field { name: key.input.clone(), ..field.clone() });
             key_names.push(field.name.clone());
         }
-        Ok(Self { fields, key_names: Some(key_names), clock: Clock { now: chrono::Utc::now(), zone }, options, notes })
+        let clock = Clock { now: chrono::Utc::now(), zone };
+        Ok(Self { fields, key_names: Some(key_names), placing: Vec::new(), clock, options, notes })
     }
 
     pub(super) fn is_keys(&self) -> bool {
@@ -100,7 +103,27 @@ impl Target {
             let wanted: Vec<&str> = self.fields.iter().map(|field| field.name.as_str()).collect();
             return Err(Error::invalid(format!("there is none of the table's columns, which are {}", listed(&wanted))));
         }
+        let mut absent = self.fields.iter().zip(&positions).filter(|(_, position)| position.is_none());
+        absent.try_for_each(|(field, _)| self.accept_absence(field))?;
         Ok(positions)
+    }
+
+    /// A file from a `day=…` folder has no `day` column, and its rows would pass for those of the NULL partition.
+    fn accept_absence(&self, field: &Field) -> Result<()> {
+        let becomes_null = matches!(&field.write_default, ColumnDefault::Value(value) if value.is_null());
+        let lack = || format!("the input has no column \"{}\"", field.name);
+        match self.placing.iter().find(|(id, _)| *id == field.id).filter(|_| becomes_null) {
+            None => {}
+            Some((_, IfAbsent::Warn)) => self.notes.add(format!("{}, so its rows are in the NULL partition", lack())),
+            Some((_, IfAbsent::Refuse)) => {
+                return Err(Error::invalid(format!(
+                    "{}, which says what to replace; add it, with NULL if that is meant. A value in a folder's name \
+                     is not read",
+                    lack()
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The same for rows or for a struct. An unknown name beside a missing one may be its misspelling.
@@ -180,8 +203,14 @@ fn unused<'a>(names: &'a [impl AsRef<str>], positions: &[Option<usize>]) -> Vec<
 }
 
 fn without_blanks(columns: Vec<ArrayRef>) -> Result<Chunk> {
-    let whole = columns.iter().fold(None, |whole, part| NullBuffer::union(whole.as_ref(), part.nulls()));
-    let Some(whole) = whole else { return Ok(Chunk { columns, blank: 0 }) };
+    let filled = |part: &ArrayRef| {
+        let offsets = part.as_string_opt::<i32>().map(|text| text.offsets());
+        let offsets = offsets.or_else(|| part.as_binary_opt::<i32>().map(|bytes| bytes.offsets()));
+        let has_bytes = offsets.map(|offsets| offsets.lengths().map(|length| length > 0).collect::<NullBuffer>());
+        NullBuffer::union(part.nulls(), has_bytes.as_ref())
+    };
+    let whole = columns.iter().fold(None, |whole, part| NullBuffer::union(whole.as_ref(), filled(part).as_ref()));
+    let Some(whole) = whole.filter(|whole| whole.null_count() > 0) else { return Ok(Chunk { columns, blank: 0 }) };
     let blank = whole.null_count() as u64;
     let whole = BooleanArray::new(whole.into_inner(), None);
     Ok(Chunk { columns: columns.iter().map(|part| filter(part, &whole)).collect::<Result<_, _>>()?, blank })

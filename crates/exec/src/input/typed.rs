@@ -126,6 +126,11 @@ fn convert_scalars(array: &ArrayRef, to: &Type, target: &Target) -> Result<Array
         return Err(no_way().into());
     }
     let array = in_own_form(array, &from, zone)?;
+    if let (Type::Date | Type::Timestamp(_), Type::TimestampTz(_)) | (Type::TimestampTz(_), Type::Timestamp(_)) =
+        (&from, to)
+    {
+        target.notes.note_zone();
+    }
     match (&from, to) {
         (Type::Varchar, Type::Varchar) => Ok(array),
         (Type::Varchar, Type::Blob) => Ok(cast(&array, &DataType::Binary)?),

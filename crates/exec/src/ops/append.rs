@@ -5,7 +5,7 @@ use lakecull_core::{Operation, Result, Schema, Selection, TableName};
 
 use super::job::{Job, Prepared, Run, Target};
 use super::{Engine, Options, Report};
-use crate::input::Input;
+use crate::input::{IfAbsent, Input};
 use crate::read::FileBatch;
 
 /// The columns of a table that would hold this input. The input can still be read afterwards.
@@ -27,9 +27,10 @@ async fn prepare(run: &Run, input: Input) -> Result<Prepared> {
     if let Some(report) = run.earlier(&table).await? {
         return Ok(Prepared::AlreadyCommitted(report));
     }
+    let input = input.placed_by(table.layout.partitioning.fields.iter().map(|key| key.source), IfAbsent::Warn);
     let notes = input.notes();
     let rows = input.rows(Arc::clone(&table.schema), run.clock).map_ok(|batch| FileBatch { batch, row_ids: None });
     let added = Some(run.write(&table, rows.boxed()).await?);
     let no_rows = Target::Matching(Box::new(|_: &Schema| Ok(Selection::nothing())));
-    Ok(Job { loaded: Some(table), added, warnings: notes.take(), ..Job::new(no_rows) }.into())
+    Ok(Job { loaded: Some(table), added, ..Job::after_reading(no_rows, &notes) }.into())
 }

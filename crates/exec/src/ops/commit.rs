@@ -140,7 +140,7 @@ impl Committer<'_> {
             Some(held) => held,
             None => match run.engine.catalog.begin(&expects).await? {
                 Begun::Claimed(held) => held,
-                Begun::AlreadyCommitted(entry) => return Ok(Attempt::Done(run.replay(&table, &entry))),
+                Begun::AlreadyCommitted(entry) => return Ok(Attempt::Done(run.replay(&table, &entry)?)),
             },
         };
         let staged = async {
@@ -176,7 +176,7 @@ impl Committer<'_> {
                 let expects = Expectations { once: run.once.clone(), ..Expectations::new(Arc::clone(&last)) };
                 let held = match run.engine.catalog.begin(&expects).await? {
                     Begun::Claimed(held) => claim.insert(held),
-                    Begun::AlreadyCommitted(entry) => return Ok(Err(Box::new(run.replay(&last, &entry)))),
+                    Begun::AlreadyCommitted(entry) => return Ok(Err(Box::new(run.replay(&last, &entry)?))),
                 };
                 let request = LoadRequest { table: &run.table, snapshot: None, filter: &self.job.target };
                 let table = Arc::new(

@@ -61,7 +61,7 @@ async fn prepare_keys(run: &Run, KeyList { input, on, filter }: KeyList) -> Resu
         selection.predicate = selection.predicate.and(BoundPredicate::keys(Arc::clone(&set)));
         Ok(selection)
     };
-    let job = Job { warnings: notes.take(), ..Job::new(Target::Matching(Box::new(filter))) };
+    let job = Job::after_reading(Target::Matching(Box::new(filter)), &notes);
     Ok(Job { condition: Some(condition), isolation: run.options.isolation, keys: job_keys, ..job }.into())
 }
 

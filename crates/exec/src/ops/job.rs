@@ -10,6 +10,7 @@ use lakecull_core::{
 use lakecull_storage::Uploads;
 
 use super::{Engine, FoundRows, KeyCounts, Options, Report, Stage};
+use crate::input::Notes;
 use crate::read::FileBatch;
 use crate::write::write_rows;
 
@@ -40,6 +41,8 @@ pub(super) struct Job {
     /// Keys whose matches are to be counted.
     pub(super) keys: Option<(Arc<KeySet>, KeyCounts)>,
     pub(super) warnings: Vec<String>,
+    /// The time zone had a say in the input's values.
+    pub(super) input_used_zone: bool,
 }
 
 /// The rows to remove.
@@ -74,7 +77,13 @@ impl Job {
             added: None,
             keys: None,
             warnings: Vec::new(),
+            input_used_zone: false,
         }
+    }
+
+    /// A job whose input has been read.
+    pub(super) fn after_reading(target: Target, notes: &Notes) -> Self {
+        Self { warnings: notes.take(), input_used_zone: notes.used_zone(), ..Self::new(target) }
     }
 
     pub(super) fn added_files(&self) -> &[NewDataFile] {
@@ -150,11 +159,18 @@ impl Run {
         if self.once.is_empty() {
             return Ok(None);
         }
-        let found = self.engine.catalog.find_commit(table, &self.once).await?;
-        Ok(found.map(|entry| Box::new(self.replay(table, &entry))))
+        let Some(entry) = self.engine.catalog.find_commit(table, &self.once).await? else { return Ok(None) };
+        let mut report = self.replay(table, &entry)?;
+        if let Some(undo) = self.engine.catalog.find_commit(table, &[OnceKey::Undo(entry.snapshot)]).await? {
+            let (earlier, undo) = (entry.snapshot, undo.snapshot);
+            report
+                .warnings
+                .push(format!("snapshot {undo} has undone snapshot {earlier}; use a new key to do it again"));
+        }
+        Ok(Some(Box::new(report)))
     }
 
-    pub(super) fn replay(&self, table: &TableState, entry: &HistoryEntry) -> Report {
+    pub(super) fn replay(&self, table: &TableState, entry: &HistoryEntry) -> Result<Report> {
         let mut report = Report {
             snapshot: Some(entry.snapshot),
             replayed: true,
@@ -163,13 +179,14 @@ impl Run {
         if let Some(CommitRecord { operation, rows_deleted, rows_inserted, .. }) = entry.record {
             (report.rows_deleted, report.rows_inserted) = (rows_deleted, rows_inserted);
             if operation != self.operation {
-                let wanted = self.operation;
-                report
-                    .warnings
-                    .push(format!("the idempotency key belongs to an earlier {operation}; this {wanted} was not run"));
+                return Err(Error::invalid(format!(
+                    "the idempotency key belongs to the {operation} of snapshot {}, so this {} was not run; give it a \
+                     key of its own",
+                    entry.snapshot, self.operation
+                )));
             }
         }
-        report
+        Ok(report)
     }
 
     /// Writes rows to new data files, or in a dry run only checks them.

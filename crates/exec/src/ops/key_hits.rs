@@ -1,34 +1,41 @@
 //! Which keys of a list delete a row, so that the report can say how many do not.
 //!
-//! The scan cannot tell: it sees rows that are already deleted, and rows that the rest of the condition spares.
+//! The scan counts most of them in passing. The rest are read here: those of rows that it did not decode, and all of a
+//! file's if it counted rows that were deleted already.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::buffer::BooleanBuffer;
 use futures::TryStreamExt;
 use lakecull_core::predicate::{BoundPredicate, Columns, KeySet};
-use lakecull_core::{DataFile, FieldId, Result, Schema, Zone, value};
-use roaring::RoaringTreemap;
+use lakecull_core::{DataFile, FieldId, Positions, Result, Schema, Zone, value};
+use roaring::RoaringBitmap;
 
 use super::job::rows_where;
 
-use crate::read::{Reader, Rows};
+use crate::read::{KeyTally, Reader, Rows};
 use crate::workers::compute;
 
-/// The indexes of the keys that these rows of a file hold.
+/// The numbers of the keys that the `removed` rows of a file hold; with none, that all of its live rows hold.
 pub(super) async fn in_file(
     keys: &Arc<KeySet>,
     schema: &Arc<Schema>,
     reader: &Reader,
     file: &Arc<DataFile>,
-    rows: Rows,
-) -> Result<RoaringTreemap> {
+    removed: Option<&Positions>,
+    tally: KeyTally,
+) -> Result<RoaringBitmap> {
     if let Some(constant) = constant_key(keys, file) {
         return find(keys, &constant);
     }
+    let (rows, mut hits) = match removed {
+        Some(removed) if tally.rows.is_subset(removed) => (Rows::At(removed - tally.rows), tally.numbers),
+        Some(removed) => (Rows::At(removed.clone()), RoaringBitmap::new()),
+        None => (Rows::Live(BoundPredicate::always()), RoaringBitmap::new()),
+    };
     let columns = rows_where(BoundPredicate::keys(Arc::clone(keys)), Zone::UTC).top_level_columns(schema)?;
     let mut batches = reader.read(Arc::clone(file), rows, &columns, false);
-    let mut hits = RoaringTreemap::new();
     while let Some(rows) = batches.try_next().await? {
         let (keys, schema) = (Arc::clone(keys), Arc::clone(schema));
         hits |= compute(move || in_batch(&keys, &schema, &rows.batch)).await?;
@@ -36,8 +43,8 @@ pub(super) async fn in_file(
     Ok(hits)
 }
 
-/// The indexes of the keys that a batch of top-level columns holds.
-pub(super) fn in_batch(keys: &KeySet, schema: &Schema, batch: &RecordBatch) -> Result<RoaringTreemap> {
+/// The numbers of the keys that a batch of top-level columns holds.
+pub(super) fn in_batch(keys: &KeySet, schema: &Schema, batch: &RecordBatch) -> Result<RoaringBitmap> {
     let fields: Vec<FieldId> = keys.columns().iter().map(|column| column.field).collect();
     find(keys, &Columns::from_batch(schema, batch, &fields)?)
 }
@@ -53,10 +60,9 @@ fn constant_key(keys: &KeySet, file: &DataFile) -> Option<Columns> {
     Some(Columns::new(1, arrays.collect::<Option<_>>()?))
 }
 
-fn find(keys: &KeySet, columns: &Columns) -> Result<RoaringTreemap> {
-    let mut found = Vec::new();
-    keys.find(columns, &mut |index| found.push(index as u64))?;
-    found.sort_unstable();
-    found.dedup();
-    Ok(found.into_iter().collect())
+fn find(keys: &KeySet, columns: &Columns) -> Result<RoaringBitmap> {
+    let (mut numbers, mut tally) = (Vec::new(), KeyTally::default());
+    keys.numbers(columns, &BooleanBuffer::new_set(columns.rows()), &mut numbers)?;
+    tally.add_numbers(numbers);
+    Ok(tally.numbers)
 }

@@ -12,7 +12,7 @@ use lakecull_core::{
 use super::delete::{confirm_key_columns, key_columns_text};
 use super::job::{AddedFiles, Job, Prepared, Run, Target, rows_where};
 use super::{Engine, Options, Report};
-use crate::input::Input;
+use crate::input::{IfAbsent, Input};
 use crate::read::FileBatch;
 
 /// Which rows an overwrite replaces.
@@ -57,6 +57,13 @@ async fn prepare(run: &Run, input: Input, replace: Replace) -> Result<Prepared> 
         return Ok(Prepared::AlreadyCommitted(report));
     }
     let mut watcher = Watcher::new(run, &table, replace)?;
+    let partition_columns = || table.layout.partitioning.fields.iter().map(|key| key.source);
+    let input = match &watcher {
+        Watcher::Within { .. } => input,
+        Watcher::Keys { fields, .. } => input.placed_by(fields.clone(), IfAbsent::Refuse),
+        Watcher::Partitions => input.placed_by(partition_columns(), IfAbsent::Refuse),
+    };
+    let input = input.placed_by(partition_columns(), IfAbsent::Warn);
     let notes = input.notes();
     let rows = input.rows(Arc::clone(&table.schema), run.clock).map(|batch| {
         let batch = batch?;
@@ -82,7 +89,7 @@ async fn prepare(run: &Run, input: Input, replace: Replace) -> Result<Prepared> 
             (condition, Box::new(with_key_in(keys, table, zone)))
         }
     };
-    let job = Job { warnings: notes.take(), ..Job::new(Target::Matching(filter)) };
+    let job = Job::after_reading(Target::Matching(filter), &notes);
     Ok(Job { condition: Some(condition), isolation: Isolation::Serializable, added: Some(added), ..job }.into())
 }
 

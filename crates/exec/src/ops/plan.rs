@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::partition::Transform;
 use lakecull_core::predicate::{Columns, Verdict};
 use lakecull_core::{
-    DataFile, DataFileId, Error, ErrorKind, FileChange, InlinedRowKey, Matches, Result, SnapshotId, TableState,
+    DataFile, DataFileId, Error, ErrorKind, FileChange, InlinedRowKey, Matches, Result, SnapshotId, TableState, Type,
     add_counts,
 };
-use roaring::RoaringTreemap;
+use roaring::{MultiOps, RoaringBitmap};
 
 use super::job::{Job, Run, Target};
 use super::runner::FILES_IN_FLIGHT;
@@ -49,7 +50,7 @@ pub(super) struct Plan {
     /// Every file that statistics did not rule out, in the catalog's order.
     files: Vec<Arc<Settled>>,
     pub(super) inlined: Vec<InlinedRowKey>,
-    inlined_key_hits: RoaringTreemap,
+    inlined_key_hits: RoaringBitmap,
     settler: Settler,
 }
 
@@ -157,12 +158,19 @@ impl Planner {
     }
 }
 
+fn partitions_by_zone(table: &TableState) -> bool {
+    table.layout.partitioning.fields.iter().any(|key| {
+        matches!(key.transform, Transform::Calendar(_))
+            && table.schema.field(key.source).is_ok_and(|source| matches!(source.ty, Type::TimestampTz(_)))
+    })
+}
+
 fn unusable_scan(fault: &str, file: &DataFile) -> Error {
     Error::unavailable(format!("the scan gave {fault} for {}; nothing was committed", file.stored.location))
 }
 
-fn matching_inlined_rows(job: &Job, table: &TableState) -> Result<(Vec<InlinedRowKey>, RoaringTreemap)> {
-    let (mut matching, mut hits) = (Vec::new(), RoaringTreemap::new());
+fn matching_inlined_rows(job: &Job, table: &TableState) -> Result<(Vec<InlinedRowKey>, RoaringBitmap)> {
+    let (mut matching, mut hits) = (Vec::new(), RoaringBitmap::new());
     if let Target::Listed(found) = &job.target {
         return Ok((found.inlined.clone(), hits));
     }
@@ -214,14 +222,16 @@ impl Plan {
     pub(super) fn report(&self, run: &Run, job: &Job, table: &TableState) -> Result<Report> {
         let mut report = Report::new(table.name.clone(), run.operation);
         report.rows_before = table.row_count;
-        report.time_zone = table.selection.predicate.uses_zone().then_some(table.selection.zone);
+        let partitions_by_zone = !job.added_files().is_empty() && partitions_by_zone(table);
+        let uses_zone = table.selection.predicate.uses_zone() || job.input_used_zone || partitions_by_zone;
+        report.time_zone = uses_zone.then_some(run.clock.zone);
         report.warnings.clone_from(&job.warnings);
         report.files_skipped = add_counts(table.files_skipped, (table.files.len() - self.files.len()) as u64)?;
         report.rows_deleted = self.inlined.len() as u64;
-        let mut hits = self.inlined_key_hits.clone();
+        let hits: Vec<&RoaringBitmap> = self.files.iter().map(|settled| &settled.fate.key_hits).collect();
+        let hits: RoaringBitmap = MultiOps::union(hits) | &self.inlined_key_hits;
         for settled in &self.files {
             settled.count_in(&mut report)?;
-            hits |= &settled.fate.key_hits;
         }
         for file in job.added_files() {
             report.rows_inserted = add_counts(report.rows_inserted, file.record_count)?;

@@ -40,7 +40,7 @@ pub struct Report {
     pub attempts: u32,
     /// For a delete by keys, what became of them.
     pub keys: Option<KeyCounts>,
-    /// The time zone, if the condition's meaning depended on it.
+    /// The time zone, if the condition, the input's values or their partitions depended on it.
     pub time_zone: Option<Zone>,
     /// Trouble that did not stop the change.
     pub warnings: Vec<String>,

@@ -10,14 +10,14 @@ use lakecull_core::{
     StoredFile, TableState, WrittenDelete, count_without_reading, decide,
 };
 use lakecull_storage::Uploads;
-use roaring::RoaringTreemap;
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::job::{Job, Run, rows_where};
 use super::key_hits;
 use super::settled::{DeleteFile, Fate, Settled};
-use crate::read::{Reader, Rows, encode_delete};
+use crate::read::{Found, KeyTally, Reader, Rows, encode_delete};
 use crate::workers::compute;
 
 /// All that a [`Settler`] in another process needs to know. It says nothing of the catalog, or of credentials.
@@ -90,16 +90,16 @@ impl Settler {
 
     /// Finds a file's matches, decides its fate, and writes its delete file under a name that no other call has.
     pub async fn scan(&self, file: &Arc<DataFile>) -> Result<Fate> {
-        let positions = match self.orders.table.selection.predicate.verdict(&file.facts) {
+        let Found { positions, keys } = match self.orders.table.selection.predicate.verdict(&file.facts) {
             Verdict::Skip => return self.decide(file, Arc::new(Matches::Some(Positions::new())), false).await,
             Verdict::All => return self.decide(file, Arc::new(Matches::All), false).await,
             // An opaque test can fail, as a division by zero does, so it is not shown rows that are already deleted.
             Verdict::Scan(rest) if rest.has_opaque() && !file.deletes.is_empty() => {
-                self.search_live_rows(file, rest).await?
+                Found { positions: self.search_live_rows(file, rest).await?, ..Found::default() }
             }
-            Verdict::Scan(rest) => self.reader.matches(file, rest).await?,
+            Verdict::Scan(rest) => self.reader.matches(file, rest, self.keys.clone()).await?,
         };
-        self.decide(file, Arc::new(Matches::Some(positions)), true).await
+        self.settle(file, Arc::new(Matches::Some(positions)), true, keys).await
     }
 
     /// The fate of a file that a former attempt has settled.
@@ -127,13 +127,24 @@ impl Settler {
     }
 
     pub(super) async fn decide(&self, file: &Arc<DataFile>, matches: Arc<Matches>, scanned: bool) -> Result<Fate> {
+        self.settle(file, matches, scanned, KeyTally::default()).await
+    }
+
+    async fn settle(
+        &self,
+        file: &Arc<DataFile>,
+        matches: Arc<Matches>,
+        scanned: bool,
+        tally: KeyTally,
+    ) -> Result<Fate> {
+        let mut retired = None;
         let mut fate = Fate {
             matches: Arc::clone(&matches),
             scanned,
             rows: 0,
             retires: false,
             delete_file: DeleteFile::NotNeeded,
-            key_hits: RoaringTreemap::new(),
+            key_hits: RoaringBitmap::new(),
         };
         let content = match (&*matches, count_without_reading(file)) {
             (Matches::Some(positions), _) if positions.is_empty() => None,
@@ -150,6 +161,7 @@ impl Settler {
                     Decision::Keep => None,
                     Decision::Retire { removed, fold } => {
                         (fate.rows, fate.retires) = (removed.len(), true);
+                        retired = Some(removed);
                         fold
                     }
                     Decision::Mask(content) => {
@@ -160,11 +172,9 @@ impl Settler {
             }
         };
         if let Some(keys) = self.keys.as_ref().filter(|_| fate.rows > 0) {
-            let removed = match &content {
-                Some(content) if !fate.retires => Rows::At(content.new.clone()),
-                _ => Rows::Live(BoundPredicate::always()),
-            };
-            fate.key_hits = key_hits::in_file(keys, &self.orders.table.schema, &self.reader, file, removed).await?;
+            let removed = retired.as_ref().or(content.as_ref().map(|content| &content.new));
+            let schema = &self.orders.table.schema;
+            fate.key_hits = key_hits::in_file(keys, schema, &self.reader, file, removed, tally).await?;
         }
         let will_commit = self.will_commit(fate.rows);
         fate.delete_file = match (content, &self.orders.table.layout.deletes) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lakecull_core::{
     DataFile, DeleteContent, FileChange, Matches, Result, SnapshotId, StoredFile, WrittenDelete, add_counts,
 };
-use roaring::RoaringTreemap;
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use super::Report;
@@ -20,7 +20,7 @@ pub struct Fate {
     pub(super) rows: u64,
     pub(super) retires: bool,
     pub(super) delete_file: DeleteFile,
-    pub(super) key_hits: RoaringTreemap,
+    pub(super) key_hits: RoaringBitmap,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

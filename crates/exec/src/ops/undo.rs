@@ -75,6 +75,12 @@ async fn prepare(run: &Run, snapshot: SnapshotId) -> Result<Prepared> {
             break;
         }
     }
+    if let Some(overwrite) = past.overwrite_undone_since().await? {
+        job.warnings.push(format!(
+            "the earlier overwrite of snapshot {overwrite} has been undone since; if it added the restored rows, they \
+             now stand beside the rows that it replaced"
+        ));
+    }
     Ok(Job { condition: Some(format!("snapshot {snapshot}")), loaded: Some(now), added, ..job }.into())
 }
 
@@ -174,6 +180,18 @@ impl<'a> Past<'a> {
         let later = history.iter().skip_while(|entry| entry.snapshot != self.snapshot).skip(1);
         let of_kind = later.filter(|entry| entry.record.as_ref().is_some_and(|record| record.operation == operation));
         Ok(of_kind.map(|entry| entry.snapshot).collect())
+    }
+
+    /// An overwrite from before the commit that was undone after it.
+    async fn overwrite_undone_since(&self) -> Result<Option<SnapshotId>> {
+        let history = self.run.engine.catalog.history(&self.run.table).await?;
+        let (before, since) = history.split_at(history.partition_point(|entry| entry.snapshot < self.snapshot));
+        let keys: Vec<&OnceKey> =
+            since.iter().filter_map(|entry| entry.record.as_ref()).flat_map(|record| &record.once).collect();
+        let mut overwrites = before
+            .iter()
+            .filter(|entry| entry.record.as_ref().is_some_and(|record| record.operation == Operation::Overwrite));
+        Ok(overwrites.rfind(|entry| keys.contains(&&OnceKey::Undo(entry.snapshot))).map(|entry| entry.snapshot))
     }
 
     fn added_row_ids(&self) -> Result<roaring::RoaringTreemap> {

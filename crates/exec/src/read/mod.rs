@@ -14,3 +14,4 @@ pub(crate) use deletes::encode_delete;
 pub(crate) use file::damaged;
 pub(crate) use file::delta::make_plain;
 pub use reader::{FileBatch, Reader, Rows};
+pub(crate) use scan::{Found, KeyTally};

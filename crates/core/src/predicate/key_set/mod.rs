@@ -114,12 +114,23 @@ impl KeySet {
         self.duplicate.as_deref()
     }
 
-    /// Calls `found` with the index, below [`len`](Self::len), of the key of each row that has one in the set.
+    /// Numbers the keys that some of these rows hold, in the rows' order, leaving out most repeats.
     ///
-    /// Keys are numbered in the order in which they were first added.
-    pub fn find(&self, columns: &Columns, found: &mut dyn FnMut(usize)) -> Result<()> {
+    /// Only equal keys share a number, and a copy of the set in another process gives the same numbers.
+    pub fn numbers(&self, columns: &Columns, rows: &BooleanBuffer, found: &mut Vec<u32>) -> Result<()> {
         let cells = self.cells(columns)?;
-        self.sift(&cells, columns.rows()).set_indices().filter_map(|row| self.key_of(&cells, row)).for_each(found);
+        let mut add = |number| {
+            if found.last() != Some(&number) {
+                found.push(number);
+            }
+        };
+        match (self.parts.as_slice(), cells.as_slice()) {
+            // This spares a lookup that would miss the cache.
+            ([part], [cells]) if part.is_sifted_exactly() && !part.has_null() => {
+                rows.set_indices().filter_map(|row| part.place_in_sieve(&cells.get(row))).for_each(&mut add);
+            }
+            _ => rows.set_indices().filter_map(|row| self.key_of(&cells, row)).for_each(&mut add),
+        }
         Ok(())
     }
 
@@ -176,11 +187,11 @@ impl KeySet {
         self.parts.iter().zip(cells).fold(uniform(rows, true), |passed, (part, cells)| &passed & &part.sift(cells))
     }
 
-    fn key_of(&self, cells: &[Cells], row: usize) -> Option<usize> {
+    fn key_of(&self, cells: &[Cells], row: usize) -> Option<u32> {
         self.lookup(cells.iter().map(|cells| cells.get(row)))
     }
 
-    fn lookup<'a>(&self, key: impl Iterator<Item = Key<'a>> + Clone) -> Option<usize> {
+    fn lookup<'a>(&self, key: impl Iterator<Item = Key<'a>> + Clone) -> Option<u32> {
         self.index.find(self.parts.iter().map(|part| &part.stored), key)
     }
 }
@@ -197,9 +208,9 @@ impl Index {
         &self,
         stored: impl Iterator<Item = &'s Stored> + Clone,
         key: impl Iterator<Item = Key<'k>> + Clone,
-    ) -> Option<usize> {
+    ) -> Option<u32> {
         let same = |id: &u32| stored.clone().zip(key.clone()).all(|(stored, part)| stored.get(*id) == part);
-        self.table.find(hash(&self.hasher, key.clone()), same).map(|id| *id as usize)
+        self.table.find(hash(&self.hasher, key.clone()), same).copied()
     }
 
     fn add_last(&mut self, stored: &[Stored]) -> Result<()> {

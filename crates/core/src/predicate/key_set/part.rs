@@ -138,6 +138,11 @@ impl Part {
         with_nulls(passed, cells.nulls.as_ref(), self.has_null())
     }
 
+    #[inline]
+    pub(super) fn place_in_sieve(&self, key: &Key<'_>) -> Option<u32> {
+        self.sieve.place_of(key.as_integer()?)
+    }
+
     pub(super) fn is_sifted_exactly(&self) -> bool {
         self.sieve.is_exact()
     }

@@ -56,8 +56,9 @@ fn keys_are_numbered_once_each_and_a_duplicate_is_remembered() {
     let set = keys(&column(Type::Int32, &["7", "3", "7", "5"]));
     assert_eq!((set.len(), set.duplicate()), (3, Some(&[Value::Integer(7)][..])));
     let mut found = Vec::new();
-    set.find(&column(Type::Int32, &["5", "4", "7", "5"]).columns(2), &mut |key| found.push(key)).unwrap();
-    assert_eq!(found, [2, 0, 2]);
+    let rows = column(Type::Int32, &["5", "4", "7", "3", "NULL", "5"]).columns(2);
+    set.numbers(&rows, &[true, true, true, false, true, true].into_iter().collect(), &mut found).unwrap();
+    assert!(matches!(found[..], [five, seven, again] if five == again && five != seven), "{found:?}");
     assert_eq!(bound(set).points(3), Some([3, 5, 7].map(Value::Integer).into()));
 }
 
@@ -163,6 +164,6 @@ fn keys_keep_their_numbers_in_another_process() {
     let table = table.with("b", Type::Varchar, &["z", "", "NULL", "a", "NULL"]);
     let copy = sent_elsewhere(&bound(keys(&table)).and(table.bind("b <> 'q'").unwrap()));
     let mut numbers = Vec::new();
-    copy.key_sets()[0].find(&table.columns(0), &mut |number| numbers.push(number)).unwrap();
+    copy.key_sets()[0].numbers(&table.columns(0), &[true; 5].into_iter().collect(), &mut numbers).unwrap();
     assert_eq!(numbers, [0, 1, 2, 3, 4]);
 }

@@ -75,6 +75,8 @@ fn a_key_column_with_another_name_is_an_error_that_gives_the_flag() {
 fn keys_above_a_line_that_spells_the_columns_name_are_not_taken_for_a_title() {
     refused(keys("ann\ncode\nbob\n", "code"), &["line 1", "'ann'", "--skip-rows 1", "--no-header"]);
     refused(keys("5\n\nid\n6\n", "id"), &["line 1", "'5'", "--skip-rows 2"]);
+    refused(keys("a@x\nb@x\n\ncode\nc@x\n", "code"), &["line 1", "'a@x'", "--skip-rows 3"]);
+    refused(keys("5\n6\nid,note\n17,x\n", "id"), &["line 1", "'5'", "--skip-rows 2"]);
     assert_eq!(keys_with("ann\ncode\nbob\n", "code", plain().skip_rows(1)).unwrap(), ["bob"]);
     assert_eq!(keys("Accounts to close\ncode\nbob\n", "code").unwrap(), ["bob"]);
     assert_eq!(keys("# Exported: today\ncode\nbob b\n", "code").unwrap(), ["bob b"]);
@@ -110,6 +112,38 @@ fn lines_that_are_no_keys_are_refused() {
     refused(keys("id\n1\n1.5\n", "id"), &["line 3", "'1.5'", "BIGINT"]);
     refused(keys("id,ID \n1,2\n", "Id=id"), &["both called"]);
     assert_eq!(keys("1,2\n3,4\n", "2=id").unwrap(), ["2", "4"]);
+}
+
+#[test]
+fn nothing_is_read_as_a_key_that_the_file_does_not_list() {
+    let lines = || plain().format(InputFormat::Lines);
+    refused(keys("101 202 303\n", "id"), &["line 1", "one key or several"]);
+    refused(keys_with("101,202,303\n", "id", lines()), &["line 1", "one key or several"]);
+    assert_eq!(keys_with("101 202\n", "id", plain().decimal_separator('.')).unwrap(), ["101202"]);
+    refused(keys("amount,id,note\n30,18,\n1,200,17,\n", "id"), &["line 3", "4 fields"]);
+    refused(keys("30,18\n1,200,17\n", "2=id"), &["line 2", "3 fields"]);
+    refused(keys("1.2345678901234568e+16\n", "id"), &["line 1", "rounded"]);
+    refused(keys("{\"id\": 9007199254740992.0}", "id"), &["line 1", "rounded"]);
+    refused(keys(format!("code,boss\n{}Boss,code\nc,d\n", "a,b\n".repeat(30)), "code"), &["line 32", "repeats"]);
+    refused(keys("name,id\na,1\nTotal (1),1\n", "id"), &["line 3", "totals"]);
+    assert_eq!(keys_with("name,id\nsum,1\n", "id", plain().header(true)).unwrap(), ["1"]);
+    refused(keys("a@x,code\nb@x,phone\n", "code"), &["line 1", "--no-header"]);
+    refused(keys("0\n17\n", "id"), &["line 1", "pandas"]);
+    assert_eq!(keys_with("code\n\"b \"\n", "code", plain().trim(true)).unwrap(), ["b "]);
+    assert_eq!(keys("{\"code\": \"\"}\n{\"code\": \"a\"}\n", "code").unwrap(), ["a"]);
+}
+
+#[test]
+fn a_time_that_the_clocks_skip_or_repeat_needs_its_offset() {
+    let read = |time: &str| {
+        let listed = file(format!("at\n{time}\n"));
+        let input = Input::files([listed.path()], plain());
+        let (notes, on) = (input.notes(), [KeyName::new("at", "at")]);
+        block_on(input.keys(Arc::new(table(&[("at", INSTANT)])), &on, clock().zone)).map(|_| notes.used_zone())
+    };
+    refused(read("2024-10-27 02:30"), &["line 2", "Europe/Zurich", "offset"]);
+    refused(read("2024-03-31 02:30"), &["line 2", "Europe/Zurich", "offset"]);
+    assert_eq!((read("2024-10-27 03:00").unwrap(), read("2024-10-27 02:30+02").unwrap()), (true, false));
 }
 
 #[test]

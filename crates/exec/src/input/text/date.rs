@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use arrow::datatypes::TimeUnit;
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, Month, NaiveTime};
 use lakecull_core::value::excerpt;
@@ -60,6 +61,28 @@ pub(super) fn parse(text: &str, ty: &Type, format: Option<&DateFormat<'_>>, zone
         Value::parse(&iso, ty, zone)
             .map_err(|error| if is_year(parts[0]) { error } else { error.context(format!("from '{}'", excerpt(text))) })
     })
+}
+
+/// Whether an offset or the name of a zone follows the time.
+pub(super) fn states_zone(text: &str) -> bool {
+    let time = text.split_once(':').map_or("", |(_, rest)| rest).trim_end();
+    let time = ["AM", "PM", "am", "pm"].iter().find_map(|half| time.strip_suffix(half)).unwrap_or(time);
+    time.contains(|letter: char| matches!(letter, '+' | '-') || letter.is_ascii_alphabetic())
+}
+
+/// Whether a time, read in a zone and in UTC, is one that the zone's clocks skip or show twice.
+pub(super) fn is_at_clock_change(instant: &Value, wall_clock: &Value, ty: &Type, zone: Zone) -> bool {
+    const HALF_HOUR: i64 = 1_800_000_000;
+    let micros = |value: &Value| match (value, ty) {
+        (Value::Integer(nanos), Type::TimestampTz(TimeUnit::Nanosecond)) => i64::try_from(nanos / 1_000).ok(),
+        (Value::Integer(micros), Type::TimestampTz(TimeUnit::Microsecond)) => i64::try_from(*micros).ok(),
+        _ => None,
+    };
+    let Some((instant, wall_clock)) = micros(instant).zip(micros(wall_clock)) else { return false };
+    // Of two instants, the later one has been read.
+    let shows_it =
+        |halves: i64| zone.to_wall_clock(instant.saturating_sub(halves * HALF_HOUR)).ok() == Some(wall_clock);
+    !shows_it(0) || (1..=4).any(shows_it)
 }
 
 fn by_pattern(text: &str, pattern: &[Item<'_>]) -> Option<String> {

@@ -8,9 +8,9 @@ use lakecull_core::{Error, Result, Type};
 
 use super::decode::Text;
 use super::header::{Head, picks_by_position, positions_without_header};
-use super::number::check_not_rounded;
+use super::number::{Number, check_not_rounded};
 use super::records::{Cell, Record, Records, Splitter};
-use super::spelling::Spelling;
+use super::spelling::{Spelling, is_numeric};
 use crate::input::source::Sink;
 use crate::input::target::{Chunk, Misfit, Target};
 
@@ -25,6 +25,8 @@ pub(in crate::input) struct Table {
     /// The other positions within `width`.
     unnamed: Vec<usize>,
     width: usize,
+    /// More than `width` if every row ends in a delimiter and the header does not.
+    row_width: usize,
     header_line: Option<u64>,
     delimiter: Option<u8>,
     /// A space after each delimiter belongs to it.
@@ -68,6 +70,7 @@ impl Table {
             positions,
             unnamed,
             width,
+            row_width: head.data().map(|record| record.width).min().unwrap_or(0).max(width),
             header_line: header.map(|header| header.line),
             delimiter: head.delimiter,
             is_spaced: first.is_some_and(|first| is_spaced(first) && first.cells().skip(1).any(|cell| !cell.is_quoted)),
@@ -98,8 +101,8 @@ impl Table {
         }
         Err(Error::invalid(match target.is_keys() {
             true if given > wanted => format!(
-                "there are {given} fields and no header, but the key has {wanted}; pick fields by number, as in {}, \
-                 or pass --input-format lines if each whole line is a key",
+                "there are {given} fields and no header, but the key has {wanted}; put each key on a line of its own, \
+                 or pick fields by number, as in {}, or pass --input-format lines if each whole line is a key",
                 target.rename_flag(0, "1")
             ),
             _ => format!("without a header, a line needs {wanted} fields, not {given}; is it another --delimiter?"),
@@ -117,12 +120,14 @@ impl Table {
         rows.iter().try_for_each(|row| self.check(*row, target))?;
         if let Some(last) = rows.last().filter(|_| records.ends_file && self.names.len() > 1) {
             let label = last.cells().find(|cell| !cell.is_blank()).unwrap_or_default();
-            let word = label.text.trim().trim_end_matches(':');
+            let word = label.text.split('(').next().unwrap_or_default().trim().trim_end_matches(':');
             if (!label.is_quoted || self.quotes_everything)
+                && target.options.header.is_none()
                 && TOTALS.iter().any(|total| total.eq_ignore_ascii_case(word))
             {
                 return Err(last.fault(format!(
-                    "this looks like a row of totals; remove it, or if it is data, write \"{word}\" in quotes"
+                    "this looks like a row of totals; remove it, or if \"{word}\" is data, put it in quotes or pass \
+                     --header or --no-header"
                 )));
             }
         }
@@ -146,11 +151,16 @@ impl Table {
                 excerpt(row.cell(position).text)
             )));
         }
-        let is_name = |(name, position): (&String, &usize)| row.cell(*position).text.trim() == name;
-        if self.header_line.is_some()
-            && target.options.header.is_none()
-            && self.names.iter().zip(&self.positions).all(is_name)
-        {
+        // The last field being empty hides a delimiter too many from the test above.
+        if row.width > self.row_width && needed > 1 {
+            return Err(row.fault(format!(
+                "the line has {} fields where others have {}; put quotes round a value that holds the delimiter",
+                row.width, self.row_width
+            )));
+        }
+        // A second file may have its columns in another order.
+        let is_named = |name: &String| row.cells().any(|cell| cell.text.trim().eq_ignore_ascii_case(name));
+        if self.header_line.is_some() && target.options.header.is_none() && self.names.iter().all(is_named) {
             return Err(row.fault(
                 "this line repeats the header; give each file by itself, or pass --header if only the first is one",
             ));
@@ -201,11 +211,24 @@ impl Table {
         if options.is_null(trimmed) && (!is_literal || trimmed.is_empty()) {
             return Ok(None);
         }
+        if target.is_keys()
+            && is_numeric(ty)
+            && !cell.is_quoted
+            && options.decimal_separator.is_none()
+            && trimmed.contains([' ', ','])
+            && Number::split(trimmed).is_some_and(|number| number.may_be_several())
+        {
+            return Err(Error::invalid(format!(
+                "'{}' may be one key or several; put each key on a line of its own, or pass --decimal-separator if \
+                 the digits are only grouped",
+                excerpt(trimmed)
+            )));
+        }
         if !is_text || (trimmed.is_empty() && target.is_keys() && !is_literal) {
             return Ok(Some(trimmed).filter(|text| !text.is_empty()));
         }
         let text = match options.trim {
-            Some(true) => trimmed,
+            Some(true) if !is_literal => trimmed,
             None if self.is_spaced && position > 0 && !cell.is_quoted => cell.text.trim_start_matches(' '),
             _ => cell.text,
         };

@@ -45,6 +45,7 @@ impl Head {
         if let Some(header) = head.header {
             head.check_title(header, target)?;
             head.check_rival(header, target)?;
+            head.check_names(header, target)?;
             text.skip_lines(head.records.get(header).line - text.line)?;
         }
         Ok(head)
@@ -90,6 +91,8 @@ impl Head {
             Some(false) => Ok(None),
             _ if target.fields.is_empty() => self.new_table_header(index, target).map(Some),
             Some(true) => Ok(Some(index)),
+            None if target.is_keys() && self.shown(first) == "0" => Err(first
+                .fault("'0' may be a key or the header that pandas gives a list; pass --no-header, or --skip-rows 1")),
             None if self.delimiter.is_none() || (target.is_keys() && self.starts_with_a_key(target)) => Ok(None),
             None if target.is_keys() => {
                 let wanted = &target.fields[0].name;
@@ -182,7 +185,10 @@ impl Head {
                 && columns.all(|(field, text)| fits(text, field, target))
                 && (has_typed_value || !reads_as_title)
         };
-        if let Some(row) = title.iter().find(could_be_a_row) {
+        let could_be_a_key = |record: &&Record<'_>| {
+            target.is_keys() && !is_remark(record) && is_unlike_a_name(record.cell(0).text.trim(), None)
+        };
+        if let Some(row) = title.iter().find(|record| could_be_a_row(record) || could_be_a_key(record)) {
             return Err(row.fault(format!(
                 "'{}' stands above the header on line {}, and may be a title or data; pass --skip-rows {} to pass \
                  over it, or --no-header if every line is data",
@@ -217,6 +223,19 @@ impl Head {
                 header.line - 1
             ))),
             None => Ok(()),
+        }
+    }
+
+    /// In a file without a header, a value can happen to be the key column's name.
+    fn check_names(&self, index: usize, target: &Target) -> Result<()> {
+        let header = self.records.get(index);
+        let is_value = |text: &str| text.find('@').is_some_and(|at| at > 0) || uuid::Uuid::try_parse(text).is_ok();
+        match header.cells().find(|cell| is_value(cell.text.trim())) {
+            Some(cell) if target.is_keys() && target.options.header.is_none() => Err(header.fault(format!(
+                "'{}' looks more like a value than a column name; pass --header or --no-header",
+                excerpt(cell.text)
+            ))),
+            _ => Ok(()),
         }
     }
 

@@ -108,6 +108,18 @@ impl<'a> Number<'a> {
         })
     }
 
+    /// Whether it is written as programs print a float, and is too large for a float to have kept every digit.
+    pub(super) fn may_be_a_long_float(&self) -> bool {
+        const FIRST_INEXACT: f64 = 9_007_199_254_740_992.0;
+        (self.exponent.is_some() || self.mantissa.contains('.'))
+            && self.text.parse::<f64>().is_ok_and(|number| number.abs() >= FIRST_INEXACT)
+    }
+
+    /// Whether it could as well be a list of short numbers, as `101 202` and `101,202,303` could.
+    pub(super) fn may_be_several(&self) -> bool {
+        self.mantissa.contains(' ') || self.mantissa.matches(',').count() > 1
+    }
+
     pub(super) fn is_long(&self) -> bool {
         self.exponent.is_some_and(|exponent| exponent >= SPREADSHEET_EXPONENT)
     }
@@ -137,7 +149,7 @@ pub(super) fn check_not_rounded(text: &str, options: &ReadOptions) -> Result<()>
 
 pub(super) fn rounded(text: &str) -> Error {
     Error::invalid(format!(
-        "'{}' may be a number that a spreadsheet rounded; export all of its digits, or pass --allow-exponent to take \
+        "'{}' may be a number that a spreadsheet or a float rounded; export all of its digits, or pass --allow-exponent to take \
          it as written",
         excerpt(text)
     ))

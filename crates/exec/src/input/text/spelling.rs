@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, PrimitiveArray, PrimitiveBuilder, StringBuilder};
 use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Int32Type, Int64Type};
 use lakecull_core::value::excerpt;
 use lakecull_core::value::to_array;
-use lakecull_core::{Error, Result, Type, Value};
+use lakecull_core::{Error, Result, Type, Value, Zone};
 
 use super::date::{self, DateFormat};
 use super::number::{self, Evidence, Number};
@@ -108,6 +108,7 @@ impl<'a> Spelling<'a> {
     fn among(&self, text: &str, ty: &Type, evidence: &dyn Fn() -> Evidence) -> Result<Value> {
         let zone = self.target.clock.zone;
         let value = match ty {
+            Type::TimestampTz(_) if !date::states_zone(text) => self.wall_clock(text, ty),
             Type::Date | Type::Timestamp(_) | Type::TimestampTz(_) => date::parse(text, ty, self.dates.as_ref(), zone),
             Type::Time(_) => Value::parse(&date::on_24_hour_clock(text), ty, zone),
             Type::Json => match serde_json::from_str::<&serde_json::value::RawValue>(text) {
@@ -137,6 +138,23 @@ impl<'a> Spelling<'a> {
         })
     }
 
+    /// An instant that is written without an offset.
+    fn wall_clock(&self, text: &str, ty: &Type) -> Result<Value> {
+        let zone = self.target.clock.zone;
+        let read = |zone| date::parse(text, ty, self.dates.as_ref(), zone);
+        self.target.notes.note_zone();
+        let instant = read(zone)?;
+        if self.target.is_keys() && zone != Zone::UTC && date::is_at_clock_change(&instant, &read(Zone::UTC)?, ty, zone)
+        {
+            return Err(Error::invalid(format!(
+                "the clocks of {zone} skip '{}' or show it twice; write it with its offset, or give a fixed \
+                 --time-zone such as +01:00",
+                excerpt(text)
+            )));
+        }
+        Ok(instant)
+    }
+
     fn plain<'t>(
         &self,
         number: &Number<'t>,
@@ -152,6 +170,7 @@ impl<'a> Spelling<'a> {
 
     fn check_exponent(&self, number: &Number<'_>, text: &str, ty: &Type) -> Result<()> {
         let is_doubtful = match ty {
+            Type::Int64 | Type::UInt64 | Type::Decimal { scale: 0, .. } if number.may_be_a_long_float() => true,
             _ if self.target.is_keys() => number.omits_digits(),
             Type::Float32 | Type::Float64 => false,
             Type::Decimal { .. } => number.omits_digits() && number.is_long(),
@@ -161,7 +180,7 @@ impl<'a> Spelling<'a> {
     }
 }
 
-fn is_numeric(ty: &Type) -> bool {
+pub(super) fn is_numeric(ty: &Type) -> bool {
     use Type::{Decimal, Float32, Float64, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64};
     matches!(ty, Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 | Float32 | Float64 | Decimal { .. })
 }

@@ -10,7 +10,7 @@ use arrow::array::{BooleanArray, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakecull_core::predicate::{BoundPredicate, Columns, Verdict};
+use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Verdict};
 use lakecull_core::{
     DataFile, FieldId, InlinedRows, OldDelete, Positions, Result, TableState, add_counts, count_without_reading,
 };
@@ -20,7 +20,7 @@ pub(super) use live::LazyFile;
 use super::columns::require_parquet;
 use super::deletes::DeleteLoader;
 use super::file::ParquetFile;
-use super::scan::Scanner;
+use super::scan::{Found, Scanner};
 use crate::workers::spawn;
 
 /// The files whose footers, deletes and matches are worked out ahead of their rows.
@@ -76,9 +76,14 @@ impl Reader {
     }
 
     /// The positions for which the predicate is TRUE, deleted or not.
-    pub(crate) async fn matches(&self, file: &Arc<DataFile>, predicate: BoundPredicate) -> Result<Positions> {
+    pub(crate) async fn matches(
+        &self,
+        file: &Arc<DataFile>,
+        predicate: BoundPredicate,
+        counted: Option<Arc<KeySet>>,
+    ) -> Result<Found> {
         let Shared { storage, table, scanner, .. } = &*self.0;
-        scanner.scan(storage, file, &table.schema, table.selection.zone, predicate).await
+        scanner.scan(storage, file, &table.schema, table.selection.zone, predicate, counted).await
     }
 
     /// The number of rows that the file's own footer gives.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
-use lakecull_core::predicate::{BoundPredicate, Columns, Shape};
-use lakecull_core::{Error, Facts, FieldId, Positions, Result};
+use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Shape};
+use lakecull_core::{Error, Facts, FieldId, Result};
 
-use super::pages::ColumnTest;
+use super::Found;
+use super::pages::{ColumnTest, is_all_dictionary};
 use crate::read::bits::{insert_mask, mask_of_ranges, scatter};
 use crate::read::columns::{Batches, Column, TableFile};
 use crate::read::file::Source;
@@ -17,12 +18,13 @@ use crate::read::file::Source;
 pub(super) struct Scope {
     pub(super) file: TableFile,
     columns: Vec<(FieldId, Arc<Column>)>,
+    counted: Option<Arc<KeySet>>,
 }
 
 impl Scope {
-    pub(super) fn new(file: TableFile, predicate: &BoundPredicate) -> Result<Self> {
+    pub(super) fn new(file: TableFile, predicate: &BoundPredicate, counted: Option<Arc<KeySet>>) -> Result<Self> {
         let columns = predicate.columns().iter().map(|id| Ok((*id, Arc::new(file.column(*id)?))));
-        Ok(Self { columns: columns.collect::<Result<_>>()?, file })
+        Ok(Self { columns: columns.collect::<Result<_>>()?, file, counted })
     }
 
     pub(super) fn columns(&self) -> impl Iterator<Item = (FieldId, &Column)> {
@@ -78,17 +80,37 @@ impl GroupSearch {
     }
 
     /// Decodes and tests the undecided rows.
-    pub(super) fn run(&self, source: &Arc<Source>, found: &mut Positions) -> Result<()> {
+    pub(super) fn run(&self, source: &Arc<Source>, found: &mut Found) -> Result<()> {
         let group = source.file.groups[self.index];
         let wanted = mask_of_ranges(&self.undecided, group.rows);
-        // Each part decodes its columns anew, so parts that share columns are better evaluated together.
-        let matches = if column_uses(&self.predicate) <= 2 * self.predicate.columns().len() {
+        let matches = if let Some(keys) = self.keys_to_count() {
+            let mut numbers = Vec::new();
+            let count = |columns: &Columns, rows: &BooleanBuffer| keys.numbers(columns, rows, &mut numbers);
+            let matches = self.by_row(source, &self.predicate, &wanted, count)?;
+            insert_mask(&mut found.keys.rows, group.first, &matches);
+            found.keys.add_numbers(numbers);
+            matches
+        } else if column_uses(&self.predicate) <= 2 * self.predicate.columns().len() {
             self.by_part(source, &self.predicate, wanted)?
         } else {
-            self.by_row(source, &self.predicate, &wanted)?
+            // Each part decodes its columns anew, so parts that share columns are better evaluated together.
+            self.by_row(source, &self.predicate, &wanted, |_, _| Ok(()))?
         };
-        insert_mask(found, group.first, &matches);
+        insert_mask(&mut found.positions, group.first, &matches);
         Ok(())
+    }
+
+    /// The counted keys, unless decoding whole rows would pass up a dictionary or a cheaper column.
+    fn keys_to_count(&self) -> Option<&KeySet> {
+        let keys = self.scope.counted.as_deref()?;
+        let tested = self.predicate.columns();
+        let has_dictionary = |id: &FieldId| {
+            let leaf = self.scope.column(*id).ok().and_then(|column| column.leaf());
+            leaf.is_some_and(|leaf| is_all_dictionary(self.scope.file.parquet.chunk(self.index, leaf.index)))
+        };
+        let is_only_keys =
+            tested.len() == keys.columns().len() && keys.columns().iter().all(|key| tested.contains(&key.field));
+        (is_only_keys && !matches!(tested, [only] if has_dictionary(only))).then_some(keys)
     }
 
     /// Those of the wanted rows for which `predicate` is TRUE. Each part sees only rows that are still undecided.
@@ -117,10 +139,10 @@ impl GroupSearch {
                 let test = self.scope.column(id)?.leaf().map(|leaf| ColumnTest { leaf, id, predicate, zone });
                 match test.map(|test| test.run(source, self.index, &wanted)).transpose()?.flatten() {
                     Some(matches) => Ok(matches),
-                    None => self.by_row(source, predicate, &wanted),
+                    None => self.by_row(source, predicate, &wanted, |_, _| Ok(())),
                 }
             }
-            Shape::Rows => self.by_row(source, predicate, &wanted),
+            Shape::Rows => self.by_row(source, predicate, &wanted, |_, _| Ok(())),
         }
     }
 
@@ -135,18 +157,23 @@ impl GroupSearch {
         parts
     }
 
+    /// `see` is shown each batch with its matches.
     fn by_row(
         &self,
         source: &Arc<Source>,
         predicate: &BoundPredicate,
         wanted: &BooleanBuffer,
+        mut see: impl FnMut(&Columns, &BooleanBuffer) -> Result<()>,
     ) -> Result<BooleanBuffer> {
         let ids = predicate.columns();
         let columns = ids.iter().map(|id| self.scope.column(*id).cloned()).collect::<Result<_>>()?;
         let mut batches = Batches::new(source, self.index, columns, wanted, self.scope.file.zone)?;
         let mut matches = BooleanBufferBuilder::new(wanted.len());
         while let Some((rows, arrays)) = batches.next_batch()? {
-            matches.append_buffer(&predicate.evaluate(&Columns::new(rows, ids.iter().copied().zip(arrays).collect()))?);
+            let columns = Columns::new(rows, ids.iter().copied().zip(arrays).collect());
+            let passed = predicate.evaluate(&columns)?;
+            see(&columns, &passed)?;
+            matches.append_buffer(&passed);
         }
         Ok(scatter(&matches.finish(), wanted))
     }

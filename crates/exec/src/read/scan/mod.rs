@@ -1,5 +1,6 @@
 //! Finding the rows of a file for which a predicate is TRUE.
 
+mod found;
 mod group;
 pub(super) mod hybrid;
 mod indexes;
@@ -9,7 +10,8 @@ mod search;
 
 use std::sync::Arc;
 
-use lakecull_core::predicate::BoundPredicate;
+pub(crate) use found::{Found, KeyTally};
+use lakecull_core::predicate::{BoundPredicate, KeySet};
 use lakecull_core::{DataFile, Positions, Result, Schema, Zone};
 use lakecull_storage::Storage;
 use search::{Budget, Search};
@@ -28,6 +30,8 @@ pub(super) struct Scanner {
 
 impl Scanner {
     /// The positions for which the predicate is TRUE, deleted or not. A missing file is `NotFound`.
+    ///
+    /// Where the scan decodes the `counted` keys anyway, it also says which of them the matches hold.
     pub(super) async fn scan(
         &self,
         storage: &Storage,
@@ -35,14 +39,16 @@ impl Scanner {
         schema: &Arc<Schema>,
         zone: Zone,
         predicate: BoundPredicate,
-    ) -> Result<Positions> {
-        let search = TableFile::open(storage, file, schema, zone, move |file| Search::start(file, &predicate)).await?;
-        search.finish(&self.budget).await
+        counted: Option<Arc<KeySet>>,
+    ) -> Result<Found> {
+        let start = move |file| Search::start(file, &predicate, counted);
+        TableFile::open(storage, file, schema, zone, start).await?.finish(&self.budget).await
     }
 
     /// Scans a file that is already open.
     pub(super) async fn search(&self, file: &TableFile, predicate: &BoundPredicate) -> Result<Positions> {
         let (opened, predicate) = (file.clone(), predicate.clone());
-        decode(&file.parquet.location, move || Search::start(opened, &predicate)).await?.finish(&self.budget).await
+        let search = decode(&file.parquet.location, move || Search::start(opened, &predicate, None)).await?;
+        Ok(search.finish(&self.budget).await?.positions)
     }
 }

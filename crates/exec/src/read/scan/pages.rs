@@ -156,7 +156,7 @@ fn is_index(encoding: Encoding) -> bool {
 }
 
 /// Whether every value of a chunk is in its dictionary. Writers fall back to other encodings when that grows large.
-fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
+pub(super) fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
     match chunk.page_encoding_stats_mask() {
         Some(data_pages) if data_pages.encodings().next().is_some() => data_pages.encodings().all(is_index),
         // Beside RLE_DICTIONARY, a list that lacks the dictionary page's own PLAIN is still complete for data pages.

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use lakecull_core::predicate::{BoundPredicate, Verdict};
-use lakecull_core::{Error, ErrorKind, Facts, Positions, Result};
+use lakecull_core::predicate::{BoundPredicate, KeySet, Verdict};
+use lakecull_core::{Error, ErrorKind, Facts, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::Found;
 use super::group::{GroupSearch, Scope};
 use crate::read::columns::TableFile;
 use crate::read::file::Source;
@@ -36,16 +36,16 @@ impl Default for Budget {
 /// A search that has got as far as the footer takes it.
 pub(super) struct Search {
     scope: Arc<Scope>,
-    found: Positions,
+    found: Found,
     groups: Vec<GroupSearch>,
 }
 
 impl Search {
     /// Judges each row group by its statistics. A small local file is finished on the spot.
-    pub(super) fn start(file: TableFile, predicate: &BoundPredicate) -> Result<Self> {
-        let scope = Arc::new(Scope::new(file, predicate)?);
+    pub(super) fn start(file: TableFile, predicate: &BoundPredicate, counted: Option<Arc<KeySet>>) -> Result<Self> {
+        let scope = Arc::new(Scope::new(file, predicate, counted)?);
         let parquet = &scope.file.parquet;
-        let (mut found, mut groups) = (Positions::new(), Vec::new());
+        let (mut found, mut groups) = (Found::default(), Vec::new());
         for (index, group) in parquet.groups.iter().enumerate().filter(|(_, group)| group.rows > 0) {
             let mut facts = Facts::default();
             for (id, column) in scope.columns() {
@@ -53,7 +53,7 @@ impl Search {
             }
             match predicate.verdict(&facts) {
                 Verdict::Skip => {}
-                Verdict::All => _ = found.insert_range(group.first..group.first + group.rows as u64),
+                Verdict::All => _ = found.positions.insert_range(group.first..group.first + group.rows as u64),
                 Verdict::Scan(rest) => groups.push(GroupSearch::new(&scope, index, rest, facts)),
             }
         }
@@ -63,7 +63,7 @@ impl Search {
         Ok(Self { scope, found, groups })
     }
 
-    pub(super) async fn finish(self, budget: &Budget) -> Result<Positions> {
+    pub(super) async fn finish(self, budget: &Budget) -> Result<Found> {
         let Self { scope, mut found, groups } = self;
         let parquet = &scope.file.parquet;
         let slices = cores().div_ceil(groups.len().max(1));
@@ -92,16 +92,16 @@ async fn search_remote(
     mut groups: Vec<GroupSearch>,
     slices: usize,
     reservation: impl Future<Output = Result<OwnedSemaphorePermit>>,
-) -> Result<Positions> {
+) -> Result<Found> {
     let _held = reservation.await?;
     let parquet = &scope.file.parquet;
     let chunks = |groups: &[GroupSearch]| groups.iter().map(GroupSearch::chunk_ranges).collect::<Result<Vec<_>>>();
     let indexes: Vec<Range<u64>> = groups.iter().flat_map(GroupSearch::index_ranges).collect();
-    let mut found = Positions::new();
+    let mut found = Found::default();
     if !indexes.is_empty() && bytes(&chunks(&groups)?.concat()) >= INDEX_WORTHY_BYTES {
         let source = Source::fetch(parquet, indexes).await?;
         (found, groups) = decode(&parquet.location, move || {
-            groups.iter_mut().try_for_each(|group| group.narrow(&source, &mut found))?;
+            groups.iter_mut().try_for_each(|group| group.narrow(&source, &mut found.positions))?;
             groups.retain(|group| group.rows() > 0);
             Ok((found, groups))
         })
@@ -113,7 +113,7 @@ async fn search_remote(
 }
 
 /// Queues the row groups, each large one in up to `slices` parts.
-fn jobs(groups: Vec<GroupSearch>, slices: usize, source: &Arc<Source>) -> Vec<Task<Positions>> {
+fn jobs(groups: Vec<GroupSearch>, slices: usize, source: &Arc<Source>) -> Vec<Task<Found>> {
     let parts = groups.into_iter().flat_map(|group| {
         let count = slices.min(group.rows() / SLICE_ROWS).max(1);
         group.split(count)
@@ -125,11 +125,11 @@ fn jobs(groups: Vec<GroupSearch>, slices: usize, source: &Arc<Source>) -> Vec<Ta
     batches(parts.map(|part| (part.rows() as u64, part)).collect(), JOB_ROWS as u64).into_iter().map(queue).collect()
 }
 
-fn run(groups: Vec<GroupSearch>, source: &Arc<Source>) -> Result<Positions> {
-    let mut found = Positions::new();
+fn run(groups: Vec<GroupSearch>, source: &Arc<Source>) -> Result<Found> {
+    let mut found = Found::default();
     for mut group in groups {
         if !source.file.is_remote() {
-            group.narrow(source, &mut found)?;
+            group.narrow(source, &mut found.positions)?;
         }
         group.run(source, &mut found)?;
     }
@@ -151,9 +151,12 @@ fn batches<T>(items: Vec<(u64, T)>, enough: u64) -> Vec<(u64, Vec<T>)> {
     batches
 }
 
-async fn union(tasks: Vec<Task<Positions>>) -> Result<Positions> {
-    let add = |all, part| std::future::ready(Ok(all | part));
-    stream::iter(tasks).then(std::convert::identity).try_fold(Positions::new(), add).await
+async fn union(tasks: Vec<Task<Found>>) -> Result<Found> {
+    let mut all = Found::default();
+    for task in tasks {
+        all |= task.await?;
+    }
+    Ok(all)
 }
 
 fn bytes(ranges: &[Range<u64>]) -> u64 {

@@ -66,7 +66,12 @@ impl Place {
     pub(super) async fn scan(&self, file: &DataFile, schema: &Schema, sql: &str) -> Result<Vec<u64>> {
         let (file, predicate) = (Arc::new(file.clone()), bind(schema, sql));
         let schema = Arc::new(schema.clone());
-        Ok(Scanner::default().scan(&self.storage, &file, &schema, Zone::UTC, predicate).await?.iter().collect())
+        Ok(Scanner::default()
+            .scan(&self.storage, &file, &schema, Zone::UTC, predicate, None)
+            .await?
+            .positions
+            .iter()
+            .collect())
     }
 
     pub(super) fn reader(&self, table: TableState) -> Reader {

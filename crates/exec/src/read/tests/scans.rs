@@ -149,3 +149,14 @@ async fn bounds_in_the_deprecated_signed_order_are_ignored() {
     let statistics = Statistics::byte_array(Some("é".into()), None, None, Some(0), true);
     assert_eq!(with_statistics(values, Type::Varchar, statistics, "a = 'a'").await, [0]);
 }
+
+#[tokio::test]
+async fn only_the_predicates_columns_are_read() {
+    let rows = batch([(1, "a", longs((0..100_000).map(|row| row % 2))), (2, "b", longs(0..100_000))]);
+    let bytes = parquet(&rows, groups_of(50_000));
+    let place = Place::local();
+    let file = place.data_file(bytes).await;
+    let (found, _, read) = place.cost(place.scan(&file, &two_longs(), "a = 1")).await;
+    assert_eq!(found.unwrap().len(), 50_000);
+    assert!(read < file.stored.size / 10, "{read} of {}", file.stored.size);
+}

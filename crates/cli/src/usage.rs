@@ -1,0 +1,50 @@
+//! Mistakes in the arguments that clap cannot see, and that need no lake to be found.
+
+use lakecull::{Error, KeyName, Result};
+
+use crate::args::{ChangeArgs, Command, LakeArgs};
+use crate::input::column_names;
+
+pub(crate) fn check(command: &Command) -> Result<()> {
+    match command {
+        Command::Delete(args) => {
+            args.on.as_deref().map(KeyName::parse_list).transpose()?;
+            args.input.options().validate()?;
+            predicate(args.predicate.as_deref())?;
+            change(&args.table.lake, &args.change)
+        }
+        Command::Overwrite(args) => {
+            args.on.as_deref().map(column_names).transpose()?;
+            args.input.options().validate()?;
+            predicate(args.predicate.as_deref())?;
+            change(&args.table.lake, &args.change)
+        }
+        Command::Append(args) => {
+            args.input.options().validate()?;
+            change(&args.table.lake, &args.change)
+        }
+        Command::Undo(args) => change(&args.table.lake, &args.change),
+        Command::Sql(args) => change(&args.lake, &args.change),
+        Command::Scan(args) => {
+            args.columns.as_deref().map(column_names).transpose()?;
+            predicate(args.predicate.as_deref())?;
+            args.table.lake.builder().map(drop)
+        }
+        Command::History(args) | Command::Check(args) => args.table.lake.builder().map(drop),
+        Command::Completions { .. } => Ok(()),
+    }
+}
+
+fn predicate(text: Option<&str>) -> Result<()> {
+    match text {
+        Some(text) if text.trim().is_empty() => Err(Error::invalid("--where is empty; is a variable not set?")),
+        _ => Ok(()),
+    }
+}
+
+fn change(lake: &LakeArgs, args: &ChangeArgs) -> Result<()> {
+    if args.idempotency_key.as_deref() == Some("") {
+        return Err(Error::invalid("--idempotency-key is empty; give one that names this run, or none"));
+    }
+    lake.builder().map(drop)
+}

@@ -1,0 +1,36 @@
+//! What a scan finds.
+
+use std::ops::BitOrAssign;
+
+use lakecull_core::Positions;
+use roaring::RoaringBitmap;
+
+/// The matching rows of a file, and those of their keys that were at hand.
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    pub(crate) positions: Positions,
+    pub(crate) keys: KeyTally,
+}
+
+/// The keys that some rows hold.
+#[derive(Debug, Default)]
+pub(crate) struct KeyTally {
+    pub(crate) rows: Positions,
+    /// As [`KeySet::numbers`](lakecull_core::predicate::KeySet::numbers) gives them.
+    pub(crate) numbers: RoaringBitmap,
+}
+
+impl KeyTally {
+    pub(crate) fn add_numbers(&mut self, mut numbers: Vec<u32>) {
+        numbers.sort_unstable();
+        self.numbers |= numbers.into_iter().collect::<RoaringBitmap>();
+    }
+}
+
+impl BitOrAssign for Found {
+    fn bitor_assign(&mut self, other: Self) {
+        self.positions |= other.positions;
+        self.keys.rows |= other.keys.rows;
+        self.keys.numbers |= other.keys.numbers;
+    }
+}
