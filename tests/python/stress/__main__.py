@@ -16,12 +16,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="stress", description=__doc__)
     parser.add_argument("--deletes", type=int, default=2000)
     parser.add_argument("--processes", type=int, default=16)
+    parser.add_argument("--appenders", type=int, default=64, help="the most appends that are under way at once")
     parser.add_argument("--minutes", type=float, default=20, help="fail if one backend takes longer")
     options = parser.parse_args()
     for backend in requested_backends():
         with tempfile.TemporaryDirectory(prefix="lakecull-") as folder, fresh_lake(backend, Path(folder)) as lake:
             lake.attach()
-            load = Load(lake, options.deletes, options.processes, options.minutes * 60)
+            load = Load(lake, options.deletes, options.processes, options.appenders, options.minutes * 60)
             load.run()
             verify(load)
         print(summary(load), flush=True)

@@ -17,7 +17,6 @@ from races.staging import create_files
 
 FILES = 4
 APPENDS_PER_SECOND = 20
-APPENDS_IN_FLIGHT = 4
 WAVES = 4
 MAINTENANCE = {
     "merges": "ducklake_merge_adjacent_files('lake')",
@@ -41,7 +40,7 @@ class Load:
     """Each delete takes one row from every file, so any two that overlap in time conflict. Each append adds a file of
     one row, with a negative key."""
 
-    def __init__(self, lake: Lake, deletes: int, processes: int, seconds: float) -> None:
+    def __init__(self, lake: Lake, deletes: int, processes: int, appenders: int, seconds: float) -> None:
         self.lake = lake
         self.keys = 2 * deletes
         self.deletes: list[Commit] = []
@@ -51,6 +50,7 @@ class Load:
         self.busy_appends = 0
         self._doomed = range(0, self.keys, 2)
         self._processes = processes
+        self._appenders = appenders
         self._deadline = time.monotonic() + seconds
         self._stop = threading.Event()
         self._appended_keys = itertools.count(-1, -1)
@@ -61,8 +61,9 @@ class Load:
     def run(self) -> None:
         """Fails as soon as any lakecull does."""
         create_files(self.lake, FILES, self.keys)
+        self._next_append = time.monotonic()
         maintained = self.lake.backend == "postgres"
-        steps = [self._append] * APPENDS_IN_FLIGHT
+        steps = [self._append] * self._appenders
         if maintained:
             con = self.lake.another_connection()
             steps.append(lambda: self._maintain(con))
@@ -111,7 +112,7 @@ class Load:
         with self._pace:
             if self._stop.wait(max(0, self._next_append - time.monotonic())):
                 return
-            self._next_append = max(self._next_append + 1 / APPENDS_PER_SECOND, time.monotonic() - 1)
+            self._next_append += 1 / APPENDS_PER_SECOND
             key = next(self._appended_keys)
         path = self.lake.folder / f"row{key}.csv"
         path.write_text(f"part,k\n-1,{key}\n")

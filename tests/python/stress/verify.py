@@ -8,6 +8,8 @@ from races.staging import orphans
 from .load import FILES, Load
 
 SNAPSHOTS_SAMPLED = 10
+MOST_ATTEMPTS = 3
+"""The third claims first, and so cannot lose."""
 
 
 def verify(load: Load) -> None:
@@ -16,6 +18,7 @@ def verify(load: Load) -> None:
     ours = {commit.snapshot for commit in load.deletes + load.appends}
     assert len(ours) == len(load.deletes) + len(load.appends), "two commits reported the same snapshot"
     assert load.appends, "nothing was appended"
+    assert max(delete.attempts for delete in load.deletes) <= MOST_ATTEMPTS, "a delete was starved"
     if lake.backend == "postgres":
         assert all(load.maintenance[name] for name in ("merges", "rewrites")), f"DuckDB idled: {load.maintenance}"
 

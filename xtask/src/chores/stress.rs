@@ -20,8 +20,12 @@ impl Stress {
     pub(crate) async fn run(self, workspace: &Workspace) -> Result<()> {
         let backends = self.backends.or(&Backend::DUCKLAKE);
         ensure!(!backends.contains(&Backend::Iceberg), "the load test is for DuckLake's backends");
-        let (deletes, profile) = if self.short { (96, Profile::Debug) } else { (2000, Profile::Release) };
-        let mut stress = Python::prepare(workspace).await?.module(&format!("stress --deletes={deletes}"));
+        // A debug build cannot append 20 times a second beside the deletes, and its appends would only pile up.
+        let (command, profile) = match self.short {
+            true => ("stress --deletes=96 --appenders=4", Profile::Debug),
+            false => ("stress", Profile::Release),
+        };
+        let mut stress = Python::prepare(workspace).await?.module(command);
         stress.env("LAKECULL_BIN", workspace.lakecull(profile).await?);
         let servers = Servers::start(backends).await?;
         stress.envs(servers.environment.clone()).run().await
