@@ -33,9 +33,9 @@ pub(crate) fn vet(statement: &mut Statement) -> Result<bool> {
         other => return Err(unsupported(other)),
     };
     match statement.visit(&mut IgnoredClause) {
-        ControlFlow::Break(clause) => {
-            Err(Error::unsupported(format!("DataFusion would ignore {clause}; say which rows in WHERE")))
-        }
+        ControlFlow::Break(clause) => Err(Error::unsupported(format!(
+            "DataFusion would ignore {clause}; leave it out, and say which rows in WHERE"
+        ))),
         ControlFlow::Continue(()) => Ok(became_select),
     }
 }
@@ -45,6 +45,19 @@ struct IgnoredClause;
 
 impl Visitor for IgnoredClause {
     type Break = &'static str;
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<Self::Break> {
+        use ast::SetQuantifier::{All, AllByName};
+        let mut pending = vec![query.body.as_ref()];
+        while let Some(body) = pending.pop() {
+            let ast::SetExpr::SetOperation { op, set_quantifier, left, right } = body else { continue };
+            if *op != ast::SetOperator::Union && matches!(set_quantifier, All | AllByName) {
+                return ControlFlow::Break("the ALL of EXCEPT ALL and INTERSECT ALL");
+            }
+            pending.extend([left.as_ref(), right.as_ref()]);
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<Self::Break> {
         match select {

@@ -40,7 +40,11 @@ pub(super) fn vet(test: &Expr, subquery: &Subquery) -> Result<()> {
                 (has_steps_above, is_aggregated) = (true, is_aggregated || !aggregate.aggr_expr.is_empty());
                 &aggregate.input
             }
-            LogicalPlan::Limit(limit) if limit.skip.is_none() && matches!(test, Expr::Exists(_)) => &limit.input,
+            LogicalPlan::Limit(limit)
+                if limit.skip.is_none() && matches!(test, Expr::Exists(_)) && !has_steps_above =>
+            {
+                &limit.input
+            }
             LogicalPlan::Limit(_) => return Err(unsupported("a LIMIT or OFFSET")),
             LogicalPlan::Sort(_) => return Err(unsupported("an ORDER BY")),
             LogicalPlan::Window(_) => return Err(unsupported("a window function")),

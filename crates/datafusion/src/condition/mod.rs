@@ -74,6 +74,11 @@ impl<'a> Translator<'a> {
                 let parts: Vec<_> = terms(expr, *junction).map(|term| self.part(term, negated, depth + 1)).collect();
                 joined(parts, (*junction == Operator::And) != negated)
             }
+            Expr::InList(list) if self.subject(&list.expr).is_none() && is_short_and_exact(&list.list) => {
+                let equals =
+                    |item: &Expr| self.part(&(*list.expr).clone().eq(item.clone()), negated != list.negated, depth + 1);
+                joined(list.list.iter().map(equals).collect(), negated != list.negated)
+            }
             _ => self.leaf(expr, negated).unwrap_or_else(Translation::unknown),
         }
     }
@@ -83,6 +88,13 @@ impl<'a> Translator<'a> {
         let clock = Clock { now: chrono::DateTime::UNIX_EPOCH, zone: Zone::UTC };
         predicate.bind(&self.table.name, &self.table.schema, clock).ok()
     }
+}
+
+/// Each member costs a search for its range, and a list tells floats apart in its own way.
+fn is_short_and_exact(members: &[Expr]) -> bool {
+    let is_exact =
+        |member: &Expr| member.as_literal().is_some_and(|value| !value.is_null() && !value.data_type().is_floating());
+    (1..=32).contains(&members.len()) && members.iter().all(is_exact)
 }
 
 /// The terms of a chain of one operator, without recursion, since a chain can be very long.

@@ -23,8 +23,17 @@ pub(crate) fn sound(condition: Expr, schema: &DFSchema) -> Result<Expr> {
         other => Ok(other),
     });
     let condition = conjunction(conjuncts.collect::<Result<Vec<_>>>()?).unwrap_or_else(|| lit(true));
+    let condition = condition.transform_up(without_unused_columns).data()?;
     vet_filter(&condition, schema)?;
     Ok(condition)
+}
+
+/// EXISTS looks at no column, and those of `SELECT *` over a join would only have names to confuse.
+fn without_unused_columns(expr: Expr) -> Result<Transformed<Expr>> {
+    let Expr::Exists(Exists { subquery, negated }) = &expr else { return Ok(Transformed::no(expr)) };
+    let LogicalPlan::Projection(projection) = subquery.subquery.as_ref() else { return Ok(Transformed::no(expr)) };
+    let plan = LogicalPlanBuilder::new_from_arc(Arc::clone(&projection.input)).project([lit(1)])?.build()?;
+    Ok(Transformed::yes(Expr::Exists(Exists::new(subquery.with_plan(Arc::new(plan)), *negated))))
 }
 
 /// NOT IN becomes a join that minds NULL only if the optimiser has left it exactly one key to hash.

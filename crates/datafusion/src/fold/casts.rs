@@ -44,16 +44,7 @@ fn digits(ty: &DataType) -> Option<(i16, i8)> {
     })
 }
 
-/// A literal with a point is a DOUBLE, and Arrow's cast would make the decimal 4.070000000000001 of `4.07`.
-pub(super) fn decimal_as_written(expr: &Expr) -> Option<Expr> {
-    let Expr::Cast(Cast { expr, field }) = expr else { return None };
-    let (Some(ScalarValue::Float64(Some(number))), true) = (expr.as_literal(), field.data_type().is_decimal()) else {
-        return None;
-    };
-    ScalarValue::from(number.to_string()).cast_to(field.data_type()).ok().map(lit)
-}
-
-/// Moves such a cast from a compared value to the literals beside it, so that statistics can be used, and so that the
+/// Moves a cast that [keeps values apart](keeps_values_apart) from a compared value to the literals beside it, so that statistics can be used, and so that the
 /// year 9999 need not fit in nanoseconds.
 pub(super) fn unwrapped(expr: Expr, context: &SimplifyContext) -> Result<Transformed<Expr>> {
     let simpler = match &expr {

@@ -4,66 +4,28 @@
 //! of volatile functions. This one does only what evaluation and pruning need, and leaves the rest as it was written.
 
 mod casts;
-
-use std::sync::Arc;
+mod decimals;
+mod rules;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, DFSchemaRef};
+use datafusion::common::{DFSchemaRef, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
-use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Between, Expr, LogicalPlan};
-use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyExpressions};
-use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
+use datafusion::logical_expr::{Between, BinaryExpr, Expr, Operator, binary_expr, lit};
+use datafusion::optimizer::OptimizerConfig;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 pub(crate) use self::casts::keeps_values_apart;
+pub(crate) use self::rules::without_simplifier;
 use crate::error::refusal;
 
-/// The same rules, with this folding in place of the simplifier.
-pub(crate) fn without_simplifier(optimizer: &Optimizer) -> Optimizer {
-    let rules = optimizer.rules.iter().map(|rule| match rule.name() == SimplifyExpressions::new().name() {
-        true => Arc::new(FoldConstants) as _,
-        false => Arc::clone(rule),
-    });
-    Optimizer::with_rules(rules.collect())
-}
+/// Their rewrites trust a subquery's word that it is never NULL, and they run as they are.
+const NOT_REWRITTEN: [&str; 2] = ["power", "log"];
 
 /// An expression over these columns, with `now()` fixed and constants folded.
 pub(crate) fn folded(expr: Expr, schema: DFSchemaRef, config: &dyn OptimizerConfig) -> Result<Expr> {
     Ok(Folder::new(schema, config).fold(expr)?.data)
-}
-
-#[derive(Debug)]
-struct FoldConstants;
-
-impl OptimizerRule for FoldConstants {
-    fn name(&self) -> &str {
-        "lakecull_fold_constants"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let schema = match &plan {
-            LogicalPlan::TableScan(scan) => {
-                DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?
-            }
-            _ => merge_schema(&plan.inputs()),
-        };
-        let (folder, names) = (Folder::new(Arc::new(schema), config), NamePreserver::new(&plan));
-        let fold = |expr: Expr| {
-            let name = names.save(&expr);
-            Ok(folder.fold(expr)?.update_data(|expr| name.restore(expr)))
-        };
-        plan.map_expressions(|expr| match expr {
-            Expr::GroupingSet(_) => expr.map_children(fold),
-            _ => fold(expr),
-        })
-    }
 }
 
 struct Folder {
@@ -87,8 +49,8 @@ impl Folder {
 
     /// The node's operands are folded already.
     fn fold_node(&self, expr: Expr) -> Result<Transformed<Expr>> {
-        if let Some(exact) = casts::decimal_as_written(&expr) {
-            return Ok(Transformed::yes(exact));
+        if let Some(exact) = decimals::by_digits(&expr, &self.context) {
+            return Ok(Transformed::yes(self.fold_node(exact)?.data));
         }
         if is_constant(&expr)?
             && let constant @ Expr::Literal(..) = self.evaluator.simplify(expr.clone())?
@@ -96,8 +58,9 @@ impl Folder {
             return Ok(Transformed::yes(constant));
         }
         let calls = match expr {
+            Expr::ScalarFunction(ref call) if NOT_REWRITTEN.contains(&call.name()) => return Ok(Transformed::no(expr)),
             Expr::Between(_) | Expr::ScalarFunction(_) => volatile_calls(&expr)?,
-            _ => return casts::unwrapped(expr, &self.context),
+            _ => return casts::unwrapped(expr, &self.context)?.transform_data(|expr| Ok(in_usual_form(expr))),
         };
         let (name, rewritten) = match expr {
             Expr::Between(Between { expr, negated, low, high }) => {
@@ -125,6 +88,27 @@ impl Folder {
         })?;
         Ok(Transformed::yes(operands.data))
     }
+}
+
+/// The optimiser's other rules count on a comparison's literal being on the right, and neither NULL nor `-0.0`.
+fn in_usual_form(expr: Expr) -> Transformed<Expr> {
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Eq | NotEq | Lt | LtEq | Gt | GtEq), right }) = &expr else {
+        return Transformed::no(expr);
+    };
+    let (subject, op, constant, is_swapped) = match (left.as_literal(), right.as_literal(), op.swap()) {
+        (None, Some(constant), _) => (left, *op, constant, false),
+        (Some(constant), None, Some(mirrored)) => (right, mirrored, constant, true),
+        _ => return Transformed::no(expr),
+    };
+    let constant = match *constant {
+        _ if constant.is_null() => return Transformed::yes(lit(ScalarValue::Boolean(None))),
+        ScalarValue::Float64(Some(zero)) if zero == 0.0 && zero.is_sign_negative() => lit(0.0_f64),
+        ScalarValue::Float32(Some(zero)) if zero == 0.0 && zero.is_sign_negative() => lit(0.0_f32),
+        _ if is_swapped => lit(constant.clone()),
+        _ => return Transformed::no(expr),
+    };
+    Transformed::yes(binary_expr((**subject).clone(), op, constant))
 }
 
 /// Whether it is an operation on literals that gives one value for the whole statement.

@@ -50,6 +50,7 @@ fn leaf(random: &mut Rng) -> String {
         format!("(ts {op} TIMESTAMP '{date} 10:00:00')"),
         format!("(ts::DATE {op} DATE '{date}')"),
         format!("(year(ts) {op} {})", 1969 + day % 2),
+        format!("ts::DATE {not} IN (DATE '{date}', DATE '1970-01-02')"),
         format!("(month(ts) {op} 12)"),
         format!("(date_trunc('week', ts) {op} TIMESTAMP '1970-01-05')"),
         format!("{not} flag"),

@@ -59,6 +59,7 @@ async fn a_cast_to_a_date_and_a_year_still_prune_and_prove() {
     for (condition, fates) in [
         ("ts::date < DATE '1971-06-01'", "files_skipped=1, files_dropped=1, files_scanned=1"),
         ("year(ts) = 1971", "files_skipped=2, files_dropped=1, files_scanned=0"),
+        ("year(ts) NOT IN (1970, 1972)", "files_skipped=2, files_dropped=1, files_scanned=0"),
         ("date_part('year', ts) >= 1971", "files_skipped=1, files_dropped=2, files_scanned=0"),
         ("ts < now() - INTERVAL 90 DAY", "files_skipped=0, files_dropped=3, files_scanned=0"),
     ] {
