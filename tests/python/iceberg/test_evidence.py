@@ -1,5 +1,6 @@
 """Metrics and partition values change what a delete reads, and never which rows it removes."""
 
+import math
 import struct
 import uuid
 
@@ -80,15 +81,13 @@ def test_our_own_string_bounds_settle_a_file_of_several_row_groups(catalog):
 
 
 HOURS = "TIMESTAMP '2024-12-31 22:30:00' + i * INTERVAL 1 HOUR"
-INSTANTS = "TIMESTAMPTZ '2024-12-29 22:30:00+00' + i * INTERVAL 2 DAY"
+INSTANTS = "TIMESTAMPTZ '2024-12-29 22:30:00+00' + i * INTERVAL 3 DAY"
 PARTITIONS = [
     ("identity", "i % 2 = 0", "c"),
-    ("identity", "nullif(i, 1)::INT", "c IS NULL"),
     ("identity", "(i - 1.25)::DECIMAL(20, 2)", "c = -1.25"),
-    ("identity", "(i / 2)::FLOAT", "c = 0.5"),
     ("identity", "'a/b ''' || i", "c = 'a/b ''2'"),
     ("identity", "DATE '1969-12-31' + i::INT", "c < DATE '1970-01-01'"),
-    ("identity", INSTANTS, "c = TIMESTAMPTZ '2024-12-31 22:30:00+00'"),
+    ("identity", INSTANTS, "c = TIMESTAMPTZ '2025-01-01 22:30:00+00'"),
     ("year", HOURS, "c < TIMESTAMP '2025-01-01'"),
     ("month", "DATE '2024-01-31' + i::INT", "c >= DATE '2024-02-01'"),
     ("day", HOURS, "c >= TIMESTAMP '2025-01-01'"),
@@ -127,6 +126,32 @@ def test_a_registered_file_may_hold_nulls_that_its_partition_denies(catalog, tra
     table.pyiceberg.add_files([f"file://{catalog.folder / 'added.parquet'}"])
     assert None not in table.live(DATA)[0]["partition"].values()
     assert table.delete(where, rows)["rows_deleted"] == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "statistics", "where", "count"),
+    [
+        ([1.0, math.nan], True, "c = 1", 1),
+        ([1.0, math.nan], True, "c = 'nan'", 1),
+        ([1, 2], False, "c IS NULL", 0),
+        ([1, 2], False, "c = 1", 1),
+    ],
+)
+def test_a_registered_file_may_hold_values_that_its_bounds_missed(catalog, values, statistics, where, count):
+    rows = pa.table({"c": values})
+    table = catalog.create([rows.slice(0, 0)], partition_by=["c"])
+    pq.write_table(rows, catalog.folder / "added.parquet", write_statistics=statistics)
+    table.pyiceberg.add_files([f"file://{catalog.folder / 'added.parquet'}"])
+    assert table.change("delete", "--where", where, "--dry-run")["rows_deleted"] == count
+
+
+@pytest.mark.parametrize(("column", "where"), [("nullif(i, 1)::INT", "c IS NULL"), ("(i / 2)::FLOAT", "c = 0.5")])
+def test_a_null_or_float_partition_of_ours_is_settled_by_its_counts(catalog, version, column, where):
+    rows = f"SELECT 2 * i + j AS id, {column} AS c FROM range(4) t(i), range(2) u(j)"
+    table = catalog.create([rows + " LIMIT 0"], version, ["c"])
+    table.change("append", "--from", table.parquet(rows))
+    report = table.delete(where)
+    assert (report["files_dropped"], report["files_scanned"]) == (1, 0)
 
 
 def test_a_bucket_rules_out_the_other_buckets(catalog, version):

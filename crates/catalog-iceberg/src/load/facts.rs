@@ -74,14 +74,16 @@ pub(super) fn of_file(columns: &[Column], spec: &Spec, entry: &Entry<'_>) -> Res
         let Some(column) = source(columns, field) else { continue };
         let (claimed, metrics) = (field.transform.source_facts(value, &column.ty), entry.metrics(column.id)?);
         if !contradicts(metrics, &column.facts(metrics, entry.record_count), &claimed, entry.record_count) {
-            facts.learn(column.id, claimed);
+            // pyiceberg's bounds leave out NaN, and it counts none.
+            let may_have_nan = claimed.may_have_nan || (claimed.may_have_value && metrics.nans != Some(0));
+            facts.learn(column.id, ColumnFacts { may_have_nan, ..claimed });
         }
     }
     Ok(facts)
 }
 
-/// Whether metrics show rows that a partition value denies. pyiceberg gives a file that it registers the partition of
-/// its bounds, whatever NULLs it holds, and the NULL partition if it has no bounds.
+/// Whether metrics show rows that a partition value denies, or fail to confirm a NULL one. pyiceberg gives a file that
+/// it registers the partition of its bounds, whatever NULLs it holds, and the NULL partition if it has no bounds.
 fn contradicts(metrics: Metrics<'_>, measured: &ColumnFacts, claimed: &ColumnFacts, rows: u64) -> bool {
     // The bounds of strings are cut short, and so may lie outside any range.
     let is_beyond = |bound: &Option<Value>, limit: &Option<Value>, side| match bound.as_ref().zip(limit.as_ref()) {
@@ -90,8 +92,7 @@ fn contradicts(metrics: Metrics<'_>, measured: &ColumnFacts, claimed: &ColumnFac
     };
     let is_all_null = !claimed.may_have_value && !claimed.may_have_nan;
     (metrics.nulls > Some(0) && !claimed.may_have_null)
-        || (metrics.nans > Some(0) && !claimed.may_have_nan)
-        || (is_all_null && metrics.nulls.is_some_and(|nulls| nulls < rows))
+        || (is_all_null && metrics.nulls != Some(rows))
         || (measured.min.is_some() && !claimed.may_have_value)
         || is_beyond(&measured.min, &claimed.min, Ordering::Less)
         || is_beyond(&measured.max, &claimed.max, Ordering::Greater)
@@ -109,7 +110,8 @@ pub(super) fn of_manifest(columns: &[Column], spec: &Spec, summaries: &[FieldSum
     facts
 }
 
-/// Only a file's metrics can [contradict](contradicts) its partition, so nothing is concluded about or from NULL.
+/// Only a file's metrics can [contradict](contradicts) its partition, so nothing is concluded about NULL or
+/// NaN, or from a NULL partition.
 fn of_summary(field: &SpecField, summary: &FieldSummary, source: &Type) -> Option<ColumnFacts> {
     let read = |bytes: &Option<Vec<u8>>| bound::decode(bytes.as_deref()?, field.ty.as_ref()?);
     let (lower, upper) = sound(read(&summary.lower), read(&summary.upper));
@@ -122,7 +124,7 @@ fn of_summary(field: &SpecField, summary: &FieldSummary, source: &Type) -> Optio
         max: last.max.filter(|_| is_ordered),
         may_have_value: true,
         may_have_null: true,
-        may_have_nan: summary.contains_nan != Some(false) || field.transform != Transform::Identity,
+        may_have_nan: true,
         bucket: first.bucket.filter(|_| lower == upper),
     })
 }
