@@ -9,6 +9,7 @@ use lakecull_core::{Error, Result};
 use lakecull_sql::{Connector, Dialect, ErrorClass, IfMissing, Pool, Session, SqlError};
 
 use crate::Options;
+use crate::commit::HalfCommits;
 use crate::patience::Patience;
 use crate::script::{Answers, Script, Slot};
 
@@ -17,6 +18,7 @@ pub(crate) struct Db {
     pub(crate) pool: Pool,
     pub(crate) dialect: Dialect,
     pub(crate) options: Options,
+    pub(crate) half_commits: HalfCommits,
     /// The quoted schema and a dot, or nothing.
     qualifier: String,
 }
@@ -37,7 +39,13 @@ impl Db {
             Some(path) if !path.ends_with('/') => path.push('/'),
             _ => {}
         }
-        Ok(Self { pool: Pool::new(connector, if_missing)?, dialect, options, qualifier })
+        Ok(Self {
+            pool: Pool::new(connector, if_missing)?,
+            dialect,
+            options,
+            half_commits: HalfCommits::default(),
+            qualifier,
+        })
     }
 
     /// One of the format's fixed tables, by its name less the common prefix.
@@ -82,13 +90,7 @@ impl Db {
         let mut patience = Patience::new(self);
         loop {
             let mut session = match self.pool.session().await {
-                Ok(session) => Transaction {
-                    db: self,
-                    session,
-                    opening: self.read_opening(),
-                    ends_early: true,
-                    has_outwaited_claims: false,
-                },
+                Ok(session) => Transaction { db: self, session, opening: self.read_opening(), ends_early: true },
                 Err(error) => {
                     patience.after_connecting(error).await?;
                     continue;
@@ -151,8 +153,7 @@ impl Db {
                 format!("SELECT 1 FROM {} WHERE `key` = 'version' FOR UPDATE", self.table("metadata")),
             ],
         };
-        let has_outwaited_claims = self.options.lock_wait.saturating_sub(wait) >= idle;
-        Ok(Transaction { db: self, session, opening, ends_early: false, has_outwaited_claims })
+        Ok(Transaction { db: self, session, opening, ends_early: false })
     }
 
     /// Shortens the wait for locks once the claim is held, since every other writer then waits too.
@@ -191,14 +192,12 @@ pub(crate) struct Transaction<'a> {
     pub(crate) session: Session,
     opening: Vec<String>,
     ends_early: bool,
-    /// The writer has waited for as long as a claim may last.
-    pub(crate) has_outwaited_claims: bool,
 }
 
 impl<'a> Transaction<'a> {
     /// Carries on with a write transaction that is open.
     pub(crate) fn resume(db: &'a Db, session: Session) -> Self {
-        Self { db, session, opening: Vec::new(), ends_early: false, has_outwaited_claims: false }
+        Self { db, session, opening: Vec::new(), ends_early: false }
     }
 
     pub(crate) async fn run(&mut self, script: Script) -> Result<Answers> {

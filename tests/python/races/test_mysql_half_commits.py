@@ -38,11 +38,13 @@ def test_a_delete_waits_for_the_rest_of_duckdbs_commit(lake, stage):
         until(gate.reached.is_set)
         assert lake.snapshot() == before + 1, "the snapshot is visible already"
         ours = stage.delete("id BETWEEN 10 AND 29")
-        until(lambda: sum(b"AS parent" in request for request in stage.requests) > 1 or ours.ended())
+        until(lambda: sum(b"AS recent" in request for request in stage.requests) > 1 or ours.ended())
         gate.open()
         inlined.result()
         con.close()
     assert ours.finish().report["rows_deleted"] == 19
-    left = lake.another_connection().execute("SELECT count(id), count_if(id BETWEEN 10 AND 29) FROM t").fetchall()
-    assert left == [(80, 0)]
+    # This DuckDB has not heard of the table that the other created.
+    lake.detach()
+    lake.attach()
+    assert lake.sql("SELECT count(id), count_if(id BETWEEN 10 AND 29) FROM t") == [(80, 0)]
     assert_sound(lake)

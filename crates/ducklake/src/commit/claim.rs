@@ -1,8 +1,9 @@
 //! Taking the next snapshot id. Every DuckLake writer inserts that row, so holding it blocks them all.
 
 use lakecull_core::Result;
-use lakecull_sql::{Dialect, ErrorClass, SqlError};
+use lakecull_sql::{ErrorClass, SqlError};
 
+use super::HalfCommits;
 use crate::db::{Db, Step, Transaction};
 use crate::lake::{Lake, LakeQuery, Snapshot};
 use crate::patience::Patience;
@@ -56,7 +57,7 @@ pub(crate) async fn claim<Q>(
         db.table("snapshot")
     ));
     script.extend(db.hurry());
-    let unfinished = (db.dialect == Dialect::MySql && !writer.has_outwaited_claims).then(|| script.add(unfinished(db)));
+    let unfinished = HalfCommits::ask(db, &mut script);
     let lake = LakeQuery::ask(db, &mut script, None, only_table);
     let questions = ask(&mut script)?;
     let answers = writer.run(script).await?;
@@ -66,22 +67,7 @@ pub(crate) async fn claim<Q>(
     if !snapshot.is_claim {
         return Err(SqlError::new(ErrorClass::Busy, "another writer took a later snapshot id").into());
     }
-    if !answers[unfinished].is_empty() {
-        return Err(SqlError::new(ErrorClass::Busy, "another writer has not finished its commit").into());
-    }
+    db.half_commits.wait_for(&answers[unfinished], db.options.claim_limit)?;
     lake.newest.id = snapshot.id.saturating_sub(1);
     Ok((Claim { snapshot, lake }, answers, questions))
-}
-
-/// Gives a row if the snapshot before the claim is still being written.
-///
-/// DuckDB runs a CREATE TABLE in the middle of each inlined delete, which on MySQL commits the snapshot's row ahead of
-/// the positions. Its list of changes comes last.
-fn unfinished(db: &Db) -> String {
-    format!(
-        "SELECT 1 FROM (SELECT snapshot_id FROM {} ORDER BY snapshot_id DESC LIMIT 1 OFFSET 1) AS parent \
-         WHERE NOT EXISTS (SELECT 1 FROM {} AS changes WHERE changes.snapshot_id = parent.snapshot_id)",
-        db.table("snapshot"),
-        db.table("snapshot_changes")
-    )
 }

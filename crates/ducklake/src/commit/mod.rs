@@ -4,6 +4,7 @@ mod added;
 mod batch;
 mod claim;
 mod doubt;
+mod half_commits;
 mod pending;
 mod removed;
 mod stage;
@@ -17,6 +18,7 @@ use lakecull_core::{Begun, Expectations, HistoryEntry, Result, Selection, TableS
 pub(crate) use self::batch::{Batch, Description};
 pub(crate) use self::claim::{Claim, claim, with_claim};
 pub(crate) use self::doubt::finish;
+pub(crate) use self::half_commits::HalfCommits;
 use self::pending::Pending;
 use crate::db::{Db, Transaction};
 use crate::history::OnceQuery;
