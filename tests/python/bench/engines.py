@@ -83,7 +83,11 @@ def from_start(table: Table, run: Contender) -> Contender:
 
     def contender() -> Sample:
         table.restore()
-        return replace(run(), bytes_written=table.bytes_added())
+        sample = replace(run(), bytes_written=table.bytes_added())
+        # What a peer has left unsynced would slow the next contender's syncs.
+        table.restore()
+        os.sync()
+        return sample
 
     return contender
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .engines import Contender
@@ -45,6 +45,11 @@ class Bench:
                     samples[engine].append(checked(contender(), rows, f"{engine} on {name}"))
                     spent[engine] += time.monotonic() - start
         return Case(name, rows, {engine: Summary.of(runs) for engine, runs in samples.items()})
+
+
+def on_its_own_rows(contender: Contender, rows: int, what: str) -> Contender:
+    """Lets a run on another table take turns in a race, so that the machine's drift hits both alike."""
+    return lambda: replace(checked(contender(), rows, what), rows=None)
 
 
 def checked(sample: Sample, rows: int, what: str) -> Sample:

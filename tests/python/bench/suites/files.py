@@ -1,33 +1,36 @@
 """Very many files, on SQLite and PostgreSQL."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 
 from .. import engines
-from ..race import Bench
+from ..race import Bench, on_its_own_rows
 from ..report import Section, Target, at_least, at_most, duration, megabytes, table, times
 from ..results import DUCKDB, OURS, Case
 from ..tables import Events, Table
+from ..tables.events import OnPostgres
 
 CATALOGS = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 GOALS = {"drop half": 10, "point": 2}
 SHAPES = {"base": (1, 0), "tenfold": (10, 0), "ended": (1, 9)}
 """The live files and the ended files, as multiples of the base number."""
 
+BASE = "lakecull on the base number"
 NEXT_TO_NOTHING = 1.5
 
 
 def measure(bench: Bench) -> Iterator[Case]:
     """Runs the cases."""
     for backend in bench.backends:
-        for shape, (live, ended) in SHAPES.items():
-            events = Events(bench.data, live * bench.files, ended * bench.files)
-            if backend == "sqlite":
-                yield from _race(bench, events, events.ducklake(), backend, shape)
-                continue
-            with events.on_postgres() as lake:
-                if shape == "base":
+        with ExitStack() as servers:
+            lakes: dict[str, tuple[Events, Table]] = {}
+            for shape, (live, ended) in SHAPES.items():
+                events = Events(bench.data, live * bench.files, ended * bench.files)
+                lake = events.ducklake() if backend == "sqlite" else servers.enter_context(events.on_postgres())
+                if shape == "base" and isinstance(lake, OnPostgres):
                     bench.notes.append(f"The server is {lake.describe()}.")
-                yield from _race(bench, events, lake, backend, shape)
+                lakes[shape] = events, lake
+                yield from _race(bench, lakes, backend, shape)
 
 
 def report(cases: Mapping[str, Case]) -> Section:
@@ -49,11 +52,15 @@ def report(cases: Mapping[str, Case]) -> Section:
     return Section([table(header, rows)], targets)
 
 
-def _race(bench: Bench, events: Events, lake: Table, backend: str, shape: str) -> Iterator[Case]:
+def _race(bench: Bench, lakes: Mapping[str, tuple[Events, Table]], backend: str, shape: str) -> Iterator[Case]:
+    (events, lake), (base_events, base_lake) = lakes[shape], lakes["base"]
     for workload, (where, rows) in events.deletes.items():
         contenders = {OURS: engines.lakecull(lake, "--where", where)}
         if shape != "tenfold":
             contenders[DUCKDB] = engines.duckdb(lake, where)
+        if shape != "base":
+            base_where, base_rows = base_events.deletes[workload]
+            contenders[BASE] = on_its_own_rows(engines.lakecull(base_lake, "--where", base_where), base_rows, BASE)
         case = bench.race(f"{backend} {shape} {workload}", rows, contenders)
         case.facts = {"live": events.live, "ended": events.ended}
         yield case
@@ -61,8 +68,8 @@ def _race(bench: Bench, events: Events, lake: Table, backend: str, shape: str) -
 
 def _targets(cases: Mapping[str, Case], backend: str) -> Iterator[Target]:
     def growth(shape: str, measure: str) -> dict[str, float]:
-        pairs = {name: [cases[f"{backend} {one} {name}"].ours for one in (shape, "base")] for name in GOALS}
-        return {name: getattr(grown, measure) / getattr(base, measure) for name, (grown, base) in pairs.items()}
+        grown = {name: cases[f"{backend} {shape} {name}"].engines for name in GOALS}
+        return {name: getattr(one[OURS], measure) / getattr(one[BASE], measure) for name, one in grown.items()}
 
     catalog = CATALOGS[backend]
     for workload, goal in GOALS.items():

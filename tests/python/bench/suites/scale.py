@@ -1,12 +1,11 @@
 """Ten times the rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from .. import engines
-from ..race import Bench, checked
+from ..race import Bench, on_its_own_rows
 from ..report import MEGABYTE, Section, Target, at_most, duration, megabytes, table, times
-from ..results import OURS, Case, Sample
+from ..results import OURS, Case
 from ..workloads import EIGHT, FLAT_HALF, Workload, at_scale
 
 BASE = "lakecull at the base scale"
@@ -37,10 +36,6 @@ def _grow(bench: Bench, workload: Workload) -> Case:
     small, large, layout = bench.lineitem, bench.large_lineitem, workload.layout
     small_where, large_where = (at_scale(workload, lineitem.scale).where for lineitem in (small, large))
     small_delete = engines.lakecull(small.ducklake(layout), "--where", small_where)
-    small_rows = small.count(layout, small_where)
-
-    def base() -> Sample:
-        return replace(checked(small_delete(), small_rows, BASE), rows=None)
-
+    base = on_its_own_rows(small_delete, small.count(layout, small_where), BASE)
     contenders = {OURS: engines.lakecull(large.ducklake(layout), "--where", large_where), BASE: base}
     return bench.race(workload.name, large.count(layout, large_where), contenders)
