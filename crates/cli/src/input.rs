@@ -32,13 +32,13 @@ pub(crate) struct InputArgs {
     /// The character before a number's fraction: . or ,
     #[arg(long, value_name = "CHAR")]
     decimal_separator: Option<char>,
-    /// Read this text as NULL; may be repeated
+    /// Read this text as NULL; may be repeated. Write --null=-NaN for one that starts with a dash
     #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
     null: Vec<String>,
-    /// Remove the spaces round unquoted text
+    /// Remove the spaces round text
     #[arg(long, conflicts_with = "no_trim")]
     trim: bool,
-    /// Keep the spaces round unquoted text
+    /// Keep the spaces round text
     #[arg(long)]
     no_trim: bool,
     /// Accept values such as 1.2E+11, which a spreadsheet may have rounded

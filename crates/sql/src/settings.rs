@@ -125,7 +125,7 @@ impl Settings {
                 self.public.push_str(pair);
             }
             // The rest of a password that holds both an `@` and a `?` is followed by the `@` before the host.
-            if !SECRET_KEYS.contains(&key.as_str()) && !password.is_empty() && query.contains('@') {
+            if !SECRET_KEYS.contains(&key.as_str()) && !password.is_empty() && path.is_empty() && query.contains('@') {
                 return Err(malformed("percent-encode any / ? @ or % within a part"));
             }
             self.push(key, decode(value)?);
@@ -193,6 +193,7 @@ mod tests {
             "postgres:Host = db dbname='my lake'",
             [Some("db"), Some("my lake"), Some("a 'b")],
         );
+        check("postgres://a:p@db/l?options=a@b", "postgres://a@db/l?options=a@b", [Some("db"), Some("l"), Some("p")]);
         check(r#"mysql:password="a b" host=db"#, "mysql:host=db", [Some("db"), None, Some("a b")]);
         check(
             "mysql://ana:p%2F@s@[::1]:3306/l%20k",

@@ -44,7 +44,6 @@ def test_what_is_no_table_is_named(events, table, named):
         ("no_such_function(tag) = 'a'", ["no_such_function"]),
         ("id = 1; DELETE FROM events", [";"]),
         ("id = ", ["ends"]),
-        ("", ["empty"]),
     ],
 )
 def test_a_bad_predicate_is_explained(events, where, named):

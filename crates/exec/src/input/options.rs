@@ -73,7 +73,7 @@ impl ReadOptions {
         self
     }
 
-    /// `--trim`, `--no-trim`: whether spaces round unquoted text are removed. By default a row keeps them, and a key
+    /// `--trim`, `--no-trim`: whether spaces round a text value are removed. By default a row keeps them, and a key
     /// that has them outside quotes is refused.
     #[must_use]
     pub fn trim(self, trim: bool) -> Self {

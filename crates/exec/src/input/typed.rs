@@ -143,6 +143,10 @@ fn convert_scalars(array: &ArrayRef, to: &Type, target: &Target) -> Result<Array
         // The text of a float, 7.0 or 1e+20, is seldom what the table has.
         (_, Type::Varchar) if from.is_float() && target.is_keys() => Err(no_way().into()),
         (_, Type::Varchar) | (Type::Timestamp(_), Type::Date) => through_text(&array, &from, to, zone),
+        // Text is checked for times that the clocks show twice.
+        (Type::Timestamp(_), Type::TimestampTz(_)) if target.is_keys() && zone != Zone::UTC => {
+            convert_scalars(&through_text(&array, &from, &Type::Varchar, zone)?, to, target)
+        }
         (Type::TimestampTz(unit), Type::Date) => {
             convert_scalars(&convert_scalars(&array, &Type::Timestamp(*unit), target)?, to, target)
         }

@@ -14,6 +14,7 @@ impl Binder<'_> {
     pub(super) fn unify<'e>(&self, subject: &mut Operand<'e>, others: &mut [Operand<'e>]) -> Result<()> {
         let any = |test: fn(&Operand<'_>) -> bool| test(subject) || others.iter().any(test);
         let (has_double, has_instant) = (any(is_double), any(is_instant));
+        let unit = if any(has_nanoseconds) { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
         if !has_instant && is_string(subject) && others.iter().any(is_string) && any(gives_strings_a_type) {
             return Err(Error::invalid(
                 "the string before IN or BETWEEN has no one type here; cast it, as in '5'::INT",
@@ -24,11 +25,7 @@ impl Binder<'_> {
                 Operand::Column(column) => column.widened |= has_double && *column.ty() == Type::Float32,
                 Operand::Constant(constant) => {
                     if has_instant && let Constant::Text(text) = &**constant {
-                        *constant =
-                            Cow::Owned(self.folder.read(text, &Type::TimestampTz(TimeUnit::Nanosecond)).or_else(
-                                // Nanoseconds do not reach the year 9999.
-                                |_| self.folder.read(text, &Type::TimestampTz(TimeUnit::Microsecond)),
-                            )?);
+                        *constant = Cow::Owned(self.folder.read(text, &Type::TimestampTz(unit))?);
                     }
                 }
             }
@@ -49,6 +46,11 @@ fn is_instant(operand: &Operand<'_>) -> bool {
         Operand::Constant(constant) => matches!(**constant, Constant::Instant(_)),
         Operand::Column(column) => matches!(column.ty(), Type::TimestampTz(_)),
     }
+}
+
+fn has_nanoseconds(operand: &Operand<'_>) -> bool {
+    let Operand::Column(column) = operand else { return false };
+    matches!(column.ty(), Type::Timestamp(TimeUnit::Nanosecond) | Type::TimestampTz(TimeUnit::Nanosecond))
 }
 
 fn is_string(operand: &Operand<'_>) -> bool {

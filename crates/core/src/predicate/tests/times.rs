@@ -136,6 +136,7 @@ fn an_instant_in_a_range_or_list_makes_its_strings_instants() {
         .check("x IN ('2024-01-31T10:00:00Z', now())", &[1])
         .check("x BETWEEN now() - INTERVAL 1 YEAR AND '9999-12-31'", &[0, 1])
         .check("x IN ('2024-01-31 10:00:00', now())", &[0]);
+    assert!(column(TIMESTAMPTZ, &[]).bind("x IN ('2024-01-31 10:00:00.0000004+00')").is_err());
 }
 
 #[test]

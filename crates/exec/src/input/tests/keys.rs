@@ -1,4 +1,4 @@
-use arrow::array::{ArrayRef, Float64Array, Int32Array};
+use arrow::array::{ArrayRef, Float64Array, Int32Array, TimestampMicrosecondArray};
 
 use super::*;
 
@@ -126,24 +126,31 @@ fn nothing_is_read_as_a_key_that_the_file_does_not_list() {
     refused(keys("{\"id\": 9007199254740992.0}", "id"), &["line 1", "rounded"]);
     refused(keys(format!("code,boss\n{}Boss,code\nc,d\n", "a,b\n".repeat(30)), "code"), &["line 32", "repeats"]);
     refused(keys("name,id\na,1\nTotal (1),1\n", "id"), &["line 3", "totals"]);
-    assert_eq!(keys_with("name,id\nsum,1\n", "id", plain().header(true)).unwrap(), ["1"]);
+    refused(keys_with("a,1\nTotal,1\n", "2=id", plain().header(false)), &["line 2", "totals"]);
+    assert_eq!(keys("id,note\n1,x\n2,y,\n", "id").unwrap(), ["1", "2"]);
+    assert_eq!(keys_with("0\n0\n1\n", "id", plain().skip_rows(1)).unwrap(), ["0", "1"]);
+    assert_eq!(keys("2025-01-31\n\nid,note\n1,x\n", "id").unwrap(), ["1"]);
     refused(keys("a@x,code\nb@x,phone\n", "code"), &["line 1", "--no-header"]);
     refused(keys("0\n17\n", "id"), &["line 1", "pandas"]);
-    assert_eq!(keys_with("code\n\"b \"\n", "code", plain().trim(true)).unwrap(), ["b "]);
+    assert_eq!(keys_with("code\n\"b \"\n", "code", plain().trim(true)).unwrap(), ["b"]);
     assert_eq!(keys("{\"code\": \"\"}\n{\"code\": \"a\"}\n", "code").unwrap(), ["a"]);
 }
 
 #[test]
 fn a_time_that_the_clocks_skip_or_repeat_needs_its_offset() {
-    let read = |time: &str| {
-        let listed = file(format!("at\n{time}\n"));
-        let input = Input::files([listed.path()], plain());
+    let from = |input: Input| {
         let (notes, on) = (input.notes(), [KeyName::new("at", "at")]);
         block_on(input.keys(Arc::new(table(&[("at", INSTANT)])), &on, clock().zone)).map(|_| notes.used_zone())
     };
-    refused(read("2024-10-27 02:30"), &["line 2", "Europe/Zurich", "offset"]);
-    refused(read("2024-03-31 02:30"), &["line 2", "Europe/Zurich", "offset"]);
-    assert_eq!((read("2024-10-27 03:00").unwrap(), read("2024-10-27 02:30+02").unwrap()), (true, false));
+    let read = |time: &str, format: &str| {
+        from(Input::files([file(format!("at\n{time}\n")).path()], plain().date_format(format)))
+    };
+    refused(read("2024-10-27 02:30", "ymd"), &["line 2", "Europe/Zurich", "offset"]);
+    refused(read("02:30 31-03-2024", "%H:%M %d-%m-%Y"), &["line 2", "Europe/Zurich", "offset"]);
+    assert!(read("2024-10-27 03:00", "ymd").unwrap());
+    assert!(!read("2024-10-27 02:30+02", "ymd").unwrap() && !read("1704103200", "%s").unwrap());
+    let repeated: ArrayRef = Arc::new(TimestampMicrosecondArray::from(vec![1_729_996_200_000_000]));
+    refused(from(Input::batches([RecordBatch::try_from_iter([("at", repeated)]).unwrap()])), &["row 1", "offset"]);
 }
 
 #[test]

@@ -63,13 +63,6 @@ pub(super) fn parse(text: &str, ty: &Type, format: Option<&DateFormat<'_>>, zone
     })
 }
 
-/// Whether an offset or the name of a zone follows the time.
-pub(super) fn states_zone(text: &str) -> bool {
-    let time = text.split_once(':').map_or("", |(_, rest)| rest).trim_end();
-    let time = ["AM", "PM", "am", "pm"].iter().find_map(|half| time.strip_suffix(half)).unwrap_or(time);
-    time.contains(|letter: char| matches!(letter, '+' | '-') || letter.is_ascii_alphabetic())
-}
-
 /// Whether a time, read in a zone and in UTC, is one that the zone's clocks skip or show twice.
 pub(super) fn is_at_clock_change(instant: &Value, wall_clock: &Value, ty: &Type, zone: Zone) -> bool {
     const HALF_HOUR: i64 = 1_800_000_000;

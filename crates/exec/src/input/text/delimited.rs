@@ -11,6 +11,7 @@ use super::header::{Head, picks_by_position, positions_without_header};
 use super::number::{Number, check_not_rounded};
 use super::records::{Cell, Record, Records, Splitter};
 use super::spelling::{Spelling, is_numeric};
+use crate::input::names::means;
 use crate::input::source::Sink;
 use crate::input::target::{Chunk, Misfit, Target};
 
@@ -27,6 +28,8 @@ pub(in crate::input) struct Table {
     width: usize,
     /// More than `width` if every row ends in a delimiter and the header does not.
     row_width: usize,
+    /// Whether any field but the first is read.
+    can_shift: bool,
     header_line: Option<u64>,
     delimiter: Option<u8>,
     /// A space after each delimiter belongs to it.
@@ -65,12 +68,18 @@ impl Table {
         let is_spaced =
             |first: Record<'_>| first.cells().skip(1).all(|cell| cell.is_quoted || cell.text.starts_with(' '));
         let is_number = |cell: Cell<'_>| cell.text.parse::<f64>().is_ok();
+        let key_is_first = match (target.fields.as_slice(), header) {
+            ([key], Some(_)) => target.is_keys() && means(name(0), key),
+            ([_], None) => target.is_keys() && positions_without_header(target) == [0],
+            _ => false,
+        };
         Ok(Self {
             names: names.collect(),
             positions,
             unnamed,
             width,
             row_width: head.data().map(|record| record.width).min().unwrap_or(0).max(width),
+            can_shift: width > 1 && !key_is_first,
             header_line: header.map(|header| header.line),
             delimiter: head.delimiter,
             is_spaced: first.is_some_and(|first| is_spaced(first) && first.cells().skip(1).any(|cell| !cell.is_quoted)),
@@ -122,12 +131,10 @@ impl Table {
             let label = last.cells().find(|cell| !cell.is_blank()).unwrap_or_default();
             let word = label.text.split('(').next().unwrap_or_default().trim().trim_end_matches(':');
             if (!label.is_quoted || self.quotes_everything)
-                && target.options.header.is_none()
                 && TOTALS.iter().any(|total| total.eq_ignore_ascii_case(word))
             {
                 return Err(last.fault(format!(
-                    "this looks like a row of totals; remove it, or if \"{word}\" is data, put it in quotes or pass \
-                     --header or --no-header"
+                    "this looks like a row of totals; remove it, or if \"{word}\" is data, move the row up"
                 )));
             }
         }
@@ -152,7 +159,7 @@ impl Table {
             )));
         }
         // The last field being empty hides a delimiter too many from the test above.
-        if row.width > self.row_width && needed > 1 {
+        if row.width > self.row_width && self.can_shift {
             return Err(row.fault(format!(
                 "the line has {} fields where others have {}; put quotes round a value that holds the delimiter",
                 row.width, self.row_width
@@ -228,7 +235,7 @@ impl Table {
             return Ok(Some(trimmed).filter(|text| !text.is_empty()));
         }
         let text = match options.trim {
-            Some(true) if !is_literal => trimmed,
+            Some(true) => trimmed,
             None if self.is_spaced && position > 0 && !cell.is_quoted => cell.text.trim_start_matches(' '),
             _ => cell.text,
         };

@@ -91,7 +91,7 @@ impl Head {
             Some(false) => Ok(None),
             _ if target.fields.is_empty() => self.new_table_header(index, target).map(Some),
             Some(true) => Ok(Some(index)),
-            None if target.is_keys() && self.shown(first) == "0" => Err(first
+            None if self.may_be_pandas_header(first, target) => Err(first
                 .fault("'0' may be a key or the header that pandas gives a list; pass --no-header, or --skip-rows 1")),
             None if self.delimiter.is_none() || (target.is_keys() && self.starts_with_a_key(target)) => Ok(None),
             None if target.is_keys() => {
@@ -115,6 +115,10 @@ impl Head {
                 target.fields[0].name
             ))),
         }
+    }
+
+    fn may_be_pandas_header(&self, first: Record<'_>, target: &Target) -> bool {
+        target.is_keys() && target.options.skip_rows.is_none() && self.delimiter.is_some() && self.shown(first) == "0"
     }
 
     /// Whether the first line cannot be taken for column names.
@@ -186,7 +190,9 @@ impl Head {
                 && (has_typed_value || !reads_as_title)
         };
         let could_be_a_key = |record: &&Record<'_>| {
-            target.is_keys() && !is_remark(record) && is_unlike_a_name(record.cell(0).text.trim(), None)
+            let text = record.cell(0).text.trim();
+            let is_of_its_type = || target.fields.iter().any(|field| fits(text, field, target));
+            target.is_keys() && !is_remark(record) && is_unlike_a_name(text, None) && is_of_its_type()
         };
         if let Some(row) = title.iter().find(|record| could_be_a_row(record) || could_be_a_key(record)) {
             return Err(row.fault(format!(

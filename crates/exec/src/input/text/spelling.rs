@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, PrimitiveArray, PrimitiveBuilder, StringBuilder};
 use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Int32Type, Int64Type};
@@ -108,8 +108,8 @@ impl<'a> Spelling<'a> {
     fn among(&self, text: &str, ty: &Type, evidence: &dyn Fn() -> Evidence) -> Result<Value> {
         let zone = self.target.clock.zone;
         let value = match ty {
-            Type::TimestampTz(_) if !date::states_zone(text) => self.wall_clock(text, ty),
-            Type::Date | Type::Timestamp(_) | Type::TimestampTz(_) => date::parse(text, ty, self.dates.as_ref(), zone),
+            Type::TimestampTz(_) => self.instant(text, ty),
+            Type::Date | Type::Timestamp(_) => date::parse(text, ty, self.dates.as_ref(), zone),
             Type::Time(_) => Value::parse(&date::on_24_hour_clock(text), ty, zone),
             Type::Json => match serde_json::from_str::<&serde_json::value::RawValue>(text) {
                 Ok(_) => Value::parse(text, ty, zone),
@@ -138,14 +138,17 @@ impl<'a> Spelling<'a> {
         })
     }
 
-    /// An instant that is written without an offset.
-    fn wall_clock(&self, text: &str, ty: &Type) -> Result<Value> {
-        let zone = self.target.clock.zone;
+    fn instant(&self, text: &str, ty: &Type) -> Result<Value> {
+        // Only text without an offset reads differently in another zone, and no real zone has this offset.
+        static ELSEWHERE: LazyLock<Zone> = LazyLock::new(|| "+00:01".parse().unwrap_or_default());
+        let (zone, notes) = (self.target.clock.zone, &self.target.notes);
         let read = |zone| date::parse(text, ty, self.dates.as_ref(), zone);
-        self.target.notes.note_zone();
-        let instant = read(zone)?;
-        if self.target.is_keys() && zone != Zone::UTC && date::is_at_clock_change(&instant, &read(Zone::UTC)?, ty, zone)
-        {
+        let (instant, must_be_one_instant) = (read(zone)?, self.target.is_keys() && zone != Zone::UTC);
+        if (notes.used_zone() && !must_be_one_instant) || read(*ELSEWHERE).is_ok_and(|other| other == instant) {
+            return Ok(instant);
+        }
+        notes.note_zone();
+        if must_be_one_instant && date::is_at_clock_change(&instant, &read(Zone::UTC)?, ty, zone) {
             return Err(Error::invalid(format!(
                 "the clocks of {zone} skip '{}' or show it twice; write it with its offset, or give a fixed \
                  --time-zone such as +01:00",
