@@ -1,8 +1,8 @@
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use lakecull_sql::{Cell, Connection, ErrorClass, RowSink, SqlError};
-use sqlx::postgres::{PgConnection, PgRow};
-use sqlx::{AssertSqlSafe, Column, Either, Executor, Row};
+use sqlx::postgres::{PgColumn, PgConnection, PgRow};
+use sqlx::{AssertSqlSafe, Column, Either, Executor, Row, ValueRef};
 
 const BOOL_OID: u32 = 16;
 const BYTEA_OID: u32 = 17;
@@ -13,11 +13,12 @@ pub(crate) struct PostgresConnection(pub(crate) PgConnection);
 impl Connection for PostgresConnection {
     async fn run(&mut self, script: &[String], sink: &mut RowSink<'_>) -> Result<Vec<u64>, SqlError> {
         let mut affected = Vec::with_capacity(script.len());
+        let mut shape = Shape::default();
         let mut results = self.0.fetch_many(sqlx::raw_sql(AssertSqlSafe(script.join(";\n"))));
         while let Some(result) = results.try_next().await.map_err(|error| classify(&error))? {
             match result {
                 Either::Left(done) => affected.push(done.rows_affected()),
-                Either::Right(row) => hand_over(&row, affected.len(), sink).map_err(|error| classify(&error))?,
+                Either::Right(row) => shape.hand_over(&row, affected.len(), sink).map_err(|error| classify(&error))?,
             }
         }
         Ok(affected)
@@ -28,23 +29,48 @@ impl Connection for PostgresConnection {
     }
 }
 
-fn hand_over(row: &PgRow, statement: usize, sink: &mut RowSink<'_>) -> Result<(), sqlx::Error> {
-    let oid = |column: usize| row.column(column).type_info().oid().map(|oid| oid.0);
-    // The text protocol sends these in hex.
-    let blobs = (0..row.len()).filter(|column| oid(*column) == Some(BYTEA_OID));
-    let blobs: Vec<Option<Vec<u8>>> = blobs.map(|column| row.try_get_unchecked(column)).collect::<Result<_, _>>()?;
-    let mut blobs = blobs.iter();
-    let mut cells = Vec::with_capacity(row.len());
-    for column in 0..row.len() {
-        let text = row.try_get_raw(column)?.as_bytes().ok();
-        cells.push(match oid(column) {
-            Some(BYTEA_OID) => blobs.next().and_then(Option::as_deref).map_or(Cell::Null, Cell::Bytes),
-            Some(BOOL_OID) => text.map_or(Cell::Null, |text| Cell::Integer((text == b"t").into())),
-            _ => text.map_or(Cell::Null, Cell::Bytes),
-        });
+/// The columns of one statement's rows that are not plain text. A load has a row for each file, so this is done once.
+#[derive(Default)]
+struct Shape {
+    statement: Option<usize>,
+    flags: Vec<usize>,
+    blobs: Vec<usize>,
+}
+
+impl Shape {
+    fn of(row: &PgRow, statement: usize) -> Self {
+        let with_type = |wanted| {
+            let has_type = |column: &&PgColumn| column.type_info().oid().is_some_and(|oid| oid.0 == wanted);
+            row.columns().iter().filter(has_type).map(Column::ordinal).collect()
+        };
+        Self { statement: Some(statement), flags: with_type(BOOL_OID), blobs: with_type(BYTEA_OID) }
     }
-    sink(statement, &cells);
-    Ok(())
+
+    fn hand_over(&mut self, row: &PgRow, statement: usize, sink: &mut RowSink<'_>) -> Result<(), sqlx::Error> {
+        if self.statement != Some(statement) {
+            *self = Self::of(row, statement);
+        }
+        // The text protocol sends these in hex.
+        let mut blobs: Vec<Option<Vec<u8>>> = Vec::new();
+        for column in &self.blobs {
+            blobs.push(row.try_get_unchecked(*column)?);
+        }
+        let mut cells = Vec::with_capacity(row.len());
+        for column in 0..row.len() {
+            let value = row.try_get_raw(column)?;
+            cells.push(if value.is_null() { Cell::Null } else { value.as_bytes().map_or(Cell::Null, Cell::Bytes) });
+        }
+        for column in &self.flags {
+            if let Cell::Bytes(text) = cells[*column] {
+                cells[*column] = Cell::Integer((text == b"t").into());
+            }
+        }
+        for (column, blob) in self.blobs.iter().zip(&blobs) {
+            cells[*column] = blob.as_deref().map_or(Cell::Null, Cell::Bytes);
+        }
+        sink(statement, &cells);
+        Ok(())
+    }
 }
 
 pub(crate) fn classify(error: &sqlx::Error) -> SqlError {

@@ -8,22 +8,62 @@ use std::fmt;
 
 use lakecull_core::{Error, Result};
 use lakecull_sql::{Cell, Rows};
-use serde::de::{self, Deserialize, Deserializer, Visitor};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, SeqAccess, Visitor};
 
 pub(crate) fn query(columns: &str, from: &str) -> String {
-    format!("SELECT group_concat(json_array({columns}), '') FROM {from}")
+    format!("SELECT '[' || group_concat(json_array({columns})) || ']' FROM {from}")
 }
 
 /// The rows in the answer to a [`query`].
 pub(crate) fn unpack(answer: &Rows) -> Result<Rows> {
-    let text = answer.first().map(|row| row.optional_text(0)).transpose()?.flatten().unwrap_or_default();
-    let mut rows = Rows::default();
-    for row in serde_json::Deserializer::from_str(text).into_iter::<Vec<Packed<'_>>>() {
-        let row =
-            row.map_err(|error| Error::corrupt(format!("the catalog holds a value of the wrong kind: {error}")))?;
-        rows.push(&row.iter().map(Packed::as_cell).collect::<Vec<_>>());
+    let text = answer.first().map(|row| row.optional_text(0)).transpose()?.flatten().unwrap_or("[]");
+    (serde_json::Deserializer::from_str(text).deserialize_seq(RowsVisitor))
+        .map_err(|error| Error::corrupt(format!("the catalog holds a value of the wrong kind: {error}")))
+}
+
+struct RowsVisitor;
+
+impl<'de> Visitor<'de> for RowsVisitor {
+    type Value = Rows;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("rows")
     }
-    Ok(rows)
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut packed: A) -> Result<Rows, A::Error> {
+        let (mut rows, mut values) = (Rows::default(), Vec::new());
+        while packed.next_element_seed(RowVisitor(&mut values))?.is_some() {
+            rows.push_each(values.iter().map(Packed::as_cell));
+        }
+        Ok(rows)
+    }
+}
+
+/// Refills one buffer, since there is a row for every file.
+struct RowVisitor<'v, 'de>(&'v mut Vec<Packed<'de>>);
+
+impl<'de> DeserializeSeed<'de> for RowVisitor<'_, 'de> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for RowVisitor<'_, 'de> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a row")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut values: A) -> Result<(), A::Error> {
+        self.0.clear();
+        while let Some(value) = values.next_element()? {
+            self.0.push(value);
+        }
+        Ok(())
+    }
 }
 
 enum Packed<'a> {

@@ -32,9 +32,15 @@ enum Slot {
 impl Rows {
     /// Adds a row.
     pub fn push(&mut self, cells: &[Cell<'_>]) {
+        self.push_each(cells.iter().copied());
+    }
+
+    /// Adds a row, a value at a time.
+    #[inline]
+    pub fn push_each<'a>(&mut self, cells: impl ExactSizeIterator<Item = Cell<'a>>) {
         self.width = cells.len();
         for cell in cells {
-            self.slots.push(match *cell {
+            self.slots.push(match cell {
                 Cell::Null => Slot::Null,
                 Cell::Integer(value) => Slot::Integer(value),
                 Cell::Bytes(bytes) => {
@@ -85,6 +91,7 @@ impl<'a> Row<'a> {
     }
 
     /// A value as it came; NULL past the last column.
+    #[inline]
     pub fn cell(&self, column: usize) -> Cell<'a> {
         match self.0 {
             Cells::Passing(cells) => cells.get(column).copied().unwrap_or(Cell::Null),
@@ -99,6 +106,7 @@ impl<'a> Row<'a> {
     }
 
     /// An integer, or none for NULL.
+    #[inline]
     pub fn optional_integer(&self, column: usize) -> Result<Option<i64>> {
         match self.cell(column) {
             Cell::Null => Ok(None),
@@ -111,11 +119,13 @@ impl<'a> Row<'a> {
     }
 
     /// An integer.
+    #[inline]
     pub fn integer(&self, column: usize) -> Result<i64> {
         self.optional_integer(column)?.ok_or_else(|| self.unexpected(column, "an integer"))
     }
 
     /// An integer that is not negative.
+    #[inline]
     pub fn count(&self, column: usize) -> Result<u64> {
         u64::try_from(self.integer(column)?).map_err(|_| self.unexpected(column, "a count"))
     }
@@ -132,6 +142,7 @@ impl<'a> Row<'a> {
     }
 
     /// A string, or none for NULL.
+    #[inline]
     pub fn optional_text(&self, column: usize) -> Result<Option<&'a str>> {
         match self.cell(column) {
             Cell::Null => Ok(None),
@@ -145,6 +156,7 @@ impl<'a> Row<'a> {
         self.optional_text(column)?.ok_or_else(|| self.unexpected(column, "text"))
     }
 
+    #[cold]
     fn unexpected(&self, column: usize, wanted: &str) -> Error {
         let show = |cell| match cell {
             Cell::Null => "NULL".to_owned(),

@@ -262,7 +262,8 @@ impl Cells {
         Ok(Self { values, nulls: array.logical_nulls() })
     }
 
-    #[inline]
+    /// A key that is returned through memory waits for every earlier store, and those to a hash table are slow.
+    #[inline(always)]
     pub(super) fn get(&self, row: usize) -> Key<'_> {
         match &self.values {
             _ if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => Key::Null,

@@ -67,9 +67,13 @@ impl<'a> Evidence<'a> {
     pub(super) fn learn_statistics(&self, rows: &Rows, files: &mut [Candidate]) -> Result<()> {
         let width = self.columns.len();
         let mut has_row = vec![false; files.len().saturating_mul(width)];
+        let mut last = 0;
         for row in rows.iter() {
             let (file_id, column_id) = (row.integer(0)?, row.integer(1)?);
-            let file = files.binary_search_by_key(&file_id, |file| file.id);
+            // Rows nearly always come in the files' order.
+            let near = (last..=last + 1).find(|index| files.get(*index).is_some_and(|file| file.id == file_id));
+            let file = near.map_or_else(|| files.binary_search_by_key(&file_id, |file| file.id), Ok);
+            last = file.unwrap_or(last);
             let column = self.columns.binary_search_by_key(&column_id, |column| column.field.id.0.into());
             let (Ok(file), Ok(column)) = (file, column) else { continue };
             has_row[file * width + column] = true;

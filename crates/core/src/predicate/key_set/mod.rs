@@ -1,16 +1,14 @@
 //! Sets of keys: lists of rows to delete, the partitions of an input, equality deletes.
 
+mod index;
 mod judge;
 mod part;
 
-use std::hash::{BuildHasher, Hash, Hasher};
-
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
+use self::index::Index;
 use self::part::{Part, Stored};
 use super::columns::Columns;
 use super::kernel::{Cells, confirm, test_values, uniform};
@@ -67,10 +65,9 @@ impl KeySetBuilder {
 
     /// Adds a key, and says whether it is new.
     pub(super) fn insert<'a>(&mut self, key: impl Iterator<Item = Key<'a>> + Clone) -> Result<bool> {
-        let is_new = self.index.find(self.stored.iter(), key.clone()).is_none();
+        let is_new = self.index.add(&self.stored, key.clone())?;
         if is_new {
             self.stored.iter_mut().zip(key).for_each(|(stored, part)| stored.push(&part));
-            self.index.add_last(&self.stored)?;
         }
         Ok(is_new)
     }
@@ -96,7 +93,7 @@ pub struct KeySet {
 impl KeySet {
     /// The number of distinct keys.
     pub fn len(&self) -> usize {
-        self.index.table.len()
+        self.index.len()
     }
 
     /// Whether there is none.
@@ -194,37 +191,4 @@ impl KeySet {
     fn lookup<'a>(&self, key: impl Iterator<Item = Key<'a>> + Clone) -> Option<u32> {
         self.index.find(self.parts.iter().map(|part| &part.stored), key)
     }
-}
-
-/// From a key to its number. It holds only the numbers, and looks the keys up in their columns.
-#[derive(Debug, Default)]
-struct Index {
-    table: HashTable<u32>,
-    hasher: RandomState,
-}
-
-impl Index {
-    fn find<'s, 'k>(
-        &self,
-        stored: impl Iterator<Item = &'s Stored> + Clone,
-        key: impl Iterator<Item = Key<'k>> + Clone,
-    ) -> Option<u32> {
-        let same = |id: &u32| stored.clone().zip(key.clone()).all(|(stored, part)| stored.get(*id) == part);
-        self.table.find(hash(&self.hasher, key.clone()), same).copied()
-    }
-
-    fn add_last(&mut self, stored: &[Stored]) -> Result<()> {
-        let id = u32::try_from(self.table.len())
-            .map_err(|_| Error::invalid("there are more than 4 billion keys; split them"))?;
-        let hash_of = |id: &u32| hash(&self.hasher, stored.iter().map(|stored| stored.get(*id)));
-        self.table.insert_unique(hash_of(&id), id, hash_of);
-        Ok(())
-    }
-}
-
-#[inline]
-fn hash<'a>(state: &RandomState, key: impl Iterator<Item = Key<'a>>) -> u64 {
-    let mut hasher = state.build_hasher();
-    key.for_each(|part| part.hash(&mut hasher));
-    hasher.finish()
 }

@@ -23,7 +23,9 @@ pub(crate) struct KeyTally {
 impl KeyTally {
     pub(crate) fn add_numbers(&mut self, mut numbers: Vec<u32>) {
         numbers.sort_unstable();
-        self.numbers |= numbers.into_iter().collect::<RoaringBitmap>();
+        numbers.dedup();
+        let sorted = RoaringBitmap::from_sorted_iter(numbers.iter().copied());
+        self.numbers |= sorted.unwrap_or_else(|_| numbers.iter().collect());
     }
 }
 
