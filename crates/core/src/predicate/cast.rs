@@ -61,8 +61,7 @@ impl Folder {
             self.confirm_utc(text)?;
         }
         if matches!(ty, Type::TimestampTz(_)) && !self.zone_mattered.get() {
-            // Only text without an offset reads differently in another zone, and no real zone has this offset.
-            let elsewhere = Value::parse(text, ty, "+00:01".parse::<Zone>()?);
+            let elsewhere = Value::parse(text, ty, Zone::NOWHERE);
             self.zone_mattered.set(elsewhere.ok().as_ref() != Some(&value));
         }
         Constant::from_value(&value, ty)

@@ -25,6 +25,10 @@ impl Zone {
     /// The default.
     pub const UTC: Self = Self(Rules::SecondsEast(0));
 
+    /// No real zone has this offset, so only text with an offset of its own reads the same here as in one.
+    #[doc(hidden)]
+    pub const NOWHERE: Self = Self(Rules::SecondsEast(60));
+
     pub(super) fn fixed(seconds_east: i64) -> Self {
         Self(Rules::SecondsEast(seconds_east))
     }

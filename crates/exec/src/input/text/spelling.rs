@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, PrimitiveArray, PrimitiveBuilder, StringBuilder};
 use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Int32Type, Int64Type};
@@ -139,12 +139,10 @@ impl<'a> Spelling<'a> {
     }
 
     fn instant(&self, text: &str, ty: &Type) -> Result<Value> {
-        // Only text without an offset reads differently in another zone, and no real zone has this offset.
-        static ELSEWHERE: LazyLock<Zone> = LazyLock::new(|| "+00:01".parse().unwrap_or_default());
         let (zone, notes) = (self.target.clock.zone, &self.target.notes);
         let read = |zone| date::parse(text, ty, self.dates.as_ref(), zone);
         let (instant, must_be_one_instant) = (read(zone)?, self.target.is_keys() && zone != Zone::UTC);
-        if (notes.used_zone() && !must_be_one_instant) || read(*ELSEWHERE).is_ok_and(|other| other == instant) {
+        if (notes.used_zone() && !must_be_one_instant) || read(Zone::NOWHERE).is_ok_and(|other| other == instant) {
             return Ok(instant);
         }
         notes.note_zone();
