@@ -9,8 +9,8 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::predicate::BoundPredicate;
 use lakecull_core::{
-    DataFile, DataFileId, Error, ErrorKind, FieldId, Footprint, Matches, OnceKey, Operation, Positions, Result, Schema,
-    Selection, SnapshotId, TableName, TableState, add_counts,
+    DataFile, DataFileId, Error, ErrorKind, FieldId, Footprint, HistoryEntry, Matches, OnceKey, Operation, Positions,
+    Result, Schema, Selection, SnapshotId, TableName, TableState, add_counts,
 };
 
 use super::evolve::evolve_batch;
@@ -66,7 +66,8 @@ async fn prepare(run: &Run, snapshot: SnapshotId) -> Result<Prepared> {
              those changes stay, beside the restored rows"
         ));
     }
-    for overwrite in past.later(Operation::Overwrite).await?.into_iter().rev().filter(|_| changed_since == 0) {
+    let history = run.engine.catalog.history(&run.table).await?;
+    for overwrite in past.later(&history, Operation::Overwrite).into_iter().rev().filter(|_| changed_since == 0) {
         if run.engine.catalog.find_commit(&now, &[OnceKey::Undo(overwrite)]).await?.is_none() {
             job.warnings.push(format!(
                 "snapshot {overwrite} has overwritten part of the table since; if that part held the restored rows, \
@@ -75,7 +76,7 @@ async fn prepare(run: &Run, snapshot: SnapshotId) -> Result<Prepared> {
             break;
         }
     }
-    if let Some(overwrite) = past.overwrite_undone_since().await? {
+    if let Some(overwrite) = past.overwrite_undone_since(&history) {
         job.warnings.push(format!(
             "the earlier overwrite of snapshot {overwrite} has been undone since; if it added the restored rows, they \
              now stand beside the rows that it replaced"
@@ -157,7 +158,8 @@ impl<'a> Past<'a> {
 
         // A later change may have removed some of the rows and been undone, which put them into that undo's files.
         let ids = self.added_row_ids()?;
-        for undo in self.later(Operation::Undo).await? {
+        let history = self.run.engine.catalog.history(&self.run.table).await?;
+        for undo in self.later(&history, Operation::Undo) {
             let restored = self.run.engine.catalog.footprint(now, undo).await?.added;
             for file in restored.iter().filter_map(|id| live_files.get(id)) {
                 let alive = reader.live(file, &BoundPredicate::always()).await?;
@@ -175,23 +177,21 @@ impl<'a> Past<'a> {
     }
 
     /// lakecull's later commits of one kind, oldest first.
-    async fn later(&self, operation: Operation) -> Result<Vec<SnapshotId>> {
-        let history = self.run.engine.catalog.history(&self.run.table).await?;
+    fn later(&self, history: &[HistoryEntry], operation: Operation) -> Vec<SnapshotId> {
         let later = history.iter().skip_while(|entry| entry.snapshot != self.snapshot).skip(1);
         let of_kind = later.filter(|entry| entry.record.as_ref().is_some_and(|record| record.operation == operation));
-        Ok(of_kind.map(|entry| entry.snapshot).collect())
+        of_kind.map(|entry| entry.snapshot).collect()
     }
 
     /// An overwrite from before the commit that was undone after it.
-    async fn overwrite_undone_since(&self) -> Result<Option<SnapshotId>> {
-        let history = self.run.engine.catalog.history(&self.run.table).await?;
+    fn overwrite_undone_since(&self, history: &[HistoryEntry]) -> Option<SnapshotId> {
         let (before, since) = history.split_at(history.partition_point(|entry| entry.snapshot < self.snapshot));
         let keys: Vec<&OnceKey> =
             since.iter().filter_map(|entry| entry.record.as_ref()).flat_map(|record| &record.once).collect();
         let mut overwrites = before
             .iter()
             .filter(|entry| entry.record.as_ref().is_some_and(|record| record.operation == Operation::Overwrite));
-        Ok(overwrites.rfind(|entry| keys.contains(&&OnceKey::Undo(entry.snapshot))).map(|entry| entry.snapshot))
+        overwrites.rfind(|entry| keys.contains(&&OnceKey::Undo(entry.snapshot))).map(|entry| entry.snapshot)
     }
 
     fn added_row_ids(&self) -> Result<roaring::RoaringTreemap> {
