@@ -76,6 +76,12 @@ pub struct CommitRecord {
 impl CommitRecord {
     /// The longest condition that is recorded whole.
     pub const MAX_CONDITION_BYTES: usize = 2000;
+
+    /// The record of a change that has no details and changes no row.
+    pub fn new(tag: Uuid, operation: Operation) -> Self {
+        let (author, message, condition) = (None, None, None);
+        Self { tag, operation, author, message, condition, once: Vec::new(), rows_deleted: 0, rows_inserted: 0 }
+    }
 }
 
 /// One snapshot that changed a table, whoever made it.
