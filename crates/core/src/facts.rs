@@ -1,3 +1,5 @@
+//! What statistics and partition values prove about a set of rows.
+
 use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
@@ -66,23 +68,39 @@ impl ColumnFacts {
 
 /// The facts about each column of a set of rows. A column without an entry is unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Facts(Vec<(FieldId, ColumnFacts)>);
+pub struct Facts {
+    /// Sorted by id.
+    columns: Vec<(FieldId, ColumnFacts)>,
+}
 
 impl Facts {
     /// What is known about a column.
     pub fn column(&self, id: FieldId) -> &ColumnFacts {
         static UNKNOWN: ColumnFacts = ColumnFacts::UNKNOWN;
-        self.0.iter().find(|(field, _)| *field == id).map_or(&UNKNOWN, |(_, facts)| facts)
+        match self.position(id) {
+            Ok(position) => &self.columns[position].1,
+            Err(_) => &UNKNOWN,
+        }
     }
 
     /// Adds to what is known about a column.
     pub fn learn(&mut self, id: FieldId, facts: ColumnFacts) {
-        if let Some((_, known)) = self.0.iter_mut().find(|(field, _)| *field == id) {
-            *known = std::mem::replace(known, ColumnFacts::UNKNOWN).intersect(facts);
-        } else {
-            // One of these is kept per file, usually with a single entry.
-            self.0.reserve_exact(1);
-            self.0.push((id, facts));
+        match self.position(id) {
+            Ok(position) => {
+                let known = &mut self.columns[position].1;
+                *known = std::mem::replace(known, ColumnFacts::UNKNOWN).intersect(facts);
+            }
+            Err(position) => {
+                // Each file keeps its facts, usually for one or two columns, and `Vec` would make room for four.
+                if self.columns.len() < 4 {
+                    self.columns.reserve_exact(1);
+                }
+                self.columns.insert(position, (id, facts));
+            }
         }
+    }
+
+    fn position(&self, id: FieldId) -> Result<usize, usize> {
+        self.columns.binary_search_by_key(&id, |(field, _)| *field)
     }
 }

@@ -1,3 +1,5 @@
+//! A table's columns, and how a name or an id finds one.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -75,22 +77,59 @@ impl Field {
     }
 
     /// Finds a name among sibling fields as DuckDB does: quoted or not, ASCII case is ignored.
+    ///
+    /// It looks at every sibling. For many names, use [`Schema::columns`].
     pub fn resolve<'a>(fields: &'a [Self], name: &str) -> Result<&'a Self> {
         if let Some(exact) = fields.iter().find(|field| field.name == name) {
             return Ok(exact);
         }
         let mut alike = fields.iter().filter(|field| field.name.eq_ignore_ascii_case(name));
-        let names = || fields.iter().map(|field| field.name.as_str());
-        Err(Error::invalid(match (alike.next(), alike.next(), nearest(name, names())) {
-            (Some(only), None, _) => return Ok(only),
-            (Some(one), Some(other), _) => {
-                format!("column \"{name}\" could be \"{}\" or \"{}\"; spell it exactly", one.name, other.name)
-            }
-            (None, _, Some(near)) => format!("there is no column \"{name}\"; did you mean \"{near}\"?"),
-            (None, _, None) => {
-                format!("there is no column \"{name}\"; the columns are {}", names().collect::<Vec<_>>().join(", "))
-            }
-        }))
+        match (alike.next(), alike.next()) {
+            (Some(only), None) => Ok(only),
+            (Some(one), Some(other)) => Err(Error::invalid(format!(
+                "column \"{name}\" could be \"{}\" or \"{}\"; spell it exactly",
+                one.name, other.name
+            ))),
+            (None, _) => Err(no_such_column(fields, name)),
+        }
+    }
+}
+
+/// Sibling fields by name, for a caller with many names to find. It follows the rules of [`Field::resolve`].
+pub(crate) struct NameIndex<'a> {
+    fields: &'a [Field],
+    exact: HashMap<&'a str, usize>,
+    /// None where several names differ only in case.
+    lowercase: HashMap<String, Option<usize>>,
+}
+
+impl<'a> NameIndex<'a> {
+    pub(crate) fn new(fields: &'a [Field]) -> Self {
+        let (mut exact, mut lowercase) = (HashMap::new(), HashMap::new());
+        for (position, field) in fields.iter().enumerate() {
+            exact.entry(field.name.as_str()).or_insert(position);
+            lowercase.entry(field.name.to_ascii_lowercase()).and_modify(|only| *only = None).or_insert(Some(position));
+        }
+        Self { fields, exact, lowercase }
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        match self.exact.get(name) {
+            Some(position) => Some(*position),
+            None => *self.lowercase.get(&name.to_ascii_lowercase())?,
+        }
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<&'a Field> {
+        self.position(name).map(|position| &self.fields[position])
+    }
+
+    /// As [`find`](Self::find), with an error that suggests another name.
+    pub(crate) fn resolve(&self, name: &str) -> Result<&'a Field> {
+        match self.find(name) {
+            Some(field) => Ok(field),
+            None => Field::resolve(self.fields, name),
+        }
     }
 }
 
@@ -98,6 +137,12 @@ impl Schema {
     /// The top-level column of that name.
     pub fn column(&self, name: &str) -> Result<&Field> {
         Field::resolve(&self.fields, name)
+    }
+
+    /// The top-level columns of these names, in their order. The time taken is linear, however wide the table.
+    pub fn columns(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<&Field>> {
+        let index = NameIndex::new(&self.fields);
+        names.into_iter().map(|name| index.resolve(name.as_ref())).collect()
     }
 
     /// The field with this id, at any depth.
@@ -115,8 +160,12 @@ impl Schema {
             }
             found
         }
+        // Ids rise with position unless columns were moved, so a binary search nearly always finds the field's column:
+        // the first whose id is not smaller, or for a nested field the one before it.
+        let (smaller, rest) = self.fields.split_at(self.fields.partition_point(|field| field.id < id));
+        let mut candidates = rest.first().into_iter().chain(smaller.last()).chain(&self.fields);
         let mut path = Vec::new();
-        if self.fields.iter().any(|field| descend(field, id, &mut path)) { Ok(path) } else { Err(no_such_field(id)) }
+        if candidates.any(|field| descend(field, id, &mut path)) { Ok(path) } else { Err(no_such_field(id)) }
     }
 
     /// The ids of the top-level columns, in order.
@@ -131,6 +180,48 @@ impl Schema {
     }
 }
 
+fn no_such_column(fields: &[Field], name: &str) -> Error {
+    const MOST_LISTED: usize = 50;
+    let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
+    let hint = match (nearest(name, names.iter().copied()), names.split_at_checked(MOST_LISTED)) {
+        (Some(near), _) => format!("did you mean \"{near}\"?"),
+        (None, Some((listed, rest @ [_, ..]))) => {
+            format!("the columns are {} and {} more", listed.join(", "), rest.len())
+        }
+        (None, _) => format!("the columns are {}", names.join(", ")),
+    };
+    Error::invalid(format!("there is no column \"{name}\"; {hint}"))
+}
+
 fn no_such_field(id: FieldId) -> Error {
     Error::corrupt(format!("the table has no field with id {}", id.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn schema(columns: &[(u8, &str)]) -> Schema {
+        let fields = columns.iter().map(|(id, name)| Field::new(FieldId((*id).into()), *name, Type::Int32));
+        Schema { fields: fields.collect() }
+    }
+
+    #[test]
+    fn many_names_resolve_as_each_does_alone() {
+        let schema = schema(&[(1, "id"), (2, "Name"), (3, "NAME"), (4, "Région")]);
+        for name in ["id", "ID", "Name", "NAME", "name", "rÉgion", "RéGION", "nme", "zzz"] {
+            let among_many = schema.columns([name]).map(|fields| fields[0].id).map_err(|error| error.to_string());
+            assert_eq!(among_many, schema.column(name).map(|field| field.id).map_err(|error| error.to_string()));
+        }
+    }
+
+    #[test]
+    fn an_id_is_found_wherever_its_column_was_moved() {
+        let mut moved = schema(&[(7, "a"), (2, "b"), (9, "c"), (1, "d"), (4, "e")]);
+        moved.fields[1].ty = Type::Struct(schema(&[(3, "f"), (12, "g")]).fields);
+        let names =
+            |id: u8| moved.path(FieldId(id.into())).unwrap().iter().map(|field| &*field.name).collect::<String>();
+        assert_eq!([7, 2, 9, 1, 4, 3, 12].map(names), ["a", "b", "c", "d", "e", "bf", "bg"]);
+        assert!(moved.field(FieldId(5)).is_err());
+    }
 }

@@ -47,7 +47,7 @@ pub(super) enum Node {
 
 /// How the rows for which a predicate is TRUE follow from its parts, for a scanner that works column by column.
 #[derive(Clone, Copy, Debug)]
-pub enum Shape<'a> {
+pub enum Structure<'a> {
     /// Those for which every part is TRUE. Parts with an opaque test come last.
     All(&'a [BoundPredicate]),
     /// Those for which any part is TRUE.
@@ -141,16 +141,21 @@ impl BoundPredicate {
     }
 
     /// Its outermost structure.
-    pub fn shape(&self) -> Shape<'_> {
+    pub fn structure(&self) -> Structure<'_> {
         match (self.only_column(), self.node()) {
-            (Some(field), _) => Shape::Column(field),
-            (None, Node::Junction(Junction::And, parts)) => Shape::All(parts),
-            (None, Node::Junction(Junction::Or, parts)) => Shape::Any(parts),
-            (None, _) => Shape::Rows,
+            (Some(field), _) => Structure::Column(field),
+            (None, Node::Junction(Junction::And, parts)) => Structure::All(parts),
+            (None, Node::Junction(Junction::Or, parts)) => Structure::Any(parts),
+            (None, _) => Structure::Rows,
         }
     }
 
-    /// For a [`Shape::Column`] that is TRUE for at most `limit` values and not for NULL: those values.
+    /// The same as [`structure`](Self::structure).
+    pub fn shape(&self) -> Structure<'_> {
+        self.structure()
+    }
+
+    /// For a [`Structure::Column`] that is TRUE for at most `limit` values and not for NULL: those values.
     ///
     /// None for floats and intervals, where equal values can be stored differently.
     pub fn points(&self, limit: usize) -> Option<Vec<Value>> {

@@ -160,7 +160,7 @@ impl Predicate {
         Self::from_expr(Expr::new(kind))
     }
 
-    fn from_expr(expr: Expr) -> Self {
+    pub(super) fn from_expr(expr: Expr) -> Self {
         Self { expr: Arc::new(expr), text: None }
     }
 

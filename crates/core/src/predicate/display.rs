@@ -25,6 +25,7 @@ impl Display for Expr {
             Kind::Junction(junction, terms) if terms.is_empty() => Constant::Boolean(*junction == Junction::And).fmt(f),
             Kind::Junction(Junction::And, terms) => separated(f, terms.iter().map(Term), " AND "),
             Kind::Junction(Junction::Or, terms) => separated(f, terms.iter().map(Term), " OR "),
+            Kind::Masked(mask) => write!(f, "<{}>", mask.name()),
             Kind::TooDeep => f.write_str("<too deeply nested>"),
             Kind::NotDistinct(_) | Kind::In(..) | Kind::Between(_) | Kind::Like(..) | Kind::Is(..) => {
                 test(f, self, false)
@@ -118,7 +119,8 @@ impl Display for Constant {
             Self::Text(text) => Quoted(text).fmt(f),
             _ => match self.to_value().and_then(|(ty, value)| Ok((value.to_text(&ty)?, ty))) {
                 Ok((text, ty)) => write!(f, "{ty} {}", Quoted(&text)),
-                Err(_) => f.write_str("<out of range>"),
+                // No SQL type holds this time. It still shows whole, since a request is recognised by its text.
+                Err(_) => write!(f, "<{self:?} is out of range>"),
             },
         }
     }

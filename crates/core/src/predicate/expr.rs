@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
+use std::slice;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,8 +37,18 @@ pub(super) enum Kind {
     Is(Box<Expr>, Option<bool>),
     Not(Box<Expr>),
     Junction(Junction, VecDeque<Expr>),
+    /// Stands for a literal that a table's history does not show. It is never bound.
+    Masked(Mask),
     /// Stands for a tree that grew past the limit. The builder cannot fail, so binding does.
     TooDeep,
+}
+
+/// The kind of literal behind a placeholder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mask {
+    Text,
+    Blob,
+    Uuid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,22 +92,9 @@ pub(super) enum Function {
 
 impl Expr {
     pub(super) fn new(kind: Kind) -> Self {
-        let deepest = |exprs: &[Self]| exprs.iter().map(|expr| expr.depth).max().unwrap_or(0);
-        let below = match &kind {
-            Kind::Name(_) | Kind::Constant(_) => 0,
-            Kind::Field(inner, _)
-            | Kind::Cast(inner, _)
-            | Kind::Negate(inner)
-            | Kind::Is(inner, _)
-            | Kind::Not(inner) => inner.depth,
-            Kind::Arithmetic(_, pair) | Kind::Compare(_, pair) | Kind::NotDistinct(pair) | Kind::Like(pair, _) => {
-                deepest(&**pair)
-            }
-            Kind::Between(three) => deepest(&**three),
-            Kind::Call(_, arguments) => deepest(arguments),
-            Kind::In(operand, list) => operand.depth.max(deepest(list)),
-            Kind::Junction(_, terms) => deepest(terms.as_slices().0).max(deepest(terms.as_slices().1)),
+        let below = match kind {
             Kind::TooDeep => MAX_DEPTH,
+            _ => kind.children().map(|child| child.depth).max().unwrap_or(0),
         };
         Self::at_depth(kind, below + 1)
     }
@@ -129,6 +127,15 @@ impl Expr {
         Self::at_depth(Kind::Junction(junction, left), left_depth.max(right_depth))
     }
 
+    /// Whether this node, or any beneath it, passes the test.
+    pub(super) fn contains(&self, test: &impl Fn(&Kind) -> bool) -> bool {
+        test(&self.kind) || self.kind.children().any(|child| child.contains(test))
+    }
+
+    pub(super) fn has_mask(&self) -> bool {
+        self.contains(&|kind| matches!(kind, Kind::Masked(_)))
+    }
+
     /// Whether it is a test or a combination of tests, rather than a value.
     pub(super) fn is_condition(&self) -> bool {
         use Kind::{Between, Compare, In, Is, Junction, Like, Not, NotDistinct};
@@ -136,6 +143,57 @@ impl Expr {
             self.kind,
             Compare(..) | NotDistinct(_) | In(..) | Between(_) | Like(..) | Is(..) | Not(_) | Junction(..)
         )
+    }
+}
+
+impl Kind {
+    /// The operands, from left to right.
+    pub(super) fn children(&self) -> impl Iterator<Item = &Expr> {
+        let (front, back): (&[Expr], &[Expr]) = match self {
+            Self::Name(_) | Self::Constant(_) | Self::Masked(_) | Self::TooDeep => (&[], &[]),
+            Self::Field(one, _) | Self::Cast(one, _) | Self::Negate(one) | Self::Is(one, _) | Self::Not(one) => {
+                (slice::from_ref(one), &[])
+            }
+            Self::Arithmetic(_, two) | Self::Compare(_, two) | Self::NotDistinct(two) | Self::Like(two, _) => {
+                (&**two, &[])
+            }
+            Self::Between(three) => (&**three, &[]),
+            Self::Call(_, arguments) => (arguments, &[]),
+            Self::In(subject, list) => (slice::from_ref(subject), list),
+            Self::Junction(_, terms) => terms.as_slices(),
+        };
+        front.iter().chain(back)
+    }
+
+    /// The operands, for a caller that makes none of them deeper.
+    pub(super) fn children_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let (front, back): (&mut [Expr], &mut [Expr]) = match self {
+            Self::Name(_) | Self::Constant(_) | Self::Masked(_) | Self::TooDeep => (&mut [], &mut []),
+            Self::Field(one, _) | Self::Cast(one, _) | Self::Negate(one) | Self::Is(one, _) | Self::Not(one) => {
+                (slice::from_mut(one), &mut [])
+            }
+            Self::Arithmetic(_, two) | Self::Compare(_, two) | Self::NotDistinct(two) | Self::Like(two, _) => {
+                (&mut **two, &mut [])
+            }
+            Self::Between(three) => (&mut **three, &mut []),
+            Self::Call(_, arguments) => (arguments, &mut []),
+            Self::In(subject, list) => (slice::from_mut(subject), list),
+            Self::Junction(_, terms) => terms.as_mut_slices(),
+        };
+        front.iter_mut().chain(back)
+    }
+}
+
+impl Mask {
+    pub(super) const ALL: [Self; 3] = [Self::Text, Self::Blob, Self::Uuid];
+
+    /// The word between the angle brackets.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Blob => "blob",
+            Self::Uuid => "uuid",
+        }
     }
 }
 
@@ -207,6 +265,10 @@ impl Function {
             "localtimestamp" => Some(Self::LocalNow),
             _ => None,
         }
+    }
+
+    pub(super) fn reads_clock(self) -> bool {
+        matches!(self, Self::Now | Self::Today | Self::LocalNow)
     }
 
     pub(super) fn name(self) -> &'static str {

@@ -19,6 +19,7 @@ mod kernel;
 mod key;
 mod key_set;
 mod like;
+mod mask;
 mod membership;
 mod names;
 mod number;
@@ -26,6 +27,7 @@ mod pair;
 mod parse;
 mod place;
 mod ranges;
+mod recorded;
 mod serial;
 mod sieve;
 #[cfg(test)]
@@ -40,11 +42,12 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
-pub use self::bound::{BoundPredicate, OpaqueTest, Shape};
+pub use self::bound::{BoundPredicate, OpaqueTest, Structure, Structure as Shape};
 pub use self::builder::{Column, Literal, Operand, col};
 pub use self::columns::Columns;
 use self::expr::Expr;
 pub use self::key_set::{KeyColumn, KeySet, KeySetBuilder};
+pub use self::recorded::RecordedCondition;
 pub use self::verdict::Verdict;
 use crate::{Error, Result, Schema, TableName, Zone};
 
@@ -90,6 +93,16 @@ impl Predicate {
     #[doc(hidden)]
     pub fn bind(&self, table: &TableName, schema: &Schema, clock: Clock) -> Result<BoundPredicate> {
         bind::bind(&self.expr, table, schema, clock)
+    }
+
+    /// The text that a table's history records: each text, blob and UUID literal shows as `<text>`, `<blob>` or
+    /// `<uuid>`. A quoted literal stays only where the schema shows it to be a number, a boolean or a time.
+    #[doc(hidden)]
+    pub fn masked(&self, schema: &Schema) -> String {
+        match mask::masked(&self.expr, schema) {
+            Some(masked) => masked.to_string(),
+            None => self.to_string(),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use arrow::datatypes::{
 };
 
 use super::evolve::{Conversion, does_not_fit, narrow_float};
-use super::{Value, Zone, integers, number};
+use super::{Value, Zone, excerpt, integers, number};
 use crate::{Error, Field, FieldId, Result, Type};
 
 /// [`Value::evolve`] for a scalar column as a file holds it, in any Arrow layout. The result has `to`'s Arrow form,
@@ -91,7 +91,16 @@ fn parquet_intervals(array: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// The type that holds an Arrow field's values. Nested fields get the id 0.
+///
+/// An extension type other than UUID and JSON is an error, since its storage type would lose what the values mean.
 pub fn type_of(field: &ArrowField) -> Result<Type> {
+    if let Some(extension) = field.extension_type_name().filter(|name| !matches!(*name, "arrow.uuid" | "arrow.json")) {
+        let kind = if extension.starts_with("geoarrow.") { "GEOMETRY" } else { "extension" };
+        return Err(Error::unsupported(format!(
+            "lakecull cannot write the {kind} type {}; convert the column to a plain type, or leave it out",
+            excerpt(extension)
+        )));
+    }
     let child = |name: &str, field: &ArrowField| Ok::<_, Error>(Field::new(FieldId(0), name, type_of(field)?));
     match field.data_type() {
         DataType::List(element)

@@ -24,10 +24,19 @@ pub(super) struct Parsed {
 }
 
 pub(super) fn parse(sql: &str) -> Result<Parsed> {
+    parse_whole(sql, false)
+}
+
+/// Parses a condition from a table's history, which may hold placeholders such as `<text>`.
+pub(super) fn parse_masked(sql: &str) -> Result<Expr> {
+    Ok(parse_whole(sql, true)?.expr)
+}
+
+fn parse_whole(sql: &str, allows_masks: bool) -> Result<Parsed> {
     if sql.len() > MAX_BYTES {
         return Err(too_large(&format!("{} MiB", MAX_BYTES >> 20)));
     }
-    let mut parser = Parser { tokens: Tokens::new(sql)?, nesting: 0, terms: 0 };
+    let mut parser = Parser { tokens: Tokens::new(sql)?, nesting: 0, terms: 0, allows_masks };
     if parser.tokens.peek() == &Token::EOF {
         return Err(malformed("it is empty"));
     }
@@ -76,6 +85,7 @@ struct Parser<'a> {
     tokens: Tokens<'a>,
     nesting: u16,
     terms: usize,
+    allows_masks: bool,
 }
 
 impl Parser<'_> {

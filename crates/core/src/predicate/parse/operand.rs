@@ -5,7 +5,7 @@ use sqlparser::tokenizer::{Token, Word};
 use super::super::constant::Constant;
 use super::{Level, Parser, text, unsupported};
 use crate::predicate::calendar::Interval;
-use crate::predicate::expr::{Arithmetic, Expr, Function, Kind, MAX_DEPTH, too_deep};
+use crate::predicate::expr::{Arithmetic, Expr, Function, Kind, MAX_DEPTH, Mask, too_deep};
 use crate::predicate::tokens::{abridged, bare_word, is_word, malformed, unexpected};
 use crate::{Result, Type};
 
@@ -50,8 +50,19 @@ impl Parser<'_> {
             Token::Plus => self.expr(Level::Sign).map(|inner| negative(negative(inner))),
             token if is_word(&token, "NOT") => self.expr(Level::Not).map(|inner| inner.negated_if(true)),
             Token::Word(word) => self.word(word),
+            Token::Lt if self.allows_masks => self.placeholder(),
             token => literal(token),
         }
+    }
+
+    /// The rest of `<text>`, `<blob>` or `<uuid>`.
+    fn placeholder(&mut self) -> Result<Expr> {
+        let word = self.tokens.take()?;
+        let Some(mask) = Mask::ALL.into_iter().find(|mask| is_word(&word, mask.name())) else {
+            return Err(unexpected("a placeholder", &word));
+        };
+        self.tokens.expect(&Token::Gt)?;
+        Ok(Expr::new(Kind::Masked(mask)))
     }
 
     /// Generated SQL opens a parenthesis for each OR to come, so a run of them is a loop and not a recursion.

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int64Array};
 use super::statistics::{ALL, SCAN, SKIP, settled};
 use super::{TIMESTAMP, Table, column, sent_elsewhere};
 use crate::partition::{Bucket, BucketScheme, Period, Transform};
-use crate::predicate::{BoundPredicate, KeyColumn, KeySet, KeySetBuilder, Shape};
+use crate::predicate::{BoundPredicate, KeyColumn, KeySet, KeySetBuilder, Structure};
 use crate::{BucketFact, ColumnFacts, Facts, FieldId, Type, Value, Zone};
 
 /// The keys of the rows of this table, made of these columns under these transforms.
@@ -40,7 +40,7 @@ fn verdict(keys: &BoundPredicate, rows: &Table) -> Option<bool> {
 fn parts_compare_as_in_sql_but_null_equals_null() {
     let listed = bound(keys(&column(Type::Float64, &["-0.0", "NaN", "NULL"])));
     assert_eq!(column(Type::Float64, &["0.0", "1", "-NaN", "NULL"]).matches_of(&listed), [0, 2, 3]);
-    assert!(matches!(listed.shape(), Shape::Column(FieldId(0))));
+    assert!(matches!(listed.structure(), Structure::Column(FieldId(0))));
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod keys;
 mod limits;
 mod model;
 mod property;
+mod recorded;
 mod refusals;
 mod statistics;
 mod times;

@@ -5,7 +5,7 @@ use arrow::array::BooleanArray;
 
 use super::{TIMESTAMP, Table, column, facts_of, value};
 use crate::partition::{Bucket, BucketScheme};
-use crate::predicate::{BoundPredicate, Columns, OpaqueTest, Shape, Verdict};
+use crate::predicate::{BoundPredicate, Columns, OpaqueTest, Structure, Verdict};
 use crate::{BucketFact, ColumnFacts, Facts, FieldId, Result, Type, Value};
 
 pub(super) const SKIP: Option<bool> = Some(false);
@@ -150,8 +150,11 @@ fn the_residual_reads_only_the_columns_still_in_doubt() {
 #[test]
 fn tests_on_one_column_make_one_part() {
     let bound = three_columns().bind("s LIKE '%a' AND x > 0 AND s <> 'b' AND x < 3").unwrap();
-    let Shape::All([numbers, text]) = bound.shape() else { panic!("{bound:?}") };
-    assert!(matches!((numbers.shape(), text.shape()), (Shape::Column(FieldId(0)), Shape::Column(FieldId(2)))));
+    let Structure::All([numbers, text]) = bound.structure() else { panic!("{bound:?}") };
+    assert!(matches!(
+        (numbers.structure(), text.structure()),
+        (Structure::Column(FieldId(0)), Structure::Column(FieldId(2)))
+    ));
     assert_eq!((numbers.points(2), numbers.points(1)), (Some(vec![Value::Integer(1), Value::Integer(2)]), None));
 }
 
@@ -182,7 +185,7 @@ fn an_opaque_test_proves_nothing_and_runs_last_and_once() {
     let (table, test) = (three_columns(), Arc::new(Counting::default()));
     let opaque = BoundPredicate::opaque(test.clone());
     let both = opaque.clone().and(table.bind("x > 0").unwrap());
-    assert!(matches!(both.shape(), Shape::All([_, last]) if matches!(last.shape(), Shape::Rows)));
+    assert!(matches!(both.structure(), Structure::All([_, last]) if matches!(last.structure(), Structure::Rows)));
     assert_eq!(settled(&both, &table.facts(0..1)), SCAN);
     assert_eq!(settled(&opaque.clone().and(table.bind("x > 5").unwrap()), &table.facts(0..2)), SKIP);
     assert_eq!(settled(&opaque.or(table.bind("x < 5").unwrap()), &table.facts(0..2)), ALL);

@@ -163,3 +163,15 @@ fn an_array_refuses_values_of_another_type() {
         assert!(to_array(&[wrong], &ty).is_err(), "{ty}");
     }
 }
+
+#[test]
+fn an_extension_type_is_not_taken_for_its_storage_type() {
+    for (extension, storage) in [("geoarrow.wkb", DataType::Binary), ("arrow.bool8", DataType::Int8)] {
+        let label = [("ARROW:extension:name".to_owned(), extension.to_owned())];
+        let field = ArrowField::new("x", storage, true).with_metadata(label.into());
+        for field in [ArrowField::new_list("list", field.clone(), true), field] {
+            let error = type_of(&field).unwrap_err();
+            assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(extension), "{error}");
+        }
+    }
+}
