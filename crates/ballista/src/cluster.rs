@@ -1,12 +1,11 @@
 //! One attempt's scan, from the client's side.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakecull_core::{DataFile, Error, Result};
-use lakecull_exec::ops::{Answer, Fate, Orders, ScanRunner, Settler};
+use lakecull_core::{Error, Result};
+use lakecull_exec::ops::{DeleteTask, DeleteWorker, FileOutcome, FileScan, ScanResult, ScanRunner};
 use lakecull_storage::Uploads;
 use uuid::Uuid;
 
@@ -30,41 +29,44 @@ impl Cluster {
     }
 
     #[tracing::instrument(name = "cluster", skip_all, fields(files = files.len()))]
-    async fn scan(&self, settler: &Settler, files: &[Arc<DataFile>]) -> Result<Vec<Answer>> {
+    async fn scan(&self, worker: &DeleteWorker, files: &[FileScan]) -> Result<Vec<ScanResult>> {
         if files.is_empty() {
             return Ok(Vec::new());
         }
         let client = Client::connect(&self.scheduler).await?;
-        let orders = settler.orders().in_subfolder(&format!("deletes-{}", Uuid::now_v7()));
-        let (folder, uploads) = (orders.folder(), settler.uploads());
-        let shares = shares::divide(&files.iter().map(|file| file.stored.size).collect::<Vec<_>>());
-        let tickets = publish(uploads, &orders, files, &shares).await?;
+        let delete_task = worker.task().in_subfolder(&format!("deletes-{}", Uuid::now_v7()));
+        let (folder, uploads) = (delete_task.folder(), worker.uploads());
+        let shares = shares::divide(&files.iter().map(|scan| scan.file.stored.size).collect::<Vec<_>>());
+        let tickets = publish(uploads, &delete_task, files, &shares).await?;
         let replies = collect(client, folder, &tickets).await?;
 
         // This also puts under guard the files of tasks that failed or ran twice, which no commit will name.
         let stored: HashMap<String, u64> = uploads.reclaim(folder).await?.into_iter().collect();
         let mut answers = Vec::with_capacity(files.len());
-        for (share, Reply { fates, usage }) in shares.into_iter().zip(replies) {
-            if fates.len() != share.len() {
-                return Err(unusable(&format!("{} answers for {} files", fates.len(), share.len())));
+        for (share, Reply { outcomes, usage }) in shares.into_iter().zip(replies) {
+            if outcomes.len() != share.len() {
+                return Err(unusable(&format!("{} answers for {} files", outcomes.len(), share.len())));
             }
-            let mut written = fates.iter().flatten().filter_map(Fate::delete_file);
+            let mut written = outcomes.iter().flatten().filter_map(FileOutcome::delete_file);
             if let Some(lost) = written.find(|file| stored.get(&file.location) != Some(&file.size)) {
                 return Err(unusable(&format!("the delete file {}, which is not in storage", lost.location)));
             }
             uploads.storage().count(usage);
-            let answer = |(index, fate): (usize, Result<_, _>)| Answer { index, fate: fate.map_err(Error::not_found) };
-            answers.extend(share.into_iter().zip(fates).map(answer));
+            let answer = |(index, outcome): (usize, Result<_, _>)| ScanResult {
+                index,
+                outcome: outcome.map_err(Error::not_found),
+            };
+            answers.extend(share.into_iter().zip(outcomes).map(answer));
         }
         // A file that has gone ends the attempt, and the next keeps only what was answered before it.
-        answers.sort_by_key(|answer| answer.fate.is_err());
+        answers.sort_by_key(|answer| answer.outcome.is_err());
         Ok(answers)
     }
 }
 
 impl ScanRunner for Cluster {
-    fn run<'a>(&'a self, settler: &'a Settler, files: &'a [Arc<DataFile>]) -> BoxStream<'a, Result<Answer>> {
-        stream::once(self.scan(settler, files)).map_ok(|answers| stream::iter(answers).map(Ok)).try_flatten().boxed()
+    fn run<'a>(&'a self, worker: &'a DeleteWorker, files: &'a [FileScan]) -> BoxStream<'a, Result<ScanResult>> {
+        stream::once(self.scan(worker, files)).map_ok(|answers| stream::iter(answers).map(Ok)).try_flatten().boxed()
     }
 
     fn is_local(&self) -> bool {
@@ -75,20 +77,20 @@ impl ScanRunner for Cluster {
 /// Writes the job's two files, and gives a ticket for each share.
 async fn publish(
     uploads: &Uploads,
-    orders: &Orders,
-    files: &[Arc<DataFile>],
+    delete_task: &DeleteTask,
+    files: &[FileScan],
     shares: &[Vec<usize>],
 ) -> Result<Vec<Ticket>> {
-    let folder = orders.folder();
+    let folder = delete_task.folder();
     // Better to learn now than after the scan that this is not allowed.
     uploads.storage().list(folder).await?;
-    uploads.lend(folder.to_owned(), wire::orders_file(folder));
-    uploads.put(wire::orders_file(folder), wire::encode(orders)?.into()).await?;
+    uploads.lend(folder.to_owned(), wire::delete_task_file(folder));
+    uploads.put(wire::delete_task_file(folder), wire::encode(delete_task)?.into()).await?;
 
     let mut list = uploads.upload(wire::list_file(folder)).await?;
     let (mut tickets, mut start) = (Vec::with_capacity(shares.len()), 0);
     for (task, share) in (0..).zip(shares) {
-        let part = wire::encode(&share.iter().map(|place| &files[*place]).collect::<Vec<_>>())?;
+        let part = wire::encode(&share.iter().map(|index| &files[*index].file).collect::<Vec<_>>())?;
         let end = start + part.len() as u64;
         list.write(part.into()).await?;
         tickets.push(Ticket { task, bytes: start..end });

@@ -1,25 +1,25 @@
 //! What client and executors tell each other, and its bytes.
 //!
-//! A job has a folder of its own in the table's storage. The client puts two files there: the orders, which hold the
+//! A job has a folder of its own in the table's storage. The client puts two files there: the delete task, which holds the
 //! predicate and its keys, and the list of data files. A Ballista task is only a [`Ticket`] for a part of that list.
 
 use std::fmt::Write;
 use std::ops::Range;
 
 use lakecull_core::{Error, ErrorKind, Result};
-use lakecull_exec::ops::Fate;
+use lakecull_exec::ops::FileOutcome;
 use lakecull_storage::Usage;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The encoding names no fields, so another build could misread it. The last number rises whenever a serialised type
 /// changes.
-const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
+const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
 const FAILURE_MARK: &str = "lakecull-failure-";
 
 /// Its presence is also the executors' lease on the folder.
-pub(crate) fn orders_file(folder: &str) -> String {
-    format!("{folder}orders")
+pub(crate) fn delete_task_file(folder: &str) -> String {
+    format!("{folder}task")
 }
 
 pub(crate) fn list_file(folder: &str) -> String {
@@ -36,8 +36,8 @@ pub(crate) struct Ticket {
 /// The result of one task.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Reply {
-    /// One for each of its files, in order: the fate, or the message that a file has gone.
-    pub(crate) fates: Vec<Result<Fate, String>>,
+    /// One for each of its files, in order: the outcome, or the message that a file has gone.
+    pub(crate) outcomes: Vec<Result<FileOutcome, String>>,
     pub(crate) usage: Usage,
 }
 

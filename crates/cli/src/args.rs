@@ -69,7 +69,7 @@ Examples:
   lakecull append LAKE events --from a.parquet b.parquet
   lakecull append ducklake:sqlite:lake.sqlite events --from events.csv --create --partition-by 'year(ts)'")]
     Append(AppendArgs),
-    /// Take back one of lakecull's deletes or overwrites, as a new snapshot
+    /// Take back one of lakecull's deletes, overwrites or appends, as a new snapshot
     #[command(after_help = "Example:\n  lakecull undo LAKE events --snapshot 98")]
     Undo(UndoArgs),
     /// Run SELECT, INSERT, DELETE, TRUNCATE or EXPLAIN, in a build with the `sql` feature
@@ -131,6 +131,14 @@ pub(crate) struct LakeArgs {
 }
 
 impl LakeArgs {
+    /// The catalog options that say which catalog is meant. Only these are known to hold no secret.
+    pub(crate) fn options_without_secrets(&self) -> impl Iterator<Item = &String> {
+        let is_safe = |name: &str| ["catalog", "warehouse", "scope", "oauth2-url"].contains(&name);
+        self.catalog_option.iter().filter(move |option| {
+            option.split_once('=').is_some_and(|(name, value)| is_safe(name) && !may_hold_secret(value))
+        })
+    }
+
     pub(crate) fn builder(&self) -> Result<LakeBuilder> {
         let mut builder = Lake::builder(&self.address);
         if let Some(path) = &self.override_data_path {
@@ -179,7 +187,7 @@ impl TableArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Change")]
 pub(crate) struct ChangeArgs {
-    /// Give the exact counts and the fate of the files, and write nothing
+    /// Give the exact counts and what would become of the files, and write nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
     /// Stop with status 4 rather than delete more rows than this (append and undo: or add more)
@@ -200,9 +208,20 @@ pub(crate) struct ChangeArgs {
     /// The zone of times without an offset, such as Europe/Zurich or +05:30
     #[arg(long, value_name = "ZONE", default_value = "UTC", allow_hyphen_values = true)]
     pub(crate) time_zone: Zone,
+    /// On Iceberg, mask rows or rewrite their files, whatever the table's properties say
+    #[arg(long, value_enum, value_name = "MODE")]
+    pub(crate) mode: Option<ModeArg>,
     /// Print the report as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum ModeArg {
+    /// Hide the rows with delete files
+    MergeOnRead,
+    /// Replace their files by copies without them
+    CopyOnWrite,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -259,6 +278,9 @@ pub(crate) struct OverwriteArgs {
     /// Replace the rows that equal a new row in these columns
     #[arg(long, value_name = "COLUMNS")]
     pub(crate) on: Option<String>,
+    /// Let a NULL in those columns replace the rows that have NULL there
+    #[arg(long, requires = "on")]
+    pub(crate) match_nulls: bool,
     /// Replace every row
     #[arg(long)]
     pub(crate) all: bool,
@@ -297,9 +319,12 @@ pub(crate) struct AppendArgs {
 pub(crate) struct UndoArgs {
     #[command(flatten)]
     pub(crate) table: TableArgs,
-    /// The snapshot that the delete or overwrite made
+    /// The snapshot that the change made
     #[arg(long, value_name = "ID", allow_negative_numbers = true)]
     pub(crate) snapshot: i64,
+    /// Go ahead although a later change may have replaced or meant to delete the same rows
+    #[arg(long)]
+    pub(crate) force: bool,
     #[command(flatten)]
     pub(crate) change: ChangeArgs,
 }

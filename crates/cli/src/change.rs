@@ -1,17 +1,16 @@
 //! The commands that change a table.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use lakecull::{
     Cancel, Change, Isolation, KeyName, Keys, Lake, LakeBuilder, Predicate, Replace, Report, Result, SnapshotId,
-    TableDefinition,
+    TableDefinition, WriteMode,
 };
 
-use crate::args::{AppendArgs, ChangeArgs, DeleteArgs, IsolationArg, LakeArgs, OverwriteArgs, UndoArgs};
+use crate::args::{AppendArgs, ChangeArgs, DeleteArgs, IsolationArg, LakeArgs, ModeArg, OverwriteArgs, UndoArgs};
 use crate::progress::ProgressBar;
 use crate::report::Outcome;
-use crate::{input, output, signals};
+use crate::{flags, input, output, signals};
 
 pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
     let build = async {
@@ -44,13 +43,13 @@ pub(crate) async fn overwrite(args: OverwriteArgs) -> Result<()> {
             _ => Replace::Partitions,
         };
         let (lake, table) = args.table.open().await?;
-        Ok((lake, table.overwrite(args.input.files(&args.from), replace).allow_empty(args.allow_empty)))
+        let change = table.overwrite(args.input.files(&args.from), replace);
+        Ok((lake, change.allow_empty(args.allow_empty).match_nulls(args.match_nulls)))
     };
     run(&args.table.lake, &args.change, build).await
 }
 
 pub(crate) async fn append(args: AppendArgs) -> Result<()> {
-    let began_creating = Cell::new(false);
     let build = async {
         let mut rows = args.input.files(&args.from);
         if !args.create {
@@ -64,21 +63,16 @@ pub(crate) async fn append(args: AppendArgs) -> Result<()> {
         }
         let lake =
             args.data_path.iter().fold(args.table.lake.builder()?, LakeBuilder::data_path).create(true).open().await?;
-        began_creating.set(true);
-        let table = lake.create_table(args.table.name.clone(), definition).await?;
-        Ok((lake, table.append(rows)))
+        let change = lake.create_and_append(args.table.name.clone(), definition, rows);
+        Ok((lake, change))
     };
-    let outcome = run(&args.table.lake, &args.change, build).await;
-    if outcome.is_err() && began_creating.get() {
-        output::warning("--create commits the table before its rows, so an empty one may be left");
-    }
-    outcome
+    run(&args.table.lake, &args.change, build).await
 }
 
 pub(crate) async fn undo(args: UndoArgs) -> Result<()> {
     let build = async {
         let (lake, table) = args.table.open().await?;
-        Ok((lake, table.undo(SnapshotId::new(args.snapshot))))
+        Ok((lake, table.undo(SnapshotId::new(args.snapshot)).force(args.force)))
     };
     run(&args.table.lake, &args.change, build).await
 }
@@ -117,7 +111,10 @@ impl Finished<'_> {
         if self.cancel.is_cancelled() && report.snapshot.is_some() {
             report.warnings.push("the signal came too late to stop the change: it was committed".to_owned());
         }
-        report.warnings.iter().for_each(|warning| output::warning(warning));
+        for warning in &mut report.warnings {
+            *warning = flags::for_options(warning);
+            output::warning(warning);
+        }
         let Self { lake, lake_args, args, elapsed, .. } = self;
         let outcome = Outcome { dry_run: args.dry_run, zone: args.time_zone, report, elapsed, lake: &lake, lake_args };
         // The change has been made, so failing to describe it must not look like failing to make it.
@@ -131,6 +128,11 @@ fn configured<T>(change: Change<T>, args: &ChangeArgs, cancel: &Cancel) -> Chang
     let login = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     let mut change = change.dry_run(args.dry_run).retries(args.retries).time_zone(args.time_zone).cancel_with(cancel);
     change = args.max_rows.into_iter().fold(change, Change::max_rows);
+    change = match args.mode {
+        Some(ModeArg::MergeOnRead) => change.mode(WriteMode::MergeOnRead),
+        Some(ModeArg::CopyOnWrite) => change.mode(WriteMode::CopyOnWrite),
+        None => change,
+    };
     change = args.message.iter().fold(change, Change::message);
     change = args.author.clone().or_else(login).into_iter().fold(change, Change::author);
     args.idempotency_key.iter().fold(change, Change::idempotency_key)

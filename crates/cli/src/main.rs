@@ -2,6 +2,7 @@
 
 mod args;
 mod change;
+mod flags;
 mod input;
 mod inspect;
 mod output;
@@ -73,10 +74,11 @@ fn fail(error: &Error, json: bool) -> ExitCode {
 }
 
 fn complain(error: &Error, (status, kind): (u8, &str), json: bool) -> ExitCode {
-    output::error(&error.to_string());
+    let message = flags::for_options(&error.to_string());
+    output::error(&message);
     if json {
         let object = serde_json::json!({
-            "error": { "kind": kind, "message": error.to_string(), "files_left": error.files_left() },
+            "error": { "kind": kind, "message": message, "files_left": error.files_left() },
         });
         // The status and standard error have already said it.
         let _ = output::line(&object.to_string());

@@ -51,6 +51,7 @@ fn show(bar: &indicatif::ProgressBar, progress: Progress) {
     let (stage, template) = match progress.stage {
         Stage::Writing => ("writing", "{spinner} {msg} {human_pos} rows"),
         Stage::Scanning => ("scanning", "{spinner} {msg} {wide_bar} {percent}% of {human_len} rows, {eta} left"),
+        Stage::Rewriting => ("rewriting", "{spinner} {msg} {wide_bar} {percent}% of {human_len} rows, {eta} left"),
         _ => ("committing", "{spinner} {msg}"),
     };
     if bar.message() != stage {

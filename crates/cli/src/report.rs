@@ -34,6 +34,7 @@ impl Outcome<'_> {
             "files_dropped": report.files_dropped,
             "files_dropped_unread": report.files_dropped_unread,
             "files_masked": report.files_masked,
+            "files_rewritten": report.files_rewritten,
             "delete_files_written": report.delete_files_written,
             "data_files_written": report.data_files_written,
             "bytes_read": report.bytes_read,
@@ -46,6 +47,7 @@ impl Outcome<'_> {
             "keys_unmatched": report.keys.map(|keys| keys.unmatched),
             "time_zone": report.time_zone.map(|zone| zone.to_string()),
             "undo": self.undo_command(),
+            "hints": report.hints,
             "warnings": report.warnings,
         })
         .to_string()
@@ -65,6 +67,7 @@ impl Outcome<'_> {
             format!("keys: {read} read{distinct}, {blank} blank, {unmatched} matched nothing")
         }));
         lines.extend(report.time_zone.map(|zone| format!("time zone: {zone}")));
+        lines.extend(report.hints.iter().map(|hint| format!("hint: {hint}")));
         lines.extend(self.undo_command().map(|command| format!("undo: {command}")));
         lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
     }
@@ -84,7 +87,7 @@ impl Outcome<'_> {
             (_, Some(all)) => format!("{delete} {} of {} from {table}", number(*rows_deleted), counted(*all, "row")),
             (_, None) => format!("{delete} {deleted} from {table}"),
         };
-        let fate = match snapshot {
+        let ending = match snapshot {
             Some(earlier) if self.report.replayed => {
                 return format!("already done: snapshot {earlier} {what}; nothing was committed now");
             }
@@ -97,39 +100,38 @@ impl Outcome<'_> {
             0..10 => format!("{} ms", self.elapsed.as_millis()),
             seconds => format!("{seconds} s"),
         };
-        format!("{what} in {time} ({fate})")
+        format!("{what} in {time} ({ending})")
     }
 
     fn files(&self) -> String {
         let report = &self.report;
         let dropped_after_reading = report.files_dropped - report.files_dropped_unread;
-        let fates = [
+        let changed_after_reading = dropped_after_reading + report.files_masked + report.files_rewritten;
+        let counts = [
             (report.data_files_written, "added"),
             (report.files_dropped_unread, "dropped unread"),
             (dropped_after_reading, "dropped"),
             (report.files_masked, "masked"),
-            (report.files_scanned.saturating_sub(dropped_after_reading + report.files_masked), "read without a match"),
+            (report.files_rewritten, "rewritten"),
+            (report.files_scanned.saturating_sub(changed_after_reading), "read without a match"),
             (report.files_skipped, "skipped"),
         ];
-        let fates: Vec<String> = fates
+        let counts: Vec<String> = counts
             .iter()
             .filter(|(count, _)| *count > 0)
-            .map(|(count, fate)| format!("{} {fate}", number(*count)))
+            .map(|(count, what)| format!("{} {what}", number(*count)))
             .collect();
         let traffic = match self.report.operation {
             Operation::Append => format!("{} written", bytes(report.bytes_written)),
             _ => format!("{} read", bytes(report.bytes_read)),
         };
-        format!("files: {}; {traffic}", if fates.is_empty() { "none".to_owned() } else { fates.join(", ") })
+        format!("files: {}; {traffic}", if counts.is_empty() { "none".to_owned() } else { counts.join(", ") })
     }
 
     /// The command that takes the change back, where there is one.
     fn undo_command(&self) -> Option<String> {
-        let snapshot = self
-            .report
-            .snapshot
-            .filter(|_| matches!(self.report.operation, Operation::Delete | Operation::Overwrite))?;
-        let address = self.lake.address().filter(|address| address.starts_with("ducklake:"))?;
+        let snapshot = self.report.snapshot.filter(|_| self.report.undoable)?;
+        let address = self.lake.address()?;
         let table = self.report.table.to_string();
         let mut command = format!("lakecull undo {} {} --snapshot {snapshot}", shell_word(address), shell_word(&table));
         // The restored rows are partitioned anew, in the zone that the undo is given.
@@ -140,6 +142,9 @@ impl Outcome<'_> {
             ("--time-zone", &zone),
         ] {
             command.extend(value.as_deref().map(|value| format!(" {flag} {}", shell_word(value))));
+        }
+        for option in lake.options_without_secrets() {
+            command.push_str(&format!(" --catalog-option {}", shell_word(option)));
         }
         Some(command)
     }

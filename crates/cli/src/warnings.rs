@@ -7,7 +7,7 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-use crate::output;
+use crate::{flags, output};
 
 pub(crate) fn show() {
     // It fails only if there is a subscriber already.
@@ -34,7 +34,7 @@ impl Subscriber for Warnings {
                 name => write!(text, " ({name}: {value:?})"),
             };
         });
-        output::warning(&text);
+        output::warning(&flags::for_options(&text));
     }
 
     fn new_span(&self, _: &Attributes<'_>) -> Id {

@@ -38,13 +38,24 @@ pub trait MetadataReader: Debug + Send + Sync {
 
     /// Every file that the catalog knows in the table's folder.
     async fn inventory(&self, table: &TableState) -> Result<Inventory>;
+
+    /// Fails if the table's files show that their calendar partitions were worked out in another zone than this.
+    async fn confirm_partition_zone(&self, _table: &TableState, _zone: Zone) -> Result<()> {
+        Ok(())
+    }
 }
 
-/// Changes a lake. Delete, append, overwrite and undo differ only in what they pass.
+/// Changes a lake. Operations differ only in the [`ChangeSet`] that they pass.
 #[async_trait]
 pub trait MetadataWriter: Debug + Send + Sync {
     /// Commits a new, empty table, and its schema or namespace if that is missing. `false` if the table exists.
     async fn create_table(&self, table: &NewTable) -> Result<bool>;
+
+    /// Takes back [`create_table`](Self::create_table). `false`, with nothing done, if the name now leads to another
+    /// table or to one that has had rows.
+    async fn drop_empty_table(&self, _table: &TableState) -> Result<bool> {
+        Err(crate::Error::unsupported("this catalog cannot drop a table"))
+    }
 
     /// Opens the commit's transaction and claims the next snapshot id. Inside it, looks for an earlier commit with
     /// one of the expected keys, and then passes the table's present state to [`Expectations::verify`].
@@ -151,6 +162,7 @@ pub struct NewTable {
 /// The files that a catalog accounts for.
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
-    /// The location of each file in the table's folder that any snapshot of any table names, or that awaits cleanup.
+    /// The location, in any spelling, of each file that a snapshot of any table names, or that awaits cleanup. It may
+    /// include files outside the table's folder.
     pub known: HashSet<String>,
 }

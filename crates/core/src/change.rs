@@ -12,10 +12,17 @@ pub struct ChangeSet {
     pub files: Vec<FileChange>,
     /// Inlined rows that end.
     pub inlined: Vec<InlinedRowKey>,
-    /// Data files that begin.
+    /// Data files that begin: new rows, and the copies of rewritten files.
     pub added: Vec<NewDataFile>,
     /// What the history will say.
     pub record: CommitRecord,
+}
+
+impl ChangeSet {
+    /// Whether it touches no file and no row, so that there is nothing to commit.
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.inlined.is_empty() && self.added.is_empty()
+    }
 }
 
 /// What happens to one data file.
@@ -35,13 +42,18 @@ pub enum FileChange {
         /// Its new delete file.
         with: WrittenDelete,
     },
+    /// The file ends like a retired one, and the rows that it keeps are among the added files.
+    Rewrite {
+        /// The file as it was loaded.
+        file: Arc<DataFile>,
+    },
 }
 
 impl FileChange {
     /// The data file.
     pub fn file(&self) -> &Arc<DataFile> {
         match self {
-            Self::Retire { file, .. } | Self::Mask { file, .. } => file,
+            Self::Retire { file, .. } | Self::Mask { file, .. } | Self::Rewrite { file } => file,
         }
     }
 
@@ -50,6 +62,7 @@ impl FileChange {
         match self {
             Self::Retire { folded, .. } => folded.as_ref(),
             Self::Mask { with, .. } => Some(with),
+            Self::Rewrite { .. } => None,
         }
     }
 }
@@ -80,8 +93,19 @@ pub struct NewDataFile {
     pub partition: Vec<Value>,
     /// One entry per leaf field.
     pub columns: Vec<WrittenColumn>,
-    /// Whether it stores each row's id, so that its rows need no new ones.
-    pub stores_row_ids: bool,
+    /// What it stores of its rows' past.
+    pub lineage: Lineage,
+}
+
+/// What rows keep when they are written to a new file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lineage {
+    /// Nothing: they count as new rows.
+    Fresh,
+    /// Their row ids, so that a change feed can follow them.
+    KeepsIds,
+    /// Their row ids and the version of their last change, so that they do not count as changed.
+    KeepsIdsAndVersions,
 }
 
 /// Exact statistics of one leaf field in a new data file.

@@ -1,7 +1,7 @@
 use roaring::MultiOps;
 use serde::{Deserialize, Serialize};
 
-use crate::{Carry, DataFile, DatedPositions, DeleteId, Error, ExistingDelete, OnRetire, Positions, Result};
+use crate::{Carry, DataFile, DatedPositions, DeleteId, Error, ExistingDelete, OnRetire, Positions, Result, WriteMode};
 
 /// The rows of a data file for which the predicate is TRUE, deleted or not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct DeleteContent {
     pub new: Positions,
 }
 
-/// The fate of one data file.
+/// What becomes of one data file.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
     /// No live row matches.
@@ -46,6 +46,24 @@ pub enum Decision {
     },
     /// Some live rows match and some remain.
     Mask(DeleteContent),
+    /// The same, under copy-on-write.
+    Rewrite {
+        /// The live rows that remain.
+        keep: Positions,
+        /// The live rows that match.
+        removed: Positions,
+    },
+}
+
+impl Decision {
+    /// The live rows that the file loses, unless there are none.
+    pub fn removed(&self) -> Option<&Positions> {
+        match self {
+            Self::Keep => None,
+            Self::Retire { removed, .. } | Self::Rewrite { removed, .. } => Some(removed),
+            Self::Mask(content) => Some(&content.new),
+        }
+    }
 }
 
 /// The live rows of a file, if the catalog alone gives the number and dropping the file would need nothing read.
@@ -58,8 +76,8 @@ pub fn count_without_reading(file: &DataFile) -> Option<u64> {
     }
 }
 
-/// Decides a file's fate from its matches and all of its existing deletes.
-pub fn decide(file: &DataFile, matches: &Matches, old: Vec<OldDelete>) -> Result<Decision> {
+/// Decides what becomes of a file, from its matches and all of its existing deletes.
+pub fn decide(file: &DataFile, matches: &Matches, old: Vec<OldDelete>, mode: WriteMode) -> Result<Decision> {
     let each: Vec<Positions> = old.iter().map(|delete| delete.positions.all()).collect();
     for (delete, positions) in old.iter().zip(&each) {
         let source = delete.entry.source.file().map_or("an inlined delete", |stored| &stored.location);
@@ -67,11 +85,7 @@ pub fn decide(file: &DataFile, matches: &Matches, old: Vec<OldDelete>) -> Result
     }
     let dead = each.iter().union();
     let mut new = match matches {
-        Matches::All => {
-            let mut all = Positions::new();
-            all.insert_range(0..file.record_count);
-            all
-        }
+        Matches::All => every_position(file),
         Matches::Some(positions) => positions.clone(),
     };
     within(file, &new, "the scan")?;
@@ -93,6 +107,14 @@ pub fn decide(file: &DataFile, matches: &Matches, old: Vec<OldDelete>) -> Result
         return Ok(Decision::Retire { removed: new, fold });
     }
 
+    if mode == WriteMode::CopyOnWrite {
+        let keep = every_position(file) - dead - &new;
+        return Ok(match keep.is_empty() {
+            true => Decision::Retire { removed: new, fold: None },
+            false => Decision::Rewrite { keep, removed: new },
+        });
+    }
+
     let overlapping = by_position().map(|(_, positions)| u128::from(positions.len())).sum::<u128>() > gone.len().into();
     let carried = |entry: &ExistingDelete| match entry.carry {
         Carry::Always => true,
@@ -106,6 +128,12 @@ impl ExistingDelete {
     fn hides_positions(&self) -> bool {
         !matches!(self.source, crate::DeleteSource::Equality { .. })
     }
+}
+
+fn every_position(file: &DataFile) -> Positions {
+    let mut all = Positions::new();
+    all.insert_range(0..file.record_count);
+    all
 }
 
 fn content(old: Vec<OldDelete>, carried: impl Fn(&ExistingDelete) -> bool, new: Positions) -> DeleteContent {

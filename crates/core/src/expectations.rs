@@ -5,26 +5,45 @@ use std::sync::Arc;
 
 use crate::predicate::{Columns, Verdict};
 use crate::{
-    Conflict, ConflictReason, DataFile, DataFileId, DeleteSource, ExistingDelete, InlinedRowKey, Isolation, OnceKey,
-    Result, TableState,
+    ChangeSet, Conflict, ConflictReason, DataFile, DataFileId, DeleteSource, ExistingDelete, FileChange, InlinedRowKey,
+    Isolation, OnceKey, Result, TableState,
 };
+
+/// How much of a table a change depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadSet {
+    /// The files and inlined rows that it changes.
+    TouchedFiles,
+    /// Also the absence of other rows that its predicate might match.
+    Matching,
+    /// Every row, since the change was worked out from them. Its base must then hold every live file.
+    WholeTable,
+}
+
+impl From<Isolation> for ReadSet {
+    fn from(isolation: Isolation) -> Self {
+        match isolation {
+            Isolation::Snapshot => Self::TouchedFiles,
+            Isolation::Serializable => Self::Matching,
+        }
+    }
+}
 
 /// What must still be true of a table for a change to be committed.
 #[derive(Clone, Debug)]
 pub struct Expectations {
     /// The state that the change was planned from.
     pub base: Arc<TableState>,
-    /// The data files that it masks or drops, as they were loaded.
+    /// The data files that it masks, drops or rewrites, as they were loaded.
     pub files: Vec<Arc<DataFile>>,
+    /// Those among `files` whose rows it has copied.
+    pub copied: HashSet<DataFileId>,
     /// The inlined rows that it ends.
     pub inlined: Vec<InlinedRowKey>,
-    /// Whether rows added since `base` matter.
-    pub isolation: Isolation,
+    /// What else it depends on.
+    pub read_set: ReadSet,
     /// Whether the change adds files, which must follow the current partition spec.
     pub adds_rows: bool,
-    /// Whether the condition read the table itself, so that any change to the rows is a conflict.
-    /// `base` then holds every live file.
-    pub reads_table: bool,
     /// Keys that no earlier commit on the table may carry.
     pub once: Vec<OnceKey>,
 }
@@ -35,17 +54,31 @@ impl Expectations {
         Self {
             base,
             files: Vec::new(),
+            copied: HashSet::new(),
             inlined: Vec::new(),
-            isolation: Isolation::Snapshot,
+            read_set: ReadSet::TouchedFiles,
             adds_rows: false,
-            reads_table: false,
             once: Vec::new(),
+        }
+    }
+
+    /// What these changes, planned from `base`, depend on.
+    pub fn of(base: Arc<TableState>, changes: &ChangeSet, read_set: ReadSet) -> Self {
+        let rewrites = changes.files.iter().filter(|change| matches!(change, FileChange::Rewrite { .. }));
+        Self {
+            base,
+            files: changes.files.iter().map(|change| Arc::clone(change.file())).collect(),
+            copied: rewrites.map(|change| change.file().id.clone()).collect(),
+            inlined: changes.inlined.clone(),
+            read_set,
+            adds_rows: !changes.added.is_empty(),
+            once: changes.record.once.clone(),
         }
     }
 
     /// Whether [`verify`](Self::verify) must be shown files and inlined rows beyond the touched ones.
     pub fn sees_added_rows(&self) -> bool {
-        self.isolation == Isolation::Serializable || self.reads_table
+        self.read_set != ReadSet::TouchedFiles
     }
 
     /// The conflict rules, all of them.
@@ -77,7 +110,7 @@ impl Expectations {
 
     fn changed_file(&self, current: &TableState) -> Option<Conflict> {
         let live: HashMap<&DataFileId, &Arc<DataFile>> = current.files.iter().map(|file| (&file.id, file)).collect();
-        let watched = if self.reads_table { &self.base.files } else { &self.files };
+        let watched = if self.read_set == ReadSet::WholeTable { &self.base.files } else { &self.files };
         watched.iter().find_map(|file| {
             let reason = match live.get(&file.id) {
                 None => ConflictReason::FileGone,
@@ -89,9 +122,10 @@ impl Expectations {
     }
 
     fn same_deletes(&self, before: &DataFile, now: &DataFile) -> bool {
-        // Deleting by key commutes with deleting by position, unless the condition looked at those rows.
-        let matters =
-            |delete: &&ExistingDelete| self.reads_table || !matches!(delete.source, DeleteSource::Equality { .. });
+        // An equality delete commutes with masking or dropping the file. It does not reach a copy, though, which is
+        // newer than the delete; and it changes what a reader of the whole table would have seen.
+        let any_matters = self.read_set == ReadSet::WholeTable || self.copied.contains(&before.id);
+        let matters = |delete: &&ExistingDelete| any_matters || !matches!(delete.source, DeleteSource::Equality { .. });
         let same = |old: &ExistingDelete, new: &ExistingDelete| old.id == new.id && old.source == new.source;
         let (before, now) = (before.deletes.iter().filter(matters), now.deletes.iter().filter(matters));
         before.clone().count() == now.clone().count() && before.clone().all(|old| now.clone().any(|new| same(old, new)))
@@ -100,13 +134,13 @@ impl Expectations {
     fn changed_inlined_row(&self, current: &TableState) -> Option<Conflict> {
         let live = inlined_keys(current);
         let all_live = self.inlined.iter().all(|key| live.contains(key))
-            && (!self.reads_table || inlined_keys(&self.base).is_subset(&live));
+            && (self.read_set != ReadSet::WholeTable || inlined_keys(&self.base).is_subset(&live));
         (!all_live).then(|| self.conflict(ConflictReason::InlinedRowChanged, None))
     }
 
     fn added_rows(&self, current: &TableState) -> Result<Option<Conflict>> {
         let predicate = &self.base.selection.predicate;
-        // A merge back-dates its file, so "added" goes by what the base held, not by when a file began.
+        // DuckDB's merge of small files back-dates its output, so "added" goes by what the base held, not by when a file began.
         let known: HashSet<&DataFileId> = self.base.files.iter().map(|file| &file.id).collect();
         let might_match = |file: &DataFile| !matches!(predicate.verdict(&file.facts), Verdict::Skip);
         if let Some(file) = current.files.iter().find(|file| !known.contains(&file.id) && might_match(file)) {

@@ -1,5 +1,6 @@
 use serde::{Deserialize, Serialize};
 
+use crate::Lineage;
 use crate::partition::PartitionSpec;
 
 /// How a table wants new files written.
@@ -23,6 +24,44 @@ pub struct Layout {
     pub flavor: ParquetFlavor,
     /// How rows are masked.
     pub deletes: DeleteEncoding,
+    /// Whether rows are masked or their files rewritten; none for a format that always masks.
+    pub modes: Option<WriteModes>,
+    /// What rows keep when they are copied to another file.
+    pub lineage: Lineage,
+}
+
+/// How rows are taken out of a data file that keeps some.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum WriteMode {
+    /// A delete file hides them. This is fast, and leaves work for every reader.
+    MergeOnRead,
+    /// A copy without them replaces the file.
+    CopyOnWrite,
+}
+
+/// A table's mode for each kind of change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WriteModes {
+    /// For deletes, and for overwrites by condition or partition.
+    pub delete: ModeSetting,
+    /// For overwrites by key.
+    pub merge: ModeSetting,
+}
+
+/// One of a table's [`WriteModes`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModeSetting {
+    /// The mode.
+    pub mode: WriteMode,
+    /// The table property that would allow masking, if the mode is copy-on-write only because it is unset.
+    pub unset_property: Option<String>,
+}
+
+impl From<WriteMode> for ModeSetting {
+    fn from(mode: WriteMode) -> Self {
+        Self { mode, unset_property: None }
+    }
 }
 
 /// Where formats disagree on how a type is laid out in Parquet.
@@ -70,6 +109,6 @@ pub enum DeleteEncoding {
     Positions(Codec),
     /// A Puffin file with one deletion vector.
     Vector,
-    /// None: files can only be dropped whole. The text says why, and what to change.
+    /// None: files can only be dropped or rewritten. The text says why, and what to change.
     Refused(String),
 }

@@ -29,15 +29,15 @@ pub mod value;
 pub use catalog::{
     Begun, Catalog, Filter, Inventory, LoadRequest, MetadataReader, MetadataWriter, NewTable, PendingCommit, Selection,
 };
-pub use change::{ChangeSet, FileChange, NewDataFile, WrittenColumn, WrittenDelete};
+pub use change::{ChangeSet, FileChange, Lineage, NewDataFile, WrittenColumn, WrittenDelete};
 pub use conflict::{Conflict, ConflictReason, Isolation};
 pub use decide::{Decision, DeleteContent, Matches, OldDelete, count_without_reading, decide};
 pub use error::{Error, ErrorKind, Result, add_counts};
-pub use expectations::Expectations;
+pub use expectations::{Expectations, ReadSet};
 pub use facts::{BucketFact, ColumnFacts, Facts};
 pub use history::{CommitRecord, Footprint, HistoryEntry, OnceKey, Operation};
 pub use id::{DataFileId, DeleteId, FieldId, InlinedRowKey, RowId, SnapshotId, TableId};
-pub use layout::{Codec, DeleteEncoding, Layout, ParquetFlavor};
+pub use layout::{Codec, DeleteEncoding, Layout, ModeSetting, ParquetFlavor, WriteMode, WriteModes};
 pub use name::{TableName, nearest};
 pub use positions::{DatedPositions, Positions};
 pub use schema::{ColumnDefault, Field, Schema};

@@ -26,6 +26,8 @@ pub struct TableState {
     pub next_snapshot: Option<SnapshotId>,
     /// Set when this is not the newest snapshot: rows and deletes that files date later than this do not count.
     pub dated_through: Option<SnapshotId>,
+    /// Whether the catalog keeps past snapshots with their records, which undo and idempotency keys need.
+    pub keeps_history: bool,
     /// The columns.
     pub schema: Arc<Schema>,
     /// What the load was asked for.
@@ -71,6 +73,8 @@ pub struct DataFile {
     pub record_count: u64,
     /// The id of the row at position 0, unless the file stores each row's id.
     pub first_row_id: Option<RowId>,
+    /// The version of each row that stores none of its own: on Iceberg, the file's data sequence number.
+    pub version: Option<i64>,
     /// Some rows are dated after [`TableState::dated_through`], so a reader must look at their dates.
     pub has_later_rows: bool,
     /// How the table's fields are found in it.

@@ -19,8 +19,8 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, stream};
 use lakecull_core::predicate::{BoundPredicate, Verdict};
 use lakecull_core::{Error, Operation, Selection, TableState};
-use lakecull_exec::input::Input;
 use lakecull_exec::ops::{Engine, PlannedChange, Replace, Report};
+use lakecull_input::Input;
 
 use crate::catalog::Lake;
 use crate::error::{external, from_datafusion};

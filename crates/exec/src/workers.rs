@@ -30,7 +30,7 @@ pub fn panic_becomes_error() -> bool {
 }
 
 /// The number of jobs that run at once.
-pub(crate) fn cores() -> usize {
+pub fn cores() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
     *CORES
 }
@@ -49,7 +49,7 @@ pub(crate) fn decode<T: Send + 'static>(location: &str, work: impl FnOnce() -> R
 }
 
 /// Queues work that waits for nothing. However much is queued, it takes one thread per core.
-pub(crate) fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+pub fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
     // Only the blocking pool of this runtime is used. Unlike the caller's, it is no larger than the machine, so a
     // thread that finishes one job takes the next without waking anyone.
     static POOL: LazyLock<Option<Runtime>> = LazyLock::new(|| {
@@ -69,7 +69,7 @@ pub(crate) fn spawn<T: Send + 'static>(future: impl Future<Output = Result<T>> +
 
 /// Work under way. Dropping it cancels what has not started.
 #[derive(Debug)]
-pub(crate) struct Task<T>(JoinHandle<Result<T>>);
+pub struct Task<T>(JoinHandle<Result<T>>);
 
 impl<T> Future for Task<T> {
     type Output = Result<T>;

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use lakecull_core::{Isolation, Result, Zone};
+use lakecull_core::{Isolation, Result, WriteMode, Zone};
 use lakecull_exec::ops::{Cancel, Options, Progress, ProgressCallback, Report, ScanRunner};
 
 /// A change to a table, with its options. Await it to make the change and get its [`Report`].
@@ -57,6 +57,26 @@ impl<T> Change<T> {
     /// Lets an overwrite go ahead with input that has no rows. Other changes ignore this.
     pub fn allow_empty(mut self, allow: bool) -> Self {
         self.options.allow_empty = allow;
+        self
+    }
+
+    /// Lets NULL in the key of [`Replace::On`](crate::Replace::On) replace the rows that have NULL there. Without this,
+    /// such a row is refused. Other changes ignore this.
+    pub fn match_nulls(mut self, match_nulls: bool) -> Self {
+        self.options.match_nulls = match_nulls;
+        self
+    }
+
+    /// Lets an undo go ahead although a later change may have replaced or meant to delete the same rows. Other changes
+    /// ignore this.
+    pub fn force(mut self, force: bool) -> Self {
+        self.options.force = force;
+        self
+    }
+
+    /// Masks rows or rewrites their files, whatever an Iceberg table's properties say. A DuckLake always masks.
+    pub fn mode(mut self, mode: WriteMode) -> Self {
+        self.options.mode = Some(mode);
         self
     }
 

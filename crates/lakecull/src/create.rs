@@ -1,7 +1,7 @@
 use arrow::datatypes::Schema as ArrowSchema;
 use lakecull_core::partition::PartitionRequest;
 use lakecull_core::{Field, FieldId, NewTable, Result, Schema, TableName, value};
-use lakecull_exec::input::Input;
+use lakecull_input::Input;
 
 /// The columns and partitioning of a table to create.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ impl TableDefinition {
 
     /// Columns that would hold this input, which can still be appended afterwards.
     pub async fn infer(input: &mut Input) -> Result<Self> {
-        Ok(Self { schema: lakecull_exec::ops::infer_schema(input).await?, partition_by: Vec::new() })
+        Ok(Self { schema: input.infer_schema().await?, partition_by: Vec::new() })
     }
 
     /// Partitions the table by a list such as `region, year(ts), month(ts), bucket(16, user_id)`.

@@ -1,7 +1,7 @@
 use lakecull_core::Result;
 use lakecull_core::predicate::Predicate;
-use lakecull_exec::input::{Input, KeyName};
 use lakecull_exec::ops::KeyList;
+use lakecull_input::{Input, KeyInput, KeyName};
 
 use crate::IntoPredicate;
 use crate::convert::narrowed;
@@ -30,6 +30,6 @@ impl Keys {
     }
 
     pub(crate) fn into_list(self) -> Result<KeyList> {
-        Ok(KeyList { input: self.input, on: self.on, filter: self.filter.transpose()? })
+        Ok(KeyList { source: Box::new(KeyInput { input: self.input, on: self.on }), filter: self.filter.transpose()? })
     }
 }

@@ -4,7 +4,7 @@ use lakecull_core::{Catalog, Result, TableName};
 use lakecull_exec::ops::Engine;
 use lakecull_storage::Storage;
 
-use crate::{IntoTableName, LakeBuilder, Table, TableDefinition};
+use crate::{Change, Input, IntoTableName, LakeBuilder, Table, TableDefinition};
 
 /// A DuckLake or an Iceberg catalog. Cloning is cheap, and clones share their connections.
 #[derive(Clone, Debug)]
@@ -58,5 +58,15 @@ impl Lake {
         let table = self.table(name)?;
         self.engine.catalog().create_table(&definition.named(table.name.clone(), self.data_path.clone())).await?;
         Ok(table)
+    }
+
+    /// Adds rows to a table that is created first if it is missing.
+    ///
+    /// If the rows then fail, the new table is dropped again, so that a corrected input can define it anew. A table that
+    /// exists already keeps its own columns and partitioning, and this is a plain [`append`](Table::append).
+    pub fn create_and_append(&self, name: impl IntoTableName, definition: TableDefinition, rows: Input) -> Change {
+        let engine = self.engine.clone();
+        let table = name.to_table_name().map(|name| definition.named(name, self.data_path.clone()));
+        Change::new(move |options| async move { engine.create_and_append(&table?, Box::new(rows), options).await })
     }
 }

@@ -105,12 +105,12 @@ pub use keys::Keys;
 pub use lake::Lake;
 pub use lakecull_core::predicate::{Column, Literal, Operand, Predicate, col};
 pub use lakecull_core::{
-    Conflict, ConflictReason, Error, ErrorKind, Isolation, Operation, Result, SnapshotId, TableName, Zone,
+    Conflict, ConflictReason, Error, ErrorKind, Isolation, Operation, Result, SnapshotId, TableName, WriteMode, Zone,
 };
 #[cfg(feature = "sql")]
 pub use lakecull_datafusion::datafusion;
-pub use lakecull_exec::input::{Input, InputFormat, KeyName, ReadOptions};
 pub use lakecull_exec::ops::{Cancel, Finding, FindingKind, KeyCounts, Progress, Replace, Report, Stage};
+pub use lakecull_input::{Input, InputFormat, KeyName, ReadOptions};
 pub use object_store;
 pub use open::LakeBuilder;
 pub use scan::{Rows, Scan};

@@ -1,7 +1,7 @@
 use lakecull_core::predicate::Predicate;
 use lakecull_core::{Result, SnapshotId, TableName};
-use lakecull_exec::input::Input;
 use lakecull_exec::ops::{Engine, Finding, Replace};
+use lakecull_input::Input;
 
 use crate::{Change, Commit, IntoPredicate, Keys, Scan};
 
@@ -44,7 +44,7 @@ impl Table {
     /// Adds rows. They are matched to the table's columns by name, and a conversion that would lose anything is refused.
     pub fn append(&self, rows: Input) -> Change {
         let Self { engine, name } = self.clone();
-        Change::new(move |options| async move { engine.append(&name, rows, options).await })
+        Change::new(move |options| async move { engine.append(&name, Box::new(rows), options).await })
     }
 
     /// Deletes rows and adds their replacements in one snapshot, so that no reader sees the gap.
@@ -52,7 +52,7 @@ impl Table {
     /// It is always [`Serializable`](crate::Isolation::Serializable): runs that overlap cannot both add their rows.
     pub fn overwrite(&self, rows: Input, replace: Replace) -> Change {
         let Self { engine, name } = self.clone();
-        Change::new(move |options| async move { engine.overwrite(&name, rows, replace, options).await })
+        Change::new(move |options| async move { engine.overwrite(&name, Box::new(rows), replace, options).await })
     }
 
     /// Takes back one of lakecull's deletes or overwrites, as a new snapshot. Later changes stay.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use lakecull_core::{DataFile, Result};
-use lakecull_exec::ops::{Answer, LocalRunner, Options, ScanRunner, Settler};
+use lakecull_core::Result;
+use lakecull_exec::ops::{DeleteWorker, FileScan, LocalRunner, Options, ScanResult, ScanRunner};
 
 use crate::{Input, Lake, Predicate, TableDefinition};
 
@@ -15,9 +15,9 @@ use crate::{Input, Lake, Predicate, TableDefinition};
 struct Garbling(&'static [usize]);
 
 impl ScanRunner for Garbling {
-    fn run<'a>(&'a self, settler: &'a Settler, files: &'a [Arc<DataFile>]) -> BoxStream<'a, Result<Answer>> {
-        let answers = LocalRunner.run(settler, files).zip(futures::stream::iter(self.0));
-        answers.map(|(answer, &index)| Ok(Answer { index, ..answer? })).boxed()
+    fn run<'a>(&'a self, worker: &'a DeleteWorker, files: &'a [FileScan]) -> BoxStream<'a, Result<ScanResult>> {
+        let answers = LocalRunner.run(worker, files).zip(futures::stream::iter(self.0));
+        answers.map(|(answer, &index)| Ok(ScanResult { index, ..answer? })).boxed()
     }
 
     fn is_local(&self) -> bool {

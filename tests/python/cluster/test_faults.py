@@ -20,7 +20,7 @@ TASKS = 6
 """Each file counts as a little over 1 MiB, and a task has at least 16."""
 WRITE = rb"^PUT \S*-delete\.parquet"
 READ = rb"^GET \S*part(=|%3D)"
-LEASE = rb"^HEAD \S*/orders"
+LEASE = rb"^HEAD \S*/task"
 
 
 class Stage:
@@ -225,7 +225,7 @@ def test_no_secret_and_no_catalog_travels(stage):
         stage.cluster = dataclasses.replace(stage.cluster, port=tap.port)
         ours, gates = stage.hold_both(lambda: stage.delete("k = 7"))
         job = [url for url in stage.state()[1] - stage.first[1] if not url.endswith(".parquet")]
-        assert sorted(url.rpartition("/")[2] for url in job) == ["files", "orders"]
+        assert sorted(url.rpartition("/")[2] for url in job) == ["files", "task"]
         stored = [stage.s3.filesystem().open_input_file(url.removeprefix("s3://")).read() for url in job]
         for gate in gates:
             gate.open()

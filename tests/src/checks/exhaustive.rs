@@ -61,7 +61,7 @@ pub(crate) async fn a_hundred_thousand_files_fit_one_commit(rig: &Rig) {
             record_count: 3,
             partition,
             columns: vec![id],
-            stores_row_ids: false,
+            lineage: lakecull_core::Lineage::Fresh,
         }
     };
     commit(&events, |_| (Vec::new(), (0..FILES).map(data_file).collect())).await;

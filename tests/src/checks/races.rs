@@ -177,7 +177,7 @@ pub(super) async fn only_a_reader_of_the_table_conflicts(events: &Events, rival:
     rival.await;
     let Begun::Claimed(claim) = catalog.begin(&expects).await.unwrap() else { panic!("no key was given") };
     claim.abort().await;
-    conflict(catalog.begin(&Expectations { reads_table: true, ..expects }).await, reason);
+    conflict(catalog.begin(&Expectations { read_set: lakecull_core::ReadSet::WholeTable, ..expects }).await, reason);
 }
 
 /// The backends also see this by themselves, which would hide the loss of the rule from any race.

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::{
-    Begun, Catalog, ChangeSet, Error, Expectations, Footprint, HistoryEntry, Inventory, Isolation, LoadRequest,
-    MetadataReader, MetadataWriter, NewTable, OnceKey, PendingCommit, Result, SnapshotId, TableName, TableState,
+    Begun, Catalog, ChangeSet, Error, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader,
+    MetadataWriter, NewTable, OnceKey, PendingCommit, ReadSet, Result, SnapshotId, TableName, TableState, Zone,
 };
 
 use super::{Call, Probe};
@@ -52,7 +52,7 @@ impl WatchedCatalog {
                 expects.inlined.retain(|key| now.inlined.iter().any(|rows| rows.keys.contains(key)))
             }
             Rule::ClaimHeld => {}
-            Rule::NoRowsAdded => expects.isolation = Isolation::Snapshot,
+            Rule::NoRowsAdded => expects.read_set = ReadSet::TouchedFiles,
             Rule::KeyUnused => expects.once.clear(),
         }
         Ok(Expectations { base: Arc::new(base), ..expects })
@@ -84,12 +84,20 @@ impl MetadataReader for WatchedCatalog {
     async fn inventory(&self, table: &TableState) -> Result<Inventory> {
         self.inner.inventory(table).await
     }
+
+    async fn confirm_partition_zone(&self, table: &TableState, zone: Zone) -> Result<()> {
+        self.inner.confirm_partition_zone(table, zone).await
+    }
 }
 
 #[async_trait]
 impl MetadataWriter for WatchedCatalog {
     async fn create_table(&self, table: &NewTable) -> Result<bool> {
         self.inner.create_table(table).await
+    }
+
+    async fn drop_empty_table(&self, table: &TableState) -> Result<bool> {
+        self.inner.drop_empty_table(table).await
     }
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {

@@ -43,7 +43,8 @@ struct Rewritten {
 
 impl SnapshotBuilder {
     pub(super) fn new(id: i64, changes: &ChangeSet) -> Result<Self> {
-        if !changes.inlined.is_empty() || changes.added.iter().any(|file| file.stores_row_ids) {
+        if !changes.inlined.is_empty() || changes.added.iter().any(|file| file.lineage != lakecull_core::Lineage::Fresh)
+        {
             return Err(Error::unsupported("rows cannot be inlined in an Iceberg table, or added to it under old ids"));
         }
         Ok(Self { id, changes: Arc::new(changes.clone()), added: None, rewritten: HashMap::new() })
@@ -161,7 +162,9 @@ fn doomed_entries(changes: &ChangeSet, live: &[Arc<DataFile>]) -> Result<BTreeMa
         let now = notes::<FileNotes>(&file.payload)?;
         let own = now.own_deletes.iter();
         let places: Vec<_> = match change {
-            FileChange::Retire { .. } => own.map(|(_, place)| *place).chain([now.place]).collect(),
+            FileChange::Retire { .. } | FileChange::Rewrite { .. } => {
+                own.map(|(_, place)| *place).chain([now.place]).collect()
+            }
             FileChange::Mask { with, .. } => own
                 .filter(|(id, _)| id.as_ref().is_none_or(|id| with.absorbs.contains(id)))
                 .map(|(_, place)| *place)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lakecull_core::{Conflict, ConflictReason, Expectations, Isolation, Result, SnapshotId, TableState};
+use lakecull_core::{Conflict, ConflictReason, Expectations, ReadSet, Result, SnapshotId, TableState};
 use lakecull_storage::Storage;
 
 use crate::load::{self, Fetched, TableNotes, each_manifest, manifests_of, notes, scope_of};
@@ -53,13 +53,16 @@ pub(super) async fn validate(
         None if is_blind => Vec::new(),
         None => return Err(refuse(ConflictReason::HistoryRewritten).into()),
     };
-    let is_serializable =
-        expects.isolation == Isolation::Serializable || (!is_blind && head.deletes_are_serializable());
+    let is_serializable = expects.sees_added_rows() || (!is_blind && head.deletes_are_serializable());
     // A compaction brings new files and no new rows, unless rows were also added, which it may since have moved.
     let watches_rows = is_serializable && between.iter().any(|snapshot| may_add_rows(snapshot));
-    let isolation = if watches_rows { Isolation::Serializable } else { Isolation::Snapshot };
+    let read_set = match expects.read_set {
+        ReadSet::WholeTable => ReadSet::WholeTable,
+        _ if watches_rows => ReadSet::Matching,
+        _ => ReadSet::TouchedFiles,
+    };
     let state = load::fill(&catalog.storage, Arc::clone(&head), outline, &loaded.fetched).await?;
-    if let Some(conflict) = (Expectations { isolation, ..expects.clone() }).verify(Some(&state))? {
+    if let Some(conflict) = (Expectations { read_set, ..expects.clone() }).verify(Some(&state))? {
         let winner = winner(&catalog.storage, &head, &between, &conflict).await;
         return Err(conflict.with_winner(winner.map(SnapshotId::new)).into());
     }

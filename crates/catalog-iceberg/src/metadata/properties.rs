@@ -98,6 +98,11 @@ impl Metadata {
             codec: data_codec,
             flavor: ParquetFlavor::Iceberg,
             deletes,
+            modes: Some(lakecull_core::WriteModes {
+                delete: lakecull_core::WriteMode::MergeOnRead.into(),
+                merge: lakecull_core::WriteMode::MergeOnRead.into(),
+            }),
+            lineage: lakecull_core::Lineage::Fresh,
         })
     }
 

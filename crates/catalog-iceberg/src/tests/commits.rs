@@ -177,7 +177,7 @@ async fn added_rows_conflict_unless_the_table_asks_for_snapshot_isolation() {
     let winner = lake.append(&[1]).await;
     assert_eq!(conflict(lake.commit(&delete).await), (ConflictReason::RowsAdded, Some(winner)));
     lake.edit(|table| table["properties"]["write.delete.isolation-level"] = json!("snapshot")).await;
-    let strict = (Expectations { isolation: Isolation::Serializable, ..delete.0.clone() }, delete.1.clone());
+    let strict = (Expectations { read_set: Isolation::Serializable.into(), ..delete.0.clone() }, delete.1.clone());
     assert_eq!(conflict(lake.commit(&strict).await).0, ConflictReason::RowsAdded);
     lake.commit(&delete).await.unwrap();
     assert_eq!(lake.load("true").await.files.len(), 1);

@@ -97,7 +97,7 @@ impl Lake {
                 min: Some(Value::Integer(0)),
                 max: Some(Value::Integer(9)),
             }],
-            stores_row_ids: false,
+            lineage: lakecull_core::Lineage::Fresh,
         };
         let changes = ChangeSet { added: partitions.iter().map(file).collect(), ..no_change(Operation::Append) };
         (Expectations { adds_rows: true, ..Expectations::new(base) }, changes)

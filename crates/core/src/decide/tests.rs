@@ -36,6 +36,7 @@ fn ten_rows(deletes: &[OldDelete]) -> DataFile {
         format: FileFormat::Parquet,
         record_count: 10,
         first_row_id: None,
+        version: None,
         has_later_rows: false,
         lookup: ColumnLookup::IdsElsePosition,
         constants: Vec::new(),
@@ -46,7 +47,7 @@ fn ten_rows(deletes: &[OldDelete]) -> DataFile {
 }
 
 fn decided(matches: Range<u64>, deletes: &[OldDelete]) -> Result<Decision> {
-    decide(&ten_rows(deletes), &Matches::Some(matches.collect()), deletes.to_vec())
+    decide(&ten_rows(deletes), &Matches::Some(matches.collect()), deletes.to_vec(), WriteMode::MergeOnRead)
 }
 
 fn content(carried: &[(i64, Range<u64>)], new: Range<u64>) -> DeleteContent {

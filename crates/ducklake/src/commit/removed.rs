@@ -21,7 +21,7 @@ pub(super) async fn stage_files(staging: &mut Staging<'_, '_, '_>, changes: &[Fi
     let (mut retired, mut ended, mut replaced, mut folded) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for change in changes {
         let (file, written) = (change.file(), change.written());
-        let (id, retires) = (file_number(&file.id)?, matches!(change, FileChange::Retire { .. }));
+        let (id, retires) = (file_number(&file.id)?, !matches!(change, FileChange::Mask { .. }));
         retired.extend(retires.then_some(id));
         for delete in &file.deletes {
             let absorbed = written.is_some_and(|written| written.absorbs.contains(&delete.id));

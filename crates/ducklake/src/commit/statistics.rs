@@ -58,7 +58,7 @@ impl TableStatistics {
         self.files_added += 1;
         self.records = advance(self.records, file.record_count)?;
         self.bytes = advance(self.bytes, file.stored.size)?;
-        if file.stores_row_ids {
+        if file.lineage != lakecull_core::Lineage::Fresh {
             return Ok(None);
         }
         let next = advance(self.next_row_id, file.record_count)?;

@@ -91,6 +91,8 @@ impl DefinitionQuery {
             codec: setting("parquet_compression").and_then(Codec::from_name).unwrap_or(Codec::Snappy),
             flavor: ParquetFlavor::DuckDb,
             deletes: DeleteEncoding::DatedPositions,
+            modes: None,
+            lineage: lakecull_core::Lineage::KeepsIds,
         };
         Ok(Definition {
             table: table.clone(),

@@ -72,6 +72,7 @@ fn empty_state(lake: &Lake, definition: Definition, selection: Selection) -> Res
         snapshot: Some(SnapshotId::new(lake.past.unwrap_or(lake.newest.id))),
         next_snapshot: Some(SnapshotId::new(advance(lake.newest.id, 1)?)),
         dated_through: lake.past.map(SnapshotId::new),
+        keeps_history: true,
         schema: Arc::clone(&definition.schema),
         selection,
         files: Vec::new(),

@@ -129,7 +129,7 @@ async fn an_inlined_row_ends_unless_it_was_updated() {
 #[tokio::test]
 async fn a_serializable_commit_minds_only_added_files_that_might_match() {
     let lake = Fixture::new().await;
-    let serializable = |base| Expectations { isolation: Isolation::Serializable, ..Expectations::new(base) };
+    let serializable = |base| Expectations { read_set: Isolation::Serializable.into(), ..Expectations::new(base) };
     let (low, high) = (lake.try_load("x < 5", None).await.unwrap(), lake.try_load("x > 50", None).await.unwrap());
     let winner = lake.append(decades(1)).await;
     lake.claim(&serializable(high)).await.unwrap().abort().await;
@@ -193,7 +193,7 @@ async fn table_statistics_widen_or_go_and_deletes_leave_them_alone() {
     let lake = with_files(2).await;
     lake.append(vec![file_of(Value::Integer(-5), Value::Integer(3))]).await;
     lake.mask(1).await;
-    lake.append(vec![NewDataFile { stores_row_ids: true, ..decades(1).remove(0) }]).await;
+    lake.append(vec![NewDataFile { lineage: lakecull_core::Lineage::KeepsIds, ..decades(1).remove(0) }]).await;
     assert_eq!(lake.sql(TABLE_BOUNDS).await, ["-5|19"]);
     assert_eq!(lake.sql("SELECT record_count, next_row_id FROM ducklake_table_stats").await, ["40|30"]);
     assert_eq!(

@@ -142,7 +142,7 @@ pub(crate) fn file_of(min: Value, max: Value) -> NewDataFile {
         record_count: 10,
         partition: Vec::new(),
         columns: vec![column],
-        stores_row_ids: false,
+        lineage: lakecull_core::Lineage::Fresh,
     }
 }
 

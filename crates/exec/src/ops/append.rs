@@ -1,36 +1,69 @@
-use std::sync::Arc;
+use async_trait::async_trait;
+use lakecull_core::{Error, ErrorKind, NewTable, Operation, Result, TableName};
 
-use futures::{StreamExt, TryStreamExt};
-use lakecull_core::{Operation, Result, Schema, Selection, TableName};
-
-use super::job::{Job, Prepared, Run, Target};
-use super::{Engine, Options, Report};
-use crate::input::{IfAbsent, Input};
-use crate::read::FileBatch;
-
-/// The columns of a table that would hold this input. The input can still be read afterwards.
-pub async fn infer_schema(input: &mut Input) -> Result<Schema> {
-    input.infer_schema().await
-}
+use super::attempt::Attempt;
+use super::commit::commit;
+use super::context::ChangeContext;
+use super::engine::{Engine, no_rows};
+use super::insertion::{Insertion, input_consumed};
+use super::options::Options;
+use super::plan::{Plan, PlanError, Planner};
+use super::report::Report;
+use crate::source::RowSource;
 
 impl Engine {
     /// Adds rows.
     #[tracing::instrument(skip_all, fields(%table))]
-    pub async fn append(&self, table: &TableName, input: Input, options: Options) -> Result<Report> {
-        let run = Run::new(self, table, Operation::Append, options)?;
-        run.finish(prepare(&run, input)).await
+    pub async fn append(&self, table: &TableName, mut rows: Box<dyn RowSource>, options: Options) -> Result<Report> {
+        let mut context = ChangeContext::new(self, table, Operation::Append, options)?;
+        context.identify(async { Ok(vec![rows.fingerprint().await?.to_vec()]) }).await?;
+        commit(&context, &mut AppendPlanner { source: Some(rows), insertion: None }).await
+    }
+
+    /// Adds rows to a table that is created first if it is missing, and dropped again if the rows then fail.
+    pub async fn create_and_append(
+        &self,
+        table: &NewTable,
+        rows: Box<dyn RowSource>,
+        options: Options,
+    ) -> Result<Report> {
+        options.validate()?;
+        if options.dry_run {
+            return Err(Error::invalid("a dry run cannot create a table; leave out `Change::dry_run`"));
+        }
+        if !self.catalog.create_table(table).await? {
+            return self.append(&table.name, rows, options).await;
+        }
+        let created = self.describe(&table.name).await.map_err(|error| still_there(error, &table.name))?;
+        match self.append(&table.name, rows, options).await {
+            // If the commit is in doubt, the table may have its rows.
+            Err(error) if error.kind() != ErrorKind::CommitUnknown => {
+                match self.catalog.drop_empty_table(&created).await {
+                    Ok(_) => Err(error),
+                    Err(_) => Err(still_there(error, &table.name)),
+                }
+            }
+            outcome => outcome,
+        }
     }
 }
 
-async fn prepare(run: &Run, input: Input) -> Result<Prepared> {
-    let table = run.engine.describe(&run.table).await?;
-    if let Some(report) = run.earlier(&table).await? {
-        return Ok(Prepared::AlreadyCommitted(report));
+fn still_there(error: Error, table: &TableName) -> Error {
+    error.context(format!("{table} was created, is empty and could not be dropped again"))
+}
+
+struct AppendPlanner {
+    source: Option<Box<dyn RowSource>>,
+    insertion: Option<Insertion>,
+}
+
+#[async_trait]
+impl Planner for AppendPlanner {
+    async fn plan(&mut self, attempt: &mut Attempt<'_>) -> Result<Plan, PlanError> {
+        let table = attempt.load_to_commit(&no_rows).await?;
+        if let Some(source) = self.source.take() {
+            self.insertion = Some(Insertion::write(attempt.context, &table, source, Vec::new(), |_| Ok(())).await?);
+        }
+        Ok(self.insertion.as_ref().ok_or_else(input_consumed)?.plan(&table)?)
     }
-    let input = input.placed_by(table.layout.partitioning.fields.iter().map(|key| key.source), IfAbsent::Warn);
-    let notes = input.notes();
-    let rows = input.rows(Arc::clone(&table.schema), run.clock).map_ok(|batch| FileBatch { batch, row_ids: None });
-    let added = Some(run.write(&table, rows.boxed()).await?);
-    let no_rows = Target::Matching(Box::new(|_: &Schema| Ok(Selection::nothing())));
-    Ok(Job { loaded: Some(table), added, ..Job::after_reading(no_rows, &notes) }.into())
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::{
-    Carry, DataFile, Error, ErrorKind, Matches, OldDelete, Positions, Result, StoredFile, TableName, TableState, decide,
+    Carry, DataFile, Error, ErrorKind, Matches, OldDelete, Positions, Result, StoredFile, TableName, TableState,
+    WriteMode, decide,
 };
 
 use super::Engine;
-use super::job::every_row;
+use super::engine::every_row;
 use crate::read::Reader;
 
 const FILES_IN_FLIGHT: usize = 32;
@@ -169,7 +170,7 @@ fn check_deletes(file: &DataFile, deletes: Vec<OldDelete>) -> Result<Vec<Finding
         findings.push(finding(FindingKind::PositionDeletedTwice, location, detail));
     }
     // Deciding on no matches fails exactly where a real delete would refuse the old positions.
-    if let Err(error) = decide(file, &Matches::Some(Positions::new()), deletes) {
+    if let Err(error) = decide(file, &Matches::Some(Positions::new()), deletes, WriteMode::MergeOnRead) {
         findings.push(unreadable(location, error)?);
     }
     Ok(findings)

@@ -1,19 +1,26 @@
 use std::sync::Arc;
 
-use lakecull_core::predicate::{BoundPredicate, KeySet, Predicate};
-use lakecull_core::{Filter, Operation, Result, Schema, TableName, TableState};
+use async_trait::async_trait;
+use lakecull_core::predicate::Predicate;
+use lakecull_core::{Filter, Operation, Result, Schema, TableName};
 
-use super::job::{Job, Prepared, Run, Target, schema_changed};
-use super::{Engine, KeyCounts, Options, Report};
-use crate::input::{Input, KeyName};
+use super::attempt::Attempt;
+use super::commit::commit;
+use super::context::ChangeContext;
+use super::engine::Engine;
+use super::insertion::input_consumed;
+use super::keys::KeyFilter;
+use super::options::Options;
+use super::plan::{Plan, PlanError, Planner};
+use super::removal::RowRemover;
+use super::report::{KeyCounts, Report};
+use crate::source::{KeySource, Notes};
 
 /// The rows to delete, by key.
 #[derive(Debug)]
 pub struct KeyList {
     /// The keys.
-    pub input: Input,
-    /// The columns that make a key.
-    pub on: Vec<KeyName>,
+    pub source: Box<dyn KeySource>,
     /// A condition that the rows must meet as well.
     pub filter: Option<Predicate>,
 }
@@ -22,62 +29,94 @@ impl Engine {
     /// Deletes the rows for which the predicate is TRUE.
     #[tracing::instrument(skip_all, fields(%table))]
     pub async fn delete(&self, table: &TableName, predicate: Predicate, options: Options) -> Result<Report> {
-        let run = Run::new(self, table, Operation::Delete, options)?;
-        let condition = Some(predicate.to_string());
-        let target = Target::Matching(Box::new(run.matching(predicate)));
-        let job = Job { condition, isolation: run.options.isolation, ..Job::new(target) };
-        run.finish(async { Ok(job.into()) }).await
+        let mut context = ChangeContext::new(self, table, Operation::Delete, options)?;
+        context.identify(async { Ok(vec![predicate.to_string().into_bytes()]) }).await?;
+        commit(&context, &mut DeletePlanner { predicate, remover: RowRemover::for_delete() }).await
     }
 
     /// Deletes the rows whose key is in a list.
     #[tracing::instrument(skip_all, fields(%table))]
     pub async fn delete_keys(&self, table: &TableName, keys: KeyList, options: Options) -> Result<Report> {
-        let run = Run::new(self, table, Operation::Delete, options)?;
-        run.finish(prepare_keys(&run, keys)).await
+        let KeyList { mut source, filter } = keys;
+        let mut context = ChangeContext::new(self, table, Operation::Delete, options)?;
+        let filter_text = filter.as_ref().map(Predicate::to_string).unwrap_or_default();
+        context.identify(async { Ok(vec![source.fingerprint().await?.to_vec(), filter_text.into_bytes()]) }).await?;
+        let mut planner =
+            KeyDeletePlanner { source: Some(source), filter, keys: None, remover: RowRemover::for_delete() };
+        commit(&context, &mut planner).await
     }
 }
 
-async fn prepare_keys(run: &Run, KeyList { input, on, filter }: KeyList) -> Result<Prepared> {
-    let table = run.engine.describe(&run.table).await?;
-    if let Some(report) = run.earlier(&table).await? {
-        return Ok(Prepared::AlreadyCommitted(report));
-    }
-    let filter_text = filter.as_ref().map(|filter| format!(" AND ({filter})")).unwrap_or_default();
-    let narrowed = run.matching(filter.unwrap_or_else(Predicate::always));
-    // A mistake in the condition should not wait for a long key file.
-    narrowed.select(&table.schema)?;
-
-    let notes = input.notes();
-    let keys = input.keys(Arc::clone(&table.schema), &on, run.clock.zone).await?;
-    let set = Arc::new(keys.set);
-    let distinct = set.len() as u64;
-    let counts = KeyCounts { read: keys.read, blank: keys.blank, distinct, unmatched: distinct };
-    let condition = format!("{} IN ({distinct} keys){filter_text}", key_columns_text(&set, &table.schema)?);
-
-    let job_keys = Some((Arc::clone(&set), counts));
-    let filter = move |schema: &Schema| {
-        confirm_key_columns(&set, &table, schema)?;
-        let mut selection = narrowed.select(schema)?;
-        selection.predicate = selection.predicate.and(BoundPredicate::keys(Arc::clone(&set)));
-        Ok(selection)
-    };
-    let job = Job::after_reading(Target::Matching(Box::new(filter)), &notes);
-    Ok(Job { condition: Some(condition), isolation: run.options.isolation, keys: job_keys, ..job }.into())
+struct DeletePlanner {
+    predicate: Predicate,
+    remover: RowRemover,
 }
 
-/// Keys are read once, in the types of that moment, so they mean nothing if one of their columns has changed.
-pub(super) fn confirm_key_columns(keys: &KeySet, read_for: &Arc<TableState>, schema: &Schema) -> Result<()> {
-    for column in keys.columns() {
-        let then = read_for.schema.field(column.field)?;
-        if !schema.field(column.field).is_ok_and(|now| now.name == then.name && now.ty == then.ty) {
-            return Err(schema_changed(read_for));
+#[async_trait]
+impl Planner for DeletePlanner {
+    async fn plan(&mut self, attempt: &mut Attempt<'_>) -> Result<Plan, PlanError> {
+        let context = attempt.context;
+        let table = attempt.load_to_commit(&context.matching(self.predicate.clone())).await?;
+        Ok(Plan {
+            removal: Some(self.remover.remove_selected(attempt, &table).await?),
+            read_set: context.options.isolation.into(),
+            condition: Some(self.predicate.masked(&table.schema)),
+            ..Plan::new(table)
+        })
+    }
+}
+
+struct KeyDeletePlanner {
+    source: Option<Box<dyn KeySource>>,
+    filter: Option<Predicate>,
+    keys: Option<LoadedKeys>,
+    remover: RowRemover,
+}
+
+/// A key list that the first attempt has read.
+struct LoadedKeys {
+    filter: KeyFilter,
+    warnings: Vec<String>,
+    used_zone: bool,
+}
+
+#[async_trait]
+impl Planner for KeyDeletePlanner {
+    async fn plan(&mut self, attempt: &mut Attempt<'_>) -> Result<Plan, PlanError> {
+        let context = attempt.context;
+        let narrowing = context.matching(self.filter.clone().unwrap_or_else(Predicate::always));
+        if let Some(source) = self.source.take() {
+            let table = attempt.describe().await?;
+            // A mistake in the condition should not wait for a long key file.
+            narrowing.select(&table.schema)?;
+            let (notes, zone) = (Notes::default(), context.clock.zone);
+            let read = source.keys(Arc::clone(&table.schema), zone, notes.clone()).await?;
+            let (distinct, keys) = (read.set.len() as u64, Arc::new(read.set));
+            let counts = KeyCounts { read: read.read, blank: read.blank, distinct, unmatched: distinct };
+            self.remover.count_matches_of(Arc::clone(&keys), counts);
+            let filter = KeyFilter { keys, read_for: table, zone };
+            self.keys = Some(LoadedKeys { filter, warnings: notes.take(), used_zone: notes.used_zone() });
         }
-    }
-    Ok(())
-}
+        let keys = self.keys.as_ref().ok_or_else(input_consumed)?;
 
-/// The key's columns as the history shows them.
-pub(super) fn key_columns_text(keys: &KeySet, schema: &Schema) -> Result<String> {
-    let names = keys.columns().iter().map(|column| Ok(schema.field(column.field)?.name.as_str()));
-    Ok(format!("({})", names.collect::<Result<Vec<_>>>()?.join(", ")))
+        let both = |schema: &Schema| {
+            let with_key = keys.filter.select(schema)?.predicate;
+            let mut selection = narrowing.select(schema)?;
+            selection.predicate = selection.predicate.and(with_key);
+            Ok(selection)
+        };
+        let table = attempt.load_to_commit(&both).await?;
+        let mut condition = keys.filter.condition()?;
+        if let Some(filter) = &self.filter {
+            condition.push_str(&format!(" AND ({})", filter.masked(&table.schema)));
+        }
+        Ok(Plan {
+            removal: Some(self.remover.remove_selected(attempt, &table).await?),
+            read_set: context.options.isolation.into(),
+            condition: Some(condition),
+            warnings: keys.warnings.clone(),
+            input_used_zone: keys.used_zone,
+            ..Plan::new(table)
+        })
+    }
 }

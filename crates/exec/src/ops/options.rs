@@ -1,8 +1,10 @@
 use std::sync::Arc;
 
-use lakecull_core::{Error, Isolation, Result, Zone};
+use lakecull_core::{Error, Isolation, Result, WriteMode, Zone};
 
-use super::{Cancel, LocalRunner, Progress, ProgressCallback, ScanRunner, Stage};
+use super::cancel::Cancel;
+use super::progress::{Progress, ProgressCallback, Stage};
+use super::removal::{LocalRunner, ScanRunner};
 
 /// How a change is made.
 #[derive(Clone, Debug)]
@@ -18,6 +20,12 @@ pub struct Options {
     pub isolation: Isolation,
     /// Whether an overwrite accepts input without rows.
     pub allow_empty: bool,
+    /// Whether NULL in an overwrite's key equals NULL.
+    pub match_nulls: bool,
+    /// Whether an undo goes ahead although later changes may have meant the same rows.
+    pub force: bool,
+    /// Whether rows are masked or their files rewritten; by default, as the table says.
+    pub mode: Option<WriteMode>,
     /// The zone of times without an offset.
     pub zone: Zone,
     /// Recorded with the snapshot.
@@ -30,7 +38,7 @@ pub struct Options {
     pub progress: Option<ProgressCallback>,
     /// Stops the work.
     pub cancel: Cancel,
-    /// Scans the files that statistics do not settle.
+    /// Scans the files that statistics leave open.
     pub runner: Arc<dyn ScanRunner>,
 }
 
@@ -42,6 +50,9 @@ impl Default for Options {
             retries: 0,
             isolation: Isolation::default(),
             allow_empty: false,
+            match_nulls: false,
+            force: false,
+            mode: None,
             zone: Zone::UTC,
             author: None,
             message: None,

@@ -21,6 +21,8 @@ pub enum Stage {
     Writing,
     /// Data files are being searched, and delete files written.
     Scanning,
+    /// Data files are being copied without the rows that go.
+    Rewriting,
     /// The catalog is being claimed and changed.
     Committing,
 }

@@ -24,13 +24,15 @@ pub struct Report {
     pub files_scanned: u64,
     /// Data files that were retired, read or not.
     pub files_dropped: u64,
-    /// Those among `files_dropped` that statistics settled.
+    /// Those among `files_dropped` that statistics alone showed to match.
     pub files_dropped_unread: u64,
     /// Data files that stay, with more rows hidden.
     pub files_masked: u64,
+    /// Data files that were replaced by copies without the deleted rows.
+    pub files_rewritten: u64,
     /// Delete files that were registered.
     pub delete_files_written: u64,
-    /// Data files that were registered.
+    /// Data files that were registered, copies included.
     pub data_files_written: u64,
     /// Bytes of data and delete files fetched from storage, over all attempts.
     pub bytes_read: u64,
@@ -42,6 +44,10 @@ pub struct Report {
     pub keys: Option<KeyCounts>,
     /// The time zone, if the condition, the input's values or their partitions depended on it.
     pub time_zone: Option<Zone>,
+    /// Whether the snapshot can be undone, as long as no later change stands in the way.
+    pub undoable: bool,
+    /// What would make such a change faster.
+    pub hints: Vec<String>,
     /// Trouble that did not stop the change.
     pub warnings: Vec<String>,
 }
@@ -75,6 +81,7 @@ impl Report {
             files_dropped: 0,
             files_dropped_unread: 0,
             files_masked: 0,
+            files_rewritten: 0,
             delete_files_written: 0,
             data_files_written: 0,
             bytes_read: 0,
@@ -82,6 +89,8 @@ impl Report {
             attempts: 0,
             keys: None,
             time_zone: None,
+            undoable: false,
+            hints: Vec::new(),
             warnings: Vec::new(),
         }
     }

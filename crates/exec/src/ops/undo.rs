@@ -5,71 +5,81 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, Int64Array};
 use arrow::compute::filter_record_batch;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use async_trait::async_trait;
+use futures::TryStreamExt;
 use lakecull_core::predicate::BoundPredicate;
 use lakecull_core::{
-    DataFile, DataFileId, Error, ErrorKind, FieldId, Footprint, HistoryEntry, Matches, OnceKey, Operation, Positions,
-    Result, Schema, Selection, SnapshotId, TableName, TableState, add_counts,
+    DataFile, DataFileId, Error, Footprint, HistoryEntry, Matches, NewDataFile, OnceKey, Operation, Positions, Result,
+    Schema, Selection, SnapshotId, TableName, TableState, add_counts,
 };
 
-use super::evolve::evolve_batch;
-use super::job::{Job, Prepared, Run, Target, every_row};
-use super::{Engine, FoundRows, Options, Report};
+use super::attempt::Attempt;
+use super::commit::commit;
+use super::context::ChangeContext;
+use super::engine::{Engine, every_row};
+use super::options::Options;
+use super::plan::{Plan, PlanError, Planner};
+use super::removal::{FoundRows, RowRemover};
+use super::report::Report;
 use crate::read::{FileBatch, Rows};
+use crate::rewrite::Rewriter;
 
 impl Engine {
     /// Takes back one of lakecull's own deletes or overwrites, as a new snapshot.
     #[tracing::instrument(skip_all, fields(%table, %snapshot))]
     pub async fn undo(&self, table: &TableName, snapshot: SnapshotId, options: Options) -> Result<Report> {
-        let mut run = Run::new(self, table, Operation::Undo, options)?;
-        run.once.push(OnceKey::Undo(snapshot));
-        let mut losses = 0;
-        loop {
-            // What has to be undone depends on what came after, so a retry works it out from the start.
-            match run.finish(prepare(&run, snapshot)).await {
-                Err(error) if error.kind() == ErrorKind::Conflict && losses < run.options.retries => losses += 1,
-                outcome => return outcome.map(|report| Report { attempts: report.attempts + losses, ..report }),
-            }
-        }
+        let mut context = ChangeContext::new(self, table, Operation::Undo, options)?;
+        context.once.push(OnceKey::Undo(snapshot));
+        context.identify(async { Ok(vec![snapshot.to_string().into_bytes()]) }).await?;
+        commit(&context, &mut UndoPlanner { snapshot, remover: RowRemover::for_delete() }).await
+    }
+}
+
+struct UndoPlanner {
+    snapshot: SnapshotId,
+    remover: RowRemover,
+}
+
+#[async_trait]
+impl Planner for UndoPlanner {
+    /// What has to be undone depends on what came after, so each attempt works it out from the start.
+    async fn plan(&mut self, attempt: &mut Attempt<'_>) -> Result<Plan, PlanError> {
+        let now = attempt.load(&every_row).await?;
+        let past = Past::load(attempt.context, &now, self.snapshot).await?;
+        let (files, still_live) = past.added_rows(&now).await?;
+        let added = FoundRows { files, ..FoundRows::default() };
+        Ok(Plan {
+            inserted: past.restore_removed_rows(&now).await?,
+            removal: Some(self.remover.remove_found(attempt, &now, &added).await?),
+            condition: Some(format!("snapshot {}", self.snapshot)),
+            warnings: warnings(&past, &now, still_live).await?,
+            ..Plan::new(now)
+        })
     }
 }
 
 /// The commit to undo, between the states on either side of it.
 struct Past<'a> {
-    run: &'a Run,
+    context: &'a ChangeContext,
     snapshot: SnapshotId,
     footprint: Footprint,
     before: Arc<TableState>,
     after: Arc<TableState>,
 }
 
-async fn prepare(run: &Run, snapshot: SnapshotId) -> Result<Prepared> {
-    let now = run.engine.load(&run.table, None, &every_row).await?;
-    if let Some(report) = run.earlier(&now).await? {
-        return Ok(Prepared::AlreadyCommitted(report));
-    }
-    let past = Past::load(run, &now, snapshot).await?;
-    let removed = past.removed_rows().await?;
-    let (targets, still_live) = past.added_rows(&now).await?;
-    let rows = removed.map(|rows| {
-        let FileBatch { batch, row_ids } = rows?;
-        Ok(FileBatch { batch: evolve_batch(&batch, &past.before.schema, &now.schema, run.clock.zone)?, row_ids })
-    });
-    let added = Some(run.write(&now, rows.boxed()).await?);
-
-    let mut job = Job::new(Target::Listed(FoundRows { files: targets, ..FoundRows::default() }));
+async fn warnings(past: &Past<'_>, now: &TableState, still_live: u64) -> Result<Vec<String>> {
+    let (context, snapshot, mut warnings) = (past.context, past.snapshot, Vec::new());
     let changed_since = past.footprint.record.rows_inserted.saturating_sub(still_live);
     if changed_since > 0 {
-        job.warnings.push(format!(
+        warnings.push(format!(
             "{changed_since} of the rows that snapshot {snapshot} added have since been updated, replaced or deleted; \
              those changes stay, beside the restored rows"
         ));
     }
-    let history = run.engine.catalog.history(&run.table).await?;
+    let history = context.engine.catalog.history(&context.table).await?;
     for overwrite in past.later(&history, Operation::Overwrite).into_iter().rev().filter(|_| changed_since == 0) {
-        if run.engine.catalog.find_commit(&now, &[OnceKey::Undo(overwrite)]).await?.is_none() {
-            job.warnings.push(format!(
+        if context.engine.catalog.find_commit(now, &[OnceKey::Undo(overwrite)]).await?.is_none() {
+            warnings.push(format!(
                 "snapshot {overwrite} has overwritten part of the table since; if that part held the restored rows, \
                  they now stand beside their replacements"
             ));
@@ -77,17 +87,17 @@ async fn prepare(run: &Run, snapshot: SnapshotId) -> Result<Prepared> {
         }
     }
     if let Some(overwrite) = past.overwrite_undone_since(&history) {
-        job.warnings.push(format!(
+        warnings.push(format!(
             "the earlier overwrite of snapshot {overwrite} has been undone since; if it added the restored rows, they \
              now stand beside the rows that it replaced"
         ));
     }
-    Ok(Job { condition: Some(format!("snapshot {snapshot}")), loaded: Some(now), added, ..job }.into())
+    Ok(warnings)
 }
 
 impl<'a> Past<'a> {
-    async fn load(run: &'a Run, now: &TableState, snapshot: SnapshotId) -> Result<Self> {
-        let footprint = run.engine.catalog.footprint(now, snapshot).await?;
+    async fn load(context: &'a ChangeContext, now: &TableState, snapshot: SnapshotId) -> Result<Self> {
+        let footprint = context.engine.catalog.footprint(now, snapshot).await?;
         let operation = footprint.record.operation;
         if !matches!(operation, Operation::Delete | Operation::Overwrite) {
             return Err(Error::invalid(format!(
@@ -97,20 +107,21 @@ impl<'a> Past<'a> {
         }
         let surviving_columns = |schema: &Schema| {
             let output = schema.column_ids().into_iter().filter(|id| now.schema.field(*id).is_ok()).collect();
-            Ok(Selection { predicate: BoundPredicate::always(), output, zone: run.clock.zone })
+            Ok(Selection { predicate: BoundPredicate::always(), output, zone: context.clock.zone })
         };
-        let name = &run.table;
-        let before = run.engine.load(name, Some(footprint.parent), &surviving_columns).await?;
-        let after = run.engine.load(name, Some(snapshot), &every_row).await?;
-        let past = Self { run, snapshot, footprint, before, after };
+        let name = &context.table;
+        let before = context.engine.load(name, Some(footprint.parent), &surviving_columns).await?;
+        let after = context.engine.load(name, Some(snapshot), &every_row).await?;
+        let past = Self { context, snapshot, footprint, before, after };
         if past.before.id == now.id && past.after.id == now.id { Ok(past) } else { Err(past.rewritten()) }
     }
 
     /// The rows that the commit removed, with their ids, in the columns of that time.
     ///
     /// Only the files that it recorded are compared, because DuckDB dates some of its own deletes too early.
-    async fn removed_rows(&self) -> Result<BoxStream<'static, Result<FileBatch>>> {
-        let (reader, later_reader) = (self.run.engine.reader(&self.before), self.run.engine.reader(&self.after));
+    async fn restore_removed_rows(&self, now: &Arc<TableState>) -> Result<Vec<NewDataFile>> {
+        let (reader, later_reader) =
+            (self.context.engine.reader(&self.before), self.context.engine.reader(&self.after));
         let (before, after) = (files_by_id(&self.before), files_by_id(&self.after));
         let every_row = BoundPredicate::always();
         let mut found = 0;
@@ -132,20 +143,20 @@ impl<'a> Past<'a> {
             let ids = rows.keys.iter().filter(|key| ended.contains(key)).map(|key| key.row.0);
             let (batch, row_ids) = (filter_record_batch(&rows.batch, &wanted)?, Int64Array::from_iter_values(ids));
             found = add_counts(found, row_ids.len() as u64)?;
-            from_catalog.extend((!row_ids.is_empty()).then_some(Ok(FileBatch { batch, row_ids: Some(row_ids) })));
+            from_catalog.extend((!row_ids.is_empty()).then_some(FileBatch { batch, row_ids: Some(row_ids) }));
         }
         if found != self.footprint.record.rows_deleted {
             return Err(self.rewritten());
         }
 
-        let columns: Vec<FieldId> = self.before.selection.output.clone();
-        let read = move |(file, removed)| reader.read(file, Rows::At(removed), &columns, true);
-        Ok(stream::iter(from_files).flat_map(read).chain(stream::iter(from_catalog)).boxed())
+        let rewriter =
+            Rewriter::new(reader, Arc::clone(now), self.context.clock.zone, self.context.destination().cloned());
+        rewriter.gather(from_files, from_catalog).await
     }
 
     /// Where the rows that the commit added are now, and how many of them are still live.
     async fn added_rows(&self, now: &Arc<TableState>) -> Result<(HashMap<DataFileId, Arc<Matches>>, u64)> {
-        let (reader, live_files) = (self.run.engine.reader(now), files_by_id(now));
+        let (reader, live_files) = (self.context.engine.reader(now), files_by_id(now));
         let mut targets = HashMap::new();
         let mut live = 0;
         for file in self.footprint.added.iter().filter_map(|id| live_files.get(id)) {
@@ -158,9 +169,9 @@ impl<'a> Past<'a> {
 
         // A later change may have removed some of the rows and been undone, which put them into that undo's files.
         let ids = self.added_row_ids()?;
-        let history = self.run.engine.catalog.history(&self.run.table).await?;
+        let history = self.context.engine.catalog.history(&self.context.table).await?;
         for undo in self.later(&history, Operation::Undo) {
-            let restored = self.run.engine.catalog.footprint(now, undo).await?.added;
+            let restored = self.context.engine.catalog.footprint(now, undo).await?.added;
             for file in restored.iter().filter_map(|id| live_files.get(id)) {
                 let alive = reader.live(file, &BoundPredicate::always()).await?;
                 let batches: Vec<FileBatch> =

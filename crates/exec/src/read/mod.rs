@@ -12,6 +12,6 @@ mod tests;
 pub(crate) use columns::big_endian;
 pub(crate) use deletes::encode_delete;
 pub(crate) use file::damaged;
-pub(crate) use file::delta::make_plain;
+pub use file::delta::make_plain;
 pub use reader::{FileBatch, Reader, Rows};
 pub(crate) use scan::{Found, KeyTally};

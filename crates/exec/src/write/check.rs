@@ -81,7 +81,7 @@ pub(super) fn visit(
 }
 
 /// The values that these offsets reach. A sliced list keeps all of its parent's.
-pub(crate) fn spanned(values: &dyn Array, offsets: &OffsetBuffer<i32>) -> ArrayRef {
+pub fn spanned(values: &dyn Array, offsets: &OffsetBuffer<i32>) -> ArrayRef {
     let at = |offset: Option<&i32>| offset.and_then(|offset| usize::try_from(*offset).ok()).unwrap_or(0);
     let (start, end) = (at(offsets[..].first()), at(offsets[..].last()));
     values.slice(start, end - start)
@@ -123,7 +123,7 @@ pub(super) fn to_stored(array: &ArrayRef, stored: &ArrowField) -> Result<ArrayRe
 }
 
 /// The offsets into what [`spanned`] returns.
-pub(crate) fn from_zero(offsets: &OffsetBuffer<i32>) -> OffsetBuffer<i32> {
+pub fn from_zero(offsets: &OffsetBuffer<i32>) -> OffsetBuffer<i32> {
     OffsetBuffer::from_lengths(offsets.lengths())
 }
 

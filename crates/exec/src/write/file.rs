@@ -102,7 +102,7 @@ impl Draft {
             record_count: 0,
             partition: partition.to_vec(),
             columns: Vec::new(),
-            stores_row_ids: shape.stores_row_ids,
+            lineage: shape.lineage(),
         };
         Ok(Self { writer: shape.file_writer()?, file })
     }

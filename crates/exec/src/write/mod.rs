@@ -26,10 +26,10 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
 use self::buffer::{Buffer, RowGroup};
-pub(crate) use self::check::{from_zero, spanned};
+pub use self::check::{from_zero, spanned};
 use self::encode::{Encoded, encode};
 use self::file::Files;
-pub(crate) use self::piece::row_bytes;
+pub use self::piece::row_bytes;
 use self::route::Router;
 use self::shape::Shape;
 use crate::read::FileBatch;
@@ -109,7 +109,7 @@ async fn count(
         record_count,
         partition,
         columns: Vec::new(),
-        stores_row_ids: shape.stores_row_ids,
+        lineage: shape.lineage(),
     });
     Ok(files.collect())
 }

@@ -94,7 +94,7 @@ impl Merger {
 }
 
 /// The mean size of a row in memory, at least 1. A slice is charged only for its own part of the buffers.
-pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
+pub fn row_bytes(batch: &RecordBatch) -> usize {
     let bytes: usize = batch.columns().iter().map(|column| array_bytes(column)).sum();
     bytes.div_ceil(batch.num_rows().max(1)).max(1)
 }

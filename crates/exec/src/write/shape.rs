@@ -34,6 +34,10 @@ pub(super) struct Shape {
 }
 
 impl Shape {
+    pub(super) fn lineage(&self) -> lakecull_core::Lineage {
+        if self.stores_row_ids { lakecull_core::Lineage::KeepsIds } else { lakecull_core::Lineage::Fresh }
+    }
+
     pub(super) fn new(table: &TableState, stores_row_ids: bool) -> Result<Self> {
         let flavor = table.layout.flavor;
         let (root_name, row_id_name) = match flavor {

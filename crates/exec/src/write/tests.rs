@@ -50,6 +50,8 @@ impl Fixture {
             codec: Codec::Snappy,
             flavor: ParquetFlavor::DuckDb,
             deletes: DeleteEncoding::DatedPositions,
+            modes: None,
+            lineage: lakecull_core::Lineage::KeepsIds,
         };
         let table = TableState {
             name: TableName::new(["main"], "t"),
@@ -57,6 +59,7 @@ impl Fixture {
             snapshot: None,
             next_snapshot: None,
             dated_through: None,
+            keeps_history: true,
             schema: Arc::new(Schema { fields }),
             selection: Selection::nothing(),
             files: Vec::new(),
@@ -353,7 +356,7 @@ async fn row_ids_stay_with_their_rows() {
     let batches = stream::iter([Ok(FileBatch { batch, row_ids: Some(vec![40, 10, 30].into()) })]).boxed();
     let files = write_rows(&fixture.table, Zone::UTC, Some(&fixture.uploads), batches).await.unwrap();
     assert_eq!(files.iter().map(|file| integers(&rows(file), 2)).collect::<Vec<_>>(), [vec![40, 30], vec![10]]);
-    assert!(files[0].stores_row_ids && files[0].columns.len() == 2);
+    assert!(files[0].lineage == lakecull_core::Lineage::KeepsIds && files[0].columns.len() == 2);
     let leaf = footer(&files[0]).file_metadata().schema_descr().column(2);
     assert_eq!((leaf.name(), leaf.self_type().get_basic_info().id()), ("_ducklake_internal_row_id", 2_147_483_540));
 }

@@ -9,7 +9,7 @@ use parquet::column::page::Page;
 use parquet::schema::types::ColumnDescriptor;
 
 /// Re-encodes the values of a data page as PLAIN. None if the page is damaged.
-pub(crate) fn make_plain(page: &mut Page, column: &ColumnDescriptor) -> Option<()> {
+pub fn make_plain(page: &mut Page, column: &ColumnDescriptor) -> Option<()> {
     let levels = match &*page {
         Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
             rep_levels_byte_len.checked_add(*def_levels_byte_len)? as usize

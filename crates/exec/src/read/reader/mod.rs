@@ -65,6 +65,11 @@ impl Reader {
         Self(Arc::new(Shared { storage, table, scanner: Scanner::default(), deletes: DeleteLoader::default() }))
     }
 
+    /// The snapshot that it reads.
+    pub(crate) fn table(&self) -> &Arc<TableState> {
+        &self.0.table
+    }
+
     /// Every delete on a file, with its positions, whatever their dates.
     pub(crate) async fn deletes(&self, file: &Arc<DataFile>) -> Result<Vec<OldDelete>> {
         self.0.deletes.all(&self.file(file)).await

@@ -1,0 +1,69 @@
+use lakecull_core::predicate::{Clock, Predicate};
+use lakecull_core::{Filter, OnceKey, Operation, Result, Schema, TableName};
+use lakecull_storage::Uploads;
+use sha2::{Digest, Sha256};
+
+use super::engine::{Engine, rows_where};
+use super::options::Options;
+use crate::source::Fingerprint;
+
+/// What every attempt at one change shares.
+pub(super) struct ChangeContext {
+    /// Counts the bytes of this change alone.
+    pub(super) engine: Engine,
+    pub(super) table: TableName,
+    pub(super) operation: Operation,
+    pub(super) options: Options,
+    /// Fixed at the start, so that `now()` means the same in every attempt.
+    pub(super) clock: Clock,
+    /// The keys that no earlier commit on the table may carry.
+    pub(super) once: Vec<OnceKey>,
+    /// Tells this request from another with the same idempotency key. None if there is no such key.
+    pub(super) request: Option<Fingerprint>,
+    pub(super) uploads: Uploads,
+}
+
+impl ChangeContext {
+    pub(super) fn new(engine: &Engine, table: &TableName, operation: Operation, options: Options) -> Result<Self> {
+        options.validate()?;
+        let engine = engine.metered();
+        Ok(Self {
+            uploads: Uploads::new(engine.storage.clone()),
+            engine,
+            table: table.clone(),
+            operation,
+            clock: Clock { now: chrono::Utc::now(), zone: options.zone },
+            once: options.idempotency_key.iter().cloned().map(OnceKey::Caller).collect(),
+            request: None,
+            options,
+        })
+    }
+
+    /// Sets [`request`](Self::request) from the parts that make the request what it is.
+    ///
+    /// `parts` may read the whole input, so it runs only if there is an idempotency key.
+    pub(super) async fn identify(&mut self, parts: impl Future<Output = Result<Vec<Vec<u8>>>>) -> Result<()> {
+        if self.options.idempotency_key.is_none() {
+            return Ok(());
+        }
+        let mut digest = Sha256::new();
+        let zone = self.clock.zone.to_string().into_bytes();
+        for part in self.options.cancel.unless_cancelled(parts).await?.iter().chain([&zone]) {
+            digest.update((part.len() as u64).to_le_bytes());
+            digest.update(part);
+        }
+        self.request = Some(digest.finalize().into());
+        Ok(())
+    }
+
+    /// A filter that binds a predicate to whichever schema a load finds.
+    pub(super) fn matching(&self, predicate: Predicate) -> impl Filter + use<> {
+        let (table, clock) = (self.table.clone(), self.clock);
+        move |schema: &Schema| Ok(rows_where(predicate.bind(&table, schema, clock)?, clock.zone))
+    }
+
+    /// Where new files go; none in a dry run.
+    pub(super) fn destination(&self) -> Option<&Uploads> {
+        (!self.options.dry_run).then_some(&self.uploads)
+    }
+}

@@ -1,0 +1,333 @@
+//! The part of a plan that takes rows out of a table.
+//!
+//! Statistics skip a file, or show that all of its rows match. The other files are scanned by a [`ScanRunner`]. A file
+//! that loses rows is then dropped, masked by a delete file, or rewritten without them.
+
+mod key_hits;
+mod outcome;
+mod planned;
+mod runner;
+mod worker;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Verdict};
+use lakecull_core::{
+    DataFile, DataFileId, Error, ErrorKind, InlinedRowKey, Matches, ModeSetting, Result, TableState, WriteMode,
+};
+use roaring::RoaringBitmap;
+
+pub use self::outcome::FileOutcome;
+use self::outcome::PlannedFile;
+pub(super) use self::planned::Removal;
+use self::runner::FILES_IN_FLIGHT;
+pub use self::runner::{FileScan, LocalRunner, ScanResult, ScanRunner};
+pub use self::worker::{DeleteTask, DeleteWorker};
+use super::attempt::Attempt;
+use super::context::ChangeContext;
+use super::progress::Stage;
+use super::report::KeyCounts;
+use crate::rewrite::Rewriter;
+
+/// A claim may block every other writer, so it is given up before more rows than this are scanned.
+const MAX_ROWS_SCANNED_UNDER_CLAIM: u64 = 50_000_000;
+/// The rewriter uses every core on one file. A few more at once hide the latency of small ones.
+const REWRITES_IN_FLIGHT: usize = 8;
+
+/// Rows of one snapshot, by where they are.
+#[derive(Debug, Default)]
+pub struct FoundRows {
+    /// Those in data files.
+    pub files: HashMap<DataFileId, Arc<Matches>>,
+    /// Those in the catalog.
+    pub inlined: Vec<InlinedRowKey>,
+    /// Whether `files` were read to find them, for the report.
+    pub scanned: bool,
+}
+
+/// Why rows could not be removed.
+pub(super) enum RemovalError {
+    /// A data or delete file is not in storage. After another writer's compaction and cleanup, that is no fault.
+    FileMissing(Error),
+    Failed(Error),
+}
+
+impl From<Error> for RemovalError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Plans the removal of rows for each attempt of one change, and redoes only what a conflict has made stale.
+pub(super) struct RowRemover {
+    /// Whether the table's mode for merges applies, rather than its mode for deletes.
+    is_upsert: bool,
+    counted_keys: Option<(Arc<KeySet>, KeyCounts)>,
+    /// The table and the mode that `remembered` was worked out for.
+    basis: Option<(Arc<TableState>, WriteMode)>,
+    remembered: HashMap<DataFileId, Arc<PlannedFile>>,
+    /// The file that the last attempt could not find.
+    missing: Option<(Arc<DataFile>, String)>,
+}
+
+/// How a file's matches are found.
+enum Search {
+    Known {
+        matches: Arc<Matches>,
+        scanned: bool,
+    },
+    Remembered(Arc<PlannedFile>),
+    /// By scanning for the part of the predicate that statistics leave open.
+    Scan(BoundPredicate),
+}
+
+impl RowRemover {
+    pub(super) fn for_delete() -> Self {
+        Self { is_upsert: false, counted_keys: None, basis: None, remembered: HashMap::new(), missing: None }
+    }
+
+    pub(super) fn for_upsert() -> Self {
+        Self { is_upsert: true, ..Self::for_delete() }
+    }
+
+    /// Has the report say how many of these keys, which are part of the selection, delete no row.
+    pub(super) fn count_matches_of(&mut self, keys: Arc<KeySet>, counts: KeyCounts) {
+        self.counted_keys = Some((keys, counts));
+    }
+
+    /// For a caller whose next attempt removes other rows.
+    pub(super) fn forget_matches(&mut self) {
+        self.remembered.clear();
+    }
+
+    /// Removes the rows that the predicate of the table's selection picks.
+    pub(super) async fn remove_selected(
+        &mut self,
+        attempt: &mut Attempt<'_>,
+        table: &Arc<TableState>,
+    ) -> Result<Removal, RemovalError> {
+        let mode = self.start(attempt.context, table)?;
+        let mut searches = Vec::new();
+        for file in &table.files {
+            let search = match (table.selection.predicate.verdict(&file.facts), self.remembered.get(&file.id)) {
+                (Verdict::Skip, _) => continue,
+                (_, Some(earlier)) => Search::Remembered(Arc::clone(earlier)),
+                (Verdict::All, None) => Search::Known { matches: Arc::new(Matches::All), scanned: false },
+                (Verdict::Scan(rest), None) => Search::Scan(rest),
+            };
+            searches.push((file, search));
+        }
+        let inlined = self.selected_inlined_rows(table)?;
+        self.remove(attempt, table, mode, searches, inlined).await
+    }
+
+    /// Removes rows whose positions in this snapshot are known.
+    pub(super) async fn remove_found(
+        &mut self,
+        attempt: &mut Attempt<'_>,
+        table: &Arc<TableState>,
+        found: &FoundRows,
+    ) -> Result<Removal, RemovalError> {
+        let mode = self.start(attempt.context, table)?;
+        let mut searches = Vec::new();
+        for file in &table.files {
+            if let Some(matches) = found.files.get(&file.id) {
+                searches.push((file, Search::Known { matches: Arc::clone(matches), scanned: found.scanned }));
+            }
+        }
+        self.remove(attempt, table, mode, searches, (found.inlined.clone(), RoaringBitmap::new())).await
+    }
+
+    /// Chooses the mode, and drops what is remembered unless it holds for this state.
+    fn start(&mut self, context: &ChangeContext, table: &Arc<TableState>) -> Result<ModeSetting> {
+        if let Some((lost, cause)) = self.missing.take()
+            && table.files.iter().any(|file| file.id == lost.id && file.deletes == lost.deletes)
+        {
+            return Err(Error::corrupt(format!(
+                "{cause}; the table still needs it, so restore it or repair the table"
+            )));
+        }
+        let setting = match (&table.layout.modes, context.options.mode) {
+            (None, Some(WriteMode::CopyOnWrite)) => {
+                return Err(Error::unsupported(format!(
+                    "{} is in a DuckLake, whose change feed would show copied rows as changed; leave out `Change::mode`",
+                    table.name
+                )));
+            }
+            (None, _) => ModeSetting::from(WriteMode::MergeOnRead),
+            (Some(_), Some(mode)) => ModeSetting::from(mode),
+            (Some(modes), None) if self.is_upsert => modes.merge.clone(),
+            (Some(modes), None) => modes.delete.clone(),
+        };
+        let still_holds = self.basis.as_ref().is_some_and(|(basis, mode)| {
+            let (then, now) = (&basis.layout, &table.layout);
+            (&basis.id, &basis.schema, *mode) == (&table.id, &table.schema, setting.mode)
+                && (&then.deletes, &then.partitioning, then.lineage) == (&now.deletes, &now.partitioning, now.lineage)
+        });
+        if !still_holds {
+            self.remembered.clear();
+        }
+        self.basis = Some((Arc::clone(table), setting.mode));
+        Ok(setting)
+    }
+
+    #[tracing::instrument(name = "plan", skip_all, fields(files = searches.len()))]
+    async fn remove(
+        &mut self,
+        attempt: &mut Attempt<'_>,
+        table: &Arc<TableState>,
+        setting: ModeSetting,
+        searches: Vec<(&Arc<DataFile>, Search)>,
+        (inlined, inlined_key_hits): (Vec<InlinedRowKey>, RoaringBitmap),
+    ) -> Result<Removal, RemovalError> {
+        let context = attempt.context;
+        let to_scan = searches.iter().filter(|(_, search)| matches!(search, Search::Scan(_)));
+        if to_scan.fold(0, |rows, (file, _)| file.record_count.saturating_add(rows)) > MAX_ROWS_SCANNED_UNDER_CLAIM {
+            attempt.release().await;
+        }
+        // Under a claim, every other writer would wait while the scan queued for a cluster.
+        let runner = if attempt.claim.is_some() { &LocalRunner } else { &*context.options.runner };
+        let is_counted =
+            |set: &&Arc<KeySet>| self.counted_keys.as_ref().is_some_and(|(keys, _)| Arc::ptr_eq(keys, set));
+        let task = DeleteTask {
+            table: Arc::clone(table),
+            mode: setting.mode,
+            counted_keys: table.selection.predicate.key_sets().iter().position(is_counted),
+            expected: attempt.expected_snapshot(table),
+            dry_run: context.options.dry_run,
+            max_rows: context.options.max_rows,
+            folder: table.layout.folder.clone(),
+        };
+        let worker = DeleteWorker::new(task, context.uploads.clone());
+        worker.will_commit(inlined.len() as u64);
+
+        let mut files = self.plan_files(context, runner, &worker, &searches).await?;
+        if worker.will_commit(0) {
+            self.rewrite_files(context, table, &mut files).await?;
+        }
+        Ok(Removal {
+            files_ruled_out: (table.files.len() - files.len()) as u64,
+            files,
+            inlined,
+            inlined_key_hits,
+            key_counts: self.counted_keys.as_ref().map(|(_, counts)| *counts),
+            unset_property: setting.unset_property,
+            worker,
+        })
+    }
+
+    /// The runner gets the files that need a scan, and the rest are decided here meanwhile.
+    async fn plan_files(
+        &mut self,
+        context: &ChangeContext,
+        runner: &dyn ScanRunner,
+        worker: &DeleteWorker,
+        searches: &[(&Arc<DataFile>, Search)],
+    ) -> Result<Vec<Arc<PlannedFile>>, RemovalError> {
+        let (mut scan_indexes, mut scans) = (Vec::new(), Vec::new());
+        for (index, (file, search)) in searches.iter().enumerate() {
+            if let Search::Scan(predicate) = search {
+                scan_indexes.push(index);
+                scans.push(FileScan { file: Arc::clone(file), predicate: predicate.clone() });
+            }
+        }
+        let scanned = runner.run(worker, &scans).map(|result| {
+            let ScanResult { index, outcome } = result?;
+            let stray = || Error::unavailable("the scan answered for a file that it was not given");
+            Ok::<_, Error>(ScanResult { index: *scan_indexes.get(index).ok_or_else(stray)?, outcome })
+        });
+        let known = stream::iter(0..searches.len()).map(|index| async move {
+            let outcome = match &searches[index] {
+                (file, Search::Known { matches, scanned }) => worker.decide(file, Arc::clone(matches), *scanned).await,
+                (file, Search::Remembered(earlier)) => worker.decide_again(file, earlier).await,
+                (_, Search::Scan(_)) => return None,
+            };
+            Some(Ok(ScanResult { index, outcome }))
+        });
+        let known = known.buffer_unordered(FILES_IN_FLIGHT).filter_map(std::future::ready);
+        let mut results = stream::select(known.boxed(), scanned.boxed());
+
+        let total = searches.iter().fold(0, |rows, (file, _)| file.record_count.saturating_add(rows));
+        let (mut files, mut done) = (vec![None; searches.len()], 0u64);
+        while let Some(ScanResult { index, outcome }) = results.try_next().await? {
+            let file = searches[index].0;
+            let outcome = outcome.map_err(|error| self.failure(file, error))?;
+            done = done.saturating_add(file.record_count);
+            context.options.tell(Stage::Scanning, done, Some(total));
+            if files[index].replace(self.remember(PlannedFile { file: Arc::clone(file), outcome })).is_some() {
+                return Err(unusable_scan("two answers", file).into());
+            }
+        }
+        let answered = files.into_iter().zip(searches);
+        answered.map(|(planned, (file, _))| planned.ok_or_else(|| unusable_scan("no answer", file).into())).collect()
+    }
+
+    /// Writes the copies of the files that are to be rewritten, unless an earlier attempt has.
+    async fn rewrite_files(
+        &mut self,
+        context: &ChangeContext,
+        table: &Arc<TableState>,
+        files: &mut [Arc<PlannedFile>],
+    ) -> Result<(), RemovalError> {
+        let tasks: Vec<_> =
+            files.iter().enumerate().filter_map(|(index, planned)| Some((index, planned.pending_rewrite()?))).collect();
+        if tasks.is_empty() {
+            return Ok(());
+        }
+        let total = tasks.iter().fold(0, |rows, (_, task)| task.source.record_count.saturating_add(rows));
+        let (reader, uploads) = (context.engine.reader(table), Some(context.uploads.clone()));
+        let rewriter = &Rewriter::new(reader, Arc::clone(table), context.clock.zone, uploads);
+        let rewrites = stream::iter(tasks).map(|(index, task)| async move { (index, rewriter.rewrite(task).await) });
+        let mut rewrites = rewrites.buffer_unordered(REWRITES_IN_FLIGHT).boxed();
+
+        let mut done = 0u64;
+        context.options.tell(Stage::Rewriting, done, Some(total));
+        while let Some((index, copies)) = rewrites.next().await {
+            let planned = &mut files[index];
+            let copies = copies.map_err(|error| self.failure(&planned.file, error))?;
+            *planned = self.remember(planned.with_copies(copies));
+            done = done.saturating_add(planned.file.record_count);
+            context.options.tell(Stage::Rewriting, done, Some(total));
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, planned: PlannedFile) -> Arc<PlannedFile> {
+        let planned = Arc::new(planned);
+        if planned.took_io() {
+            self.remembered.insert(planned.file.id.clone(), Arc::clone(&planned));
+        }
+        planned
+    }
+
+    fn failure(&mut self, file: &Arc<DataFile>, error: Error) -> RemovalError {
+        if error.kind() != ErrorKind::NotFound {
+            return RemovalError::Failed(error);
+        }
+        self.missing = Some((Arc::clone(file), error.to_string()));
+        RemovalError::FileMissing(error)
+    }
+
+    /// The inlined rows that the selection picks, and the numbers of the counted keys that they hold.
+    fn selected_inlined_rows(&self, table: &TableState) -> Result<(Vec<InlinedRowKey>, RoaringBitmap)> {
+        let (mut selected, mut hits) = (Vec::new(), RoaringBitmap::new());
+        let predicate = &table.selection.predicate;
+        for rows in &table.inlined {
+            let matches = predicate.evaluate(&Columns::from_batch(&table.schema, &rows.batch, predicate.columns())?)?;
+            selected.extend(matches.set_indices().map(|row| rows.keys[row].clone()));
+            if let Some((keys, _)) = &self.counted_keys
+                && matches.count_set_bits() > 0
+            {
+                let batch = arrow::compute::filter_record_batch(&rows.batch, &matches.into())?;
+                hits |= key_hits::in_batch(keys, &table.schema, &batch)?;
+            }
+        }
+        Ok((selected, hits))
+    }
+}
+
+fn unusable_scan(fault: &str, file: &DataFile) -> Error {
+    Error::unavailable(format!("the scan gave {fault} for {}; nothing was committed", file.stored.location))
+}

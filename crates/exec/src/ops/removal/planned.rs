@@ -1,0 +1,77 @@
+//! The rows that one attempt removes, file by file.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::{ChangeSet, Error, InlinedRowKey, Result, SnapshotId, add_counts};
+use roaring::{MultiOps, RoaringBitmap};
+
+use super::outcome::PlannedFile;
+use super::runner::FILES_IN_FLIGHT;
+use super::worker::DeleteWorker;
+use crate::ops::report::{KeyCounts, Report};
+
+/// The rows that one attempt removes, with the delete files and copies that were written for them.
+pub(in crate::ops) struct Removal {
+    /// Every file that was not ruled out, in the catalog's order.
+    pub(super) files: Vec<Arc<PlannedFile>>,
+    pub(super) files_ruled_out: u64,
+    pub(super) inlined: Vec<InlinedRowKey>,
+    pub(super) inlined_key_hits: RoaringBitmap,
+    pub(super) key_counts: Option<KeyCounts>,
+    /// The table property that would let rows be masked, if files are rewritten only because it is unset.
+    pub(super) unset_property: Option<String>,
+    pub(super) worker: DeleteWorker,
+}
+
+impl Removal {
+    pub(in crate::ops) fn add_to(&self, changes: &mut ChangeSet) {
+        changes.inlined.extend_from_slice(&self.inlined);
+        self.files.iter().for_each(|planned| planned.add_to(changes));
+    }
+
+    pub(in crate::ops) fn count_in(&self, report: &mut Report) -> Result<()> {
+        report.files_skipped = add_counts(report.files_skipped, self.files_ruled_out)?;
+        report.rows_deleted = add_counts(report.rows_deleted, self.inlined.len() as u64)?;
+        self.files.iter().try_for_each(|planned| planned.count_in(report))?;
+        if let Some(counts) = self.key_counts {
+            let hits = self.files.iter().map(|planned| &planned.outcome.key_hits).chain([&self.inlined_key_hits]);
+            report.keys = Some(KeyCounts {
+                unmatched: counts.distinct - MultiOps::union(hits.collect::<Vec<_>>()).len(),
+                ..counts
+            });
+        }
+        if let Some(property) = self.unset_property.as_ref().filter(|_| report.files_rewritten > 0) {
+            report.hints.push(format!(
+                "files were rewritten because {property} is not set on the table. Setting it to merge-on-read is \
+                 faster, but Spark's changelog cannot read the delete files"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether some delete file holds the id of the snapshot that is to commit it.
+    pub(in crate::ops) fn has_dated_files(&self) -> bool {
+        self.files.iter().any(|planned| planned.outcome.dated_for().is_some())
+    }
+
+    /// Writes again each delete file that is dated for another snapshot. Returns whether there was any.
+    pub(in crate::ops) async fn redate(&mut self, snapshot: SnapshotId) -> Result<bool> {
+        let worker = &self.worker;
+        let mut rewrites = Vec::new();
+        for planned in &mut self.files {
+            let Some((_, content)) = planned.outcome.dated_for().filter(|(date, _)| *date != snapshot) else {
+                continue;
+            };
+            let content = Arc::clone(content);
+            rewrites.push(async move {
+                let delete_file = worker.write(&planned.file, content, Some(snapshot)).await?;
+                Arc::make_mut(planned).outcome.replace_delete_file(delete_file);
+                Ok::<_, Error>(())
+            });
+        }
+        let any = !rewrites.is_empty();
+        stream::iter(rewrites).buffer_unordered(FILES_IN_FLIGHT).try_collect::<()>().await?;
+        Ok(any)
+    }
+}

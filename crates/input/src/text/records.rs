@@ -1,0 +1,249 @@
+//! Cuts text into records and cells, remembering lines and quotes.
+
+use std::sync::Arc;
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use lakecull_core::{Error, Result};
+
+use super::decode::{Text, line_breaks, past_line_break};
+use crate::target::{JOB_BYTES, JOB_ROWS};
+
+const MOST_CELLS: usize = 20_000;
+/// Joining files with `cat` leaves these at the start of a line.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Consecutive records of one file. A blank line is a record of one empty cell.
+pub(crate) struct Records {
+    name: Arc<str>,
+    text: String,
+    index: Index,
+    /// Whether nothing but blank lines follows.
+    pub(super) ends_file: bool,
+}
+
+#[derive(Default)]
+struct Index {
+    /// Where each cell ends in the text, and whether it was quoted.
+    cells: Vec<(usize, bool)>,
+    /// Where each record ends among the cells, and its first line.
+    records: Vec<(usize, u64)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Record<'a> {
+    records: &'a Records,
+    first: usize,
+    pub(super) width: usize,
+    pub(super) line: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cell<'a> {
+    pub(crate) text: &'a str,
+    pub(super) is_quoted: bool,
+}
+
+impl Records {
+    pub(crate) fn len(&self) -> usize {
+        self.index.records.len()
+    }
+
+    pub(super) fn get(&self, index: usize) -> Record<'_> {
+        let first = index.checked_sub(1).map_or(0, |previous| self.index.records[previous].0);
+        let (end, line) = self.index.records[index];
+        Record { records: self, first, width: end - first, line }
+    }
+
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'_>> + ExactSizeIterator + Clone {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// The file, with the line of a record.
+    pub(crate) fn place(&self, index: Option<usize>) -> String {
+        index.map_or_else(|| self.name.to_string(), |index| self.get(index).place())
+    }
+}
+
+impl<'a> Record<'a> {
+    /// Empty beyond the record's end.
+    #[inline]
+    pub(crate) fn cell(self, position: usize) -> Cell<'a> {
+        if position >= self.width {
+            return Cell::default();
+        }
+        let cells = &self.records.index.cells;
+        let start = (self.first + position).checked_sub(1).map_or(0, |previous| cells[previous].0);
+        let (end, is_quoted) = cells[self.first + position];
+        Cell { text: &self.records.text[start..end], is_quoted }
+    }
+
+    pub(super) fn cells(self) -> impl DoubleEndedIterator<Item = Cell<'a>> + ExactSizeIterator + Clone {
+        (0..self.width).map(move |position| self.cell(position))
+    }
+
+    /// The width without the blank cells at the end; 0 for a blank row.
+    pub(super) fn filled_width(self) -> usize {
+        self.cells().rposition(|cell| !cell.is_blank()).map_or(0, |last| last + 1)
+    }
+
+    pub(crate) fn place(self) -> String {
+        format!("{}, line {}", self.records.name, self.line)
+    }
+
+    pub(super) fn fault(self, why: impl std::fmt::Display) -> Error {
+        Error::invalid(format!("{}: {why}", self.place()))
+    }
+}
+
+impl Cell<'_> {
+    pub(super) fn is_blank(self) -> bool {
+        self.text.chars().all(char::is_whitespace)
+    }
+}
+
+enum Step {
+    /// The bytes and the lines that the record took.
+    Record(usize, u64),
+    NeedsMore,
+    Fault(&'static str),
+}
+
+/// Reads records with one delimiter; with none, whole lines.
+pub(crate) struct Splitter {
+    csv: Option<(u8, Reader)>,
+    text: Vec<u8>,
+    index: Index,
+}
+
+impl Splitter {
+    pub(crate) fn new(delimiter: Option<u8>) -> Self {
+        let csv = delimiter.map(|delimiter| (delimiter, ReaderBuilder::new().delimiter(delimiter).build()));
+        Self { csv, text: Vec::new(), index: Index::default() }
+    }
+
+    /// A job's worth of records; none at the end of the file.
+    pub(crate) fn next_job(&mut self, text: &mut Text) -> Result<Option<Records>> {
+        while self.index.records.len() < JOB_ROWS && self.text.len() + self.index.cells.len() * 8 < JOB_BYTES {
+            match self.record(text.pending().as_bytes(), text.line, text.is_complete()) {
+                Step::Record(bytes, lines) => text.consume(bytes, lines),
+                Step::NeedsMore if !text.is_complete() => text.fill()?,
+                Step::NeedsMore => break,
+                Step::Fault(why) => return Err(text.fault(text.line, why)),
+            }
+        }
+        let records = self.finish(text, text.is_complete() && text.pending().trim_start().is_empty())?;
+        Ok((records.len() > 0).then_some(records))
+    }
+
+    /// Up to `count` of the pending records, which stay pending. A malformed line stands as a record of one cell,
+    /// since it may be a title, or be malformed only under this delimiter.
+    pub(super) fn preview(&mut self, text: &Text, count: usize) -> Result<Records> {
+        let (mut rest, mut line) = (text.pending().as_bytes(), text.line);
+        while self.index.records.len() < count {
+            let mut step = self.record(rest, line, text.is_complete());
+            if let Step::Fault(_) = step {
+                step = self.whole_line(rest, line, text.is_complete());
+            }
+            let Step::Record(bytes, lines) = step else { break };
+            (rest, line) = (&rest[bytes..], line + lines);
+        }
+        self.finish(text, text.is_complete() && rest.is_empty())
+    }
+
+    fn finish(&mut self, text: &Text, ends_file: bool) -> Result<Records> {
+        let cells = String::from_utf8(std::mem::take(&mut self.text)).map_err(|error| text.fault(text.line, error))?;
+        Ok(Records { name: Arc::clone(&text.name), text: cells, index: std::mem::take(&mut self.index), ends_file })
+    }
+
+    fn record(&mut self, input: &[u8], line: u64, is_complete: bool) -> Step {
+        let mut start = 0;
+        while input[start..].starts_with(BYTE_ORDER_MARK) {
+            start += BYTE_ORDER_MARK.len();
+        }
+        let kept = (self.text.len(), self.index.cells.len());
+        let step = self.delimited(&input[start..], line, is_complete);
+        if let Step::Record(bytes, lines) = step {
+            return Step::Record(start + bytes, lines);
+        }
+        self.text.truncate(kept.0);
+        self.index.cells.truncate(kept.1);
+        step
+    }
+
+    fn whole_line(&mut self, input: &[u8], line: u64, is_complete: bool) -> Step {
+        let Some(end) = memchr::memchr2(b'\n', b'\r', input) else { return Step::NeedsMore };
+        let Some(length) = past_line_break(input, end, is_complete) else { return Step::NeedsMore };
+        self.text.extend_from_slice(&input[..end]);
+        self.index.cells.push((self.text.len(), false));
+        self.index.records.push((self.index.cells.len(), line));
+        Step::Record(length, 1)
+    }
+
+    fn delimited(&mut self, input: &[u8], line: u64, is_complete: bool) -> Step {
+        let Some((delimiter, reader)) = &mut self.csv else { return self.whole_line(input, line, is_complete) };
+        let (mut at, mut lines) = (0, 1);
+        for _ in 0..MOST_CELLS {
+            let spaces = input[at..].iter().take_while(|byte| **byte == b' ' && *byte != delimiter).count();
+            let is_quoted = input.get(at + spaces) == Some(&b'"');
+            if is_quoted {
+                let start = at + spaces;
+                let Some(length) = unquote(reader, &input[start..], &mut self.text) else {
+                    return if is_complete {
+                        Step::Fault("a quote opens here and never closes")
+                    } else {
+                        Step::NeedsMore
+                    };
+                };
+                let raw = &input[start..start + length];
+                let closed = raw.trim_ascii_end();
+                // A stray quote swallows the lines up to the next one, and the reader would go along with that.
+                if !is_well_quoted(closed) {
+                    return Step::Fault("text follows a closing quote; a quote inside a quoted value is written twice");
+                }
+                self.text.truncate(self.text.len() - (raw.len() - closed.len()));
+                lines += line_breaks(raw);
+                at = start + length;
+            } else {
+                let Some(length) = memchr::memchr3(*delimiter, b'\n', b'\r', &input[at..]) else {
+                    return Step::NeedsMore;
+                };
+                self.text.extend_from_slice(&input[at..at + length]);
+                at += length;
+            }
+            self.index.cells.push((self.text.len(), is_quoted));
+            if input[at] != *delimiter {
+                let Some(length) = past_line_break(input, at, is_complete) else { return Step::NeedsMore };
+                self.index.records.push((self.index.cells.len(), line));
+                return Step::Record(length, lines);
+            }
+            at += 1;
+        }
+        Step::Fault("the line has more than 20,000 fields")
+    }
+}
+
+/// Appends the value of the quoted cell that starts the input. Returns the cell's length, if it ends there.
+fn unquote(reader: &mut Reader, input: &[u8], value: &mut Vec<u8>) -> Option<usize> {
+    reader.reset();
+    let (mut at, mut piece) = (0, [0; 256]);
+    while at < input.len() {
+        let (result, read, written) = reader.read_field(&input[at..], &mut piece);
+        at += read;
+        value.extend_from_slice(&piece[..written]);
+        if let ReadFieldResult::Field { .. } = result {
+            return Some(at - 1);
+        }
+    }
+    None
+}
+
+fn is_well_quoted(cell: &[u8]) -> bool {
+    let [b'"', inner @ .., b'"'] = cell else { return false };
+    let mut quotes = memchr::memchr_iter(b'"', inner);
+    while let Some(quote) = quotes.next() {
+        if quotes.next() != Some(quote + 1) {
+            return false;
+        }
+    }
+    true
+}
