@@ -71,8 +71,8 @@ impl Cloud {
             Self::Azure => "AZURE_",
         };
         let options: Vec<_> = options.iter().map(|(key, value)| (key.to_ascii_lowercase(), value.clone())).collect();
-        // One source's session token or endpoint would spoil the other's key, so these are replaced as groups.
-        let groups: [fn(&str) -> bool; 2] = [is_secret, is_endpoint];
+        // Options replace the environment by groups, since its session token, say, would not fit the options' key.
+        let groups: [fn(&str) -> bool; 3] = [is_credential, is_endpoint, is_encryption];
         let replaced = |key: &str| groups.iter().any(|group| group(key) && options.iter().any(|(key, _)| group(key)));
         let mut settings: Vec<_> = variables
             .filter(|(key, value)| (key.starts_with(prefix) || key == "IDENTITY_ENDPOINT") && !value.is_empty())
@@ -152,6 +152,14 @@ macro_rules! configured {
 use configured;
 
 fn is_secret(key: &str) -> bool {
+    is_credential(key) || key.contains("customer_key")
+}
+
+pub(crate) fn is_encryption(key: &str) -> bool {
+    key.contains("server_side_encryption") || key.trim_start_matches("aws_").starts_with("sse_")
+}
+
+fn is_credential(key: &str) -> bool {
     ["access_key", "account_key", "service_account", "master_key", "secret", "token", "sas_"]
         .iter()
         .any(|word| key.contains(word))
@@ -184,6 +192,13 @@ mod tests {
     fn a_given_key_or_endpoint_is_not_mixed_with_the_environments() {
         check("AWS_SESSION_TOKEN=t AWS_REGION=r", "access_key_id=k", "aws_region=r access_key_id=k");
         check("AWS_ENDPOINT_URL_S3=https://a", "endpoint=https://b", "endpoint=https://b");
+    }
+
+    #[test]
+    fn a_given_encryption_key_replaces_the_environments_and_leaves_its_credentials() {
+        let key = "aws_sse_customer_key_base64=c";
+        check("AWS_ACCESS_KEY_ID=k AWS_SSE_KMS_KEY_ID=e", key, &format!("aws_access_key_id=k {key}"));
+        assert!(is_secret("aws_sse_customer_key_base64"));
     }
 
     #[test]

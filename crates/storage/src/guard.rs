@@ -76,7 +76,7 @@ impl Uploads {
     /// Ends the lease of a folder, and guards each file that it holds. Returns their locations and lengths.
     pub async fn reclaim(&self, folder: &str) -> Result<Vec<(String, u64)>> {
         let lease = locked(&self.0.lent).get(folder).cloned();
-        // The lease goes first, so that whoever writes after the listing finds it gone.
+        // The lease is removed before the listing, so a process whose file the listing misses finds the lease gone.
         if let Some(lease) = lease {
             self.0.storage.remove(&lease).await?;
             self.files().remove(&lease);

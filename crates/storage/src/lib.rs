@@ -18,5 +18,6 @@ mod upload;
 pub use guard::{GuardedUpload, Uploads};
 pub use local_file::LocalFile;
 pub use meter::Usage;
+pub use routes::with_usual_scheme;
 pub use storage::{Storage, joined};
 pub use upload::Upload;

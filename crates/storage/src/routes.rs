@@ -1,5 +1,6 @@
 //! Which store serves a location.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Component, PathBuf};
@@ -13,24 +14,28 @@ use crate::location::{Bucket, Location, split_scheme};
 use crate::remote::Store;
 
 #[derive(Default)]
-pub(crate) struct Routes(Mutex<Table>);
+pub(crate) struct Routes(Mutex<RoutingTable>);
 
+/// Prefixes and locations are kept [with the usual scheme](with_usual_scheme).
 #[derive(Default)]
-struct Table {
+struct RoutingTable {
     by_prefix: HashMap<String, Route>,
+    by_file: HashMap<String, Arc<Clients>>,
+    /// Every set of options that a route uses. Routes with equal options share their connections.
+    configured: Vec<Arc<Clients>>,
     from_environment: Clients,
 }
 
-pub(crate) enum Route {
+enum Route {
     Given(Arc<Store>),
-    Configured(Clients),
+    Configured(Arc<Clients>),
 }
 
 /// A client per bucket, each built on first use.
 #[derive(Default)]
-pub(crate) struct Clients {
+struct Clients {
     options: Vec<(String, String)>,
-    by_bucket: HashMap<String, Arc<Store>>,
+    by_bucket: Mutex<HashMap<String, Arc<Store>>>,
 }
 
 pub(crate) enum Target {
@@ -38,29 +43,54 @@ pub(crate) enum Target {
     Remote(Arc<Store>, Path),
 }
 
+/// The location with `s3://` for Hadoop's `s3a://` and `s3n://`, and `gs://` for `gcs://`. They name the same objects.
+pub fn with_usual_scheme(location: &str) -> Cow<'_, str> {
+    match location.split_once("://") {
+        Some(("s3a" | "s3n", rest)) => format!("s3://{rest}").into(),
+        Some(("gcs", rest)) => format!("gs://{rest}").into(),
+        _ => location.into(),
+    }
+}
+
 impl Routes {
-    pub(crate) fn add(&self, prefix: &str, route: Route) {
-        // `s3://logs` must not capture `s3://logs-old`.
-        let bare_bucket = split_scheme(prefix).is_some_and(|(_, rest)| !rest.is_empty() && !rest.contains('/'));
-        let prefix = if bare_bucket { format!("{prefix}/") } else { prefix.to_owned() };
-        self.table().by_prefix.insert(prefix, route);
+    pub(crate) fn register(&self, prefix: &str, store: Store) {
+        self.table().insert(prefix, Route::Given(Arc::new(store)));
+    }
+
+    pub(crate) fn configure(&self, prefix: &str, options: &cloud::Options) {
+        let mut table = self.table();
+        let clients = table.clients(options);
+        table.insert(prefix, Route::Configured(clients));
+    }
+
+    pub(crate) fn configure_files(&self, locations: &[&str], options: &cloud::Options) {
+        let mut table = self.table();
+        let clients = table.clients(options);
+        table.by_file.extend(locations.iter().map(|file| (with_usual_scheme(file).into_owned(), Arc::clone(&clients))));
     }
 
     pub(crate) fn is_local(&self, location: &str) -> bool {
-        matches!(Location::parse(location), Ok(Location::Local(_)))
-            && !self.table().by_prefix.keys().any(|prefix| location.starts_with(prefix))
+        matches!(Location::parse(location), Ok(Location::Local(_))) && self.table().route(location).is_none()
+    }
+
+    pub(crate) fn has_encryption_options(&self, location: &str) -> bool {
+        match self.table().route(&with_usual_scheme(location)) {
+            Some(Route::Configured(clients)) => clients.options.iter().any(|(key, _)| cloud::is_encryption(key)),
+            Some(Route::Given(_)) | None => false,
+        }
     }
 
     pub(crate) fn resolve(&self, location: &str) -> Result<Target> {
-        let parsed = Location::parse(location)?;
-        let mut table = self.table();
-        let Table { by_prefix, from_environment } = &mut *table;
-        let matching = by_prefix.iter_mut().filter(|(prefix, _)| location.starts_with(*prefix));
-        let store = match (matching.max_by_key(|(prefix, _)| prefix.len()), parsed) {
-            (Some((_, Route::Given(store))), _) => Arc::clone(store),
-            (_, Location::Local(path)) => return Ok(Target::Local(path.into())),
-            (Some((_, Route::Configured(clients))), Location::Remote(bucket, _)) => clients.get(bucket)?,
-            (None, Location::Remote(bucket, _)) => from_environment.get(bucket).map_err(|e| e.context(location))?,
+        let (parsed, key) = (Location::parse(location)?, with_usual_scheme(location));
+        let table = self.table();
+        let store = match (table.route(&key), table.by_file.get(&*key), parsed) {
+            (Some(Route::Given(store)), ..) => Arc::clone(store),
+            (.., Location::Local(path)) => return Ok(Target::Local(path.into())),
+            (_, Some(clients), Location::Remote(bucket, _))
+            | (Some(Route::Configured(clients)), None, Location::Remote(bucket, _)) => clients.get(bucket)?,
+            (None, None, Location::Remote(bucket, _)) => {
+                table.from_environment.get(bucket).map_err(|error| error.context(location))?
+            }
         };
         let path = match parsed {
             Location::Local(path) => Path::parse(from_root(path)),
@@ -70,33 +100,57 @@ impl Routes {
         Ok(Target::Remote(store, path))
     }
 
-    fn table(&self) -> MutexGuard<'_, Table> {
+    fn table(&self) -> MutexGuard<'_, RoutingTable> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// Only the prefixes: options and clients hold keys.
+/// Shows only the prefixes, because options and clients hold keys.
 impl fmt::Debug for Routes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.table().by_prefix.keys().filter(|prefix| Location::parse(prefix).is_ok())).finish()
     }
 }
 
-impl Clients {
-    pub(crate) fn new(options: &cloud::Options) -> Self {
-        Self { options: options.to_vec(), by_bucket: HashMap::new() }
+impl RoutingTable {
+    fn insert(&mut self, prefix: &str, route: Route) {
+        let mut prefix = with_usual_scheme(prefix).into_owned();
+        // `s3://logs` must not capture `s3://logs-old`.
+        if split_scheme(&prefix).is_some_and(|(_, rest)| !rest.is_empty() && !rest.contains('/')) {
+            prefix.push('/');
+        }
+        self.by_prefix.insert(prefix, route);
     }
 
-    fn get(&mut self, bucket: Bucket<'_>) -> Result<Arc<Store>> {
+    /// The route with the longest prefix of this location.
+    fn route(&self, location: &str) -> Option<&Route> {
+        let matching = self.by_prefix.iter().filter(|(prefix, _)| location.starts_with(*prefix));
+        matching.max_by_key(|(prefix, _)| prefix.len()).map(|(_, route)| route)
+    }
+
+    fn clients(&mut self, options: &cloud::Options) -> Arc<Clients> {
+        self.configured.retain(|clients| Arc::strong_count(clients) > 1);
+        if let Some(clients) = self.configured.iter().find(|clients| clients.options == options) {
+            return Arc::clone(clients);
+        }
+        let clients = Arc::new(Clients { options: options.to_vec(), by_bucket: Mutex::default() });
+        self.configured.push(Arc::clone(&clients));
+        clients
+    }
+}
+
+impl Clients {
+    fn get(&self, bucket: Bucket<'_>) -> Result<Arc<Store>> {
         if bucket.name.is_empty() {
             return Err(Error::invalid(format!("no bucket follows {}://", bucket.scheme)));
         }
         let key = format!("{}://{}", bucket.scheme, bucket.name);
-        if let Some(store) = self.by_bucket.get(&key) {
+        let mut by_bucket = self.by_bucket.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(store) = by_bucket.get(&key) {
             return Ok(Arc::clone(store));
         }
         let store = Arc::new(cloud::connect(bucket, &self.options)?);
-        self.by_bucket.insert(key, Arc::clone(&store));
+        by_bucket.insert(key, Arc::clone(&store));
         Ok(store)
     }
 }

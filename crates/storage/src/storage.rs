@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use crate::location::Location;
 use crate::meter::Meter;
 use crate::remote::{self, Store};
-use crate::routes::{Clients, Route, Routes, Target};
+use crate::routes::{Routes, Target};
 use crate::upload::PART_SIZE;
 use crate::{LocalFile, Upload, Usage, cloud, local, ranges};
 
@@ -53,7 +53,7 @@ impl Storage {
     /// The store is given the location's whole path: all that follows the bucket, or the leading `/` of a local path.
     /// Durability and retries are then the store's own.
     pub fn register(&self, prefix: &str, store: Arc<dyn ObjectStore>) {
-        self.shared.routes.add(prefix, Route::Given(Arc::new(Store { client: store, secrets: Vec::new() })));
+        self.shared.routes.register(prefix, Store { client: store, secrets: Vec::new() });
     }
 
     /// Like [`register`](Self::register), with a store built from `object_store` configuration keys, which override
@@ -63,8 +63,18 @@ impl Storage {
             return Err(Error::invalid(format!("{prefix} is a local path, which takes no storage options")));
         };
         cloud::check(bucket.scheme, options)?;
-        self.shared.routes.add(prefix, Route::Configured(Clients::new(options)));
+        self.shared.routes.configure(prefix, options);
         Ok(())
+    }
+
+    /// Like [`configure`](Self::configure), for single files. It overrides a configured prefix, but no registered store.
+    pub fn configure_files(&self, locations: &[&str], options: &[(String, String)]) {
+        self.shared.routes.configure_files(locations, options);
+    }
+
+    /// Whether [`configure`](Self::configure) chose the encryption of new files here. Another process would not apply it.
+    pub fn has_encryption_options(&self, folder: &str) -> bool {
+        self.shared.routes.has_encryption_options(folder)
     }
 
     /// The same stores, with counts that start at zero.
