@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::{
-    Begun, Error, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader, MetadataWriter,
-    NewTable, OnceKey, Result, SnapshotId, TableName, TableState, nearest,
+    Begun, Error, ErrorKind, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader,
+    MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone, nearest,
 };
 use lakecull_sql::Pool;
 use lakecull_storage::Storage;
@@ -52,8 +52,11 @@ impl IcebergCatalog {
         }
         let tables = match self.registry.tables().await {
             Ok(tables) => tables,
-            // The right to list is not needed to learn that a table is missing.
+            // With a full name, the listing only finds another letter case or a hint, so the right to list is not needed.
             Err(_) if !name.namespace().is_empty() => Vec::new(),
+            Err(error) if error.kind() == ErrorKind::Unavailable => {
+                return Err(error.context(format!("cannot tell which table {name} means; give its full name")));
+            }
             Err(error) => return Err(error),
         };
         if let Some(full) = resolve(name, &tables)?
@@ -143,6 +146,11 @@ impl MetadataReader for IcebergCatalog {
         let (_, metadata) = self.find(&table.name).await?;
         inventory::take(&self.storage, metadata, &table.layout.folder).await
     }
+
+    async fn confirm_partition_zone(&self, _table: &TableState, _zone: Zone) -> Result<()> {
+        // Iceberg's time transforms are defined in UTC, whatever the session's zone.
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -151,13 +159,22 @@ impl MetadataWriter for IcebergCatalog {
         let mut name = table.name.clone();
         match self.find(&name).await {
             Ok(_) => return Ok(false),
-            Err(error) if error.kind() == lakecull_core::ErrorKind::NotFound => {}
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error),
         }
         if name.namespace().is_empty() {
             name = TableName::new([DEFAULT_NAMESPACE], name.name());
         }
         self.registry.create(&name, &Draft::new(table, &self.options)?, table.data_path.as_deref()).await
+    }
+
+    async fn drop_empty_table(&self, table: &TableState) -> Result<bool> {
+        match self.registry.load(&table.name, None).await? {
+            Some(head) if head.id() == table.id && head.snapshots().next().is_none() => {
+                self.registry.drop_table(&table.name, &head).await
+            }
+            _ => Ok(false),
+        }
     }
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {

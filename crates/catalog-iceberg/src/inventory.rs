@@ -21,7 +21,7 @@ pub(crate) async fn take(storage: &Storage, table: Arc<Metadata>, folder: &str) 
              lakecull cannot tell which files are unreferenced",
         ));
     }
-    let lists: Vec<_> = table.snapshots().map(|snapshot| manifests_of(storage, snapshot)).collect();
+    let lists: Vec<_> = table.snapshots().map(|snapshot| manifests_of(storage, &table, snapshot)).collect();
     let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_REQUESTS);
     let mut distinct = BTreeMap::new();
     while let Some(list) = lists.try_next().await? {

@@ -15,6 +15,7 @@ mod options;
 mod registry;
 #[cfg(test)]
 mod tests;
+mod vended;
 
 use lakecull_core::Result;
 

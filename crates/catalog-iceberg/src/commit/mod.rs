@@ -3,6 +3,7 @@
 //! Iceberg has no lock to hold, so nothing is claimed and any step may find that the table has moved on.
 
 mod outcome;
+mod removals;
 mod snapshot;
 mod summary;
 mod validate;
@@ -20,7 +21,7 @@ use uuid::Uuid;
 
 use self::outcome::{Outcome, holds, send};
 use self::snapshot::SnapshotBuilder;
-use self::validate::{Validated, validate};
+use self::validate::{Validated, check_folders, validate};
 use crate::load::{TableNotes, notes};
 use crate::metadata::Metadata;
 use crate::registry::Proposal;
@@ -34,8 +35,9 @@ pub(crate) async fn begin(catalog: IcebergCatalog, expects: &Expectations) -> Re
         return Ok(Begun::AlreadyCommitted(Box::new(earlier)));
     }
     let validated = validate(&catalog, expects, head).await?;
-    // Random bits from the system, so that processes started together do not draw alike. There are 53, since JavaScript
-    // and jq would round more.
+    check_folders(&catalog.storage, &expects.base.name, &validated.head).await?;
+    // The snapshot id comes from the system's randomness, so that processes started together get different ones. It has
+    // 53 bits, because JavaScript and jq would round a longer one.
     let (high, low) = Uuid::new_v4().as_u64_pair();
     let snapshot = ((high ^ low) >> 11).cast_signed().max(1);
     let written = Uploads::new(catalog.storage.clone());
@@ -110,7 +112,7 @@ impl Pending {
                 let winner = validated.head.head.filter(|_| validated.head.head != head.head).map(SnapshotId::new);
                 return Err(expects.conflict(ConflictReason::Outpaced, None).with_winner(winner).into());
             }
-            // A first loss to a commit that has already landed leaves nothing to wait for.
+            // After a first loss to a commit that is already visible, try again at once. Otherwise back off.
             if losses > 0 || !registry.has_moved(&head, &validated.head) {
                 let longest = budget.min_wait.saturating_mul(1 << losses.min(20)).min(budget.max_wait);
                 tokio::time::sleep(longest.mul_f64(0.5 + fastrand::f64() / 2.0)).await;

@@ -8,7 +8,7 @@ use lakecull_core::{Error, TableName};
 use crate::metadata::Metadata;
 use crate::registry::{Proposal, Registry, Swap};
 
-/// Between looks at the table while a swap is in doubt.
+/// The pauses between reloads of the table while a swap is in doubt.
 const PAUSES_MS: [u64; 4] = [20, 100, 400, 1500];
 
 pub(super) enum Outcome {
@@ -29,8 +29,8 @@ pub(super) async fn send(
     match registry.swap(name, head, proposal).await {
         Swap::Done => Outcome::Committed,
         Swap::Refused(error) => Outcome::Failed(error),
-        Swap::Unknown(cause) => settle(registry, name, head, proposal, cause, false).await,
-        Swap::Declined(cause) => settle(registry, name, head, proposal, cause, true).await,
+        Swap::Unknown(cause) => resolve_doubt(registry, name, head, proposal, cause, false).await,
+        Swap::Declined(cause) => resolve_doubt(registry, name, head, proposal, cause, true).await,
         Swap::Lost => match registry.load(name, Some(head)).await {
             Ok(now) => Outcome::Lost(now),
             Err(error) => {
@@ -40,9 +40,11 @@ pub(super) async fn send(
     }
 }
 
-/// Our snapshot's presence proves success. Its absence proves failure only once the table has moved on without it,
-/// because the request may still be on its way; or if it is absent to the last and every answer `declined` it.
-async fn settle(
+/// Reloads the table and resends the swap until the outcome is known.
+///
+/// Our snapshot in the table proves success. Its absence is not enough for failure, because the request may still be on
+/// its way: the table must have moved on without it, or the catalog must have `declined` every request.
+async fn resolve_doubt(
     registry: &dyn Registry,
     name: &TableName,
     head: &Arc<Metadata>,
@@ -82,7 +84,7 @@ async fn settle(
     )))
 }
 
-/// A snapshot that has expired already is still named as its child's parent.
+/// Whether the table has this snapshot. One that has expired already is still named as its child's parent.
 pub(super) fn holds(table: &Metadata, snapshot: i64) -> bool {
     table.snapshot(snapshot).is_some() || table.ancestry().any(|later| later.parent == Some(snapshot))
 }

@@ -1,21 +1,22 @@
 //! From a change to the manifests, manifest list and snapshot that hold it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::Utc;
-use lakecull_core::{ChangeSet, DataFile, DataFileId, DeleteSource, Error, FileChange, Result, WrittenDelete};
+use lakecull_core::{ChangeSet, DataFile, DeleteSource, Error, FileChange, Result, WrittenDelete};
 use lakecull_storage::Storage;
 use uuid::Uuid;
 
+use super::removals;
 use super::summary::{Changed, summarize, totals};
 use super::validate::Validated;
 use crate::blocking;
 use crate::load::{FileNotes, TableNotes, each_manifest, notes};
 use crate::manifest::{
-    ColumnMetrics, Content, Counts, ManifestFile, MetricsPlan, NewEntry, NewManifest, Partition, rewrite, write_added,
-    write_list,
+    ColumnMetrics, Content, Counts, ManifestFile, MetricsPlan, NewEntry, NewManifest, Partition, Removals, rewrite,
+    write_added, write_list,
 };
 use crate::metadata::{Metadata, Snapshot, to_raw_json};
 
@@ -36,16 +37,15 @@ pub(super) struct SnapshotBuilder {
 
 struct Rewritten {
     source: ManifestFile,
-    doomed: BTreeSet<usize>,
+    removals: Removals,
     manifest: NewManifest,
     removed: Changed,
 }
 
 impl SnapshotBuilder {
     pub(super) fn new(id: i64, changes: &ChangeSet) -> Result<Self> {
-        if !changes.inlined.is_empty() || changes.added.iter().any(|file| file.lineage != lakecull_core::Lineage::Fresh)
-        {
-            return Err(Error::unsupported("rows cannot be inlined in an Iceberg table, or added to it under old ids"));
+        if !changes.inlined.is_empty() {
+            return Err(Error::unsupported("an Iceberg table has no inlined rows"));
         }
         Ok(Self { id, changes: Arc::new(changes.clone()), added: None, rewritten: HashMap::new() })
     }
@@ -78,7 +78,8 @@ impl SnapshotBuilder {
         let mut manifests = self.listed(&loaded.manifests, sequence_number);
         let mut next_row_id = head.next_row_id;
         if head.version >= 3 {
-            // After an upgrade this includes old manifests, whose rows get their ids now.
+            // Every new data manifest takes a range of row ids, even if its rows store older ones. After an upgrade to
+            // version 3 so does each old manifest, whose rows get their ids now.
             for manifest in
                 manifests.iter_mut().filter(|manifest| !manifest.holds_deletes && manifest.first_row_id.is_none())
             {
@@ -100,7 +101,7 @@ impl SnapshotBuilder {
             // Readers refuse a log whose times go backwards.
             timestamp_ms: Utc::now().timestamp_millis().max(head.last_updated_ms),
             manifest_list: Some(list.clone()),
-            summary: Some(to_raw_json(&summarize(before, added, &removed, &self.changes.record))?),
+            summary: Some(to_raw_json(&summarize(before, added, &removed, &self.changes))?),
             schema_id: Some(head.schema_id),
             first_row_id: (head.version >= 3).then_some(head.next_row_id),
             added_rows: (head.version >= 3).then(|| next_row_id.saturating_sub(head.next_row_id)),
@@ -109,13 +110,15 @@ impl SnapshotBuilder {
         Ok((snapshot, files))
     }
 
-    /// The old manifests in their order, then the new. One of ours stays even if all its entries are dead, because
-    /// other writers look there for conflicts; such manifests of earlier snapshots go.
+    /// The old manifests in their order, then the new. A manifest with only DELETED entries is listed by the snapshot
+    /// that wrote it, because other writers look there for conflicts, and is left out of later ones.
     fn listed(&self, old: &[ManifestFile], sequence_number: i64) -> Vec<ManifestFile> {
-        let kept = old.iter().filter(|manifest| manifest.has_live_files()).map(|manifest| {
-            self.rewritten
-                .get(&manifest.path)
-                .map_or_else(|| manifest.clone(), |new| new.manifest.listed(sequence_number))
+        let kept = old.iter().filter(|manifest| manifest.has_live_files()).filter_map(|manifest| {
+            match self.rewritten.get(&manifest.path) {
+                None => Some(manifest.clone()),
+                Some(new) if new.manifest.is_empty() => None,
+                Some(new) => Some(new.manifest.listed(sequence_number)),
+            }
         });
         let added = self.added.iter().flat_map(|(manifests, _)| manifests);
         kept.chain(added.map(|manifest| manifest.listed(sequence_number))).collect()
@@ -123,58 +126,37 @@ impl SnapshotBuilder {
 
     /// Rewrites the manifests that lose an entry, and no others.
     async fn rewrite(&mut self, storage: &Storage, on: &Validated, loaded: &TableNotes) -> Result<Files> {
-        let mut doomed = doomed_entries(&self.changes, &on.state.files)?;
+        let removals = removals::plan(storage, &self.changes, on).await?;
         let mut earlier = std::mem::take(&mut self.rewritten);
-        doomed.retain(|index, ordinals| {
+        let mut needed = Vec::new();
+        for (index, entries) in &removals {
             let source = &loaded.manifests[*index];
-            let reusable = earlier.remove(&source.path).filter(|old| old.source == *source && old.doomed == *ordinals);
-            reusable.map(|old| self.rewritten.insert(Arc::clone(&source.path), old)).is_none()
-        });
-        let (chosen, head, id) = (doomed.keys().copied().collect(), Arc::clone(&on.head), self.id);
+            match earlier.remove(&source.path) {
+                Some(old) if old.source == *source && old.removals == *entries => {
+                    self.rewritten.insert(Arc::clone(&source.path), old);
+                }
+                _ => needed.push(*index),
+            }
+        }
+        let (head, id) = (Arc::clone(&on.head), self.id);
         let work = move |index, source: &ManifestFile, bytes: &Bytes| {
-            let (doomed, mut removed) = (doomed[&index].clone(), Changed::default());
-            let written = rewrite(&head, id, (source, bytes), &doomed, |entry| {
+            let (removals, mut removed) = (removals[&index].clone(), Changed::default());
+            let written = rewrite(&head, id, (source, bytes), &removals, |entry| {
                 removed.count(entry.content, entry.record_count, entry.counted_size(), &entry.partition)
             });
             let (manifest, bytes) =
                 written.map_err(|error| error.context(format!("in the manifest {}", source.path)))?;
-            Ok((Rewritten { source: source.clone(), doomed, manifest, removed }, bytes))
+            Ok((Rewritten { source: source.clone(), removals, manifest, removed }, bytes))
         };
         let mut files = Files::new();
-        for (rewritten, bytes) in each_manifest(storage, &loaded.manifests, chosen, &loaded.fetched, work).await? {
-            files.push((rewritten.manifest.path().to_owned(), bytes));
+        for (rewritten, bytes) in each_manifest(storage, &loaded.manifests, needed, &loaded.fetched, work).await? {
+            if !rewritten.manifest.is_empty() {
+                files.push((rewritten.manifest.path().to_owned(), bytes));
+            }
             self.rewritten.insert(Arc::clone(&rewritten.source.path), rewritten);
         }
         Ok(files)
     }
-}
-
-/// The entries that the change removes, by the index of their manifest in the head's list.
-///
-/// Shared position files and equality files are never among them, since other data files may need them.
-fn doomed_entries(changes: &ChangeSet, live: &[Arc<DataFile>]) -> Result<BTreeMap<usize, BTreeSet<usize>>> {
-    let live: HashMap<&DataFileId, &Arc<DataFile>> = live.iter().map(|file| (&file.id, file)).collect();
-    let mut doomed = BTreeMap::<usize, BTreeSet<usize>>::new();
-    for change in &changes.files {
-        let file = live.get(&change.file().id).ok_or_else(|| {
-            Error::invalid(format!("the change touches {}, which its expectations omit", change.file().stored.location))
-        })?;
-        let now = notes::<FileNotes>(&file.payload)?;
-        let own = now.own_deletes.iter();
-        let places: Vec<_> = match change {
-            FileChange::Retire { .. } | FileChange::Rewrite { .. } => {
-                own.map(|(_, place)| *place).chain([now.place]).collect()
-            }
-            FileChange::Mask { with, .. } => own
-                .filter(|(id, _)| id.as_ref().is_none_or(|id| with.absorbs.contains(id)))
-                .map(|(_, place)| *place)
-                .collect(),
-        };
-        for place in places {
-            doomed.entry(place.manifest).or_default().insert(place.ordinal);
-        }
-    }
-    Ok(doomed)
 }
 
 fn added_manifests(

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use lakecull_core::{CommitRecord, Operation, Result, add_counts};
+use lakecull_core::{ChangeSet, Operation, Result, add_counts};
 use lakecull_storage::Storage;
 
 use crate::history;
@@ -106,16 +106,22 @@ pub(super) async fn totals(storage: &Storage, head: &Arc<Metadata>, loaded: &Tab
     Ok(total)
 }
 
-pub(super) fn summarize(before: Tally, added: &Changed, removed: &Changed, record: &CommitRecord) -> Summary {
-    // Never `replace`: other writers take that to mean that no row changed, and do not check it for conflicts.
-    let operation = match record.operation {
-        Operation::Delete => "delete",
-        Operation::Append => "append",
-        _ => "overwrite",
-    };
+/// Other writers look for conflicting rows only in `append` and `overwrite` snapshots, so one that adds a data file is
+/// never a `delete`. None is a `replace` either, which they take to change no row.
+fn operation(changes: &ChangeSet) -> &'static str {
+    if changes.record.operation == Operation::Append && changes.files.is_empty() {
+        "append"
+    } else if changes.added.is_empty() {
+        "delete"
+    } else {
+        "overwrite"
+    }
+}
+
+pub(super) fn summarize(before: Tally, added: &Changed, removed: &Changed, changes: &ChangeSet) -> Summary {
     let mut summary = Summary::new();
     let mut set = |key: &str, value: String| summary.insert(key.to_owned(), value);
-    set("operation", operation.to_owned());
+    set("operation", operation(changes).to_owned());
     set("engine-name", "lakecull".to_owned());
     set("engine-version", env!("CARGO_PKG_VERSION").to_owned());
     set("changed-partition-count", added.partitions.union(&removed.partitions).count().to_string());
@@ -127,6 +133,6 @@ pub(super) fn summarize(before: Tally, added: &Changed, removed: &Changed, recor
             set(key, count.to_string());
         }
     }
-    history::write_record(record, &mut summary);
+    history::write_record(&changes.record, &mut summary);
     summary
 }

@@ -1,16 +1,20 @@
 //! Whether a change that was planned from one snapshot may be committed on another.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use lakecull_core::{Conflict, ConflictReason, Expectations, ReadSet, Result, SnapshotId, TableState};
+use lakecull_core::{
+    Conflict, ConflictReason, DataFile, DataFileId, Error, Expectations, ReadSet, Result, SnapshotId, TableName,
+    TableState,
+};
 use lakecull_storage::Storage;
 
 use crate::load::{self, Fetched, TableNotes, each_manifest, manifests_of, notes, scope_of};
 use crate::manifest::{Content, ManifestFile, read_entries};
-use crate::metadata::{Metadata, Snapshot};
+use crate::metadata::{Metadata, Snapshot, is_relative};
 use crate::{IcebergCatalog, history};
 
-/// Naming the winner of a conflict is a courtesy, not worth a long search.
+/// How many snapshots are searched for the winner of a conflict, which is needed only for the message.
 const MOST_SUSPECTS: usize = 16;
 
 /// A head on which the expectations hold.
@@ -20,7 +24,7 @@ pub(super) struct Validated {
     pub(super) state: Arc<TableState>,
 }
 
-/// `head` is what the table's name leads to now. A conflict is an error.
+/// Checks the expectations against `head`, which is what the table's name leads to now. A conflict is an error.
 pub(super) async fn validate(
     catalog: &IcebergCatalog,
     expects: &Expectations,
@@ -39,14 +43,15 @@ pub(super) async fn validate(
     // The schema comes first, since the predicate that picks the files is bound to it.
     let schema = Arc::clone(head.schema(head.schema_id)?);
     let outline = load::outline(base.name.clone(), &head, schema, base.selection.clone())?;
-    let shape_only = Expectations { adds_rows: expects.adds_rows, ..Expectations::new(Arc::clone(base)) };
-    if let Some(conflict) = shape_only.verify(Some(&outline))? {
+    let table_only = Expectations { adds_rows: expects.adds_rows, ..Expectations::new(Arc::clone(base)) };
+    if let Some(conflict) = table_only.verify(Some(&outline))? {
         return Err(conflict.into());
     }
     if outline.snapshot == base.snapshot {
         return Ok(Validated { head, state: Arc::clone(base) });
     }
 
+    // A plain append depends on no file and no row, so it may follow any history.
     let is_blind = expects.files.is_empty() && !expects.sees_added_rows();
     let between = match head.since(base.snapshot.map(SnapshotId::get)) {
         Some(between) => between,
@@ -54,7 +59,7 @@ pub(super) async fn validate(
         None => return Err(refuse(ConflictReason::HistoryRewritten).into()),
     };
     let is_serializable = expects.sees_added_rows() || (!is_blind && head.deletes_are_serializable());
-    // A compaction brings new files and no new rows, unless rows were also added, which it may since have moved.
+    // A compaction adds files but no rows. Once any snapshot has added rows, though, a compaction may have moved them.
     let watches_rows = is_serializable && between.iter().any(|snapshot| may_add_rows(snapshot));
     let read_set = match expects.read_set {
         ReadSet::WholeTable => ReadSet::WholeTable,
@@ -66,7 +71,30 @@ pub(super) async fn validate(
         let winner = winner(&catalog.storage, &head, &between, &conflict).await;
         return Err(conflict.with_winner(winner.map(SnapshotId::new)).into());
     }
+    if let Some(file) = copied_without_its_row_ids(expects, &state) {
+        return Err(expects.conflict(ConflictReason::FormatChanged, Some(file)).into());
+    }
     Ok(Validated { head, state: Arc::new(state) })
+}
+
+/// The first commit after an upgrade to version 3 gives every row an id. A copy that was made before would lose them.
+fn copied_without_its_row_ids<'a>(expects: &Expectations, now: &'a TableState) -> Option<&'a DataFile> {
+    let lacked_ids =
+        expects.files.iter().filter(|file| file.first_row_id.is_none() && expects.copied.contains(&file.id));
+    let lacked_ids: HashSet<&DataFileId> = lacked_ids.map(|file| &file.id).collect();
+    now.files.iter().map(Arc::as_ref).find(|file| file.first_row_id.is_some() && lacked_ids.contains(&file.id))
+}
+
+/// Refuses to write to a relative folder, unless the table's metadata file shows that this is its working folder.
+pub(super) async fn check_folders(storage: &Storage, name: &TableName, head: &Metadata) -> Result<()> {
+    let Some(folder) = head.folders().into_iter().find(|folder| is_relative(folder)) else { return Ok(()) };
+    if is_relative(&head.location) && storage.size(&head.location).await.is_ok() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{name} keeps files in the relative folder {folder}, and its readers may have another working folder; make its \
+         location, write.data.path and write.metadata.path absolute"
+    )))
 }
 
 fn may_add_rows(snapshot: &Snapshot) -> bool {
@@ -92,7 +120,7 @@ async fn winner(storage: &Storage, head: &Arc<Metadata>, between: &[&Snapshot], 
 }
 
 async fn touches(storage: &Storage, head: &Arc<Metadata>, snapshot: &Snapshot, file: &str) -> Result<bool> {
-    let manifests: Arc<[ManifestFile]> = manifests_of(storage, snapshot).await?.into();
+    let manifests: Arc<[ManifestFile]> = manifests_of(storage, head, snapshot).await?.into();
     let own = (0..manifests.len()).filter(|index| manifests[*index].added_by == snapshot.id).collect();
     let (head, id, file) = (Arc::clone(head), snapshot.id, file.to_owned());
     let search = move |_, manifest: &ManifestFile, bytes: &bytes::Bytes| {

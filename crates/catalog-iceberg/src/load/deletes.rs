@@ -9,7 +9,7 @@ use lakecull_core::{
 };
 
 use super::facts::{Column, never_equal};
-use super::{Place, stored};
+use super::{EntryAddress, stored};
 use crate::manifest::{Content, DELETED_PATH, Entry, ManifestFile, Partition, read_entries};
 use crate::metadata::Metadata;
 
@@ -18,7 +18,7 @@ const DUCKDB_DELETED_PATH: FieldId = FieldId(2_147_483_646);
 
 /// A live entry of a delete manifest.
 pub(super) struct Delete {
-    place: Place,
+    address: EntryAddress,
     sequence_number: i64,
     content: Content,
     partition: Partition,
@@ -98,8 +98,8 @@ impl Delete {
             carry: if is_carried { Carry::Always } else { Carry::Never },
             on_retire: if scope.is_some() { OnRetire::Ends } else { OnRetire::Stays },
         };
-        let (place, sequence_number) = (Place { manifest, ordinal: entry.ordinal }, entry.sequence_number);
-        Ok(Self { place, sequence_number, content: entry.content, partition: entry.partition, reach, described })
+        let (address, sequence_number) = (EntryAddress { manifest, ordinal: entry.ordinal }, entry.sequence_number);
+        Ok(Self { address, sequence_number, content: entry.content, partition: entry.partition, reach, described })
     }
 
     /// `known` keeps the facts of the data file's key columns from one delete to the next.
@@ -158,8 +158,13 @@ pub(super) struct DeleteIndex {
     everywhere: Vec<Delete>,
 }
 
-/// The deletes that readers apply to a data file, and where those are that serve it alone.
-type Applying = (Vec<ExistingDelete>, Vec<(Option<DeleteId>, Place)>);
+/// The deletes of one data file.
+pub(super) struct FileDeletes {
+    /// Those that readers apply.
+    pub(super) visible: Vec<ExistingDelete>,
+    /// See [`FileNotes::own_deletes`](super::FileNotes::own_deletes).
+    pub(super) own: Vec<(Option<DeleteId>, EntryAddress)>,
+}
 
 impl DeleteIndex {
     pub(super) fn new(table: Arc<Metadata>) -> Self {
@@ -175,7 +180,7 @@ impl DeleteIndex {
         }
     }
 
-    pub(super) fn applying_to(&self, file: &Entry<'_>) -> Result<Applying> {
+    pub(super) fn applying_to(&self, file: &Entry<'_>) -> Result<FileDeletes> {
         let nearby = [self.by_file.get(file.path), self.by_partition.get(&file.partition), Some(&self.everywhere)];
         let (mut applying, mut known) = (Vec::new(), HashMap::new());
         for delete in nearby.into_iter().flatten().flatten() {
@@ -192,10 +197,8 @@ impl DeleteIndex {
         }
         let is_visible = |delete: &Delete| vectors == 0 || delete.content != Content::Positions;
         let own = applying.iter().filter(|delete| matches!(delete.reach, Reach::File(_)));
-        let own = own.map(|delete| (is_visible(delete).then(|| delete.described.id.clone()), delete.place)).collect();
-        Ok((
-            applying.into_iter().filter(|delete| is_visible(delete)).map(|delete| delete.described.clone()).collect(),
-            own,
-        ))
+        let own = own.map(|delete| (is_visible(delete).then(|| delete.described.id.clone()), delete.address)).collect();
+        let visible = applying.into_iter().filter(|delete| is_visible(delete)).map(|delete| delete.described.clone());
+        Ok(FileDeletes { visible: visible.collect(), own })
     }
 }

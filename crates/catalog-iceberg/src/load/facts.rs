@@ -5,15 +5,15 @@ use std::cmp::Ordering;
 use lakecull_core::partition::Transform;
 use lakecull_core::{ColumnFacts, Facts, FieldId, Result, Schema, Type, Value};
 
-use crate::manifest::{Entry, FieldSummary, Metrics, bound};
-use crate::metadata::{Spec, SpecField};
+use crate::manifest::{Entry, FieldSummary, ManifestFile, Metrics, bound};
+use crate::metadata::{Metadata, Spec, SpecField};
 
 /// A field that facts are wanted about.
 #[derive(Clone, Debug)]
 pub(super) struct Column {
     pub(super) id: FieldId,
     pub(super) ty: Type,
-    /// Writers disagree on whether a NULL struct counts as a NULL of each field in it.
+    /// Only a top-level column's counts are used: writers disagree on whether a NULL struct makes its fields NULL.
     pub(super) is_top_level: bool,
 }
 
@@ -26,13 +26,8 @@ impl Column {
         if self.ty.is_nested() {
             return ColumnFacts::UNKNOWN;
         }
-        let is_trusted = match self.ty {
-            // Java merges the UUID bounds of row groups in another order than Parquet made them in.
-            Type::Uuid => false,
-            // A NaN or a very long value can leave a row group with values and no bounds.
-            Type::Float32 | Type::Float64 | Type::Varchar | Type::Blob | Type::Fixed(_) => !metrics.may_omit_row_groups,
-            _ => true,
-        };
+        // Java merges the UUID bounds of row groups in another order than Parquet made them in.
+        let is_trusted = self.ty != Type::Uuid && !self.may_exceed_bounds(metrics);
         let read = |bytes: Option<&[u8]>| bound::decode(bytes.filter(|_| is_trusted)?, &self.ty);
         let (min, max) = sound(read(metrics.lower), read(metrics.upper));
         if !self.is_top_level {
@@ -48,6 +43,15 @@ impl Column {
             max,
             bucket: None,
         }
+    }
+
+    /// Whether a row group can hold values of this column and have no bounds. A NaN or a very long value causes that.
+    fn may_lack_bounds(&self) -> bool {
+        matches!(self.ty, Type::Float32 | Type::Float64 | Type::Varchar | Type::Blob | Type::Fixed(_))
+    }
+
+    fn may_exceed_bounds(&self, metrics: Metrics<'_>) -> bool {
+        metrics.may_omit_row_groups && self.may_lack_bounds()
     }
 }
 
@@ -73,17 +77,35 @@ pub(super) fn of_file(columns: &[Column], spec: &Spec, entry: &Entry<'_>) -> Res
     for (field, value) in spec.fields.iter().zip(&entry.partition.values) {
         let Some(column) = source(columns, field) else { continue };
         let (claimed, metrics) = (field.transform.source_facts(value, &column.ty), entry.metrics(column.id)?);
-        if !contradicts(metrics, &column.facts(metrics, entry.record_count), &claimed, entry.record_count) {
-            // pyiceberg's bounds leave out NaN, and it counts none.
-            let may_have_nan = claimed.may_have_nan || (claimed.may_have_value && metrics.nans != Some(0));
-            facts.learn(column.id, ColumnFacts { may_have_nan, ..claimed });
+        if let Some(believed) = believed(claimed, column, metrics, entry) {
+            facts.learn(column.id, believed);
         }
     }
     Ok(facts)
 }
 
-/// Whether metrics show rows that a partition value denies, or fail to confirm a NULL one. pyiceberg gives a file that
-/// it registers the partition of its bounds, whatever NULLs it holds, and the NULL partition if it has no bounds.
+/// The part of a partition value's claim that can be relied on.
+///
+/// A writer sorts rows into partitions, but pyiceberg's `add_files` infers the partition of a finished file from its
+/// bounds. The value then says nothing of NULLs, NaNs, or row groups without bounds, and is NULL if there are no bounds.
+fn believed(mut claimed: ColumnFacts, column: &Column, metrics: Metrics<'_>, entry: &Entry<'_>) -> Option<ColumnFacts> {
+    let rows = entry.record_count;
+    if contradicts(metrics, &column.facts(metrics, rows), &claimed, rows) {
+        return None;
+    }
+    // A file without bounds for the column, such as one from a Hive folder, cannot have got its value from them.
+    // `add_files` refuses to infer a bucket.
+    if entry.may_be_registered() && metrics.lower.is_some() && claimed.bucket.is_none() {
+        if column.may_exceed_bounds(metrics) {
+            return None;
+        }
+        claimed.may_have_null |= metrics.nulls != Some(0);
+    }
+    claimed.may_have_nan |= claimed.may_have_value && metrics.nans != Some(0);
+    Some(claimed)
+}
+
+/// Whether metrics show rows that a partition value denies, or fail to confirm a NULL partition.
 fn contradicts(metrics: Metrics<'_>, measured: &ColumnFacts, claimed: &ColumnFacts, rows: u64) -> bool {
     // The bounds of strings are cut short, and so may lie outside any range.
     let is_beyond = |bound: &Option<Value>, limit: &Option<Value>, side| match bound.as_ref().zip(limit.as_ref()) {
@@ -98,20 +120,22 @@ fn contradicts(metrics: Metrics<'_>, measured: &ColumnFacts, claimed: &ColumnFac
         || is_beyond(&measured.max, &claimed.max, Ordering::Greater)
 }
 
-pub(super) fn of_manifest(columns: &[Column], spec: &Spec, summaries: &[FieldSummary]) -> Facts {
-    let mut facts = Facts::default();
-    if summaries.len() == spec.fields.len() {
-        for (field, summary) in spec.fields.iter().zip(summaries) {
-            if let Some(column) = source(columns, field) {
-                facts.learn(column.id, of_summary(field, summary, &column.ty).unwrap_or(ColumnFacts::UNKNOWN));
-            }
+/// What a manifest list's summary of partition values proves about every file of a manifest.
+pub(super) fn of_manifest(columns: &[Column], table: &Metadata, manifest: &ManifestFile) -> Result<Facts> {
+    let (spec, mut facts) = (table.spec(manifest.spec_id)?, Facts::default());
+    let summaries = manifest.partitions.as_deref().filter(|summaries| summaries.len() == spec.fields.len());
+    for (field, summary) in spec.fields.iter().zip(summaries.unwrap_or_default()) {
+        let Some(column) = source(columns, field) else { continue };
+        // Only its entry tells whether a registered file holds values that its partition denies.
+        let is_inferred = table.has_registered_files() && !matches!(field.transform, Transform::Bucket(_));
+        if !(is_inferred && column.may_lack_bounds()) {
+            facts.learn(column.id, of_summary(field, summary, &column.ty).unwrap_or(ColumnFacts::UNKNOWN));
         }
     }
-    facts
+    Ok(facts)
 }
 
-/// Only a file's metrics can [contradict](contradicts) its partition, so nothing is concluded about NULL or
-/// NaN, or from a NULL partition.
+/// Concludes nothing about NULL or NaN, or from a NULL partition, since only a file's counts can confirm those.
 fn of_summary(field: &SpecField, summary: &FieldSummary, source: &Type) -> Option<ColumnFacts> {
     let read = |bytes: &Option<Vec<u8>>| bound::decode(bytes.as_deref()?, field.ty.as_ref()?);
     let (lower, upper) = sound(read(&summary.lower), read(&summary.upper));

@@ -16,8 +16,8 @@ use lakecull_core::{
 };
 use lakecull_storage::Storage;
 
-use self::deletes::DeleteIndex;
 pub(crate) use self::deletes::scope_of;
+use self::deletes::{DeleteIndex, FileDeletes};
 use self::facts::Column;
 use crate::manifest::{Counts, Entry, ManifestFile, Partition, read_entries, read_list};
 use crate::metadata::{Metadata, Snapshot, Spec};
@@ -35,15 +35,15 @@ pub(crate) type Fetched = HashMap<Arc<str>, Bytes>;
 
 /// What a commit needs to know about a data file.
 pub(crate) struct FileNotes {
-    pub(crate) place: Place,
+    pub(crate) address: EntryAddress,
     pub(crate) partition: Partition,
     /// The deletes that serve this file alone. One without an id is hidden by a deletion vector.
-    pub(crate) own_deletes: Vec<(Option<DeleteId>, Place)>,
+    pub(crate) own_deletes: Vec<(Option<DeleteId>, EntryAddress)>,
 }
 
 /// Where an entry is: the index of its manifest in the list, and its own in the manifest.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
+pub(crate) struct EntryAddress {
     pub(crate) manifest: usize,
     pub(crate) ordinal: usize,
 }
@@ -66,7 +66,7 @@ pub(crate) fn outline(
         snapshot: metadata.head.map(SnapshotId::new),
         next_snapshot: None,
         dated_through: None,
-        keeps_history: true,
+        keeps_history: metadata.keeps_history,
         schema,
         selection,
         files: Vec::new(),
@@ -87,11 +87,11 @@ pub(crate) async fn fill(
     known: &Fetched,
 ) -> Result<TableState> {
     let manifests: Arc<[ManifestFile]> = match state.snapshot.and_then(|id| metadata.snapshot(id.get())) {
-        Some(snapshot) => manifests_of(storage, snapshot).await?.into(),
+        Some(snapshot) => manifests_of(storage, &metadata, snapshot).await?.into(),
         None => Arc::default(),
     };
-    let planner = Arc::new(Planner::new(&metadata, &state)?);
-    let (data, deletes) = planner.choose(&manifests)?;
+    let selector = Arc::new(FileSelector::new(&metadata, &state)?);
+    let (data, deletes) = selector.choose(&manifests)?;
 
     let mut fetched = Fetched::new();
     let mut index = DeleteIndex::new(Arc::clone(&metadata));
@@ -106,7 +106,7 @@ pub(crate) async fn fill(
         fetched.insert(Arc::clone(&manifests[*at].path), bytes);
     }
     let read = move |at, manifest: &ManifestFile, bytes: &Bytes| {
-        let files = planner.files(at, manifest, bytes, &index)?;
+        let files = selector.files(at, manifest, bytes, &index)?;
         Ok((!files.is_empty()).then(|| (files, Arc::clone(&manifest.path), bytes.clone())))
     };
     for (files, path, bytes) in each_manifest(storage, &manifests, data, known, read).await?.into_iter().flatten() {
@@ -114,25 +114,38 @@ pub(crate) async fn fill(
         fetched.insert(path, bytes);
     }
     refuse_duplicates(&state.files)?;
+    let delete_files = state.files.iter().flat_map(|file| &file.deletes).filter_map(|delete| delete.source.file());
+    let files = state.files.iter().map(|file| &file.stored).chain(delete_files);
+    metadata.vended.apply_to_files(storage, files.map(|file| file.location.as_str()))?;
 
     let live = Counts::live(manifests.iter().filter(|manifest| !manifest.holds_deletes))?;
     state.files_skipped = live.files.saturating_sub(state.files.len() as u64);
     // Delete files may overlap, or outlive their data files, so their counts cannot be subtracted.
     let has_deletes = manifests.iter().any(|manifest| manifest.holds_deletes && manifest.has_live_files());
     state.row_count = (!has_deletes).then_some(live.rows);
+    state.layout.modes = Some(metadata.write_modes(has_deletes));
     state.payload = Payload::new(TableNotes { metadata, manifests, fetched });
     Ok(state)
 }
 
-pub(crate) async fn manifests_of(storage: &Storage, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
+/// The manifest list of one of a table's snapshots.
+pub(crate) async fn manifests_of(
+    storage: &Storage,
+    table: &Metadata,
+    snapshot: &Snapshot,
+) -> Result<Vec<ManifestFile>> {
     let location = snapshot.manifest_list.clone().ok_or_else(|| {
         Error::unsupported(format!(
             "snapshot {} has no manifest list; commit to the table once with Spark",
             snapshot.id
         ))
     })?;
+    table.vended.apply_to_files(storage, [location.as_str()])?;
     let bytes = storage.read(&location).await?;
-    blocking(move || read_list(&bytes).map_err(|error| error.context(format!("in the manifest list {location}")))).await
+    let read = move || read_list(&bytes).map_err(|error| error.context(format!("in the manifest list {location}")));
+    let manifests = blocking(read).await?;
+    table.vended.apply_to_files(storage, manifests.iter().map(|manifest| &*manifest.path))?;
+    Ok(manifests)
 }
 
 /// Fetches the chosen manifests, many at once, and gives each to `work` off the async threads. The order is kept.
@@ -169,21 +182,23 @@ fn refuse_duplicates(files: &[Arc<DataFile>]) -> Result<()> {
     }
 }
 
-/// Judges manifests and their data files.
-struct Planner {
+/// Picks the manifests and data files that the predicate cannot rule out.
+struct FileSelector {
     metadata: Arc<Metadata>,
     schema: Arc<Schema>,
     predicate: BoundPredicate,
     columns: Vec<Column>,
     lookup: ColumnLookup,
+    has_registered_files: bool,
 }
 
-impl Planner {
+impl FileSelector {
     fn new(metadata: &Arc<Metadata>, state: &TableState) -> Result<Self> {
         let predicate = state.selection.predicate.clone();
         let columns = predicate.columns().iter().map(|id| Column::new(&state.schema, *id)).collect::<Result<_>>()?;
         let (schema, lookup) = (Arc::clone(&state.schema), metadata.lookup()?);
-        Ok(Self { metadata: Arc::clone(metadata), schema, predicate, columns, lookup })
+        let has_registered_files = metadata.has_registered_files();
+        Ok(Self { metadata: Arc::clone(metadata), schema, predicate, columns, lookup, has_registered_files })
     }
 
     fn rules_out(&self, facts: &Facts) -> bool {
@@ -201,8 +216,10 @@ impl Planner {
             }
         }
         for (index, manifest) in live().filter(|(_, manifest)| manifest.holds_deletes && !data.is_empty()) {
-            // DuckDB lists a delete under the current spec, even if its data file has an older one.
-            if specs.iter().any(|spec| *spec != manifest.spec_id) || self.may_match(manifest)? {
+            // DuckDB lists a delete under the current spec, even if its data file has an older one. And a registered
+            // file may hold matching rows in a partition that rules them out.
+            let is_comparable = !self.has_registered_files && specs.iter().all(|spec| *spec == manifest.spec_id);
+            if !is_comparable || self.may_match(manifest)? {
                 deletes.push(index);
             }
         }
@@ -210,12 +227,7 @@ impl Planner {
     }
 
     fn may_match(&self, manifest: &ManifestFile) -> Result<bool> {
-        let spec = self.metadata.spec(manifest.spec_id)?;
-        Ok(!self.rules_out(&facts::of_manifest(
-            &self.columns,
-            spec,
-            manifest.partitions.as_deref().unwrap_or_default(),
-        )))
+        Ok(!self.rules_out(&facts::of_manifest(&self.columns, &self.metadata, manifest)?))
     }
 
     fn files(
@@ -227,8 +239,11 @@ impl Planner {
     ) -> Result<Vec<Arc<DataFile>>> {
         let spec = self.metadata.spec(manifest.spec_id)?;
         let mut files = Vec::new();
-        read_entries(bytes, manifest, spec, |entry| {
+        read_entries(bytes, manifest, spec, |mut entry| {
             if entry.is_live && entry.record_count > 0 {
+                if self.has_registered_files {
+                    entry.note_if_registered();
+                }
                 let facts = facts::of_file(&self.columns, spec, &entry)?;
                 if !self.rules_out(&facts) {
                     files.push(Arc::new(self.file(at, spec, entry, facts, deletes)?));
@@ -247,7 +262,7 @@ impl Planner {
         facts: Facts,
         index: &DeleteIndex,
     ) -> Result<DataFile> {
-        let (deletes, own_deletes) = index.applying_to(&entry)?;
+        let FileDeletes { visible: deletes, own: own_deletes } = index.applying_to(&entry)?;
         let constants = spec.fields.iter().zip(&entry.partition.values).filter(|(field, _)| {
             field.transform == Transform::Identity
                 && self.schema.field(field.source).ok().map(|column| &column.ty) == field.ty.as_ref()
@@ -268,14 +283,14 @@ impl Planner {
             },
             record_count: entry.record_count,
             first_row_id: entry.first_row_id.map(RowId),
-            version: None,
+            version: (self.metadata.version >= 3).then_some(entry.sequence_number),
             has_later_rows: false,
             lookup: self.lookup.clone(),
             constants: constants.collect(),
             facts,
             deletes,
             payload: Payload::new(FileNotes {
-                place: Place { manifest, ordinal: entry.ordinal },
+                address: EntryAddress { manifest, ordinal: entry.ordinal },
                 partition: entry.partition,
                 own_deletes,
             }),

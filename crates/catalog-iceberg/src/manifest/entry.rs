@@ -7,7 +7,7 @@ use lakecull_core::{Error, FieldId, Result};
 use super::partition::PartitionReader;
 use super::{ManifestFile, Partition, id, required, status};
 use crate::avro::{Container, Cursor, Shape};
-use crate::metadata::Spec;
+use crate::metadata::{FILE_PREFIX, Spec};
 
 /// What a file holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub(crate) enum Content {
 /// One entry, with all that it inherits from the manifest list filled in.
 #[derive(Default)]
 pub(crate) struct Entry<'a> {
-    /// Its place in the manifest.
+    /// Its index in the manifest.
     pub(crate) ordinal: usize,
     /// A dead entry only records that a file was removed.
     pub(crate) is_live: bool,
@@ -40,14 +40,16 @@ pub(crate) struct Entry<'a> {
     pub(crate) equality_ids: Vec<FieldId>,
     pub(crate) first_row_id: Option<i64>,
     pub(crate) referenced_file: Option<&'a str>,
-    /// Of a deletion vector, within its Puffin file.
+    /// The bytes of a deletion vector within its Puffin file.
     pub(crate) blob: Option<Range<u64>>,
     /// The `data_file` record as it is stored, and where its `first_row_id` lies in that.
     pub(super) stored: &'a [u8],
     pub(super) first_row_id_at: Option<Range<usize>>,
-    /// Zero if unknown.
+    /// The number of split offsets, or zero if none are recorded.
     row_groups: usize,
     has_sort_order: bool,
+    /// See [`Entry::note_if_registered`].
+    may_be_registered: bool,
     null_counts: ByColumn<'a>,
     nan_counts: ByColumn<'a>,
     lower_bounds: ByColumn<'a>,
@@ -61,8 +63,7 @@ pub(crate) struct Metrics<'a> {
     pub(crate) nans: Option<u64>,
     pub(crate) lower: Option<&'a [u8]>,
     pub(crate) upper: Option<&'a [u8]>,
-    /// The bounds may leave out row groups that have none of their own. pyiceberg merges them so; it is known by
-    /// recording neither NaN counts nor a sort order, where Java and lakecull record at least the latter.
+    /// The bounds were merged from a Parquet footer, and so leave out any row group that has no bounds of its own.
     pub(crate) may_omit_row_groups: bool,
 }
 
@@ -101,13 +102,28 @@ impl<'a> Entry<'a> {
         // Some writers put -1 for "unknown".
         let count = |map: &ByColumn<'a>| map.get(field, Cursor::integer).map(|count| u64::try_from(count?).ok());
         let nans = count(&self.nan_counts)?;
+        // pyiceberg describes even its own files from their footers. It records neither NaN counts nor a sort order.
+        let is_from_footer = (self.may_be_registered || !self.has_sort_order) && nans.is_none();
         Ok(Metrics {
-            may_omit_row_groups: self.row_groups != 1 && !self.has_sort_order && nans.is_none(),
+            may_omit_row_groups: is_from_footer && self.row_groups != 1,
             nulls: count(&self.null_counts)?,
             nans,
             lower: self.lower_bounds.get(field, Cursor::blob)?,
             upper: self.upper_bounds.get(field, Cursor::blob)?,
         })
+    }
+
+    /// Marks a file that `add_files` or `migrate` may have registered, in a table that has such files.
+    ///
+    /// pyiceberg records no sort order for these, and Spark no split offsets. Java's own writers record both, and
+    /// lakecull's files are known by their names.
+    pub(crate) fn note_if_registered(&mut self) {
+        let is_ours = self.path.rsplit('/').next().is_some_and(|name| name.starts_with(FILE_PREFIX));
+        self.may_be_registered = !(self.has_sort_order && (self.row_groups > 0 || is_ours));
+    }
+
+    pub(crate) fn may_be_registered(&self) -> bool {
+        self.may_be_registered
     }
 
     /// The bytes that a snapshot summary counts for it.

@@ -1,6 +1,6 @@
 //! Writing a manifest of new files, and writing an old one again without some of its files.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -14,7 +14,7 @@ use super::{ColumnMetrics, Content, Counts, Entry, ManifestFile, Partition, id, 
 use crate::avro::{Container, ContainerWriter, Datum, Shape, put, put_array, put_bytes, put_long, put_record};
 use crate::metadata::{Metadata, Spec};
 
-/// What version 1 demands and nothing reads.
+/// Version 1 requires a block size, which no reader uses.
 const V1_BLOCK_SIZE: i64 = 64 << 20;
 
 /// The sort order that every table has. Naming it also marks our bounds as covering every row group.
@@ -33,6 +33,18 @@ pub(crate) struct NewEntry {
     pub(crate) blob: Option<Range<u64>>,
 }
 
+/// How an entry leaves a manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Removal {
+    /// It gets the status DELETED, so that its file is removed when the snapshot expires.
+    MarkDeleted,
+    /// It is left out, because its file is still needed.
+    Omit,
+}
+
+/// The entries that one manifest loses, by their ordinals.
+pub(crate) type Removals = BTreeMap<usize, Removal>;
+
 /// A manifest that holds no sequence number of its own snapshot, so that it serves any try at the commit.
 #[derive(Clone)]
 pub(crate) struct NewManifest {
@@ -44,6 +56,10 @@ pub(crate) struct NewManifest {
 impl NewManifest {
     pub(crate) fn path(&self) -> &str {
         &self.file.path
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.file.has_live_files() && self.file.deleted.files == 0
     }
 
     /// Its row in the list of the snapshot with this sequence number.
@@ -155,7 +171,7 @@ impl NewEntry {
     }
 }
 
-/// The manifest that follows `source` once `snapshot` has removed the entries at `doomed`, which `removed` is shown.
+/// The manifest that follows `source` once `snapshot` has made these removals. `removed` is called for each.
 ///
 /// Each file's description is copied as it is stored, under the schema that it was stored in, so nothing that lakecull
 /// does not know is lost. What an entry inherited is spelt out, since it would now inherit something else.
@@ -163,7 +179,7 @@ pub(crate) fn rewrite(
     table: &Metadata,
     snapshot: i64,
     (source, bytes): (&ManifestFile, &[u8]),
-    doomed: &BTreeSet<usize>,
+    removals: &Removals,
     mut removed: impl FnMut(&Entry<'_>) -> Result<()>,
 ) -> Result<(NewManifest, Bytes)> {
     let container = Container::open(bytes)?;
@@ -177,13 +193,18 @@ pub(crate) fn rewrite(
 
     let mut manifest = NewManifest::new(table, snapshot, source.spec_id, source.holds_deletes);
     manifest.file.partitions.clone_from(&source.partitions);
+    let mut found = 0;
     visit_entries(&container, source, table.spec(source.spec_id)?, |entry| {
         if !entry.is_live {
             return Ok(());
         }
         let counts = Counts { files: 1, rows: entry.record_count };
-        let (state, by) = if doomed.contains(&entry.ordinal) {
+        let (state, by) = if let Some(removal) = removals.get(&entry.ordinal) {
             removed(&entry)?;
+            found += 1;
+            if *removal == Removal::Omit {
+                return Ok(());
+            }
             manifest.file.deleted = manifest.file.deleted.plus(counts)?;
             (status::DELETED, snapshot)
         } else {
@@ -201,7 +222,7 @@ pub(crate) fn rewrite(
             })
         })
     })?;
-    if manifest.file.deleted.files != doomed.len() as u64 {
+    if found != removals.len() {
         return Err(Error::corrupt("it has changed since it was read"));
     }
     manifest.finish(writer)

@@ -31,16 +31,26 @@ impl Draft {
         schema["schema-id"] = 0.into();
         let partition_fields = partition_fields(&table.partition_by, &schema::parse(&schema)?)?;
         let mut properties = BTreeMap::from([("write.parquet.compression-codec".to_owned(), "zstd".to_owned())]);
+        // Left unset, these would mean copy-on-write.
+        let modes = ["write.delete.mode", "write.update.mode", "write.merge.mode"];
+        properties.extend(modes.map(|mode| (mode.to_owned(), "merge-on-read".to_owned())));
         properties.extend(options.properties.clone());
         Ok(Self { version, schema, partition_fields, properties, last_column_id: numbering.last_id })
     }
 
     /// A table's folder in a warehouse. No name can lead out of it.
     pub(crate) fn location(warehouse: &str, namespace: &[String], name: &str) -> Result<String> {
-        let root = if warehouse.contains("://") || warehouse.starts_with("file:") {
+        if warehouse.starts_with('~') {
+            return Err(Error::invalid(format!(
+                "'{warehouse}' starts with ~, which only a shell expands; write it out"
+            )));
+        }
+        // The location is recorded for readers that have other working folders, so it is always absolute.
+        let root = if warehouse.contains("://") || warehouse.starts_with("file:/") {
             warehouse.to_owned()
         } else {
-            let path = std::path::absolute(warehouse).ok().and_then(|path| path.into_os_string().into_string().ok());
+            let path = std::path::absolute(warehouse.strip_prefix("file:").unwrap_or(warehouse));
+            let path = path.ok().and_then(|path| path.into_os_string().into_string().ok());
             format!("file://{}", path.ok_or_else(|| Error::invalid(format!("'{warehouse}' is not a usable folder")))?)
         };
         let parts: Vec<String> = namespace.iter().map(String::as_str).chain([name]).map(legal_name).collect();

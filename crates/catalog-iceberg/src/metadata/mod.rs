@@ -12,19 +12,21 @@ use std::sync::Arc;
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use lakecull_core::{Error, Field, FieldId, Result, Schema, TableId};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 pub(crate) use self::draft::Draft;
-pub(crate) use self::properties::MetricsMode;
+pub(crate) use self::properties::{FILE_PREFIX, MetricsMode, is_relative};
 pub(crate) use self::spec::{Spec, SpecField};
 use crate::avro::read_at_most;
 use crate::blocking;
+use crate::vended::Vended;
 
 /// The parts of one version of a table's metadata that lakecull reads, and the whole text for writing the next.
 pub(crate) struct Metadata {
-    /// Of the metadata file.
+    /// The location of the metadata file.
     pub(crate) location: String,
     pub(crate) version: u8,
     pub(crate) uuid: Option<String>,
@@ -33,6 +35,10 @@ pub(crate) struct Metadata {
     pub(crate) last_sequence_number: i64,
     pub(crate) last_updated_ms: i64,
     pub(crate) next_row_id: i64,
+    /// The storage settings that the catalog sent with the metadata.
+    pub(crate) vended: Vended,
+    /// False if the catalog serves only the newest snapshot, so that a summary is lost at the next commit.
+    pub(crate) keeps_history: bool,
     table_location: String,
     /// Newest first.
     schemas: Vec<SchemaVersion>,
@@ -41,6 +47,7 @@ pub(crate) struct Metadata {
     properties: HashMap<String, String>,
     snapshots: HashMap<i64, Snapshot>,
     main_branch: serde_json::Map<String, Json>,
+    logs_earlier_files: bool,
     text: Bytes,
 }
 
@@ -99,6 +106,7 @@ struct Document {
     current_snapshot_id: Option<i64>,
     snapshots: Option<Vec<Snapshot>>,
     refs: Option<HashMap<String, serde_json::Map<String, Json>>>,
+    metadata_log: Option<Vec<IgnoredAny>>,
 }
 
 impl Metadata {
@@ -137,6 +145,8 @@ impl Metadata {
             last_sequence_number: document.last_sequence_number.unwrap_or(0),
             last_updated_ms: document.last_updated_ms,
             next_row_id: document.next_row_id.unwrap_or(0),
+            vended: Vended::default(),
+            keeps_history: true,
             table_location: document.location,
             schemas,
             specs: BTreeMap::new(),
@@ -144,6 +154,7 @@ impl Metadata {
             properties: properties.filter_map(|(key, value)| Some((key, plain(value)?))).collect(),
             snapshots: document.snapshots.into_iter().flatten().map(|snapshot| (snapshot.id, snapshot)).collect(),
             main_branch,
+            logs_earlier_files: document.metadata_log.is_some_and(|log| !log.is_empty()),
             text,
         };
         let only_spec = || vec![spec::Document { spec_id: 0, fields: document.partition_spec.unwrap_or_default() }];
@@ -199,7 +210,7 @@ impl Metadata {
         self.snapshots.get(&id)
     }
 
-    /// Those of every branch, in no order.
+    /// The snapshots of every branch, in no order.
     pub(crate) fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
         self.snapshots.values()
     }
@@ -223,6 +234,21 @@ impl Metadata {
         let find = |id: Option<i64>| self.snapshot(id?);
         // The limit ends a cycle of parents.
         std::iter::successors(find(self.head), move |snapshot| find(snapshot.parent)).take(self.snapshots.len())
+    }
+
+    /// Whether the table has had earlier commits, of which the metadata shows no trace. Expiry does not leave a table so,
+    /// because it logs the metadata file that it replaces.
+    pub(crate) fn hides_earlier_commits(&self) -> bool {
+        let Some(head) = self.ancestry().next() else { return false };
+        if self.logs_earlier_files || self.snapshots.len() > 1 || head.parent.is_some_and(|id| id != -1) {
+            return false;
+        }
+        // Version 1 has no sequence numbers, so there the counts must tell.
+        let summary = head.summary();
+        let count = |key| summary.get(key).and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
+        head.sequence_number > Some(1)
+            || count("total-data-files") > count("added-data-files")
+            || count("deleted-data-files") > 0
     }
 
     /// The snapshots that follow `base` on the main branch, newest first; none if they do not lead back to it.

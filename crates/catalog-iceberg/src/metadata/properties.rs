@@ -1,13 +1,20 @@
 //! What a table's properties ask of a writer. Defaults are those of Iceberg's Java library.
 
+use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use lakecull_core::{Codec, ColumnLookup, DeleteEncoding, Error, Layout, ParquetFlavor, Result};
+use lakecull_core::{
+    Codec, ColumnLookup, DeleteEncoding, Error, Layout, Lineage, ModeSetting, ParquetFlavor, Result, WriteMode,
+    WriteModes,
+};
 
 use super::{Metadata, schema};
 
+/// How the names of our data and delete files start.
+pub(crate) const FILE_PREFIX: &str = "lakecull-";
 const ROW_GROUP_ROWS: usize = 122_880;
+const NAME_MAPPING: &str = "schema.name-mapping.default";
 const DEFAULT_METRICS: MetricsMode = MetricsMode::Bounds(16);
 
 /// How hard a commit tries when others keep getting in first.
@@ -69,20 +76,13 @@ impl Metadata {
         folders
     }
 
+    /// How new files are written. The modes are those of a snapshot without delete files.
     pub(crate) fn layout(&self) -> Result<Layout> {
         let codec = |key| self.property(key).and_then(Codec::from_name);
         let data_codec = codec("write.parquet.compression-codec").unwrap_or(Codec::Zstd);
-        let rewrites =
-            self.property("write.delete.mode").is_some_and(|mode| mode.eq_ignore_ascii_case("copy-on-write"));
         let deletes = match self.version {
             1 => DeleteEncoding::Refused(
-                "Iceberg format version 1 has no delete files, so only whole files can be dropped; set the table's \
-                 format-version to 2"
-                    .to_owned(),
-            ),
-            _ if rewrites => DeleteEncoding::Refused(
-                "the table's write.delete.mode is copy-on-write, so only whole files can be dropped; set it to \
-                 merge-on-read"
+                "Iceberg format version 1 has no delete files; use copy-on-write, or set the table's format-version to 2"
                     .to_owned(),
             ),
             2 => DeleteEncoding::Positions(codec("write.delete.parquet.compression-codec").unwrap_or(data_codec)),
@@ -90,7 +90,7 @@ impl Metadata {
         };
         Ok(Layout {
             folder: self.data_folder(),
-            file_prefix: "lakecull-".to_owned(),
+            file_prefix: FILE_PREFIX.to_owned(),
             partitioning: self.current_spec()?.to_core(),
             partition_folders: true,
             target_file_size: self.number("write.target-file-size-bytes", 512_u64 << 20).max(1),
@@ -98,16 +98,31 @@ impl Metadata {
             codec: data_codec,
             flavor: ParquetFlavor::Iceberg,
             deletes,
-            modes: Some(lakecull_core::WriteModes {
-                delete: lakecull_core::WriteMode::MergeOnRead.into(),
-                merge: lakecull_core::WriteMode::MergeOnRead.into(),
-            }),
-            lineage: lakecull_core::Lineage::Fresh,
+            modes: Some(self.write_modes(false)),
+            lineage: if self.version >= 3 { Lineage::KeepsIdsAndVersions } else { Lineage::Fresh },
         })
     }
 
+    /// An unset mode means copy-on-write to Spark, whose changelog fails on a table with delete files. So such a table
+    /// never gets its first delete file from us, but one that has some already is masked.
+    pub(crate) fn write_modes(&self, has_delete_files: bool) -> WriteModes {
+        let setting = |key: &str| match self.property(key) {
+            _ if self.version == 1 => WriteMode::CopyOnWrite.into(),
+            Some(mode) if mode.eq_ignore_ascii_case("merge-on-read") => WriteMode::MergeOnRead.into(),
+            Some(_) => WriteMode::CopyOnWrite.into(),
+            None if has_delete_files => WriteMode::MergeOnRead.into(),
+            None => ModeSetting { mode: WriteMode::CopyOnWrite, unset_property: Some(key.to_owned()) },
+        };
+        WriteModes { delete: setting("write.delete.mode"), merge: setting("write.merge.mode") }
+    }
+
+    /// Whether existing files may have been registered. Spark and pyiceberg set a name mapping whenever they do that.
+    pub(crate) fn has_registered_files(&self) -> bool {
+        self.property(NAME_MAPPING).is_some()
+    }
+
     pub(crate) fn lookup(&self) -> Result<ColumnLookup> {
-        let mapping = self.property("schema.name-mapping.default").map(schema::name_mapping).transpose()?;
+        let mapping = self.property(NAME_MAPPING).map(schema::name_mapping).transpose()?;
         Ok(ColumnLookup::IdsElseNames(mapping.unwrap_or_default().into()))
     }
 
@@ -125,7 +140,7 @@ impl Metadata {
         }
     }
 
-    /// For the field of this dotted name, within the top-level column at `index`.
+    /// The metrics mode of the field with this dotted name, within the top-level column at `index`.
     pub(crate) fn metrics_mode(&self, name: &str, index: usize) -> MetricsMode {
         let mode = |key: &str| self.property(key).and_then(parse_metrics_mode);
         let inferred = index < self.number("write.metadata.metrics.max-inferred-column-defaults", 100);
@@ -133,6 +148,11 @@ impl Metadata {
             .or_else(|| mode("write.metadata.metrics.default"))
             .unwrap_or(if inferred { DEFAULT_METRICS } else { MetricsMode::None })
     }
+}
+
+/// Whether the place that a location names depends on the working folder.
+pub(crate) fn is_relative(location: &str) -> bool {
+    !location.contains("://") && Path::new(location.strip_prefix("file:").unwrap_or(location)).is_relative()
 }
 
 fn parse_metrics_mode(text: &str) -> Option<MetricsMode> {

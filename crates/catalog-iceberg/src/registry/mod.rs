@@ -25,10 +25,13 @@ pub(crate) trait Registry: Debug + Send + Sync {
     /// Creates the table, and its namespace if need be. `false` if the name is taken.
     async fn create(&self, name: &TableName, draft: &Draft, warehouse: Option<&str>) -> Result<bool>;
 
+    /// Drops the table, which has no snapshot at `head`. `false` if the catalog finds that it has moved on or gone.
+    async fn drop_table(&self, name: &TableName, head: &Metadata) -> Result<bool>;
+
     /// What would make `snapshot` the head of a table that is now at `head`.
     fn propose(&self, head: &Metadata, snapshot: &Snapshot) -> Result<Proposal>;
 
-    /// Asks for the change. Its condition can hold only once, so asking again is safe.
+    /// Asks the catalog to move the table from `head` to the proposal. That can succeed only once, so a resend is safe.
     async fn swap(&self, name: &TableName, head: &Metadata, proposal: &Proposal) -> Swap;
 
     /// Whether a swap from `head` that is still on its way can no longer succeed, now that the table is at `now`.
@@ -50,12 +53,12 @@ pub(crate) struct Proposal {
 #[must_use]
 pub(crate) enum Swap {
     Done,
-    /// Someone else was first, and it certainly had no effect.
+    /// Another writer was first, and the request certainly had no effect.
     Lost,
-    /// The answer says that it was turned down, but a proxy may have sent it twice and kept the first answer.
+    /// The answer is a refusal, but a proxy may have sent the request twice and dropped the answer of a success.
     Declined(Error),
-    /// It certainly had no effect.
+    /// The request certainly had no effect.
     Refused(Error),
-    /// It may have taken effect, or may yet.
+    /// The request may have taken effect, or may yet.
     Unknown(Error),
 }

@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use lakecull_core::{Error, ErrorKind, Result, TableName};
 use lakecull_sql::{Dialect, ErrorClass, Pool, Rows, SqlError};
-use lakecull_storage::Storage;
-use lakecull_storage::Uploads;
+use lakecull_storage::{Storage, Uploads};
 use tokio::sync::OnceCell;
 
 use super::{Proposal, Registry, Swap};
 use crate::Options;
-use crate::metadata::{Draft, Metadata, Snapshot};
+use crate::metadata::{Draft, Metadata, Snapshot, is_relative};
 
 const DEFAULT_CATALOG: &str = "default";
 const LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -62,12 +61,12 @@ impl SqlRegistry {
 
     async fn find_scope(&self, creating: bool) -> Result<Scope> {
         let address = self.pool.address();
-        // Connecting apart keeps a missing database from passing for a missing table.
+        // Connect first, so that a missing database is not mistaken for a missing table.
         drop(self.pool.session().await?);
         let mut found = self.catalog_names().await;
         if creating && found.as_ref().is_err_and(is_missing) {
             for statement in CREATE_TABLES {
-                // Of two that create a table at once, PostgreSQL fails one despite IF NOT EXISTS.
+                // When two sessions create a table at once, PostgreSQL fails one despite IF NOT EXISTS.
                 if self.query(statement).await.is_err() {
                     self.query(statement).await?;
                 }
@@ -77,7 +76,7 @@ impl SqlRegistry {
         let (rows, has_types) = match found {
             Err(error) if is_missing(&error) => {
                 return Err(Error::not_found(format!(
-                    "{address} holds no Iceberg catalog ({error}); check the address, or make one with append --create"
+                    "{address} holds no Iceberg catalog ({error}); check the address, or make one with `LakeBuilder::create`"
                 )));
             }
             other => other?,
@@ -117,10 +116,10 @@ impl SqlRegistry {
 
     /// Runs a statement that is safe to repeat, waiting out other writers' locks.
     async fn query(&self, statement: &str) -> Result<Rows, SqlError> {
-        let (mut patience, mut reconnected) = (Patience::new(), false);
+        let (mut backoff, mut reconnected) = (Backoff::new(), false);
         loop {
             match async { self.pool.session().await?.query(statement).await }.await {
-                Err(error) if error.class() == ErrorClass::Busy && patience.wait().await => {}
+                Err(error) if error.class() == ErrorClass::Busy && backoff.wait().await => {}
                 Err(error) if error.class() == ErrorClass::Lost && !reconnected => {
                     self.pool.discard_idle();
                     reconnected = true;
@@ -138,7 +137,7 @@ impl SqlRegistry {
             Dialect::MySql => &["START TRANSACTION"],
         };
         let script: Vec<String> = begin.iter().map(|&text| text.to_owned()).chain(statements.iter().cloned()).collect();
-        let mut patience = Patience::new();
+        let mut backoff = Backoff::new();
         loop {
             let mut sent = false;
             let error = match self.try_change(&script, &mut sent).await {
@@ -147,7 +146,7 @@ impl SqlRegistry {
                 Err(error) => error,
             };
             match error.class() {
-                ErrorClass::Busy if patience.wait().await => {}
+                ErrorClass::Busy if backoff.wait().await => {}
                 ErrorClass::Busy => return Swap::Refused(Error::from(error).context("the catalog stayed locked")),
                 ErrorClass::Duplicate => return Swap::Lost,
                 _ => {
@@ -158,7 +157,7 @@ impl SqlRegistry {
         }
     }
 
-    /// COMMIT travels alone, so that no earlier failure leaves any doubt.
+    /// Sends COMMIT separately, so that a failure of an earlier statement certainly committed nothing.
     async fn try_change(&self, script: &[String], sent: &mut bool) -> Result<bool, SqlError> {
         let mut session = self.pool.session().await?;
         let mut outcome = session.run(script).await.map(|results| results.last().is_some_and(|rows| rows.affected > 0));
@@ -195,7 +194,8 @@ impl SqlRegistry {
             (Some(row), _) => Draft::location(row.text(0)?, &[], name.name()),
             (None, Some(warehouse)) => Draft::location(warehouse, name.namespace(), name.name()),
             (None, None) => Err(Error::invalid(format!(
-                "the catalog does not say where the files of {name} go; give --data-path or LAKECULL_ICEBERG_WAREHOUSE"
+                "the catalog does not say where the files of {name} go; give `LakeBuilder::data_path` or set \
+                 LAKECULL_ICEBERG_WAREHOUSE"
             ))),
         }
     }
@@ -218,6 +218,11 @@ impl Registry for SqlRegistry {
             match self.storage.read(&location).await {
                 Ok(bytes) => return Ok(Some(Arc::new(Metadata::parse(location, bytes).await?))),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                Err(error) if is_relative(&location) && missing.as_ref() == Some(&location) => {
+                    return Err(error.with_kind(ErrorKind::InvalidInput).context(format!(
+                        "the location of {name} is relative, so run this from the working folder of its other writers"
+                    )));
+                }
                 Err(error) if missing.as_ref() == Some(&location) => {
                     return Err(error.with_kind(ErrorKind::Corrupt).context(format!("the metadata of {name} is gone")));
                 }
@@ -268,6 +273,20 @@ impl Registry for SqlRegistry {
         refusal.map_or(Ok(false), |error| Err(error.with_files_left(left)))
     }
 
+    async fn drop_table(&self, name: &TableName, head: &Metadata) -> Result<bool> {
+        let (row, location) = (self.row_of(name).await?, self.pool.dialect().text(&head.location)?);
+        let delete = format!("DELETE FROM iceberg_tables WHERE {row} AND metadata_location = {location}");
+        match self.change(&[delete]).await {
+            Swap::Done => {}
+            Swap::Lost => return Ok(false),
+            Swap::Refused(error) | Swap::Declined(error) | Swap::Unknown(error) => return Err(error),
+        }
+        if let Err(error) = self.storage.remove(&head.location).await {
+            tracing::warn!("the metadata file of the dropped table {name} was left behind: {error}");
+        }
+        Ok(true)
+    }
+
     fn propose(&self, head: &Metadata, snapshot: &Snapshot) -> Result<Proposal> {
         let (location, content) = head.successor(snapshot)?;
         Ok(Proposal { snapshot: snapshot.id, location: Some(location), content })
@@ -311,12 +330,12 @@ fn is_missing(error: &SqlError) -> bool {
 }
 
 /// Short, growing pauses until a deadline.
-struct Patience {
+struct Backoff {
     deadline: Instant,
     longest_pause_ms: u64,
 }
 
-impl Patience {
+impl Backoff {
     fn new() -> Self {
         Self { deadline: Instant::now() + LOCK_WAIT, longest_pause_ms: 2 }
     }

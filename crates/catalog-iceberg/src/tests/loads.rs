@@ -77,10 +77,6 @@ async fn views_are_not_tables_and_an_old_catalog_has_no_type_column() {
 #[tokio::test]
 async fn what_cannot_be_handled_is_refused_by_name() {
     let lake = Lake::new(2).await;
-    lake.edit(|table| table["properties"]["write.delete.mode"] = json!("copy-on-write")).await;
-    assert!(
-        matches!(&lake.load("true").await.layout.deletes, DeleteEncoding::Refused(why) if why.contains("copy-on-write"))
-    );
     lake.edit(|table| table["properties"]["encryption.key-id"] = json!("k")).await;
     assert_refused(lake.try_load("n.t", "true").await, ErrorKind::Unsupported, "encryption.key-id");
     lake.edit(|table| *table = json!({ "format-version": 4 })).await;
@@ -160,4 +156,30 @@ fn a_url_with_a_secret_is_refused_without_repeating_it() {
     options.set("credential", "me:hunter2").unwrap();
     let catalog = IcebergCatalog::rest("http://127.0.0.1", Storage::default(), options).unwrap();
     assert!(!format!("{catalog:?}").contains("hunter2"));
+}
+
+#[tokio::test]
+async fn only_the_same_table_is_dropped_and_only_while_it_is_empty() {
+    let lake = Lake::new(2).await;
+    let first = lake.load("false").await;
+    assert!(lake.catalog.drop_empty_table(&first).await.unwrap());
+    assert!(lake.catalog.tables().await.unwrap().is_empty() && lake.files().is_empty());
+
+    assert!(lake.catalog.create_table(&lake.definition("n.t")).await.unwrap());
+    assert!(!lake.catalog.drop_empty_table(&first).await.unwrap());
+    let second = lake.load("false").await;
+    lake.append(&[1]).await;
+    assert!(!lake.catalog.drop_empty_table(&second).await.unwrap());
+    assert_eq!(lake.load("true").await.files.len(), 1);
+}
+
+#[tokio::test]
+async fn nothing_is_committed_to_a_folder_that_depends_on_the_working_folder() {
+    let lake = Lake::new(2).await;
+    let home = NewTable { data_path: Some("~/lake".to_owned()), ..lake.definition("n.other") };
+    assert_refused(lake.catalog.create_table(&home).await, ErrorKind::InvalidInput, "starts with ~");
+    for folder in ["rows", "file:rows", "~/rows"] {
+        lake.edit(|table| table["properties"]["write.data.path"] = json!(folder)).await;
+        assert_refused(lake.commit(&lake.appending(&[1]).await).await, ErrorKind::InvalidInput, "relative folder");
+    }
 }

@@ -4,6 +4,7 @@ mod codecs;
 mod commits;
 mod loads;
 mod outcomes;
+mod rewrites;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -97,7 +98,7 @@ impl Lake {
                 min: Some(Value::Integer(0)),
                 max: Some(Value::Integer(9)),
             }],
-            lineage: lakecull_core::Lineage::Fresh,
+            lineage: Lineage::Fresh,
         };
         let changes = ChangeSet { added: partitions.iter().map(file).collect(), ..no_change(Operation::Append) };
         (Expectations { adds_rows: true, ..Expectations::new(base) }, changes)
@@ -123,10 +124,10 @@ impl Lake {
         .await
     }
 
-    async fn deleting(&self, condition: &str, fate: impl Fn(&TableState, Arc<DataFile>) -> FileChange) -> Change {
+    async fn deleting(&self, condition: &str, change: impl Fn(&TableState, Arc<DataFile>) -> FileChange) -> Change {
         let base = self.load(condition).await;
         assert!(!base.files.is_empty());
-        let files = base.files.iter().map(|file| fate(&base, Arc::clone(file))).collect();
+        let files = base.files.iter().map(|file| change(&base, Arc::clone(file))).collect();
         let changes = ChangeSet { files, ..no_change(Operation::Delete) };
         (Expectations { files: base.files.clone(), ..Expectations::new(base) }, changes)
     }
@@ -186,16 +187,7 @@ fn stored(table: &TableState, extension: &str) -> StoredFile {
 }
 
 fn no_change(operation: Operation) -> ChangeSet {
-    let record = CommitRecord {
-        tag: Uuid::new_v4(),
-        operation,
-        author: None,
-        message: None,
-        condition: None,
-        once: Vec::new(),
-        rows_deleted: 0,
-        rows_inserted: 0,
-    };
+    let record = CommitRecord::new(Uuid::new_v4(), operation);
     ChangeSet { files: Vec::new(), inlined: Vec::new(), added: Vec::new(), record }
 }
 

@@ -40,6 +40,10 @@ impl Registry for Faulty {
         self.inner.create(name, draft, warehouse).await
     }
 
+    async fn drop_table(&self, name: &TableName, head: &Metadata) -> Result<bool> {
+        self.inner.drop_table(name, head).await
+    }
+
     fn propose(&self, head: &Metadata, snapshot: &Snapshot) -> Result<Proposal> {
         self.inner.propose(head, snapshot)
     }

@@ -23,7 +23,7 @@ const LONGEST_EXCERPT: usize = 400;
 #[derive(Debug)]
 pub(super) struct Client {
     http: reqwest::Client,
-    /// Without a closing slash.
+    /// The catalog's URL, without a closing slash.
     base: String,
     options: Options,
     token: Mutex<Option<Secret>>,
@@ -87,6 +87,10 @@ impl Client {
 
     pub(super) async fn post(&self, path: &str, body: Bytes) -> Result<Reply, Failure> {
         self.send(Method::POST, path, Some(body)).await
+    }
+
+    pub(super) async fn delete(&self, path: &str) -> Result<Reply> {
+        self.send(Method::DELETE, path, None).await.map_err(Failure::into_error)
     }
 
     async fn send(&self, method: Method, path: &str, body: Option<Bytes>) -> Result<Reply, Failure> {

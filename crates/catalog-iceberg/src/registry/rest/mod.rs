@@ -1,9 +1,9 @@
 //! The REST catalog protocol.
 
 mod client;
-mod vended;
+mod listing;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -18,21 +18,20 @@ use serde_json::value::RawValue;
 use tokio::sync::OnceCell;
 
 use self::client::{Client, Failure};
-use self::vended::{StorageCredential, Vended};
 use super::{Proposal, Registry, Swap};
 use crate::Options;
 use crate::metadata::{Draft, Metadata, Snapshot, to_json};
+use crate::vended::{Config, StorageCredential, Vended};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const UNIT_SEPARATOR: &str = "%1F";
-const DEEPEST_NAMESPACE: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct RestRegistry {
     client: Client,
     warehouse: Option<String>,
     routes: OnceCell<Routes>,
-    vended: Vended,
+    storage: Storage,
 }
 
 /// What the server's configuration says.
@@ -40,8 +39,8 @@ struct Routes {
     /// The path up to `/namespaces`, prefix included.
     namespaces: String,
     separator: String,
-    /// It may hold storage secrets.
-    properties: HashMap<String, String>,
+    /// These may hold storage secrets, so `Debug` leaves them out.
+    properties: Config,
 }
 
 impl std::fmt::Debug for Routes {
@@ -61,33 +60,19 @@ struct LoadedTable {
     storage_credentials: Option<Vec<StorageCredential>>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Page {
-    namespaces: Option<Vec<Vec<String>>>,
-    identifiers: Option<Vec<Identifier>>,
-    next_page_token: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Identifier {
-    namespace: Vec<String>,
-    name: String,
-}
-
 impl RestRegistry {
     pub(crate) fn new(url: &str, storage: Storage, options: &Options) -> Result<Self> {
         Ok(Self {
             client: Client::new(url, options)?,
             warehouse: options.warehouse.clone(),
             routes: OnceCell::new(),
-            vended: Vended::new(storage),
+            storage,
         })
     }
 
     async fn routes(&self) -> Result<&Routes> {
         #[derive(Deserialize)]
-        struct Config {
+        struct ConfigReply {
             defaults: Properties,
             overrides: Properties,
         }
@@ -99,9 +84,9 @@ impl RestRegistry {
                 let hint = "cannot configure the catalog; check its URL (without /v1) and the warehouse option";
                 return Err(self.client.refusal(&reply).context(hint));
             }
-            let config: Config = self.client.decode(&reply)?;
-            let properties: HashMap<String, String> = set(config.defaults).chain(set(config.overrides)).collect();
-            // The server gives both already escaped, and a prefix may have several segments.
+            let config: ConfigReply = self.client.decode(&reply)?;
+            let properties: Config = set(config.defaults).chain(set(config.overrides)).collect();
+            // The server gives the prefix and separator already escaped, and a prefix may have several segments.
             let prefix =
                 properties.get("prefix").map(|prefix| prefix.trim_matches('/')).filter(|text| !text.is_empty());
             let namespaces = prefix.map_or("v1/namespaces".to_owned(), |prefix| format!("v1/{prefix}/namespaces"));
@@ -119,17 +104,6 @@ impl RestRegistry {
             _ if reply.is_success() => self.client.decode(&reply).map(Some),
             _ => Err(self.client.refusal(&reply)),
         }
-    }
-
-    async fn pages(&self, path: &str) -> Result<Vec<Page>> {
-        let (mut pages, mut tokens, mut next) = (Vec::new(), HashSet::new(), path.to_owned());
-        while let Some(mut page) = self.get::<Page>(&next).await? {
-            let token = page.next_page_token.take().filter(|token| !token.is_empty() && tokens.insert(token.clone()));
-            pages.push(page);
-            let Some(token) = token else { break };
-            next = format!("{path}{}pageToken={}", if path.contains('?') { '&' } else { '?' }, escape(&token));
-        }
-        Ok(pages)
     }
 
     /// Creates something. `false` if it exists.
@@ -160,37 +134,20 @@ impl Routes {
 #[async_trait]
 impl Registry for RestRegistry {
     async fn tables(&self) -> Result<Vec<TableName>> {
-        let routes = self.routes().await?;
-        let (mut tables, mut pending) = (Vec::new(), vec![Vec::<String>::new()]);
-        while let Some(parent) = pending.pop() {
-            let children = if parent.is_empty() {
-                self.pages(&routes.namespaces).await?
-            } else {
-                let pages = self.pages(&format!("{}/tables", routes.namespace(&parent)?)).await?;
-                let found = pages.into_iter().flat_map(|page| page.identifiers.unwrap_or_default());
-                tables.extend(found.map(|table| TableName::new(table.namespace, table.name)));
-                // A catalog of one level may refuse the question.
-                self.pages(&format!("{}?parent={}", routes.namespaces, routes.levels(&parent)))
-                    .await
-                    .unwrap_or_default()
-            };
-            // Or it may ignore `parent`, and list the top level again.
-            let below = |child: &Vec<String>| {
-                child.len() > parent.len() && child.len() <= DEEPEST_NAMESPACE && child.starts_with(&parent)
-            };
-            pending.extend(children.into_iter().flat_map(|page| page.namespaces.unwrap_or_default()).filter(below));
-        }
-        Ok(tables)
+        listing::tables(&self.client, self.routes().await?).await
     }
 
     async fn load(&self, name: &TableName, _known: Option<&Arc<Metadata>>) -> Result<Option<Arc<Metadata>>> {
         let routes = self.routes().await?;
         let Some(table) = self.get::<LoadedTable>(&routes.table(name)?).await? else { return Ok(None) };
         let location = table.metadata_location.unwrap_or_else(|| name.to_string());
-        let metadata = Metadata::parse(location, Bytes::copy_from_slice(table.metadata.get().as_bytes())).await?;
-        let mut config: BTreeMap<String, String> = routes.properties.clone().into_iter().collect();
+        let mut metadata = Metadata::parse(location, Bytes::copy_from_slice(table.metadata.get().as_bytes())).await?;
+        let mut config = routes.properties.clone();
         config.extend(set(table.config));
-        self.vended.apply(&metadata.folders(), &config, table.storage_credentials.unwrap_or_default())?;
+        let is_nessie = config.get("nessie.is-nessie-catalog").is_some_and(|value| value == "true");
+        metadata.keeps_history = !is_nessie && !metadata.hides_earlier_commits();
+        metadata.vended = Vended::new(&metadata.folders(), config, table.storage_credentials.unwrap_or_default());
+        metadata.vended.apply_to_folders(&self.storage)?;
         Ok(Some(Arc::new(metadata)))
     }
 
@@ -218,6 +175,17 @@ impl Registry for RestRegistry {
         self.post_new(&format!("{}/tables", routes.namespace(name.namespace())?), &request).await
     }
 
+    async fn drop_table(&self, name: &TableName, _head: &Metadata) -> Result<bool> {
+        // The protocol has no conditional drop. Without a purge, a commit that lands just before keeps its files.
+        let path = format!("{}?purgeRequested=false", self.routes().await?.table(name)?);
+        let reply = self.client.delete(&path).await?;
+        match reply.status {
+            404 => Ok(false),
+            _ if reply.is_success() => Ok(true),
+            _ => Err(self.client.refusal(&reply)),
+        }
+    }
+
     fn propose(&self, head: &Metadata, snapshot: &Snapshot) -> Result<Proposal> {
         let mut requirements = vec![
             json!({ "type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": head.head }),
@@ -243,10 +211,10 @@ impl Registry for RestRegistry {
         };
         let names_snapshot = || String::from_utf8_lossy(&reply.body).contains(&proposal.snapshot.to_string());
         match reply.status {
-            // A 200 that lacks the new metadata may be the page of something in between.
+            // A 200 that lacks the new metadata may be a proxy's page, and not the catalog's answer.
             200..300 if names_snapshot() => Swap::Done,
             404 | 409 | 429 => Swap::Declined(self.client.refusal(&reply)),
-            // Whatever gave up waiting may have passed the request on.
+            // A proxy that gave up waiting may have passed the request on.
             408 | 499 => Swap::Unknown(self.client.refusal(&reply)),
             300..500 => Swap::Refused(self.client.refusal(&reply)),
             _ => Swap::Unknown(self.client.refusal(&reply)),
@@ -271,7 +239,7 @@ fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
-/// A URL cannot spell these, escaped or not: they would lead to another resource.
+/// Refuses an empty or dotted path segment, which would lead to another resource even when escaped.
 fn segment(text: String) -> Result<String> {
     if matches!(text.as_str(), "" | "." | "..") {
         return Err(Error::invalid(format!("'{text}' cannot name a namespace or table in a REST catalog")));
