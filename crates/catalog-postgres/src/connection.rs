@@ -13,12 +13,12 @@ pub(crate) struct PostgresConnection(pub(crate) PgConnection);
 impl Connection for PostgresConnection {
     async fn run(&mut self, script: &[String], sink: &mut RowSink<'_>) -> Result<Vec<u64>, SqlError> {
         let mut affected = Vec::with_capacity(script.len());
-        let mut shape = Shape::default();
+        let mut decoder = RowDecoder::default();
         let mut results = self.0.fetch_many(sqlx::raw_sql(AssertSqlSafe(script.join(";\n"))));
         while let Some(result) = results.try_next().await.map_err(|error| classify(&error))? {
             match result {
                 Either::Left(done) => affected.push(done.rows_affected()),
-                Either::Right(row) => shape.hand_over(&row, affected.len(), sink).map_err(|error| classify(&error))?,
+                Either::Right(row) => decoder.decode(&row, affected.len(), sink).map_err(|error| classify(&error))?,
             }
         }
         Ok(affected)
@@ -29,24 +29,24 @@ impl Connection for PostgresConnection {
     }
 }
 
-/// The columns of one statement's rows that are not plain text. A load has a row for each file, so this is done once.
+/// Knows which columns of a statement are not plain text. They are looked up once, since a load has a row per file.
 #[derive(Default)]
-struct Shape {
+struct RowDecoder {
     statement: Option<usize>,
-    flags: Vec<usize>,
+    booleans: Vec<usize>,
     blobs: Vec<usize>,
 }
 
-impl Shape {
+impl RowDecoder {
     fn of(row: &PgRow, statement: usize) -> Self {
         let with_type = |wanted| {
             let has_type = |column: &&PgColumn| column.type_info().oid().is_some_and(|oid| oid.0 == wanted);
             row.columns().iter().filter(has_type).map(Column::ordinal).collect()
         };
-        Self { statement: Some(statement), flags: with_type(BOOL_OID), blobs: with_type(BYTEA_OID) }
+        Self { statement: Some(statement), booleans: with_type(BOOL_OID), blobs: with_type(BYTEA_OID) }
     }
 
-    fn hand_over(&mut self, row: &PgRow, statement: usize, sink: &mut RowSink<'_>) -> Result<(), sqlx::Error> {
+    fn decode(&mut self, row: &PgRow, statement: usize, sink: &mut RowSink<'_>) -> Result<(), sqlx::Error> {
         if self.statement != Some(statement) {
             *self = Self::of(row, statement);
         }
@@ -60,7 +60,7 @@ impl Shape {
             let value = row.try_get_raw(column)?;
             cells.push(if value.is_null() { Cell::Null } else { value.as_bytes().map_or(Cell::Null, Cell::Bytes) });
         }
-        for column in &self.flags {
+        for column in &self.booleans {
             if let Cell::Bytes(text) = cells[*column] {
                 cells[*column] = Cell::Integer((text == b"t").into());
             }

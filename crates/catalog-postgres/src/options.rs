@@ -1,122 +1,122 @@
+//! From an address and libpq's environment to a way of connecting.
+
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
 use lakecull_core::{Error, Result};
-use lakecull_sql::Settings;
+use lakecull_sql::Sources;
+use lakecull_tls::Trust;
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 
-use crate::passfile;
+use crate::{passfile, tls};
 
-const KNOWN: &str = "host, hostaddr, port, dbname, user, password, passfile, sslmode, sslrootcert, sslcert, sslkey, \
-                     options, application_name and connect_timeout";
+const KNOWN: &str = "host, hostaddr, port, dbname, user, password, passfile, sslmode, sslrootcert, sslcrl, sslcert, \
+                     sslkey, target_session_attrs, options, application_name and connect_timeout";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The driver's options and the time allowed for connecting. The address wins over the environment.
-pub(crate) fn resolve(
-    mut settings: Settings,
-    environment: &dyn Fn(&str) -> Option<String>,
-) -> Result<(PgConnectOptions, Duration)> {
-    refuse_unknown_variables(environment)?;
-    let in_home = |path: &str| environment("HOME").map(|home| PathBuf::from(home).join(path));
-    let server_options = settings.take(&["options"]);
-    let mut get = |key: &str, variable: &str| {
-        settings.take(&[key]).or_else(|| environment(variable).filter(|value| !value.is_empty()))
-    };
-    // PgBouncer turns down `extra_float_digits` at start-up. Since version 12 floats are exact without it.
-    let mut options = PgConnectOptions::new_without_pgpass().extra_float_digits(None).disable_statement_logging();
-    let mut host = get("host", "PGHOST");
-    if let Some(address) = get("hostaddr", "PGHOSTADDR") {
-        options = options.hostaddr(parse::<IpAddr>(&address, "hostaddr must be an IP address")?);
-        // The driver would prefer a socket, even its default one, and so reach another server than libpq does.
-        host = host.filter(|host| !host.starts_with('/')).or(Some(address));
+/// The settings with which libpq would connect elsewhere, more safely or not at all, and which the driver lacks. Each
+/// has its variable, and the values that ask for nothing more than the driver does.
+const UNSUPPORTED: [(&str, &str, &[&str]); 13] = [
+    ("service", "PGSERVICE", &[]),
+    ("require_auth", "PGREQUIREAUTH", &[]),
+    ("requirepeer", "PGREQUIREPEER", &[]),
+    ("requiressl", "PGREQUIRESSL", &["0"]),
+    ("channel_binding", "PGCHANNELBINDING", &["disable", "prefer"]),
+    ("gssencmode", "PGGSSENCMODE", &["disable", "prefer"]),
+    ("sslcrldir", "PGSSLCRLDIR", &[]),
+    ("sslcertmode", "PGSSLCERTMODE", &["allow"]),
+    ("sslsni", "PGSSLSNI", &["1"]),
+    ("sslnegotiation", "PGSSLNEGOTIATION", &["postgres"]),
+    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+    ("ssl_max_protocol_version", "PGSSLMAXPROTOCOLVERSION", &["TLSv1.3"]),
+    ("min_protocol_version", "PGMINPROTOCOLVERSION", &["3.0"]),
+];
+
+/// Everything that connecting needs. It has no `Debug`, because the driver's would print the password.
+pub(crate) struct Options {
+    pub(crate) driver: PgConnectOptions,
+    pub(crate) hostaddr: Option<IpAddr>,
+    /// Set if the server must be signed by a named root.
+    pub(crate) trust: Option<Trust>,
+    /// An expression that is true on the kind of server that `target_session_attrs` asks for.
+    pub(crate) target: Option<&'static str>,
+    pub(crate) timeout: Duration,
+}
+
+pub(crate) fn resolve(mut sources: Sources<'_>) -> Result<Options> {
+    for (key, variable, harmless) in UNSUPPORTED {
+        sources.refuse(key, variable, harmless)?;
     }
-    if let Some(host) = host {
+    // PgBouncer turns down `extra_float_digits` at start-up. Since version 12 floats are exact without it.
+    let mut driver = PgConnectOptions::new_without_pgpass().extra_float_digits(None).disable_statement_logging();
+    let mut host = sources.get(&["host"], "PGHOST")?;
+    let hostaddr: Option<IpAddr> = sources.parse(&["hostaddr"], "PGHOSTADDR", "hostaddr must be an IP address")?;
+    if let Some(address) = hostaddr {
+        driver = driver.hostaddr(address);
+        // The driver would prefer a socket, even its default one, and so reach another server than libpq does.
+        host = host.filter(|host| !host.starts_with('/')).or(Some(address.to_string()));
+    }
+    if let Some(host) = &host {
         if host.contains(',') {
             return Err(Error::unsupported("a list of PostgreSQL hosts is not supported; name the primary"));
         }
-        options = options.host(&host);
+        driver = driver.host(host);
     }
-    if let Some(port) = get("port", "PGPORT") {
-        options = options.port(parse(&port, "port must be a number up to 65535")?);
+    if let Some(port) = sources.parse(&["port"], "PGPORT", "port must be a number up to 65535")? {
+        driver = driver.port(port);
     }
-    if let Some(user) = get("user", "PGUSER") {
-        options = options.username(&user);
+    if let Some(user) = sources.get(&["user"], "PGUSER")? {
+        driver = driver.username(&user);
     }
-    let database = get("dbname", "PGDATABASE").unwrap_or_else(|| options.get_username().to_owned());
-    options = options.database(&database);
-    options = options.application_name(get("application_name", "PGAPPNAME").as_deref().unwrap_or("lakecull"));
-    options = with_tls(options, in_home(".postgresql/root.crt").filter(|root| root.is_file()), &mut get)?;
-    if let Some(text) = server_options {
-        options = options.options(server_settings(&text)?);
+    let database = sources.get(&["dbname"], "PGDATABASE")?.unwrap_or_else(|| driver.get_username().to_owned());
+    let application = sources.get(&["application_name"], "PGAPPNAME")?;
+    driver = driver.database(&database).application_name(application.as_deref().unwrap_or("lakecull"));
+    // The driver reads PGOPTIONS itself.
+    if let Some(text) = sources.in_address(&["options"]) {
+        driver = driver.options(server_settings(&text)?);
+    }
+    let password = password(&mut sources, &driver, &database)?;
+    let (mut driver, mut trust) = tls::resolve(driver.password(&password), &mut sources)?;
+    // The driver's default host can be a socket in /tmp, where anyone may listen and no certificate is checked.
+    if host.is_none() && (trust.is_some() || matches!(driver.get_ssl_mode(), PgSslMode::VerifyFull)) {
+        driver = driver.host("localhost");
+        trust = trust.map(|trust| Trust { host: "localhost".to_owned(), ..trust });
     }
 
-    let file = get("passfile", "PGPASSFILE").map(PathBuf::from);
-    let file = file.or_else(|| in_home(".pgpass"));
-    let password = get("password", "PGPASSWORD").or_else(|| {
-        let host = Some(options.get_host()).filter(|host| !host.starts_with('/')).unwrap_or("localhost");
-        passfile::find(&file?, [host, &options.get_port().to_string(), &database, options.get_username()])
-    });
-    if let Some(password) = password {
-        options = options.password(&password);
-    }
-    let seconds = get("connect_timeout", "PGCONNECT_TIMEOUT");
-    let seconds = seconds.map(|text| parse::<u32>(&text, "connect_timeout must be a number of seconds")).transpose()?;
-    let timeout = seconds.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
-    settings.finish(KNOWN)?;
-    Ok((options, timeout.unwrap_or(DEFAULT_TIMEOUT)))
+    let target = target(sources.get(&["target_session_attrs"], "PGTARGETSESSIONATTRS")?.as_deref())?;
+    let expected = "connect_timeout must be a number of seconds";
+    let timeout = match sources.parse::<u32>(&["connect_timeout"], "PGCONNECT_TIMEOUT", expected)? {
+        None | Some(0) => DEFAULT_TIMEOUT,
+        Some(seconds) => Duration::from_secs(seconds.into()),
+    };
+    sources.finish(KNOWN)?;
+    Ok(Options { driver, hostaddr, trust, target, timeout })
 }
 
-/// With one of these set, libpq would connect elsewhere, or not at all.
-fn refuse_unknown_variables(environment: &dyn Fn(&str) -> Option<String>) -> Result<()> {
-    let harmless: [(&str, &[&str]); 8] = [
-        ("PGSERVICE", &[]),
-        ("PGREQUIREAUTH", &[]),
-        ("PGSSLCRL", &[]),
-        ("PGSSLCRLDIR", &[]),
-        ("PGREQUIRESSL", &["0"]),
-        ("PGCHANNELBINDING", &["disable", "prefer"]),
-        ("PGGSSENCMODE", &["disable", "prefer"]),
-        // With one host, a server that cannot be written to fails the commit anyway.
-        ("PGTARGETSESSIONATTRS", &["any", "read-write", "primary", "prefer-standby"]),
-    ];
-    let matters = |(name, values): &&(&str, &[&str])| {
-        environment(name).is_some_and(|value| !value.is_empty() && !values.contains(&value.as_str()))
-    };
-    harmless.iter().find(matters).map_or(Ok(()), |(name, _)| {
-        Err(Error::unsupported(format!("{name} is set, and is not supported; unset it, and use the settings {KNOWN}")))
-    })
+/// As in libpq, an empty password in the address hides PGPASSWORD, but not the password file.
+fn password(sources: &mut Sources<'_>, driver: &PgConnectOptions, database: &str) -> Result<String> {
+    let file = sources.get(&["passfile"], "PGPASSFILE")?.map(PathBuf::from).or_else(|| sources.in_home(".pgpass"));
+    let given = sources.password(&["password"], "PGPASSWORD").filter(|password| !password.is_empty());
+    let host = Some(driver.get_host()).filter(|host| !host.starts_with('/')).unwrap_or("localhost");
+    let from_file = || passfile::find(&file?, [host, &driver.get_port().to_string(), database, driver.get_username()]);
+    Ok(given.or_else(from_file).unwrap_or_default())
 }
 
-fn with_tls(
-    mut options: PgConnectOptions,
-    default_root: Option<PathBuf>,
-    get: &mut impl FnMut(&str, &str) -> Option<String>,
-) -> Result<PgConnectOptions> {
-    let root = get("sslrootcert", "PGSSLROOTCERT").or_else(|| default_root?.into_os_string().into_string().ok());
-    let expected = "sslmode must be disable, allow, prefer, require, verify-ca or verify-full";
-    let mode = get("sslmode", "PGSSLMODE").map(|mode| parse(&mode, expected)).transpose()?;
-    // As in libpq, naming a root certificate asks for it to be used.
-    options = options.ssl_mode(match (mode, root.as_deref()) {
-        (None, Some("system")) => PgSslMode::VerifyFull,
-        (Some(PgSslMode::Require), Some(_)) => PgSslMode::VerifyCa,
-        _ => mode.unwrap_or_default(),
-    });
-    options = match root {
-        // The driver has read the variable too, and taken that word for a path.
-        Some(root) if root == "system" => options.ssl_root_cert_from_pem(Vec::new()),
-        Some(root) => options.ssl_root_cert(root),
-        None => options,
-    };
-    if let Some(certificate) = get("sslcert", "PGSSLCERT") {
-        options = options.ssl_client_cert(certificate);
-    }
-    if let Some(key) = get("sslkey", "PGSSLKEY") {
-        options = options.ssl_client_key(key);
-    }
-    Ok(options)
+fn target(attributes: Option<&str>) -> Result<Option<&'static str>> {
+    Ok(Some(match attributes {
+        None | Some("any" | "prefer-standby") => return Ok(None),
+        Some("read-write") => "current_setting('transaction_read_only') = 'off'",
+        Some("read-only") => "current_setting('transaction_read_only') = 'on'",
+        Some("primary") => "NOT pg_catalog.pg_is_in_recovery()",
+        Some("standby") => "pg_catalog.pg_is_in_recovery()",
+        Some(_) => {
+            return Err(Sources::invalid(
+                "target_session_attrs must be any, read-write, read-only, primary, standby or prefer-standby",
+            ));
+        }
+    }))
 }
 
 /// The pairs in `-c name=value --name=value`.
@@ -128,53 +128,69 @@ fn server_settings(text: &str) -> Result<Vec<(&str, &str)>> {
         .ok_or_else(|| Error::invalid("in the catalog's address, options must be a list of -c name=value"))
 }
 
-fn parse<T: FromStr>(text: &str, expected: &str) -> Result<T> {
-    text.parse().map_err(|_| Error::invalid(format!("in the catalog's address or environment, {expected}")))
-}
-
 #[cfg(test)]
 mod tests {
+    use lakecull_sql::Settings;
+
     use super::*;
 
-    fn options(address: &str, variables: &[(&str, &str)]) -> Result<PgConnectOptions> {
+    fn options(address: &str, variables: &[(&str, &str)]) -> Result<Options> {
         let environment =
             |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned());
-        resolve(Settings::parse(address)?, &environment).map(|(options, _)| options)
+        resolve(Sources::with_environment(Settings::parse(address)?, &environment))
+    }
+
+    #[track_caller]
+    fn refusal(address: &str, variables: &[(&str, &str)]) -> String {
+        options(address, variables).err().unwrap().to_string()
     }
 
     #[test]
     fn the_address_wins_over_the_environment() {
-        let options = options("postgres:host=db user=ana", &[("PGHOST", "other"), ("PGPORT", "6432")]).unwrap();
-        assert_eq!((options.get_host(), options.get_port(), options.get_database()), ("db", 6432, Some("ana")));
+        let found = options("postgres:host=db user=ana", &[("PGHOST", "other"), ("PGPORT", "6432")]).unwrap().driver;
+        assert_eq!((found.get_host(), found.get_port(), found.get_database()), ("db", 6432, Some("ana")));
     }
 
     #[test]
     fn tls_is_never_weaker_than_was_asked() {
-        let mode = |address| options(address, &[]).map(|options| options.get_ssl_mode());
-        assert!(matches!(mode("postgres://db/lake?sslmode=verify-full"), Ok(PgSslMode::VerifyFull)));
-        assert!(matches!(mode("postgres:sslmode=require sslrootcert=ca.pem"), Ok(PgSslMode::VerifyCa)));
-        assert!(mode("postgres:sslmode=requre").is_err());
-        assert!(mode("postgres:channel_binding=require").is_err());
-        assert!(options("postgres:", &[("PGSSLMODE", "requre")]).is_err());
-    }
-
-    #[test]
-    fn the_server_is_the_one_that_libpq_would_reach_or_none() {
-        let by_number = options("postgres:hostaddr=127.0.0.1", &[("PGHOST", "/run/postgresql")]).unwrap();
-        assert_eq!(by_number.get_host(), "127.0.0.1");
-        for variable in [("PGSERVICE", "lake"), ("PGCHANNELBINDING", "require")] {
-            assert!(options("postgres:host=db", &[variable]).unwrap_err().to_string().contains(variable.0));
+        let system = options("postgres://db/lake?sslrootcert=system", &[]).unwrap();
+        assert!(matches!(system.driver.get_ssl_mode(), PgSslMode::VerifyFull) && system.trust.is_none());
+        for mode in ["prefer", "require", "verify-ca", "verify-full"] {
+            let trust = options("postgres:sslrootcert=ca.pem", &[("PGSSLMODE", mode)]).unwrap().trust.unwrap();
+            assert_eq!((trust.host.as_str(), trust.checks_host), ("localhost", mode == "verify-full"));
         }
-        assert!(options("postgres:host=db", &[("PGGSSENCMODE", "disable")]).is_ok());
+        assert!(refusal("postgres:sslmode=verify-ca", &[]).contains("needs sslrootcert"));
+        assert!(refusal("postgres:sslmode=require sslrootcert=system", &[]).contains("verify-full"));
+        assert!(refusal("postgres:sslmode=verify-full", &[("PGSSLCRL", "list.pem")]).contains("needs sslrootcert"));
+        assert!(refusal("postgres:", &[("PGSSLMODE", "requre")]).contains("sslmode must be"));
     }
 
     #[test]
-    fn a_root_certificate_in_the_home_folder_is_used() {
+    fn a_safeguard_that_cannot_be_given_is_refused_by_name() {
+        for (key, variable, harmless) in UNSUPPORTED {
+            assert!(refusal("postgres:host=db", &[(variable, "require")]).contains(variable));
+            assert!(refusal(&format!("postgres:{key}=require"), &[]).contains(key));
+            for value in harmless {
+                assert!(options("postgres:host=db", &[(variable, value)]).is_ok());
+            }
+        }
+        assert!(refusal("postgres:", &[("PGSSLMINPROTOCOLVERSION", "TLSv1.3")]).contains("TLSv1.2"));
+    }
+
+    #[test]
+    fn an_ip_address_wins_over_a_socket() {
+        let by_number = options("postgres:hostaddr=127.0.0.1", &[("PGHOST", "/run/postgresql")]).unwrap();
+        assert_eq!(by_number.driver.get_host(), "127.0.0.1");
+    }
+
+    #[test]
+    fn the_root_and_the_revocation_list_in_the_home_folder_are_used() {
         let home = tempfile::tempdir().unwrap();
+        let [roots, list] = ["root.crt", "root.crl"].map(|name| home.path().join(".postgresql").join(name));
         std::fs::create_dir(home.path().join(".postgresql")).unwrap();
-        std::fs::write(home.path().join(".postgresql/root.crt"), "").unwrap();
-        let options = options("postgres:sslmode=require", &[("HOME", home.path().to_str().unwrap())]).unwrap();
-        assert!(matches!(options.get_ssl_mode(), PgSslMode::VerifyCa));
+        [&roots, &list].iter().for_each(|file| std::fs::write(file, "").unwrap());
+        let found = options("postgres:sslmode=require", &[("HOME", home.path().to_str().unwrap())]).unwrap();
+        assert_eq!(found.trust.map(|trust| (trust.roots, trust.revocations)), Some((roots, Some(list))));
     }
 
     #[test]
@@ -182,13 +198,14 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "# lakes\ndb:5432:other:ana:no\ndb:*:lake:ana:ye\\:s\n").unwrap();
         let variables = [("PGPASSFILE", file.path().to_str().unwrap())];
-        let password = |address| options(address, &variables).unwrap().to_url_lossy().password().map(str::to_owned);
-        assert_eq!(password("postgres://ana@db/lake").as_deref(), Some("ye%3As"));
-        assert_eq!(password("postgres://bo@db/lake"), None);
+        let url = |address| options(address, &variables).unwrap().driver.to_url_lossy();
+        assert_eq!(url("postgres://ana@db/lake").password(), Some("ye%3As"));
+        assert_eq!(url("postgres://bo@db/lake").password(), None);
     }
 
     #[test]
-    fn debug_output_holds_no_password() {
+    fn no_message_holds_a_password() {
         assert!(!format!("{:?}", crate::connector("postgres://ana:hush@db/lake").unwrap()).contains("hush"));
+        assert!(!refusal("postgres:", &[("PGDATABASE", "dbname=lake password=hush")]).contains("hush"));
     }
 }

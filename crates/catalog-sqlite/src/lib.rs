@@ -30,13 +30,13 @@ pub fn connector(address: &str) -> Result<Arc<dyn Connector>> {
         // MotherDuck's address can hold a token, so it is not repeated.
         return Err(Error::unsupported(format!("a catalog inside DuckDB cannot be opened; {}", move_to_sqlite("OLD"))));
     }
-    let (path, declared) = match Dialect::file_of(address) {
-        Some(path) => (path, true),
-        None if address.contains("://") || Settings::names_password(address) => {
-            return Err(Error::invalid("the catalog's address must start with sqlite:, postgres: or mysql:"));
-        }
-        None => (address, false),
-    };
+    let (path, declared) = Dialect::file_of(address).map_or((address, false), |path| (path, true));
+    // Messages name a catalog's file, so a mistyped server address must not be taken for one.
+    if Settings::may_hold_secret(path) && !Path::new(path).is_file() {
+        return Err(Error::invalid(
+            "the catalog's address must start with sqlite:, postgres: or mysql:, and after sqlite: comes only a path",
+        ));
+    }
     if path.is_empty() || path == ":memory:" {
         return Err(Error::invalid("a SQLite catalog needs the path of its file, as in sqlite:meta.sqlite"));
     }
@@ -109,12 +109,23 @@ fn describe_foreign(path: &Path) -> String {
     }
 }
 
-/// The flush comes first because SQLite would turn an inlined NaN into NULL.
+/// The statements that copy a catalog from a DuckDB file to SQLite.
+///
+/// The copied tables of inlined rows have DOUBLE columns, in which SQLite turns NaN into NULL. So they are flushed
+/// first, and tables with a float column stop inlining. The flush silently skips tables with `auto_compact` off.
 fn move_to_sqlite(old: &str) -> String {
+    let with_floats = "FROM old.ducklake_column WHERE column_type LIKE 'float%'";
     format!(
-        "to move the catalog to SQLite, run this in DuckDB and then use ducklake:sqlite:meta.sqlite: \
+        "to move the catalog to SQLite, stop its writers, run this in DuckDB and then use ducklake:sqlite:meta.sqlite: \
          ATTACH 'ducklake:{0}' AS to_move; CALL ducklake_flush_inlined_data('to_move'); DETACH to_move; \
-         ATTACH '{0}' AS old (READ_ONLY); ATTACH 'sqlite:meta.sqlite' AS new; COPY FROM DATABASE old TO new;",
+         ATTACH '{0}' AS old (READ_ONLY); ATTACH 'sqlite:meta.sqlite' AS new; BEGIN; \
+         SELECT error('auto_compact is off, so the flush left rows inlined: turn it on and start again') \
+         FROM old.ducklake_metadata WHERE key = 'auto_compact' AND value = 'false'; \
+         COPY FROM DATABASE old TO new; \
+         DELETE FROM new.ducklake_metadata WHERE key = 'data_inlining_row_limit' AND scope = 'table' \
+         AND scope_id IN (SELECT table_id {with_floats}); \
+         INSERT INTO new.ducklake_metadata SELECT DISTINCT 'data_inlining_row_limit', '0', 'table', table_id \
+         {with_floats}; COMMIT;",
         old.replace('\'', "''")
     )
 }

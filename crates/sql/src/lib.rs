@@ -11,6 +11,7 @@ mod error;
 mod pool;
 mod rows;
 mod settings;
+mod sources;
 
 pub use connection::{Connection, Connector, IfMissing, RowSink};
 pub use dialect::Dialect;
@@ -18,3 +19,4 @@ pub use error::{ErrorClass, SqlError};
 pub use pool::{Pool, Session};
 pub use rows::{Cell, Row, Rows};
 pub use settings::Settings;
+pub use sources::Sources;

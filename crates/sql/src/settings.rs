@@ -34,17 +34,21 @@ impl Settings {
             }
             None => settings.read_keywords(rest)?,
         }
-        let is_url = |(key, value): &(String, String)| !SECRET_KEYS.contains(&key.as_str()) && value.contains("://");
-        if Self::names_password(&settings.public) || settings.pairs.iter().any(is_url) {
-            return Err(malformed("a password or a URL has become part of another setting; check the separators"));
+        let hides_secret =
+            |(key, value): &(String, String)| !SECRET_KEYS.contains(&key.as_str()) && Self::may_hold_secret(value);
+        if names_secret(&settings.public) || settings.pairs.iter().any(hides_secret) {
+            return Err(malformed(
+                "a password, key or URL is part of another setting, where messages would show it; check the \
+                 separators, or give that setting as an environment variable",
+            ));
         }
         Ok(settings)
     }
 
-    /// Whether the text has a setting that holds a password, so that no message may repeat it.
-    pub fn names_password(text: &str) -> bool {
-        let text = text.to_ascii_lowercase().replace(' ', "");
-        SECRET_KEYS.iter().any(|key| text.contains(&format!("{key}=")))
+    /// Whether the text looks as if it holds a password or a key, so that no message may repeat it.
+    pub fn may_hold_secret(text: &str) -> bool {
+        let has_login = |part: &str| part.split_once(':').is_some_and(|(_, rest)| rest.contains('@'));
+        names_secret(text) || text.contains("://") || text.contains("-----BEGIN") || text.split('/').any(has_login)
     }
 
     /// The address without its passwords.
@@ -54,8 +58,11 @@ impl Settings {
 
     /// Removes the setting that goes by these names, and returns its last value unless that is empty.
     pub fn take(&mut self, names: &[&str]) -> Option<String> {
-        let taken = self.pairs.extract_if(.., |(key, _)| names.contains(&key.as_str())).last();
-        taken.map(|(_, value)| value).filter(|value| !value.is_empty())
+        self.take_even_if_empty(names).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn take_even_if_empty(&mut self, names: &[&str]) -> Option<String> {
+        self.pairs.extract_if(.., |(key, _)| names.contains(&key.as_str())).last().map(|(_, value)| value)
     }
 
     /// Refuses any setting that was not taken: ignoring one could mean connecting less safely than was asked.
@@ -111,7 +118,8 @@ impl Settings {
         let host = host.trim_start_matches('[').trim_end_matches(']');
         let database = path.trim_start_matches('/');
         let parts = [("user", user), ("password", password), ("host", host), ("port", port), ("dbname", database)];
-        for (key, value) in parts {
+        // `user:@host` gives an empty password, and `user@host` gives none.
+        for (key, value) in parts.into_iter().filter(|(key, _)| *key != "password" || login.contains(':')) {
             self.pairs.push((key.to_owned(), decode(value)?));
         }
         self.public.push_str(&format!("{user}{}{server}{path}", if user.is_empty() { "" } else { "@" }));
@@ -132,6 +140,13 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// Whether the text assigns to a name such as `password`, however it is spaced, quoted or percent-encoded.
+fn names_secret(text: &str) -> bool {
+    let mut text = percent_decode_str(text).decode_utf8_lossy().to_ascii_lowercase();
+    text.retain(|letter| !letter.is_whitespace() && !matches!(letter, '\\' | '\'' | '"'));
+    ["password=", "passwd=", "pwd=", "secret=", "token="].iter().any(|name| text.contains(name))
 }
 
 /// Splits off a bare or quoted value, in which a backslash makes the next character literal.
@@ -221,6 +236,13 @@ mod tests {
             "postgres://ana:hush",
             "postgres:dbname=postgres://ana:hush@db/lake",
             "postgres://ana:p@ss?hush=1@db/lake",
+            "postgres://db/lake%20password%3Dhush",
+            "postgres://db?dbname=password%253Dhush",
+            "postgres:dbname='lake password\t=hush'",
+            r"postgres:dbname=lake\ password\=hush",
+            "mysql:host=db;Pwd=hush",
+            "mysql:host=ana:hush@db",
+            "postgres:user='-----BEGIN PRIVATE KEY----- hush'",
         ] {
             let error = Settings::parse(address).and_then(|mut settings| {
                 settings.take(&["user", "host", "port", "dbname", "password"]);

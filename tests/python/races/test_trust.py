@@ -1,0 +1,103 @@
+"""Which servers are sent the password."""
+
+import re
+import subprocess
+import uuid
+from urllib.parse import urlsplit
+
+import pytest
+
+from harness import lakecull
+from harness.lake import CATALOG
+from races.staging import create_files
+from servers.impostor import certificate, impostor, revocation_list
+
+pytestmark = pytest.mark.backends("postgres", "mysql")
+
+MODES = {
+    "postgres": {"default": "", "require": "sslmode=require", "ca": "sslmode=verify-ca", "full": "sslmode=verify-full"},
+    "mysql": {
+        "default": "",
+        "require": "ssl_mode=required",
+        "ca": "ssl_mode=verify_ca",
+        "full": "ssl_mode=verify_identity",
+    },
+}
+ROOT = {"postgres": "sslrootcert", "mysql": "ssl_ca"}
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    """Two authorities, of which the system trusts `public`, and the servers that they signed."""
+    folder = tmp_path_factory.mktemp("keys")
+    for authority in ("own", "public"):
+        certificate(folder, authority)
+        certificate(folder, f"by-{authority}", authority)
+    certificate(folder, "misnamed", "own", "other.example")
+    return folder
+
+
+def is_sent_the_password(backend, keys, server, settings):
+    with impostor(backend, keys / f"{server}.pem") as (port, heard):
+        address = f"ducklake:{backend}:host=localhost port={port} user=ana dbname=lake password=pa55word {settings}"
+        env = {"HOME": str(keys), "SSL_CERT_FILE": str(keys / "public.pem")}
+        run = lakecull("scan", address, "t", status=1, env=env)
+    assert "pa55" not in run.stderr
+    assert heard or "certificate" in run.stderr
+    return b"pa55word" in heard
+
+
+@pytest.mark.parametrize("mode", ["default", "require", "ca", "full"])
+def test_a_named_root_is_the_only_one_trusted(catalog_backend, keys, mode):
+    settings = f"{MODES[catalog_backend][mode]} {ROOT[catalog_backend]}={keys}/own.pem"
+    servers = ["by-own", "by-public", "misnamed"]
+    sent = [is_sent_the_password(catalog_backend, keys, server, settings) for server in servers]
+    assert sent == [True, False, mode != "full"]
+
+
+def test_the_systems_roots_serve_only_with_the_name_checked(catalog_backend, keys):
+    modes = MODES[catalog_backend]
+    assert is_sent_the_password(catalog_backend, keys, "by-public", modes["full"])
+    assert not is_sent_the_password(catalog_backend, keys, "by-own", modes["full"])
+    assert not is_sent_the_password(catalog_backend, keys, "by-public", modes["ca"])
+
+
+@pytest.mark.backends("postgres")
+def test_a_revoked_server_is_not_trusted(catalog_backend, keys):
+    settings = f"sslmode=verify-ca sslrootcert={keys}/own.pem sslcrl={revocation_list(keys, 'own', 'misnamed')}"
+    assert is_sent_the_password(catalog_backend, keys, "by-own", settings)
+    assert not is_sent_the_password(catalog_backend, keys, "misnamed", settings)
+
+
+@pytest.mark.backends("postgres")
+def test_the_kind_of_server_is_checked(lake):
+    create_files(lake, 1, 20)
+    for wanted, status in [("read-write", 0), ("primary", 0), ("read-only", 1), ("standby", 1)]:
+        run = lakecull("scan", lake.url, "t", "--count", status=status, env={"PGTARGETSESSIONATTRS": wanted})
+        assert ("target_session_attrs" in run.stderr) == bool(status)
+
+
+@pytest.mark.backends("mysql")
+@pytest.mark.parametrize("plugin", ["caching_sha2_password", "sha256_password"])
+def test_mysql_logs_in_under_its_own_root(lake, plugin, tmp_path):
+    """A new user's first login takes the whole exchange, and the next one the server's cache."""
+    create_files(lake, 1, 20)
+    url, user = urlsplit(lake.url), uuid.uuid4().hex
+    command = ["openssl", "s_client", "-starttls", "mysql", "-showcerts", "-connect", f"{url.hostname}:{url.port}"]
+    chain = subprocess.run(command, input="", capture_output=True, text=True, check=False).stdout
+    root = tmp_path / "root.pem"
+    root.write_text(re.findall("-----BEGIN CERTIFICATE.*?END CERTIFICATE-----", chain, re.DOTALL)[-1])
+
+    def execute(statement):
+        lake.plain.execute(f"CALL mysql_execute('{CATALOG}', $${statement}$$)")
+
+    execute(f"CREATE USER '{user}' IDENTIFIED WITH {plugin} BY 'pa55word' REQUIRE SSL")
+    try:
+        execute(f"GRANT ALL ON {url.path[1:]}.* TO '{user}'")
+        address = f"mysql://{user}@{url.hostname}:{url.port}{url.path}?ssl_mode=verify_ca&ssl_ca={root}"
+        assert "denied" in lakecull("scan", address, "t", status=1, env={"MYSQL_PWD": "wrong"}).stderr
+        for key in (1, 2):
+            lakecull("delete", address, "t", "--where", f"k = {key}", env={"MYSQL_PWD": "pa55word"})
+    finally:
+        execute(f"DROP USER '{user}'")
+    assert lake.count() == 18
