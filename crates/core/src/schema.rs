@@ -86,11 +86,7 @@ impl Field {
         let mut alike = fields.iter().filter(|field| field.name.eq_ignore_ascii_case(name));
         match (alike.next(), alike.next()) {
             (Some(only), None) => Ok(only),
-            (Some(one), Some(other)) => Err(Error::invalid(format!(
-                "column \"{name}\" could be \"{}\" or \"{}\"; spell it exactly",
-                one.name, other.name
-            ))),
-            (None, _) => Err(no_such_column(fields, name)),
+            _ => Err(unresolved(fields, name)),
         }
     }
 }
@@ -126,10 +122,7 @@ impl<'a> NameIndex<'a> {
 
     /// As [`find`](Self::find), with an error that suggests another name.
     pub(crate) fn resolve(&self, name: &str) -> Result<&'a Field> {
-        match self.find(name) {
-            Some(field) => Ok(field),
-            None => Field::resolve(self.fields, name),
-        }
+        self.find(name).ok_or_else(|| unresolved(self.fields, name))
     }
 }
 
@@ -180,8 +173,13 @@ impl Schema {
     }
 }
 
-fn no_such_column(fields: &[Field], name: &str) -> Error {
+/// The error for a name that means none of these fields, or several.
+pub(crate) fn unresolved(fields: &[Field], name: &str) -> Error {
     const MOST_LISTED: usize = 50;
+    let mut alike = fields.iter().map(|field| &field.name).filter(|other| other.eq_ignore_ascii_case(name));
+    if let (Some(one), Some(other)) = (alike.next(), alike.next()) {
+        return Error::invalid(format!("column \"{name}\" could be \"{one}\" or \"{other}\"; spell it exactly"));
+    }
     let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
     let hint = match (nearest(name, names.iter().copied()), names.split_at_checked(MOST_LISTED)) {
         (Some(near), _) => format!("did you mean \"{near}\"?"),

@@ -1,3 +1,5 @@
+//! The types of columns, and their Arrow forms.
+
 use std::fmt;
 use std::sync::Arc;
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Decimal128Array, StringArray, new_null_array};
 
 use super::{Period, Transform};
-use crate::value::calendar::{Civil, SECONDS_PER_DAY, is_infinite, per_day};
-use crate::value::{evolve_array, integers};
+use crate::value::array::integers;
+use crate::value::calendar::{CivilDate, SECONDS_PER_DAY, is_infinite, per_day};
+use crate::value::evolve_array;
 use crate::{Error, Result, Type, Value, Zone};
 
 impl Transform {
@@ -89,11 +90,8 @@ impl Period {
     pub(super) fn since_1970(self, seconds: i64) -> i64 {
         let days = seconds.div_euclid(SECONDS_PER_DAY);
         match self {
-            Self::Year => Civil::from_days(days).year - 1970,
-            Self::Month => {
-                let date = Civil::from_days(days);
-                (date.year - 1970) * 12 + date.month - 1
-            }
+            Self::Year => CivilDate::from_days(days).year - 1970,
+            Self::Month => CivilDate::from_days(days).months_since_1970(),
             Self::Day => days,
             Self::Hour => seconds.div_euclid(3600),
         }
@@ -103,7 +101,7 @@ impl Period {
     pub(super) fn start(self, count: i64) -> i64 {
         match self {
             Self::Year => Self::Month.start(count * 12),
-            Self::Month => Self::Day.start(Civil::from_months(count).to_days()),
+            Self::Month => Self::Day.start(CivilDate::from_months(count).to_days()),
             Self::Day => count * SECONDS_PER_DAY,
             Self::Hour => count * 3600,
         }
@@ -114,7 +112,7 @@ impl Period {
         match self {
             Self::Year => self.since_1970(seconds) + 1970,
             Self::Month => self.since_1970(seconds).rem_euclid(12) + 1,
-            Self::Day => Civil::from_days(seconds.div_euclid(SECONDS_PER_DAY)).day,
+            Self::Day => CivilDate::from_days(seconds.div_euclid(SECONDS_PER_DAY)).day,
             Self::Hour => self.since_1970(seconds).rem_euclid(24),
         }
     }
@@ -129,6 +127,7 @@ fn whole_seconds(number: i128, ty: &Type) -> Option<i64> {
     }
 }
 
+/// As [`whole_seconds`], but None for an infinity.
 pub(super) fn finite_seconds(number: i128, ty: &Type) -> Option<i64> {
     if is_infinite(i64::try_from(number).ok()?, ty) { None } else { whole_seconds(number, ty) }
 }

@@ -3,7 +3,7 @@
 use arrow::datatypes::TimeUnit;
 
 use super::{Bucket, BucketScheme};
-use crate::value::text::mismatch;
+use crate::value::message::mismatch;
 use crate::{Error, Result, Type, Value};
 
 /// The bytes of a value that are hashed.

@@ -3,7 +3,7 @@
 use super::apply::{finite_seconds, first_bytes, first_characters};
 use super::{Bucket, Period, Transform};
 use crate::value::calendar::{SECONDS_PER_DAY, per_day};
-use crate::value::integers;
+use crate::value::numeric::integer_range;
 use crate::{BucketFact, ColumnFacts, Type, Value, Zone};
 
 /// The least and the greatest value, as far as they are known.
@@ -22,7 +22,7 @@ impl Transform {
         let mut bucket = None;
         let (min, max) = match (self, partition_value) {
             (Self::Void | Self::Unknown(_), _) => return ColumnFacts::UNKNOWN,
-            // The infinities land beside the NULLs.
+            // An infinite date has no calendar fields, so the NULL partition may hold those too.
             (Self::Calendar(_), Value::Null) => return ColumnFacts::UNKNOWN,
             (Self::Identity, _) | (_, Value::Null) => return ColumnFacts::constant(partition_value),
             // The year of an instant depends on the writer's zone and calendar, and neither is recorded.
@@ -71,7 +71,7 @@ impl Transform {
             Self::Truncate(width) if matches!(source, Type::Varchar | Type::Blob) => {
                 prefix_bounds(facts, *width, source)
             }
-            // What remains never decreases as its source grows.
+            // The other transforms never decrease as their source grows, so they map bounds to bounds.
             _ => {
                 let image = |of| bound(self.apply_to_number(number(of)?, source, zone)?, &result);
                 (image(&facts.min), image(&facts.max))
@@ -84,7 +84,7 @@ impl Transform {
 
 /// The number as a bound, unless the type cannot hold it.
 fn bound(number: i128, ty: &Type) -> Option<Value> {
-    integers::range(ty)?.contains(&number).then_some(Value::Integer(number))
+    integer_range(ty)?.contains(&number).then_some(Value::Integer(number))
 }
 
 /// The span of some consecutive periods, counted from 1970.
@@ -99,6 +99,7 @@ fn periods(period: Period, first: i128, last: i128, source: &Type) -> Option<Bou
     Some((bound(start(first)? - slack, source), bound(start(last.saturating_add(1))? - 1 + slack, source)))
 }
 
+/// Bounds on the strings or blobs that truncate to this prefix. One shorter than the width is the whole value.
 fn with_prefix(prefix: &[u8], width: u32, source: &Type) -> Bounds {
     let is_text = *source == Type::Varchar;
     let length = if is_text { String::from_utf8_lossy(prefix).chars().count() } else { prefix.len() };
@@ -113,14 +114,15 @@ fn with_prefix(prefix: &[u8], width: u32, source: &Type) -> Bounds {
     (Some(Value::Bytes(prefix.into())), max.map(|max| Value::Bytes(max.into())))
 }
 
+/// Bounds on the truncated values of a column with these facts.
 fn prefix_bounds(facts: &ColumnFacts, width: u32, source: &Type) -> Bounds {
     let cut = |bound: &Option<Value>, is_min: bool| {
         let Some(Value::Bytes(bytes)) = bound else { return None };
         if *source == Type::Blob {
             return Some(Value::Bytes(first_bytes(bytes, width).into()));
         }
-        // A bound may end in something that is no character. Without it a least value still holds; a greatest holds
-        // only if the cut falls before it.
+        // A bound may end in bytes that are not UTF-8. A minimum stays true without them. A maximum stays true only if
+        // the width cuts it before them.
         let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let prefix = first_characters(valid, width);
         let holds = is_min || prefix.chars().count() == width as usize;
@@ -129,6 +131,7 @@ fn prefix_bounds(facts: &ColumnFacts, width: u32, source: &Type) -> Bounds {
     (cut(&facts.min, true), cut(&facts.max, false))
 }
 
+/// Bounds on the bucket: the recorded one, that of the only value, or all of them.
 fn bucket_bounds(bucket: Bucket, facts: &ColumnFacts, source: &Type) -> Bounds {
     let recorded = facts.bucket.filter(|fact| fact.function == bucket).map(|fact| fact.index);
     let of_constant = || {
@@ -158,7 +161,7 @@ fn wall_clock_span(first: Option<i64>, last: Option<i64>, zone: Zone) -> (Option
 fn calendar_bounds(period: Period, (first, last): (Option<i64>, Option<i64>)) -> Bounds {
     let number = |number: i64| Value::Integer(number.into());
     let fields = || (first.map(|time| number(period.field(time))), last.map(|time| number(period.field(time))));
-    // A field rises only until the next larger one turns over.
+    // The month, day or hour keeps rising only within one year, month or day.
     let (larger, least, greatest) = match period {
         Period::Year => return fields(),
         Period::Month => (Period::Year, 1, 12),

@@ -1,4 +1,7 @@
 //! Partition specs, their transforms, and what a partition value proves.
+//!
+//! Start at [`Transform`]. `apply` computes partition values from rows, `bucket` is the hash behind one transform, and
+//! `facts` turns a partition value into bounds on its column and back. `request` parses the keys that a user asks for.
 
 mod apply;
 mod bucket;

@@ -157,7 +157,7 @@ fn a_partition_value_bounds_its_source() {
 }
 
 #[test]
-fn a_narrow_source_settles_its_partition_value() {
+fn a_narrow_source_decides_its_partition_value() {
     let bounds = |period, min, max, name| {
         let [min, max] = [min, max].map(|text| Some(value(text, &TIMESTAMPTZ)));
         let facts = ColumnFacts { min, max, may_have_null: false, ..ColumnFacts::UNKNOWN };

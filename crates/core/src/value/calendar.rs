@@ -1,4 +1,6 @@
-//! The proleptic Gregorian calendar. DuckDB's dates span millions of years, far more than chrono's.
+//! The proleptic Gregorian calendar, and the units in which dates and times are counted.
+//!
+//! chrono's calendar is not used for arithmetic, since its years end at 262,142 and DuckDB's run into the millions.
 
 use arrow::datatypes::TimeUnit;
 
@@ -7,21 +9,23 @@ use crate::Type;
 pub(crate) const SECONDS_PER_DAY: i64 = 86_400;
 pub(crate) const MICROS_PER_SECOND: i64 = 1_000_000;
 pub(crate) const MICROS_PER_DAY: i64 = SECONDS_PER_DAY * MICROS_PER_SECOND;
+pub(crate) const NANOS_PER_SECOND: i64 = 1_000_000_000;
+pub(crate) const NANOS_PER_DAY: i64 = SECONDS_PER_DAY * NANOS_PER_SECOND;
 
 /// The calendar repeats every 400 years, weekdays included.
 const DAYS_PER_ERA: i64 = 146_097;
 /// Counting years from March puts the leap day last. This is the distance from 0000-03-01 to 1970-01-01.
 const DAYS_BEFORE_1970: i64 = 719_468;
 
-/// A day of the calendar. Year 0 is 1 BC.
+/// A day of the calendar. Year 0 is 1 BC. Nothing overflows while the year has at most 15 digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Civil {
+pub(crate) struct CivilDate {
     pub(crate) year: i64,
     pub(crate) month: i64,
     pub(crate) day: i64,
 }
 
-impl Civil {
+impl CivilDate {
     /// The day that lies this many days after 1970-01-01.
     pub(crate) fn from_days(days: i64) -> Self {
         let days = days + DAYS_BEFORE_1970;
@@ -50,18 +54,32 @@ impl Civil {
         year * 365 + leap_days + days_from_march((self.month + 9) % 12) + self.day - 1 - DAYS_BEFORE_1970
     }
 
+    /// The same day of a later or earlier month, or that month's last day if it is shorter.
+    pub(crate) fn add_months(self, months: i64) -> Self {
+        let first = Self::from_months(self.months_since_1970() + months);
+        Self { day: self.day.min(first.days_in_month()), ..first }
+    }
+
+    /// Whole months since January 1970.
+    pub(crate) fn months_since_1970(self) -> i64 {
+        (self.year - 1970) * 12 + self.month - 1
+    }
+
     /// Whether the calendar has such a day.
     pub(crate) fn exists(self) -> bool {
-        let length = match self.month {
+        (1..=12).contains(&self.month) && (1..=self.days_in_month()).contains(&self.day)
+    }
+
+    fn days_in_month(self) -> i64 {
+        match self.month {
             2 => 28 + i64::from(is_leap(self.year)),
             4 | 6 | 9 | 11 => 30,
-            1..=12 => 31,
-            _ => return false,
-        };
-        (1..=length).contains(&self.day)
+            _ => 31,
+        }
     }
 }
 
+/// The days in this many months from 1 March on. Their lengths repeat every five months, or 153 days.
 fn days_from_march(months: i64) -> i64 {
     (153 * months + 2) / 5
 }
@@ -75,7 +93,7 @@ pub(crate) fn per_second(unit: TimeUnit) -> i64 {
         TimeUnit::Second => 1,
         TimeUnit::Millisecond => 1_000,
         TimeUnit::Microsecond => MICROS_PER_SECOND,
-        TimeUnit::Nanosecond => 1_000_000_000,
+        TimeUnit::Nanosecond => NANOS_PER_SECOND,
     }
 }
 

@@ -1,18 +1,20 @@
 //! What a stored value reads as after its column's type has changed. The rounding is DuckDB's.
 
 use arrow::datatypes::TimeUnit;
+use foldhash::HashMap;
 
 use super::calendar::{self, MICROS_PER_DAY, SECONDS_PER_DAY};
-use super::number::{self, Exact, power_of_ten};
-use super::text::{excerpt, mismatch, utf8};
-use super::{Value, Zone};
-use crate::{Error, Field, Result, Type};
+use super::message::{excerpt, mismatch, utf8};
+use super::numeric::{ExactRange, exact_range, power_of_ten, to_f32};
+use super::repr::Value;
+use super::zone::Zone;
+use crate::{Error, Field, FieldId, Result, Type};
 
 impl Value {
     /// What a value stored as `from` reads as once its column has become `to`. Struct fields are matched by id.
     ///
-    /// Every conversion that needs no time zone keeps the order of values, so it serves for bounds too. DuckLake also
-    /// lets any column become JSON, which does not, and is refused for all but strings.
+    /// A conversion that needs no time zone keeps the order of values, so it may be applied to bounds too. DuckLake
+    /// also lets any column become JSON. That changes the order, and is refused for all but strings.
     pub fn evolve(&self, from: &Type, to: &Type, zone: Zone) -> Result<Self> {
         if self.is_null() || from == to {
             return Ok(self.clone());
@@ -46,12 +48,14 @@ fn evolve_items(items: &[Value], from: &Type, to: &Type, zone: Zone) -> Result<V
     let evolve = |item: &Value, old: &Field, new: &Field| item.evolve(&old.ty, &new.ty, zone);
     match (from, to) {
         (Type::List(old), Type::List(new)) => items.iter().map(|item| evolve(item, old, new)).collect(),
-        (Type::Struct(old), Type::Struct(new)) => (new.iter())
-            .map(|field| match old.iter().zip(items).find(|(old, _)| old.id == field.id) {
+        (Type::Struct(old), Type::Struct(new)) => {
+            let stored: HashMap<FieldId, _> = old.iter().zip(items).map(|pair| (pair.0.id, pair)).collect();
+            let evolve_field = |field: &Field| match stored.get(&field.id) {
                 Some((old, item)) => evolve(item, old, field),
                 None => field.initial_value().cloned(),
-            })
-            .collect(),
+            };
+            new.iter().map(evolve_field).collect()
+        }
         (Type::Map { key: old_key, value: old_value }, Type::Map { key, value }) => (items.iter())
             .map(|entry| match entry {
                 Value::Nested(pair) if pair.len() == 2 => {
@@ -66,7 +70,7 @@ fn evolve_items(items: &[Value], from: &Type, to: &Type, zone: Zone) -> Result<V
 
 /// The way from one scalar type to another, worked out once for a whole column.
 pub(super) enum Conversion {
-    Integers(Integers),
+    Integers(IntegerConversion),
     ToFloat(ToFloat),
     Floats,
     Bytes,
@@ -76,24 +80,28 @@ impl Conversion {
     pub(super) fn between(from: &Type, to: &Type, zone: Zone) -> Result<Self> {
         use Type::{Blob, Date, Fixed, Json, Time, TimeTz, Timestamp, TimestampTz, Uuid, Varchar};
         let days = calendar::per_day(from).zip(calendar::per_day(to));
-        Ok(match (from, to, number::exact(from), number::exact(to), days) {
-            (_, _, Some(old), Some(new), _) => Self::Integers(Integers::Rescale { from_scale: old.scale, to: new }),
+        Ok(match (from, to, exact_range(from), exact_range(to), days) {
+            (_, _, Some(old), Some(new), _) => {
+                Self::Integers(IntegerConversion::Rescale { from_scale: old.scale, to: new })
+            }
             (_, Type::Float32 | Type::Float64, Some(old), ..) => Self::ToFloat(ToFloat {
                 scale: old.scale,
                 wide: matches!(from, Type::Decimal { precision: 19.., .. }),
                 single: *to == Type::Float32,
             }),
             _ if from.is_float() && to.is_float() => Self::Floats,
-            (Time(_) | TimeTz, Time(_) | TimeTz, .., Some((from, to))) => Self::Integers(Integers::Clock { from, to }),
+            (Time(_) | TimeTz, Time(_) | TimeTz, .., Some((from, to))) => {
+                Self::Integers(IntegerConversion::TimeOfDay { from, to })
+            }
             (Date | Timestamp(_) | TimestampTz(_), Timestamp(_) | TimestampTz(_), .., Some((old, new))) => {
                 let shift = match (from, to) {
-                    (TimestampTz(_), Timestamp(_)) => Shift::ToWallClock,
-                    (Date | Timestamp(_), TimestampTz(_)) => Shift::ToInstant,
-                    _ => Shift::None,
+                    (TimestampTz(_), Timestamp(_)) => ZoneShift::ToWallClock,
+                    (Date | Timestamp(_), TimestampTz(_)) => ZoneShift::ToInstant,
+                    _ => ZoneShift::None,
                 };
                 let infinity = calendar::infinity(from).unwrap_or(i64::MAX).into();
                 let from_nanos = matches!(from, Timestamp(TimeUnit::Nanosecond) | TimestampTz(TimeUnit::Nanosecond));
-                Self::Integers(Integers::Moment { from: old, to: new, infinity, from_nanos, shift, zone })
+                Self::Integers(IntegerConversion::Timestamp { from: old, to: new, infinity, from_nanos, shift, zone })
             }
             (Varchar | Json, Varchar | Json | Blob, ..)
             | (Blob, Varchar, ..)
@@ -104,20 +112,20 @@ impl Conversion {
 }
 
 /// A conversion between types whose values are whole numbers. Times are described by their units per day.
-pub(super) enum Integers {
-    Rescale { from_scale: u8, to: Exact },
-    Clock { from: i64, to: i64 },
-    Moment { from: i64, to: i64, infinity: i128, from_nanos: bool, shift: Shift, zone: Zone },
+pub(super) enum IntegerConversion {
+    Rescale { from_scale: u8, to: ExactRange },
+    TimeOfDay { from: i64, to: i64 },
+    Timestamp { from: i64, to: i64, infinity: i128, from_nanos: bool, shift: ZoneShift, zone: Zone },
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Shift {
+pub(super) enum ZoneShift {
     None,
     ToInstant,
     ToWallClock,
 }
 
-impl Integers {
+impl IntegerConversion {
     /// None if the result does not fit.
     pub(super) fn apply(&self, value: i128) -> Option<i128> {
         match *self {
@@ -127,20 +135,20 @@ impl Integers {
                 let rescaled = if gained < 0 { divide_rounding(value, power) } else { value.checked_mul(power) };
                 rescaled.filter(|value| to.unscaled.contains(value))
             }
-            Self::Clock { from, to } => change_unit(value, from, to).filter(|time| (0..=to.into()).contains(time)),
-            Self::Moment { infinity, .. } if value == infinity || value == -infinity => {
+            Self::TimeOfDay { from, to } => change_unit(value, from, to).filter(|time| (0..=to.into()).contains(time)),
+            Self::Timestamp { infinity, .. } if value == infinity || value == -infinity => {
                 Some(value.signum() * i128::from(i64::MAX))
             }
-            Self::Moment { from, to, from_nanos, shift, zone, .. } => {
+            Self::Timestamp { from, to, from_nanos, shift, zone, .. } => {
                 // DuckDB cuts nanoseconds off towards zero, but rounds every other unit.
                 let (value, from) =
                     if from_nanos && to < from { (value / 1000, MICROS_PER_DAY) } else { (value, from) };
                 let value = i64::try_from(change_unit(value, from, to)?).ok()?;
                 let per_second = to / SECONDS_PER_DAY;
                 let east = match shift {
-                    Shift::None => 0,
-                    Shift::ToInstant => -zone.offset_of_wall_clock(value.div_euclid(per_second)),
-                    Shift::ToWallClock => zone.offset_at(value.div_euclid(per_second)),
+                    ZoneShift::None => 0,
+                    ZoneShift::ToInstant => -zone.offset_of_wall_clock(value.div_euclid(per_second)),
+                    ZoneShift::ToWallClock => zone.offset_at(value.div_euclid(per_second)),
                 };
                 Some(i128::from(value) + i128::from(east * per_second)).filter(|value| value.abs() < i64::MAX.into())
             }
@@ -156,7 +164,7 @@ fn change_unit(value: i128, from_per_day: i64, to_per_day: i64) -> Option<i128> 
     }
 }
 
-/// Halves go away from zero.
+/// Divides, and rounds halves away from zero.
 fn divide_rounding(value: i128, divisor: i128) -> Option<i128> {
     Some(value.checked_add(value.signum() * (divisor / 2))? / divisor)
 }
@@ -173,21 +181,17 @@ pub(super) struct ToFloat {
 impl ToFloat {
     pub(super) fn apply(&self, value: i128) -> f64 {
         // One operation on FLOATs, done in DOUBLE and then rounded, gives the same result as done in FLOAT.
-        let round = |float: f64| if self.single { number::to_f32(float).into() } else { float };
-        let convert = |integer: i128| match integer >> 64 {
-            _ if !self.wide => {
-                if self.single {
-                    f64::from(integer as f32)
-                } else {
-                    integer as f64
-                }
-            }
-            -1 => round(-((-1 - integer) as f64) - 1.0),
-            upper => round((integer - (upper << 64)) as f64 + upper as f64 * 2_f64.powi(64)),
+        let round = |float: f64| if self.single { to_f32(float).into() } else { float };
+        let convert = |integer: i128| match (self.wide, integer >> 64) {
+            (false, _) if self.single => f64::from(integer as f32),
+            (false, _) => integer as f64,
+            (true, -1) => round(-((-1 - integer) as f64) - 1.0),
+            (true, upper) => round((integer - (upper << 64)) as f64 + upper as f64 * 2_f64.powi(64)),
         };
         let power = power_of_ten(self.scale.into()).unwrap_or(1);
         let divisor = round(power as f64);
-        if self.scale == 0 || value.unsigned_abs() <= 1 << if self.single { 24 } else { 53 } {
+        let mantissa_bits = if self.single { 24 } else { 53 };
+        if self.scale == 0 || value.unsigned_abs() <= 1 << mantissa_bits {
             round(convert(value) / divisor)
         } else {
             round(convert(value / power) + round(convert(value % power) / divisor))
@@ -196,7 +200,7 @@ impl ToFloat {
 }
 
 pub(super) fn narrow_float(value: f64) -> Option<f32> {
-    Some(number::to_f32(value)).filter(|narrowed| narrowed.is_finite() || !value.is_finite())
+    Some(to_f32(value)).filter(|narrowed| narrowed.is_finite() || !value.is_finite())
 }
 
 pub(super) fn does_not_fit(value: &Value, from: &Type, to: &Type) -> Error {

@@ -7,8 +7,9 @@ use chrono::{DateTime, LocalResult, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::{TZ_VARIANTS, Tz};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::calendar::{Civil, MICROS_PER_SECOND, SECONDS_PER_DAY};
-use super::temporal;
+use super::calendar::{CivilDate, MICROS_PER_SECOND, SECONDS_PER_DAY};
+use super::cursor::parse_offset;
+use super::message::excerpt;
 use crate::{Error, Result, nearest};
 
 /// A time zone: an IANA name or a fixed offset. It parses from `Europe/Zurich`, `UTC` or `+05:30`.
@@ -25,7 +26,7 @@ impl Zone {
     /// The default.
     pub const UTC: Self = Self(Rules::SecondsEast(0));
 
-    /// No real zone has this offset, so only text with an offset of its own reads the same here as in one.
+    /// An offset that no real zone has. A text that gives the same instant here as in a real zone has its own offset.
     #[doc(hidden)]
     pub const NOWHERE: Self = Self(Rules::SecondsEast(60));
 
@@ -71,23 +72,27 @@ fn shift(micros: i64, seconds: i64) -> Result<i64> {
     if seconds == 0 || micros == i64::MAX || micros == -i64::MAX {
         return Ok(micros);
     }
-    (micros.checked_add(seconds * MICROS_PER_SECOND).filter(|moved| moved.unsigned_abs() < i64::MAX.unsigned_abs()))
-        .ok_or_else(|| Error::invalid("the timestamp is out of range once its time zone is applied"))
+    match micros.checked_add(seconds * MICROS_PER_SECOND) {
+        Some(moved) if moved.unsigned_abs() < i64::MAX.unsigned_abs() => Ok(moved),
+        _ => Err(Error::invalid("the timestamp is out of range once its time zone is applied")),
+    }
 }
 
 fn seconds_east(offset: &impl Offset) -> i64 {
     offset.fix().local_minus_utc().into()
 }
 
-/// A time under the same rules that chrono-tz has tables for. Its tables end with 2099, so a later year borrows one of
-/// the last whose days, from March on, fall on the same weekdays.
+/// A time that has the same offset and lies within chrono-tz's tables, which end with 2099.
+///
+/// Clocks change on given weekdays from March on, so a later year maps to the one before 2100 whose March starts on
+/// the same weekday.
 fn within_tables(seconds: i64) -> NaiveDateTime {
     const YEAR_1: i64 = -62_135_596_800;
     const YEAR_2100: i64 = 4_102_444_800;
     let mut seconds = seconds.max(YEAR_1);
     if seconds >= YEAR_2100 {
-        let march = |year| Civil { year, month: 3, day: 1 }.to_days();
-        let this_march = march(Civil::from_days(seconds / SECONDS_PER_DAY).year);
+        let march = |year| CivilDate { year, month: 3, day: 1 }.to_days();
+        let this_march = march(CivilDate::from_days(seconds / SECONDS_PER_DAY).year);
         let days_back = (2089..2100).map(|twin| this_march - march(twin)).find(|days| days % 7 == 0);
         seconds -= days_back.unwrap_or(0) * SECONDS_PER_DAY;
     }
@@ -108,19 +113,19 @@ impl FromStr for Zone {
         if ["UTC", "Z", "GMT", "Etc/UTC"].iter().any(|utc| utc.eq_ignore_ascii_case(name)) {
             return Ok(Self::UTC);
         }
-        if let Some(seconds) = temporal::parse_offset(name) {
+        if let Some(seconds) = parse_offset(name.as_bytes()) {
             return Ok(Self::fixed(seconds));
         }
         let any_case = || TZ_VARIANTS.iter().copied().find(|zone| zone.name().eq_ignore_ascii_case(name));
-        name.parse().ok().or_else(any_case).map(|zone| Self(Rules::Named(zone))).ok_or_else(|| {
-            let name = super::text::excerpt(name);
-            Error::invalid(match nearest(&name, TZ_VARIANTS.iter().map(|zone| zone.name())) {
-                Some(near) => format!("there is no time zone '{name}'; did you mean '{near}'?"),
-                None => {
-                    format!("there is no time zone '{name}'; give a name like Europe/Zurich or an offset like +05:30")
-                }
-            })
-        })
+        if let Some(zone) = name.parse().ok().or_else(any_case) {
+            return Ok(Self(Rules::Named(zone)));
+        }
+        let name = excerpt(name);
+        let hint = match nearest(&name, TZ_VARIANTS.iter().map(|zone| zone.name())) {
+            Some(near) => format!("did you mean '{near}'?"),
+            None => "give a name like Europe/Zurich or an offset like +05:30".to_owned(),
+        };
+        Err(Error::invalid(format!("there is no time zone '{name}'; {hint}")))
     }
 }
 

@@ -1,17 +1,19 @@
-//! DuckDB's expression grammar, over sqlparser's tokens.
+//! From text to the syntax tree, by DuckDB's expression grammar. Start at [`parse`].
 //!
-//! sqlparser's own grammar is not used. It builds a tree as deep as a run of ORs is long, and its precedence is not
-//! DuckDB's, which here would mean other rows.
+//! This is a precedence-climbing parser over sqlparser's tokens. This file reads operators, `operand` reads what they
+//! apply to, and `type_name` reads types. sqlparser's own grammar is not used: it builds a tree as deep as a run of ORs
+//! is long, and its precedence is not DuckDB's, so it would match other rows.
 
 mod operand;
+mod tokens;
 mod type_name;
 
 use sqlparser::tokenizer::Token;
 
-pub(super) use self::operand::is_reserved;
-use super::constant::Constant;
-use super::expr::{Arithmetic, Comparison, Expr, Function, Junction, Kind, MAX_DEPTH, too_deep};
-use super::tokens::{Tokens, abridged, bare_word, is_word, malformed, unexpected};
+use self::tokens::{Tokens, bare_word, is_word, unexpected};
+use super::error::{malformed, unsupported};
+use super::syntax::{Arithmetic, Comparison, Expr, Function, Junction, Kind, MAX_DEPTH, too_deep};
+use crate::value::excerpt;
 use crate::{Error, Result};
 
 const MAX_BYTES: usize = 64 << 20;
@@ -43,7 +45,7 @@ fn parse_whole(sql: &str, allows_masks: bool) -> Result<Parsed> {
     if is_word(parser.tokens.peek(), "WHERE") {
         return Err(malformed("leave out the word WHERE"));
     }
-    let expr = parser.expr(Level::Lowest)?;
+    let expr = parser.expr(Precedence::Lowest)?;
     let semicolon = parser.tokens.eat(&Token::SemiColon)?;
     match parser.tokens.peek() {
         Token::EOF => Ok(Parsed { expr, is_bare: !semicolon && !parser.tokens.saw_comment }),
@@ -52,9 +54,9 @@ fn parse_whole(sql: &str, allows_masks: bool) -> Result<Parsed> {
     }
 }
 
-/// How tightly an operator holds its operands.
+/// How tightly an operator binds, from loosest to tightest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Level {
+enum Precedence {
     Lowest,
     Or,
     And,
@@ -83,17 +85,18 @@ enum Operator {
 
 struct Parser<'a> {
     tokens: Tokens<'a>,
+    /// How many calls of `expr` are under way.
     nesting: u16,
     terms: usize,
     allows_masks: bool,
 }
 
 impl Parser<'_> {
-    /// An expression whose operators all hold tighter than `floor`.
-    fn expr(&mut self, floor: Level) -> Result<Expr> {
+    /// Reads an expression, and stops at the first operator whose precedence is not above `floor`.
+    fn expr(&mut self, floor: Precedence) -> Result<Expr> {
         self.nesting += 1;
         self.terms += 1;
-        // Parentheses are a level here and none in the tree.
+        // Parentheses make the parser recurse without deepening the tree, so the parser has a limit of its own.
         if self.nesting > 2 * MAX_DEPTH {
             return Err(too_deep());
         }
@@ -106,23 +109,25 @@ impl Parser<'_> {
         expr
     }
 
-    fn continue_from(&mut self, mut left: Expr, floor: Level) -> Result<Expr> {
-        let mut previous = Level::Lowest;
+    /// As [`expr`](Self::expr), when the first operand has been read already.
+    fn continue_from(&mut self, mut left: Expr, floor: Precedence) -> Result<Expr> {
+        let mut previous = Precedence::Lowest;
         while !matches!(left.kind, Kind::TooDeep) {
-            let Some((operator, level)) = self.peek_operator()?.filter(|(_, level)| *level > floor) else {
+            let Some((operator, precedence)) = self.peek_operator()?.filter(|(_, precedence)| *precedence > floor)
+            else {
                 return Ok(left);
             };
-            if level == Level::Comparison && previous == level {
+            if precedence == Precedence::Comparison && previous == precedence {
                 return Err(malformed("comparisons cannot be chained; write a < b AND b < c"));
             }
-            previous = level;
-            left = self.apply(left, operator, level)?;
+            previous = precedence;
+            left = self.apply(left, operator, precedence)?;
         }
         Err(too_deep())
     }
 
-    fn peek_operator(&self) -> Result<Option<(Operator, Level)>> {
-        let compare = |comparison| (Operator::Compare(comparison), Level::Comparison);
+    fn peek_operator(&self) -> Result<Option<(Operator, Precedence)>> {
+        let compare = |comparison| (Operator::Compare(comparison), Precedence::Comparison);
         let token = self.tokens.peek();
         Ok(Some(match token {
             Token::Eq | Token::DoubleEq => compare(Comparison::Eq),
@@ -131,41 +136,42 @@ impl Parser<'_> {
             Token::LtEq => compare(Comparison::LtEq),
             Token::Gt => compare(Comparison::Gt),
             Token::GtEq => compare(Comparison::GtEq),
-            Token::Plus => (Operator::Arithmetic(Arithmetic::Add), Level::Sum),
-            Token::Minus => (Operator::Arithmetic(Arithmetic::Subtract), Level::Sum),
-            Token::Mul => (Operator::Arithmetic(Arithmetic::Multiply), Level::Product),
-            Token::Div => (Operator::Arithmetic(Arithmetic::Divide), Level::Product),
-            Token::DuckIntDiv => (Operator::Arithmetic(Arithmetic::IntegerDivide), Level::Product),
-            Token::Mod => (Operator::Arithmetic(Arithmetic::Remainder), Level::Product),
-            Token::DoubleColon | Token::LBracket | Token::Period => (Operator::Postfix, Level::Postfix),
+            Token::Plus => (Operator::Arithmetic(Arithmetic::Add), Precedence::Sum),
+            Token::Minus => (Operator::Arithmetic(Arithmetic::Subtract), Precedence::Sum),
+            Token::Mul => (Operator::Arithmetic(Arithmetic::Multiply), Precedence::Product),
+            Token::Div => (Operator::Arithmetic(Arithmetic::Divide), Precedence::Product),
+            Token::DuckIntDiv => (Operator::Arithmetic(Arithmetic::IntegerDivide), Precedence::Product),
+            Token::Mod => (Operator::Arithmetic(Arithmetic::Remainder), Precedence::Product),
+            Token::DoubleColon | Token::LBracket | Token::Period => (Operator::Postfix, Precedence::Postfix),
             Token::Word(_) => return self.peek_word_operator(),
             Token::EOF | Token::Comma | Token::SemiColon | Token::LParen | Token::RParen | Token::RBracket => {
                 return Ok(None);
             }
             Token::Number(..) | Token::SingleQuotedString(_) | Token::Char(_) => return Ok(None),
-            _ => return Err(unsupported(&format!("the operator {}", abridged(&token.to_string())))),
+            _ => return Err(unsupported(&format!("the operator {}", excerpt(&token.to_string())))),
         }))
     }
 
-    fn peek_word_operator(&self) -> Result<Option<(Operator, Level)>> {
+    fn peek_word_operator(&self) -> Result<Option<(Operator, Precedence)>> {
         let negated = is_word(self.tokens.peek(), "NOT");
         let token = if negated { self.tokens.peek_second() } else { self.tokens.peek() };
         let word = bare_word(token).unwrap_or_default().to_ascii_uppercase();
         Ok(Some(match (word.as_str(), negated) {
-            ("OR", false) => (Operator::Junction(Junction::Or), Level::Or),
-            ("AND", false) => (Operator::Junction(Junction::And), Level::And),
-            ("IS", false) | ("NULL", true) => (Operator::Is, Level::Is),
-            ("ISNULL", false) => (Operator::NullTest { negated: false }, Level::Is),
-            ("NOTNULL", false) => (Operator::NullTest { negated: true }, Level::Is),
-            ("IN" | "BETWEEN" | "LIKE", _) => (Operator::Membership, Level::Membership),
-            ("AT", false) => (Operator::Zone, Level::Zone),
+            ("OR", false) => (Operator::Junction(Junction::Or), Precedence::Or),
+            ("AND", false) => (Operator::Junction(Junction::And), Precedence::And),
+            ("IS", false) | ("NULL", true) => (Operator::Is, Precedence::Is),
+            ("ISNULL", false) => (Operator::NullTest { negated: false }, Precedence::Is),
+            ("NOTNULL", false) => (Operator::NullTest { negated: true }, Precedence::Is),
+            ("IN" | "BETWEEN" | "LIKE", _) => (Operator::Membership, Precedence::Membership),
+            ("AT", false) => (Operator::Zone, Precedence::Zone),
             ("ILIKE" | "GLOB" | "COLLATE", _) => return Err(unsupported(&word)),
             ("SIMILAR", _) => return Err(unsupported("SIMILAR TO")),
             _ => return Ok(None),
         }))
     }
 
-    fn apply(&mut self, left: Expr, operator: Operator, level: Level) -> Result<Expr> {
+    /// Reads the operator that comes next, and whatever it takes on its right.
+    fn apply(&mut self, left: Expr, operator: Operator, precedence: Precedence) -> Result<Expr> {
         match operator {
             Operator::Is => self.is_test(left),
             Operator::Membership => self.membership(left),
@@ -175,19 +181,19 @@ impl Parser<'_> {
                 self.tokens.take()?;
                 Ok(Expr::new(Kind::Is(Box::new(left), None)).negated_if(negated))
             }
-            Operator::Junction(junction) => self.right_side(level).map(|right| left.join(junction, right)),
+            Operator::Junction(junction) => self.right_side(precedence).map(|right| left.join(junction, right)),
             Operator::Compare(comparison) => {
-                self.right_side(level).map(|right| Expr::new(Kind::Compare(comparison, Box::new([left, right]))))
+                self.right_side(precedence).map(|right| Expr::new(Kind::Compare(comparison, Box::new([left, right]))))
             }
-            Operator::Arithmetic(arithmetic) => {
-                self.right_side(level).map(|right| Expr::new(Kind::Arithmetic(arithmetic, Box::new([left, right]))))
-            }
+            Operator::Arithmetic(arithmetic) => self
+                .right_side(precedence)
+                .map(|right| Expr::new(Kind::Arithmetic(arithmetic, Box::new([left, right])))),
         }
     }
 
-    fn right_side(&mut self, level: Level) -> Result<Expr> {
+    fn right_side(&mut self, precedence: Precedence) -> Result<Expr> {
         self.tokens.take()?;
-        self.expr(level)
+        self.expr(precedence)
     }
 
     fn is_test(&mut self, left: Expr) -> Result<Expr> {
@@ -200,7 +206,7 @@ impl Parser<'_> {
             "FALSE" => Some(false),
             "DISTINCT" => {
                 self.tokens.expect_word("FROM")?;
-                let right = self.expr(Level::Is)?;
+                let right = self.expr(Precedence::Is)?;
                 return Ok(Expr::new(Kind::NotDistinct(Box::new([left, right]))).negated_if(!negated));
             }
             _ => return Err(unexpected("NULL, TRUE, FALSE or DISTINCT FROM", &token)),
@@ -214,11 +220,11 @@ impl Parser<'_> {
         let kind = if is_word(&word, "IN") {
             Kind::In(Box::new(left), self.in_list()?)
         } else if is_word(&word, "BETWEEN") {
-            let low = self.expr(Level::Membership)?;
+            let low = self.expr(Precedence::Membership)?;
             self.tokens.expect_word("AND")?;
-            Kind::Between(Box::new([left, low, self.expr(Level::Membership)?]))
+            Kind::Between(Box::new([left, low, self.expr(Precedence::Membership)?]))
         } else {
-            Kind::Like(Box::new([left, self.expr(Level::Membership)?]), self.escape()?)
+            Kind::Like(Box::new([left, self.expr(Precedence::Membership)?]), self.escape()?)
         };
         Ok(Expr::new(kind).negated_if(negated))
     }
@@ -236,7 +242,7 @@ impl Parser<'_> {
     fn list(&mut self) -> Result<Vec<Expr>> {
         let mut items = Vec::new();
         while !self.tokens.eat(&Token::RParen)? {
-            items.push(self.expr(Level::Lowest)?);
+            items.push(self.expr(Precedence::Lowest)?);
             if !self.tokens.eat(&Token::Comma)? && self.tokens.peek() != &Token::RParen {
                 return Err(unexpected("\",\" or \")\"", self.tokens.peek()));
             }
@@ -255,8 +261,10 @@ impl Parser<'_> {
     }
 
     fn at_time_zone(&mut self, left: Expr) -> Result<Expr> {
-        ["AT", "TIME", "ZONE"].into_iter().try_for_each(|word| self.tokens.expect_word(word))?;
-        Ok(Expr::new(Kind::Call(Function::Timezone, vec![self.expr(Level::Zone)?, left])))
+        for word in ["AT", "TIME", "ZONE"] {
+            self.tokens.expect_word(word)?;
+        }
+        Ok(Expr::new(Kind::Call(Function::Timezone, vec![self.expr(Precedence::Zone)?, left])))
     }
 
     fn postfix(&mut self, left: Expr) -> Result<Expr> {
@@ -270,15 +278,6 @@ impl Parser<'_> {
             },
         }))
     }
-}
-
-fn text(text: String) -> Expr {
-    Expr::constant(Constant::Text(text.into()))
-}
-
-/// The error for SQL that only a query engine can evaluate.
-pub(super) fn unsupported(what: &str) -> Error {
-    Error::unsupported(format!("{what} is not supported in a condition"))
 }
 
 fn too_large(limit: &str) -> Error {

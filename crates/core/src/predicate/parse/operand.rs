@@ -2,53 +2,22 @@
 
 use sqlparser::tokenizer::{Token, Word};
 
-use super::super::constant::Constant;
-use super::{Level, Parser, text, unsupported};
-use crate::predicate::calendar::Interval;
-use crate::predicate::expr::{Arithmetic, Expr, Function, Kind, MAX_DEPTH, Mask, too_deep};
-use crate::predicate::tokens::{abridged, bare_word, is_word, malformed, unexpected};
+use super::tokens::{bare_word, is_word, unexpected};
+use super::{Parser, Precedence};
+use crate::predicate::error::{malformed, unsupported};
+use crate::predicate::syntax::{Arithmetic, Constant, Expr, Function, Kind, MAX_DEPTH, Mask, is_reserved, too_deep};
+use crate::value::excerpt;
+use crate::value::time_math::Interval;
 use crate::{Result, Type};
-
-/// Words that need quotes to name a column.
-pub(in crate::predicate) fn is_reserved(word: &str) -> bool {
-    const RESERVED: [&str; 26] = [
-        "ALL",
-        "AND",
-        "ANY",
-        "ARRAY",
-        "AS",
-        "CASE",
-        "CAST",
-        "DISTINCT",
-        "FALSE",
-        "FROM",
-        "IN",
-        "IS",
-        "ISNULL",
-        "LIKE",
-        "LIMIT",
-        "NOT",
-        "NOTNULL",
-        "NULL",
-        "OR",
-        "SELECT",
-        "SOME",
-        "SYMMETRIC",
-        "TRUE",
-        "WHERE",
-        "WITH",
-        "BETWEEN",
-    ];
-    RESERVED.iter().any(|reserved| reserved.eq_ignore_ascii_case(word))
-}
 
 impl Parser<'_> {
     pub(super) fn operand(&mut self) -> Result<Expr> {
         match self.tokens.take()? {
             Token::LParen => self.parenthesised(),
-            Token::Minus => self.expr(Level::Sign).map(negative),
-            Token::Plus => self.expr(Level::Sign).map(|inner| negative(negative(inner))),
-            token if is_word(&token, "NOT") => self.expr(Level::Not).map(|inner| inner.negated_if(true)),
+            Token::Minus => self.expr(Precedence::Sign).map(negative),
+            // Negating twice changes no number, and refuses what cannot take a sign.
+            Token::Plus => self.expr(Precedence::Sign).map(|inner| negative(negative(inner))),
+            token if is_word(&token, "NOT") => self.expr(Precedence::Not).map(|inner| inner.negated_if(true)),
             Token::Word(word) => self.word(word),
             Token::Lt if self.allows_masks => self.placeholder(),
             token => literal(token),
@@ -65,7 +34,9 @@ impl Parser<'_> {
         Ok(Expr::new(Kind::Masked(mask)))
     }
 
-    /// Generated SQL opens a parenthesis for each OR to come, so a run of them is a loop and not a recursion.
+    /// Reads what follows an opening parenthesis.
+    ///
+    /// Generated SQL may open thousands at once, as in `((a) OR b) OR c`, so they are counted instead of recursed into.
     fn parenthesised(&mut self) -> Result<Expr> {
         let mut open = 1_usize;
         while self.tokens.eat(&Token::LParen)? {
@@ -74,14 +45,14 @@ impl Parser<'_> {
                 return Err(too_deep());
             }
         }
-        let mut inner = self.expr(Level::Lowest)?;
+        let mut inner = self.expr(Precedence::Lowest)?;
         for still_open in (0..open).rev() {
             if self.tokens.peek() == &Token::Comma {
                 return Err(unsupported("a row of values such as (a, b)"));
             }
             self.tokens.expect(&Token::RParen)?;
             if still_open > 0 {
-                inner = self.continue_from(inner, Level::Lowest)?;
+                inner = self.continue_from(inner, Precedence::Lowest)?;
             }
         }
         Ok(inner)
@@ -139,7 +110,7 @@ impl Parser<'_> {
 
     fn cast(&mut self) -> Result<Expr> {
         self.tokens.take()?;
-        let inner = self.expr(Level::Lowest)?;
+        let inner = self.expr(Precedence::Lowest)?;
         self.tokens.expect_word("AS")?;
         let ty = self.type_name()?;
         self.tokens.expect(&Token::RParen)?;
@@ -177,7 +148,8 @@ impl Parser<'_> {
             Kind::Constant(Constant::Text(digits)) => Expr::constant(Constant::parse_number(digits.trim())?),
             _ => count,
         };
-        // DuckDB drops a fraction of anything but seconds. Of a day or more, multiplying refuses one already.
+        // DuckDB silently drops a fraction of an hour or a minute, so `count // 1` is added, which refuses a fraction.
+        // For a day or more, the multiplication refuses one already.
         let is_whole = matches!(&count.kind, Kind::Constant(Constant::Number(count)) if count.exactly_at(0).is_some());
         let count = match unit {
             Constant::Interval(Interval { micros: 60_000_000.., .. }) if !is_whole => {
@@ -203,6 +175,10 @@ fn literal(token: Token) -> Result<Expr> {
     }
 }
 
+fn text(text: String) -> Expr {
+    Expr::constant(Constant::Text(text.into()))
+}
+
 fn negative(inner: Expr) -> Expr {
     match inner.kind {
         Kind::Constant(Constant::Number(number)) => Expr::constant(Constant::Number(number.negated())),
@@ -217,12 +193,12 @@ fn cast(inner: Expr, ty: Type) -> Expr {
 fn identifier(word: Word) -> Result<String> {
     match word.quote_style {
         None | Some('"') => Ok(word.value),
-        Some(_) => Err(malformed(&format!("put the name {} in double quotes", abridged(&word.value)))),
+        Some(_) => Err(malformed(&format!("put the name {} in double quotes", excerpt(&word.value)))),
     }
 }
 
 fn unknown_function(name: &str) -> crate::Error {
-    unsupported(&format!("the function {}()", abridged(name)))
+    unsupported(&format!("the function {}()", excerpt(name)))
 }
 
 fn interval_unit(word: &str) -> Option<Constant> {

@@ -3,8 +3,10 @@
 use arrow::datatypes::TimeUnit;
 use sqlparser::tokenizer::Token;
 
-use super::{Parser, unsupported};
-use crate::predicate::tokens::{abridged, bare_word, malformed, unexpected};
+use super::Parser;
+use super::tokens::{bare_word, unexpected};
+use crate::predicate::error::{malformed, unsupported};
+use crate::value::excerpt;
 use crate::{Result, Type};
 
 impl Parser<'_> {
@@ -17,7 +19,7 @@ impl Parser<'_> {
 
     /// The type whose name begins with this word, in capitals.
     pub(super) fn type_from(&mut self, word: &str) -> Result<Type> {
-        let plain = plain_type(word).ok_or_else(|| unsupported(&format!("the type {}", abridged(word))))?;
+        let plain = plain_type(word).ok_or_else(|| unsupported(&format!("the type {}", excerpt(word))))?;
         let ty = match (word, self.modifiers()?.as_slice()) {
             (_, []) | ("VARCHAR" | "CHAR", [_]) => plain,
             ("DECIMAL" | "DEC" | "NUMERIC", &[precision]) => decimal(precision, 0)?,

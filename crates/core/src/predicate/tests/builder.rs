@@ -1,13 +1,14 @@
 use chrono::{DateTime, NaiveDate};
 use uuid::Uuid;
 
-use super::{MONEY, TIMESTAMPTZ, Table, column};
+use super::{MONEY, TIMESTAMPTZ, TestTable, column};
 use crate::predicate::{Literal, Predicate, col};
-use crate::{Field, FieldId, Type, Value};
+use crate::value::tests::random::scalar_types;
+use crate::{ErrorKind, Field, FieldId, Type, Value};
 
 /// The predicate matches these rows, and so does the SQL that it displays as.
 #[track_caller]
-fn check(table: &Table, predicate: Predicate, rows: &[usize]) {
+fn check(table: &TestTable, predicate: Predicate, rows: &[usize]) {
     assert_eq!(table.matches_of(&table.bind_predicate(&predicate).unwrap()), rows, "{predicate}");
     table.check(&predicate.to_string(), rows);
 }
@@ -31,7 +32,7 @@ fn each_method_is_its_sql_operator() {
 #[test]
 fn names_and_text_are_never_read_as_sql() {
     let table =
-        Table::default().with("a.\"b", Type::Varchar, &["' OR ''='", "5%"]).with("null", Type::Int32, &["1", "2"]);
+        TestTable::default().with("a.\"b", Type::Varchar, &["' OR ''='", "5%"]).with("null", Type::Int32, &["1", "2"]);
     check(&table, col("a.\"b").eq("' OR ''='"), &[0]);
     check(&table, col("a.\"b").like_escaped("_!%", '!').and(col("a.\"b").like("5%")), &[1]);
     check(&table, col("null").eq(2), &[1]);
@@ -71,4 +72,22 @@ fn dates_times_and_bytes_convert() {
     check(&instants, col("x").lt(DateTime::parse_from_rfc3339("2024-01-02T04:00:00.000000001+05:00").unwrap()), &[0]);
     check(&column(Type::Blob, &[r"\xFF\x27", "a"]), col("x").eq(b"\xFF'"), &[0]);
     check(&column(Type::Uuid, &["00000000-0000-0000-0000-000000000001"]), col("x").eq(Uuid::from_u128(1)), &[0]);
+}
+
+#[test]
+fn the_most_extreme_literals_do_not_overflow() {
+    for ty in scalar_types() {
+        for number in [i128::MIN, i128::MIN + 1, i64::MIN.into(), i64::MAX.into(), i128::MAX] {
+            let Ok(literal) = Literal::typed(&Value::Integer(number), &ty) else { continue };
+            let predicate = col("x").between(literal.clone(), literal.clone()).or(col("x").gt(literal));
+            assert!(predicate.to_string().starts_with("x BETWEEN "));
+            for other in scalar_types() {
+                let table = column(other, &["NULL"]).in_zone("Pacific/Apia");
+                match table.bind_predicate(&predicate) {
+                    Ok(bound) => assert_eq!(table.matches_of(&bound), [0; 0], "{predicate}"),
+                    Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidInput, "{predicate}"),
+                }
+            }
+        }
+    }
 }

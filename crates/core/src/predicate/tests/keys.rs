@@ -3,14 +3,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 
-use super::statistics::{ALL, SCAN, SKIP, settled};
-use super::{TIMESTAMP, Table, column, sent_elsewhere};
+use super::statistics::{ALL, SCAN, SKIP, decided};
+use super::{TIMESTAMP, TestTable, column, sent_elsewhere};
 use crate::partition::{Bucket, BucketScheme, Period, Transform};
 use crate::predicate::{BoundPredicate, KeyColumn, KeySet, KeySetBuilder, Structure};
 use crate::{BucketFact, ColumnFacts, Facts, FieldId, Type, Value, Zone};
 
 /// The keys of the rows of this table, made of these columns under these transforms.
-fn keys_under(table: &Table, parts: &[(usize, Transform)]) -> KeySet {
+fn keys_under(table: &TestTable, parts: &[(usize, Transform)]) -> KeySet {
     let columns = parts.iter().map(|(index, transform)| {
         let field = &table.schema.fields[*index];
         KeyColumn { field: field.id, ty: field.ty.clone(), transform: transform.clone() }
@@ -24,7 +24,7 @@ fn keys_under(table: &Table, parts: &[(usize, Transform)]) -> KeySet {
     builder.finish().unwrap()
 }
 
-fn keys(table: &Table) -> KeySet {
+fn keys(table: &TestTable) -> KeySet {
     keys_under(table, &(0..table.values.len()).map(|index| (index, Transform::Identity)).collect::<Vec<_>>())
 }
 
@@ -32,8 +32,8 @@ fn bound(keys: KeySet) -> BoundPredicate {
     BoundPredicate::keys(Arc::new(keys))
 }
 
-fn verdict(keys: &BoundPredicate, rows: &Table) -> Option<bool> {
-    settled(keys, &rows.facts(0..rows.rows()))
+fn verdict(keys: &BoundPredicate, rows: &TestTable) -> Option<bool> {
+    decided(keys, &rows.facts(0..rows.rows()))
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn bounds_rule_keys_out_and_a_full_run_proves_every_row() {
 }
 
 #[test]
-fn rows_within_one_day_are_settled_by_calendar_keys() {
+fn rows_within_one_day_are_decided_by_calendar_keys() {
     let parts = [Period::Year, Period::Month, Period::Day].map(|period| (0, Transform::Calendar(period)));
     let days = bound(keys_under(&column(TIMESTAMP, &["2024-03-01 10:00:00", "2024-04-02 10:00:00"]), &parts));
     for (rows, expected, matches) in [
@@ -97,7 +97,7 @@ fn rows_within_one_day_are_settled_by_calendar_keys() {
 }
 
 #[test]
-fn a_files_bucket_settles_bucket_keys_and_prunes_plain_ones() {
+fn a_files_bucket_decides_bucket_keys_and_prunes_plain_ones() {
     let function = Bucket { count: 16, scheme: BucketScheme::DuckLake };
     let in_bucket = |index| {
         let (mut facts, bucket) = (Facts::default(), Some(BucketFact { function, index }));
@@ -106,16 +106,16 @@ fn a_files_bucket_settles_bucket_keys_and_prunes_plain_ones() {
     };
     let table = column(Type::Int32, &["34"]);
     let (buckets, plain) = (bound(keys_under(&table, &[(0, Transform::Bucket(function))])), bound(keys(&table)));
-    assert_eq!([3, 4].map(|index| settled(&buckets, &in_bucket(index))), [ALL, SKIP]);
-    assert_eq!([3, 4].map(|index| settled(&plain, &in_bucket(index))), [SCAN, SKIP]);
+    assert_eq!([3, 4].map(|index| decided(&buckets, &in_bucket(index))), [ALL, SKIP]);
+    assert_eq!([3, 4].map(|index| decided(&plain, &in_bucket(index))), [SCAN, SKIP]);
 }
 
 #[test]
-fn constant_columns_are_settled_however_many_keys_share_a_part() {
+fn constant_columns_are_decided_however_many_keys_share_a_part() {
     let grid = || (0..300).flat_map(|x| (0..300).map(move |y| (x, y))).filter(|(x, y)| x != y);
     let table = |(xs, ys): (Vec<i128>, Vec<i128>)| {
         let values = |integers: Vec<i128>| integers.into_iter().map(Value::Integer).collect();
-        Table::default().with_values("x", Type::Int32, values(xs)).with_values("y", Type::Int32, values(ys))
+        TestTable::default().with_values("x", Type::Int32, values(xs)).with_values("y", Type::Int32, values(ys))
     };
     let listed = bound(keys(&table(grid().unzip())));
     assert_eq!([8, 7].map(|y| verdict(&listed, &table((vec![7], vec![y])))), [ALL, SKIP]);
@@ -130,7 +130,7 @@ fn random_keys_match_a_plain_set_and_no_verdict_contradicts_the_rows() {
             .collect();
         let spread = random.i8(2..60);
         let mut table = |rows: usize| {
-            types.iter().fold(Table::default(), |table, ty| {
+            types.iter().fold(TestTable::default(), |table, ty| {
                 let values = (0..rows).map(|_| match (random.i8(-1..spread), ty) {
                     (-1, _) => Value::Null,
                     (0, Type::Float64) => Value::Float(f64::NAN),
@@ -143,8 +143,9 @@ fn random_keys_match_a_plain_set_and_no_verdict_contradicts_the_rows() {
             })
         };
         let (listed, rows) = (table(usize::try_from(seed * 3 + 1).unwrap()), table(70));
-        let key =
-            |table: &Table, row: usize| format!("{:?}", table.values.iter().map(|part| &part[row]).collect::<Vec<_>>());
+        let key = |table: &TestTable, row: usize| {
+            format!("{:?}", table.values.iter().map(|part| &part[row]).collect::<Vec<_>>())
+        };
         let plain: HashSet<String> = (0..listed.rows()).map(|row| key(&listed, row)).collect();
         let expected: Vec<bool> = (0..rows.rows()).map(|row| plain.contains(&key(&rows, row))).collect();
         let set = keys(&listed);
@@ -152,7 +153,7 @@ fn random_keys_match_a_plain_set_and_no_verdict_contradicts_the_rows() {
         let set = bound(set);
         assert_eq!(rows.matches_of(&set), (0..70).filter(|row| expected[*row]).collect::<Vec<_>>(), "seed {seed}");
         for start in 0..67 {
-            let proved = settled(&set, &rows.facts(start..start + 3));
+            let proved = decided(&set, &rows.facts(start..start + 3));
             assert!(proved.is_none_or(|all| expected[start..start + 3] == [all; 3]), "seed {seed}");
         }
     }
@@ -160,7 +161,7 @@ fn random_keys_match_a_plain_set_and_no_verdict_contradicts_the_rows() {
 
 #[test]
 fn keys_keep_their_numbers_in_another_process() {
-    let table = Table::default().with("a", Type::Float64, &["9", "NaN", "NULL", "-0.0", "9"]);
+    let table = TestTable::default().with("a", Type::Float64, &["9", "NaN", "NULL", "-0.0", "9"]);
     let table = table.with("b", Type::Varchar, &["z", "", "NULL", "a", "NULL"]);
     let copy = sent_elsewhere(&bound(keys(&table)).and(table.bind("b <> 'q'").unwrap()));
     let mut numbers = Vec::new();

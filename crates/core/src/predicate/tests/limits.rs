@@ -1,4 +1,4 @@
-use super::{Table, column};
+use super::{TestTable, column};
 use crate::predicate::{Predicate, col};
 use crate::{ErrorKind, Type};
 
@@ -6,7 +6,7 @@ fn on_a_small_stack(test: fn()) {
     std::thread::Builder::new().stack_size(2 << 20).spawn(test).unwrap().join().unwrap();
 }
 
-fn table() -> Table {
+fn table() -> TestTable {
     column(Type::Int64, &["0", "1", "19998", "1999998", "NULL"]).with("y", Type::Int64, &["0", "1", "7", "0", "0"])
 }
 

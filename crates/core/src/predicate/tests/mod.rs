@@ -3,6 +3,7 @@
 mod builder;
 mod fuzz;
 mod keys;
+mod layers;
 mod limits;
 mod model;
 mod property;
@@ -37,13 +38,13 @@ fn sent_elsewhere(predicate: &BoundPredicate) -> BoundPredicate {
 
 /// The table `main.t`, at half past ten at night, UTC, on 31 March 2024.
 #[derive(Clone, Default)]
-struct Table {
+struct TestTable {
     schema: Schema,
     values: Vec<Vec<Value>>,
     zone: Zone,
 }
 
-impl Table {
+impl TestTable {
     fn with(self, name: &str, ty: Type, texts: &[&str]) -> Self {
         let values = texts.iter().map(|text| value(text, &ty)).collect();
         self.with_values(name, ty, values)
@@ -112,8 +113,8 @@ impl Table {
 }
 
 /// A table with the one column `x`.
-fn column(ty: Type, texts: &[&str]) -> Table {
-    Table::default().with("x", ty, texts)
+fn column(ty: Type, texts: &[&str]) -> TestTable {
+    TestTable::default().with("x", ty, texts)
 }
 
 #[track_caller]

@@ -4,15 +4,15 @@ use std::cmp::Ordering;
 
 use fastrand::Rng;
 
-use super::{MONEY, Table, value};
+use super::{MONEY, TestTable, value};
 use crate::{Type, Value};
 
 pub(super) type Truth = Option<bool>;
 
 /// Columns come in pairs of one type, so that they can be compared with each other.
-pub(super) fn random_table(random: &mut Rng, rows: usize) -> Table {
+pub(super) fn random_table(random: &mut Rng, rows: usize) -> TestTable {
     let types = [Type::Int8, Type::Int64, Type::Float64, MONEY, Type::Varchar, Type::Boolean, Type::Date];
-    types.iter().flat_map(|ty| [ty, ty]).enumerate().fold(Table::default(), |table, (index, ty)| {
+    types.iter().flat_map(|ty| [ty, ty]).enumerate().fold(TestTable::default(), |table, (index, ty)| {
         // Runs of one value give small groups of rows tight facts.
         let mut last = Value::Null;
         let values = (0..rows).map(|_| {
@@ -71,13 +71,13 @@ fn join(decisive: bool, truths: impl IntoIterator<Item = Truth>) -> Truth {
     if truths.contains(&Some(decisive)) { Some(decisive) } else { (!truths.contains(&None)).then_some(!decisive) }
 }
 
-pub(super) fn random_condition(random: &mut Rng, table: &Table, depth: u8) -> Condition {
+pub(super) fn random_condition(random: &mut Rng, table: &TestTable, depth: u8) -> Condition {
     let column = random.usize(0..table.values.len());
     nested(random, table, column, depth, true)
 }
 
 /// Tests favour one column, so that they are often merged.
-fn nested(random: &mut Rng, table: &Table, favourite: usize, depth: u8, may_test_null: bool) -> Condition {
+fn nested(random: &mut Rng, table: &TestTable, favourite: usize, depth: u8, may_test_null: bool) -> Condition {
     let choice = if depth == 0 { u8::MAX } else { random.u8(0..14) };
     let mut inner = |may_test_null| nested(random, table, favourite, depth - 1, may_test_null);
     match choice {
@@ -102,7 +102,7 @@ fn nested(random: &mut Rng, table: &Table, favourite: usize, depth: u8, may_test
     }
 }
 
-fn each(table: &Table, column: usize, sql: String, truth: impl Fn(&Value) -> Truth) -> Condition {
+fn each(table: &TestTable, column: usize, sql: String, truth: impl Fn(&Value) -> Truth) -> Condition {
     Condition { sql: format!("c{column} {sql}"), truths: table.values[column].iter().map(truth).collect() }
 }
 
@@ -110,12 +110,12 @@ fn same(left: &Value, right: &Value) -> bool {
     left.compare(right).map_or(left.is_null() && right.is_null(), Ordering::is_eq)
 }
 
-fn equality(random: &mut Rng, table: &Table, column: usize) -> Condition {
+fn equality(random: &mut Rng, table: &TestTable, column: usize) -> Condition {
     let (sql, constant) = random_value(random, &table.schema.fields[column].ty);
     each(table, column, format!("IS NOT DISTINCT FROM {sql}"), |value| Some(same(value, &constant)))
 }
 
-fn test(random: &mut Rng, table: &Table, column: usize) -> Condition {
+fn test(random: &mut Rng, table: &TestTable, column: usize) -> Condition {
     let ty = &table.schema.fields[column].ty;
     let operator = random.choice(["=", "<>", "<", "<=", ">", ">="]).unwrap();
     let compare = |left: &Value, right: &Value| {

@@ -7,7 +7,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::model::{random_condition, random_table};
-use super::{LAYOUTS, Table, column, facts_of, sent_elsewhere};
+use super::{LAYOUTS, TestTable, column, facts_of, sent_elsewhere};
 use crate::partition::{Bucket, BucketScheme};
 use crate::predicate::{BoundPredicate, Columns, Predicate, Verdict};
 use crate::{BucketFact, Facts, Type};
@@ -15,7 +15,7 @@ use crate::{BucketFact, Facts, Type};
 const ROWS: usize = 150;
 
 /// True facts, with parts forgotten at random and a bucket where the rows share one.
-fn random_facts(random: &mut Rng, table: &Table, rows: &Range<usize>) -> Facts {
+fn random_facts(random: &mut Rng, table: &TestTable, rows: &Range<usize>) -> Facts {
     let mut all = Facts::default();
     for (field, values) in table.schema.fields.iter().zip(&table.values) {
         let values = &values[rows.clone()];

@@ -3,11 +3,11 @@ use fastrand::Rng;
 use uuid::Uuid;
 
 use super::model::{random_condition, random_table};
-use super::{TIMESTAMP, Table, column};
+use super::{TIMESTAMP, TestTable, column};
 use crate::predicate::{Literal, Predicate, RecordedCondition, col};
 use crate::{Field, FieldId, Type, Value};
 
-fn table() -> Table {
+fn table() -> TestTable {
     let fields = vec![Field::new(FieldId(90), "ts", Type::Varchar), Field::new(FieldId(91), "born", Type::Date)];
     column(Type::Int32, &[])
         .with("email", Type::Varchar, &[])

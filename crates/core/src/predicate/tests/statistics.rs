@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::BooleanArray;
 
-use super::{TIMESTAMP, Table, column, facts_of, value};
+use super::{TIMESTAMP, TestTable, column, facts_of, value};
 use crate::partition::{Bucket, BucketScheme};
 use crate::predicate::{BoundPredicate, Columns, OpaqueTest, Structure, Verdict};
 use crate::{BucketFact, ColumnFacts, Facts, FieldId, Result, Type, Value};
@@ -12,7 +12,7 @@ pub(super) const SKIP: Option<bool> = Some(false);
 pub(super) const ALL: Option<bool> = Some(true);
 pub(super) const SCAN: Option<bool> = None;
 
-pub(super) fn settled(bound: &BoundPredicate, facts: &Facts) -> Option<bool> {
+pub(super) fn decided(bound: &BoundPredicate, facts: &Facts) -> Option<bool> {
     match bound.verdict(facts) {
         Verdict::Skip => SKIP,
         Verdict::All => ALL,
@@ -25,7 +25,7 @@ fn check(ty: Type, known: ColumnFacts, cases: &[(&str, Option<bool>)]) {
     let (table, mut facts) = (column(ty, &[]), Facts::default());
     facts.learn(FieldId(0), known);
     for (sql, expected) in cases {
-        assert_eq!(settled(&table.bind(sql).unwrap(), &facts), *expected, "{sql}");
+        assert_eq!(decided(&table.bind(sql).unwrap(), &facts), *expected, "{sql}");
     }
 }
 
@@ -39,7 +39,7 @@ fn check_rows(ty: Type, texts: &[&str], cases: &[(&str, Option<bool>)]) {
 }
 
 #[test]
-fn bounds_settle_both_ways() {
+fn bounds_decide_both_ways() {
     check_rows(
         Type::Int32,
         &["10", "13"],
@@ -135,7 +135,7 @@ fn a_bucket_rules_out_values_that_hash_elsewhere() {
     check(Type::Int32, bucket(4), &[("x IN (34, 200)", SKIP), ("x <> 34", ALL), ("x >= 34", SCAN)]);
 }
 
-fn three_columns() -> Table {
+fn three_columns() -> TestTable {
     column(Type::Int32, &["1", "2"]).with("y", Type::Int32, &["5", "6"]).with("s", Type::Varchar, &["a", "b"])
 }
 
@@ -143,7 +143,7 @@ fn three_columns() -> Table {
 fn the_residual_reads_only_the_columns_still_in_doubt() {
     let table = three_columns();
     let bound = table.bind("x < y AND (s = 'z' OR y = 6)").unwrap();
-    let Verdict::Scan(residual) = bound.verdict(&table.facts(0..2)) else { panic!("settled") };
+    let Verdict::Scan(residual) = bound.verdict(&table.facts(0..2)) else { panic!("decided") };
     assert_eq!((residual.columns(), table.matches_of(&residual)), (&[FieldId(1)][..], vec![1]));
 }
 
@@ -186,9 +186,9 @@ fn an_opaque_test_proves_nothing_and_runs_last_and_once() {
     let opaque = BoundPredicate::opaque(test.clone());
     let both = opaque.clone().and(table.bind("x > 0").unwrap());
     assert!(matches!(both.structure(), Structure::All([_, last]) if matches!(last.structure(), Structure::Rows)));
-    assert_eq!(settled(&both, &table.facts(0..1)), SCAN);
-    assert_eq!(settled(&opaque.clone().and(table.bind("x > 5").unwrap()), &table.facts(0..2)), SKIP);
-    assert_eq!(settled(&opaque.or(table.bind("x < 5").unwrap()), &table.facts(0..2)), ALL);
+    assert_eq!(decided(&both, &table.facts(0..1)), SCAN);
+    assert_eq!(decided(&opaque.clone().and(table.bind("x > 5").unwrap()), &table.facts(0..2)), SKIP);
+    assert_eq!(decided(&opaque.or(table.bind("x < 5").unwrap()), &table.facts(0..2)), ALL);
     assert_eq!(both.evaluate(&table.columns(0)).unwrap().set_indices().collect::<Vec<_>>(), [1]);
     assert_eq!(test.0.load(Ordering::Relaxed), 2);
 }

@@ -1,6 +1,6 @@
 use arrow::datatypes::TimeUnit;
 
-use super::{TIMESTAMP, TIMESTAMP_NS, TIMESTAMPTZ, Table, assert_true_in, column};
+use super::{TIMESTAMP, TIMESTAMP_NS, TIMESTAMPTZ, TestTable, assert_true_in, column};
 use crate::Type;
 
 const ZURICH: &str = "Europe/Zurich";
@@ -95,7 +95,7 @@ fn the_date_and_year_of_an_instant_are_the_zones() {
 
 #[test]
 fn time_columns_of_different_types_compare() {
-    Table::default()
+    TestTable::default()
         .with("day", Type::Date, &["2020-01-01", "infinity"])
         .with("tick", TIMESTAMP_NS, &["2020-01-01 00:00:00.000000001", "infinity"])
         .with("seen", TIMESTAMPTZ, &["2019-12-31 23:00:00", "2020-01-01"])
@@ -147,4 +147,13 @@ fn a_time_with_a_zone_must_be_given_in_utc() {
     let abroad = table.in_zone(ZURICH);
     abroad.check("x = '10:00:00+00'", &[0]);
     assert!(abroad.bind("x = '10:00:00'").is_err());
+}
+
+#[test]
+fn the_calendar_reaches_as_far_as_a_date_does() {
+    assert_true_in("UTC", "year(make_date(5000000, 2, 29)) = 5000000");
+    assert_true_in("UTC", "date_trunc('quarter', DATE '280000-01-31' + INTERVAL 4 MONTH) = DATE '280000-04-01'");
+    column(Type::Timestamp(TimeUnit::Second), &["-200000000000-01-01", "200000000000-01-01", "infinity"])
+        .check("year(x) = 200000000000", &[1])
+        .check("year(x) BETWEEN -9223372036854775808 AND 9223372036854775806", &[0, 1]);
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use arrow::array::{Int32Array, RecordBatch, StringViewArray, StructArray, UInt32Array};
 use arrow::compute::take;
 
-use super::{MONEY, Table, assert_true_in, column};
+use super::{MONEY, TestTable, assert_true_in, column};
 use crate::predicate::Columns;
 use crate::{Field, FieldId, Type};
 
@@ -158,7 +158,7 @@ fn like_reads_views_in_any_order() {
 
 #[test]
 fn columns_of_different_types_compare_exactly() {
-    Table::default()
+    TestTable::default()
         .with("big", Type::Int64, &["9007199254740993", "5", "NULL", "-1"])
         .with("real", Type::Float64, &["9007199254740992", "5", "NULL", "NaN"])
         .with("money", MONEY, &["0.70", "5.00", "1", "-1.01"])
@@ -188,7 +188,7 @@ fn constant_arithmetic_is_duckdbs() {
 
 #[test]
 fn names_ignore_case_and_may_be_qualified() {
-    Table::default()
+    TestTable::default()
         .with("Id", Type::Int32, &["1", "2"])
         .with("a \"b\".c", Type::Int32, &["2", "1"])
         .with("date", Type::Int32, &["1", "2"])
@@ -202,7 +202,7 @@ fn names_ignore_case_and_may_be_qualified() {
 fn a_field_of_a_null_struct_is_null() {
     let width = Field::new(FieldId(9), "w", Type::Int32);
     let fields = vec![width.to_arrow().unwrap()].into();
-    let table = Table::default().with_values("box", Type::Struct(vec![width]), Vec::new());
+    let table = TestTable::default().with_values("box", Type::Struct(vec![width]), Vec::new());
     let widths = Arc::new(Int32Array::from(vec![Some(4), Some(6), None]));
     let boxes = StructArray::new(fields, vec![widths], Some(vec![true, false, true].into()));
     let batch = RecordBatch::try_from_iter([("box", Arc::new(boxes) as _)]).unwrap();

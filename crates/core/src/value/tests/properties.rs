@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::random::{any_type, any_value, any_zone, scalar_types, value_or_null};
 use super::*;
-use crate::value::calendar::Civil;
+use crate::value::calendar::CivilDate;
 use crate::value::{evolve_array, repeat, to_array, type_of};
 
 #[test]
@@ -62,8 +62,11 @@ fn the_calendar_agrees_with_chrono() {
     let rng = &mut Rng::with_seed(4);
     for days in (-800..150_000).chain(std::iter::repeat_with(|| rng.i32(-90_000_000..90_000_000)).take(20_000)) {
         let date = chrono::NaiveDate::from_epoch_days(days).unwrap();
-        let civil = Civil { year: date.year().into(), month: date.month().into(), day: date.day().into() };
-        assert_eq!((Civil::from_days(days.into()), civil.to_days()), (civil, days.into()));
+        let civil = CivilDate { year: date.year().into(), month: date.month().into(), day: date.day().into() };
+        assert_eq!((CivilDate::from_days(days.into()), civil.to_days()), (civil, days.into()));
         assert!(civil.exists());
+        let months = days.unsigned_abs() % 40;
+        let later = date.checked_add_months(chrono::Months::new(months)).unwrap();
+        assert_eq!(civil.add_months(months.into()).to_days(), i64::from(later.to_epoch_days()));
     }
 }

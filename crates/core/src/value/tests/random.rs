@@ -4,7 +4,7 @@ use arrow::datatypes::TimeUnit;
 use fastrand::Rng;
 
 use super::*;
-use crate::value::{calendar, integers};
+use crate::value::{calendar, numeric};
 
 pub(crate) fn scalar_types() -> Vec<Type> {
     use Type::*;
@@ -68,7 +68,7 @@ pub(crate) fn any_value(rng: &mut Rng, ty: &Type) -> Value {
 }
 
 fn any_number(rng: &mut Rng, ty: &Type) -> i128 {
-    let (least, greatest) = integers::range(ty).unwrap().into_inner();
+    let (least, greatest) = numeric::integer_range(ty).unwrap().into_inner();
     // Nothing lies below `-infinity`.
     let least = if calendar::infinity(ty).is_some() { -greatest } else { least };
     let number = match rng.u8(0..8) {
@@ -76,7 +76,5 @@ fn any_number(rng: &mut Rng, ty: &Type) -> i128 {
         1 => rng.i128(-2..=2),
         _ => rng.i128(least..=greatest) >> rng.u32(0..=greatest.ilog2()),
     };
-    // Times in seconds are written to files as microseconds, which bounds their years.
-    let far = *ty == TIMESTAMP_S || *ty == TIMESTAMP_MS;
-    (if far && number.abs() != greatest { number / 1_000_000 } else { number }).clamp(least, greatest)
+    number.clamp(least, greatest)
 }

@@ -1,0 +1,25 @@
+//! Values in a form that is quick to compare, and sets of them.
+//!
+//! A [`SortKey`] is one scalar whose plain order is SQL's order. [`Ranges`] is a set of sort keys, which is what a test
+//! on one column becomes. A [`KeySet`] is a set of row keys, each made of one sort key per column.
+//!
+//! `arrays` views Arrow arrays as sort keys, and `bits` has the loops that turn them into one bit per row.
+//! `bitmap_filter`, `column` and `hash_index` are the structures that make large sets quick to probe.
+
+mod arrays;
+mod bitmap_filter;
+pub(crate) mod bits;
+mod column;
+mod hash_index;
+mod ranges;
+mod set;
+mod sort_key;
+
+pub(crate) use self::arrays::{Integers, KeyArray, KeyValues, Strings, wide, with_integers, without_dictionary};
+pub(crate) use self::bitmap_filter::BitmapFilter;
+pub(crate) use self::column::IndexedColumn;
+pub(crate) use self::ranges::Ranges;
+pub use self::set::{KeyColumn, KeySet, KeySetBuilder};
+pub(crate) use self::sort_key::{
+    INFINITY_KEY, KeyBounds, NAN_KEY, SortKey, float_key, float_of_key, has_byte_keys, interval_key,
+};

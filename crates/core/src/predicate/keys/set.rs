@@ -1,0 +1,153 @@
+//! Sets of row keys: lists of rows to delete, the partitions of an input, equality deletes.
+
+use arrow::array::ArrayRef;
+use serde::{Deserialize, Serialize};
+
+use super::column::{IndexedColumn, StoredColumn};
+use super::hash_index::HashIndex;
+use super::sort_key::SortKey;
+use crate::partition::Transform;
+use crate::{Error, FieldId, Result, Type, Value, Zone};
+
+/// One column of a key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyColumn {
+    /// The table's field.
+    pub field: FieldId,
+    /// The field's type.
+    pub ty: Type,
+    /// What is applied to a row's value before it is compared with the key.
+    pub transform: Transform,
+}
+
+/// Collects the keys of a [`KeySet`], and drops repeats.
+#[derive(Debug)]
+pub struct KeySetBuilder {
+    columns: Vec<KeyColumn>,
+    zone: Zone,
+    stored: Vec<StoredColumn>,
+    index: HashIndex,
+    duplicate: Option<Vec<Value>>,
+}
+
+impl KeySetBuilder {
+    /// For keys of these columns. `zone` is for the transforms.
+    pub fn new(columns: Vec<KeyColumn>, zone: Zone) -> Result<Self> {
+        if columns.is_empty() {
+            return Err(Error::invalid("a key needs at least one column"));
+        }
+        let stored = columns.iter().map(|column| StoredColumn::new(column.transform.result_type(&column.ty)?));
+        Ok(Self { stored: stored.collect::<Result<_>>()?, columns, zone, index: HashIndex::default(), duplicate: None })
+    }
+
+    /// Adds keys: one array per column, in the Arrow form of its transform's result type.
+    pub fn push(&mut self, arrays: &[ArrayRef]) -> Result<()> {
+        let rows = arrays.first().map_or(0, |array| array.len());
+        if arrays.len() != self.stored.len() || arrays.iter().any(|array| array.len() != rows) {
+            return Err(Error::invalid(format!("keys need {} arrays of one length", self.stored.len())));
+        }
+        let columns = arrays.iter().zip(&self.stored).map(|(array, stored)| stored.keys_of(array));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        for row in 0..rows {
+            if !self.insert(columns.iter().map(|column| column.get(row)))? && self.duplicate.is_none() {
+                self.duplicate = Some(arrays.iter().map(|array| Value::from_array(array, row)).collect::<Result<_>>()?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a key, and says whether it is new.
+    pub(crate) fn insert<'a>(&mut self, key: impl Iterator<Item = SortKey<'a>> + Clone) -> Result<bool> {
+        let is_new = self.index.add(&self.stored, key.clone())?;
+        if is_new {
+            for (stored, value) in self.stored.iter_mut().zip(key) {
+                stored.push(&value);
+            }
+        }
+        Ok(is_new)
+    }
+
+    /// Sorts and indexes the keys.
+    pub fn finish(self) -> Result<KeySet> {
+        let Self { columns, zone, stored, index, duplicate } = self;
+        let values = stored.into_iter().map(IndexedColumn::new).collect();
+        Ok(KeySet { columns, zone, values, index, duplicate })
+    }
+}
+
+/// A set of single or composite keys. Values compare as in SQL, except that NULL equals NULL.
+#[derive(Debug)]
+pub struct KeySet {
+    columns: Vec<KeyColumn>,
+    zone: Zone,
+    values: Vec<IndexedColumn>,
+    index: HashIndex,
+    duplicate: Option<Vec<Value>>,
+}
+
+impl KeySet {
+    /// The number of distinct keys.
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// Whether there is none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The columns of a key.
+    pub fn columns(&self) -> &[KeyColumn] {
+        &self.columns
+    }
+
+    /// Some key that was added more than once.
+    pub fn duplicate(&self) -> Option<&[Value]> {
+        self.duplicate.as_deref()
+    }
+
+    /// For a set of at most `limit` keys of one untransformed column: their values, if each has just one stored form.
+    pub(crate) fn points(&self, limit: usize) -> Option<Vec<Value>> {
+        let (KeyColumn { ty, .. }, column) = self.only_plain_column()?;
+        if self.len() > limit {
+            return None;
+        }
+        column.sorted.iter().map(|number| column.stored.get(*number).to_value(ty)).collect()
+    }
+
+    /// The key's column, if there is just one and it has no transform.
+    pub(crate) fn only_plain_column(&self) -> Option<(&KeyColumn, &IndexedColumn)> {
+        match (self.columns.as_slice(), self.values.as_slice()) {
+            ([column], [values]) if column.transform == Transform::Identity => Some((column, values)),
+            _ => None,
+        }
+    }
+
+    /// The keys' values in each of the [`columns`](Self::columns).
+    pub(crate) fn values(&self) -> &[IndexedColumn] {
+        &self.values
+    }
+
+    /// Every value of the first key, then of the second, and so on.
+    pub(crate) fn flattened(&self) -> impl Iterator<Item = SortKey<'_>> {
+        let numbers = (0..=u32::MAX).take(self.len());
+        numbers.flat_map(|number| self.values.iter().map(move |column| column.stored.get(number)))
+    }
+
+    /// The number of the key with these values, if it is in the set.
+    pub(crate) fn find<'a>(&self, key: impl Iterator<Item = SortKey<'a>> + Clone) -> Option<u32> {
+        self.index.find(self.values.iter().map(|column| &column.stored), key)
+    }
+
+    pub(crate) fn zone(&self) -> Zone {
+        self.zone
+    }
+
+    /// Whether a row's key depends on the time zone.
+    pub(crate) fn uses_zone(&self) -> bool {
+        let takes_calendar_field_of_instant = |column: &KeyColumn| {
+            matches!((&column.transform, &column.ty), (Transform::Calendar(_), Type::TimestampTz(_)))
+        };
+        self.columns.iter().any(takes_calendar_field_of_instant)
+    }
+}

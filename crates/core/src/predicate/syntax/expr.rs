@@ -1,0 +1,231 @@
+//! The syntax tree. Its depth is bounded as it is built, so that everything else may recurse over it.
+
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+use std::slice;
+
+use serde::{Deserialize, Serialize};
+
+use super::constant::Constant;
+use super::names::Function;
+use crate::{Error, Type};
+
+/// How deeply a predicate may nest. A run of ANDs or of ORs is one level, however long.
+pub(crate) const MAX_DEPTH: u16 = 128;
+
+/// A value or a condition. Build one with [`Expr::new`], which keeps its depth within [`MAX_DEPTH`].
+#[derive(Clone, Debug)]
+pub(crate) struct Expr {
+    pub(crate) kind: Kind,
+    depth: u16,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    /// A dotted name, which may begin with the table's and end in struct fields.
+    Name(Vec<String>),
+    /// `parent['name']`
+    Field(Box<Expr>, String),
+    Constant(Constant),
+    Cast(Box<Expr>, Box<Type>),
+    Call(Function, Vec<Expr>),
+    Negate(Box<Expr>),
+    Arithmetic(Arithmetic, Box<[Expr; 2]>),
+    Compare(Comparison, Box<[Expr; 2]>),
+    /// `IS NOT DISTINCT FROM`. Like every negated test, `IS DISTINCT FROM` is a `Not` around this.
+    NotDistinct(Box<[Expr; 2]>),
+    In(Box<Expr>, Vec<Expr>),
+    /// The subject, the low end and the high end.
+    Between(Box<[Expr; 3]>),
+    /// The subject and the pattern, and the escape character.
+    Like(Box<[Expr; 2]>, Option<char>),
+    /// `IS TRUE`, `IS FALSE`, or with None `IS NULL`.
+    Is(Box<Expr>, Option<bool>),
+    Not(Box<Expr>),
+    Junction(Junction, VecDeque<Expr>),
+    /// Stands for a literal that a table's history does not show. It is never bound.
+    Masked(Mask),
+    /// Stands for a tree that grew past the limit. The builder cannot fail, so binding does.
+    TooDeep,
+}
+
+/// The kind of literal behind a placeholder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mask {
+    Text,
+    Blob,
+    Uuid,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Junction {
+    And,
+    Or,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Comparison {
+    Eq,
+    NotEq,
+    Lt,
+    LtEq,
+    Gt,
+    GtEq,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    IntegerDivide,
+    Remainder,
+}
+
+impl Expr {
+    pub(crate) fn new(kind: Kind) -> Self {
+        let below = match kind {
+            Kind::TooDeep => MAX_DEPTH,
+            _ => kind.children().map(|child| child.depth).max().unwrap_or(0),
+        };
+        Self::at_depth(kind, below + 1)
+    }
+
+    fn at_depth(kind: Kind, depth: u16) -> Self {
+        if depth > MAX_DEPTH { Self { kind: Kind::TooDeep, depth: MAX_DEPTH + 1 } } else { Self { kind, depth } }
+    }
+
+    pub(crate) fn constant(constant: Constant) -> Self {
+        Self::new(Kind::Constant(constant))
+    }
+
+    pub(crate) fn negated_if(self, negated: bool) -> Self {
+        if negated { Self::new(Kind::Not(Box::new(self))) } else { self }
+    }
+
+    /// Joins two conditions into one flat list. The shorter list moves, so a chain takes linear time from either end.
+    pub(crate) fn join(self, junction: Junction, other: Self) -> Self {
+        let terms = |expr: Self| match expr.kind {
+            Kind::Junction(inner, terms) if inner == junction => (expr.depth, terms),
+            _ => (expr.depth + 1, VecDeque::from([expr])),
+        };
+        let ((left_depth, mut left), (right_depth, mut right)) = (terms(self), terms(other));
+        if left.len() >= right.len() {
+            left.append(&mut right);
+        } else {
+            for term in left.into_iter().rev() {
+                right.push_front(term);
+            }
+            left = right;
+        }
+        Self::at_depth(Kind::Junction(junction, left), left_depth.max(right_depth))
+    }
+
+    /// Whether this node, or any beneath it, passes the test.
+    pub(crate) fn contains(&self, test: &impl Fn(&Kind) -> bool) -> bool {
+        test(&self.kind) || self.kind.children().any(|child| child.contains(test))
+    }
+
+    pub(crate) fn has_mask(&self) -> bool {
+        self.contains(&|kind| matches!(kind, Kind::Masked(_)))
+    }
+
+    /// Whether it is a test or a combination of tests, rather than a value.
+    pub(crate) fn is_condition(&self) -> bool {
+        use Kind::{Between, Compare, In, Is, Junction, Like, Not, NotDistinct};
+        matches!(
+            self.kind,
+            Compare(..) | NotDistinct(_) | In(..) | Between(_) | Like(..) | Is(..) | Not(_) | Junction(..)
+        )
+    }
+}
+
+impl Kind {
+    /// The operands, from left to right.
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Expr> {
+        let (front, back): (&[Expr], &[Expr]) = match self {
+            Self::Name(_) | Self::Constant(_) | Self::Masked(_) | Self::TooDeep => (&[], &[]),
+            Self::Field(one, _) | Self::Cast(one, _) | Self::Negate(one) | Self::Is(one, _) | Self::Not(one) => {
+                (slice::from_ref(one), &[])
+            }
+            Self::Arithmetic(_, two) | Self::Compare(_, two) | Self::NotDistinct(two) | Self::Like(two, _) => {
+                (&**two, &[])
+            }
+            Self::Between(three) => (&**three, &[]),
+            Self::Call(_, arguments) => (arguments, &[]),
+            Self::In(subject, list) => (slice::from_ref(subject), list),
+            Self::Junction(_, terms) => terms.as_slices(),
+        };
+        front.iter().chain(back)
+    }
+
+    /// The operands, for a caller that makes none of them deeper.
+    pub(crate) fn children_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let (front, back): (&mut [Expr], &mut [Expr]) = match self {
+            Self::Name(_) | Self::Constant(_) | Self::Masked(_) | Self::TooDeep => (&mut [], &mut []),
+            Self::Field(one, _) | Self::Cast(one, _) | Self::Negate(one) | Self::Is(one, _) | Self::Not(one) => {
+                (slice::from_mut(one), &mut [])
+            }
+            Self::Arithmetic(_, two) | Self::Compare(_, two) | Self::NotDistinct(two) | Self::Like(two, _) => {
+                (&mut **two, &mut [])
+            }
+            Self::Between(three) => (&mut **three, &mut []),
+            Self::Call(_, arguments) => (arguments, &mut []),
+            Self::In(subject, list) => (slice::from_mut(subject), list),
+            Self::Junction(_, terms) => terms.as_mut_slices(),
+        };
+        front.iter_mut().chain(back)
+    }
+}
+
+impl Mask {
+    pub(crate) const ALL: [Self; 3] = [Self::Text, Self::Blob, Self::Uuid];
+
+    /// The word between the angle brackets.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Blob => "blob",
+            Self::Uuid => "uuid",
+        }
+    }
+}
+
+pub(crate) fn too_deep() -> Error {
+    Error::invalid(format!("the condition nests more than {MAX_DEPTH} levels deep; simplify it"))
+}
+
+impl Junction {
+    pub(crate) fn opposite(self) -> Self {
+        match self {
+            Self::And => Self::Or,
+            Self::Or => Self::And,
+        }
+    }
+}
+
+impl Comparison {
+    /// Whether it is TRUE when its left side has this order to its right.
+    pub(crate) fn accepts(self, order: Ordering) -> bool {
+        match self {
+            Self::Eq => order.is_eq(),
+            Self::NotEq => order.is_ne(),
+            Self::Lt => order.is_lt(),
+            Self::LtEq => order.is_le(),
+            Self::Gt => order.is_gt(),
+            Self::GtEq => order.is_ge(),
+        }
+    }
+
+    /// The same test with its sides swapped.
+    pub(crate) fn mirrored(self) -> Self {
+        match self {
+            Self::Eq | Self::NotEq => self,
+            Self::Lt => Self::Gt,
+            Self::LtEq => Self::GtEq,
+            Self::Gt => Self::Lt,
+            Self::GtEq => Self::LtEq,
+        }
+    }
+}
