@@ -33,6 +33,11 @@ impl Cluster {
         if files.is_empty() {
             return Ok(Vec::new());
         }
+        if worker.uploads().storage().has_encryption_options(worker.task().folder()) {
+            return Err(Error::unsupported(
+                "the catalog sets this table's encryption, and executors are sent no keys; leave out `Change::cluster`",
+            ));
+        }
         let client = Client::connect(&self.scheduler).await?;
         let delete_task = worker.task().in_subfolder(&format!("deletes-{}", Uuid::now_v7()));
         let (folder, uploads) = (delete_task.folder(), worker.uploads());

@@ -116,7 +116,15 @@ impl Finished<'_> {
             output::warning(warning);
         }
         let Self { lake, lake_args, args, elapsed, .. } = self;
-        let outcome = Outcome { dry_run: args.dry_run, zone: args.time_zone, report, elapsed, lake: &lake, lake_args };
+        let outcome = Outcome {
+            dry_run: args.dry_run,
+            zone: args.time_zone,
+            has_message: args.message.is_some(),
+            report,
+            elapsed,
+            lake: &lake,
+            lake_args,
+        };
         // The change has been made, so failing to describe it must not look like failing to make it.
         if let Err(error) = output::line(&if args.json { outcome.to_json() } else { outcome.to_text() }) {
             output::warning(&format!("the {} succeeded, but {error}", outcome.report.operation));

@@ -11,6 +11,7 @@ use crate::output::{bytes, counted, number, printable, shell_word};
 pub(crate) struct Outcome<'a> {
     pub(crate) dry_run: bool,
     pub(crate) zone: Zone,
+    pub(crate) has_message: bool,
     pub(crate) report: Report,
     pub(crate) elapsed: Duration,
     pub(crate) lake: &'a Lake,
@@ -83,6 +84,7 @@ impl Outcome<'_> {
             (Operation::Append, _) => format!("{insert} {inserted} into {table}"),
             (Operation::Overwrite, _) => format!("{delete} {deleted} from {table} and {insert} {inserted}"),
             (Operation::Undo, _) if *rows_deleted == 0 => format!("{restore} {inserted} to {table}"),
+            (Operation::Undo, _) if *rows_inserted == 0 => format!("{delete} {deleted} from {table}"),
             (Operation::Undo, _) => format!("{restore} {inserted} to {table} and {delete} {deleted}"),
             (_, Some(all)) => format!("{delete} {} of {} from {table}", number(*rows_deleted), counted(*all, "row")),
             (_, None) => format!("{delete} {deleted} from {table}"),
@@ -145,6 +147,10 @@ impl Outcome<'_> {
         }
         for option in lake.options_without_secrets() {
             command.push_str(&format!(" --catalog-option {}", shell_word(option)));
+        }
+        // The lake may refuse a commit without a message.
+        if self.has_message {
+            command.push_str(" --message undo");
         }
         Some(command)
     }

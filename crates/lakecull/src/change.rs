@@ -26,7 +26,7 @@ impl<T> Change<T> {
         Self { start: Box::new(|options| Box::pin(start(options))), options: Options::default() }
     }
 
-    /// Reports the exact counts and the fate of the files, and writes nothing at all.
+    /// Reports the exact counts and what would become of the files, and writes nothing at all.
     pub fn dry_run(mut self, dry_run: bool) -> Self {
         self.options.dry_run = dry_run;
         self
@@ -99,7 +99,9 @@ impl<T> Change<T> {
     }
 
     /// If a snapshot of the table already carries this key, commits nothing and reports that snapshot's result.
-    /// A key lasts until its snapshot expires.
+    ///
+    /// The key of a different request is an error, and so is one whose change has been undone. A key lasts until its
+    /// snapshot expires.
     pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
         self.options.idempotency_key = Some(key.into());
         self

@@ -64,6 +64,16 @@ impl Lake {
     ///
     /// If the rows then fail, the new table is dropped again, so that a corrected input can define it anew. A table that
     /// exists already keeps its own columns and partitioning, and this is a plain [`append`](Table::append).
+    ///
+    /// ```
+    /// # async fn example(lake: lakecull::Lake) -> lakecull::Result<()> {
+    /// use lakecull::{Input, ReadOptions, TableDefinition};
+    ///
+    /// let mut rows = Input::files(["events.csv"], ReadOptions::default());
+    /// let definition = TableDefinition::infer(&mut rows).await?.partition_by("day")?;
+    /// lake.create_and_append("events", definition, rows).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn create_and_append(&self, name: impl IntoTableName, definition: TableDefinition, rows: Input) -> Change {
         let engine = self.engine.clone();
         let table = name.to_table_name().map(|name| definition.named(name, self.data_path.clone()));

@@ -1,7 +1,7 @@
 //! Deletes rows from DuckLake and Apache Iceberg tables, in place, beside the engines that already use them.
 //!
 //! A row goes only if the predicate is TRUE for it, a change is one snapshot or none, and no concurrent delete is
-//! lost. Files that statistics settle are skipped or dropped without being opened.
+//! lost. A file whose statistics answer the predicate is skipped or dropped without being opened.
 //!
 //! ```
 //! use std::sync::Arc;

@@ -22,26 +22,66 @@ impl Table {
 
     /// Deletes the rows for which the predicate is TRUE. A row for which it is NULL stays.
     ///
-    /// With the `sql` feature, text that holds functions or subqueries is evaluated by DataFusion.
+    /// Afterwards the newest snapshot lacks those rows, and earlier snapshots still hold them: their bytes are not erased. If no
+    /// row matches, nothing is committed. A predicate that does not parse, or does not fit the columns, is
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput). With the `sql` feature, text that holds functions or subqueries is
+    /// evaluated by DataFusion.
     ///
-    /// Earlier snapshots still hold the rows: this hides them, and does not erase their bytes.
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// let report = events.delete("ts < now() - INTERVAL 90 DAY").max_rows(1_000_000).retries(3).await?;
+    /// println!("{} rows went, and {} files with them", report.rows_deleted, report.files_dropped);
+    /// # Ok(()) }
+    /// ```
     pub fn delete(&self, predicate: impl IntoPredicate) -> Change {
         let (table, text, predicate) = (self.clone(), predicate.sql().map(str::to_owned), predicate.to_predicate());
         Change::new(move |options| crate::delete::delete(table, predicate, text, options))
     }
 
-    /// Deletes every row.
+    /// Deletes every row, without reading any data file. The table, its columns and its history stay.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// let report = events.delete_all().message("reload").await?;
+    /// assert_eq!(events.scan().count().await?, 0);
+    /// # Ok(()) }
+    /// ```
     pub fn delete_all(&self) -> Change {
         self.delete(Predicate::always())
     }
 
-    /// Deletes the rows whose key is in a list.
+    /// Deletes the rows whose key is in a list. [`Report::keys`](crate::Report::keys) says how many keys matched nothing.
+    ///
+    /// The history records how many keys there were, and none of them. A list that could be read in two ways is
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput), and the message names the [option](crate::ReadOptions) that settles it.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// use lakecull::{Input, Keys, ReadOptions};
+    ///
+    /// let users = Input::files(["closed_accounts.csv"], ReadOptions::default());
+    /// let report = events.delete_keys(Keys::new(users, ["user_id"])).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn delete_keys(&self, keys: Keys) -> Change {
         let Self { engine, name } = self.clone();
         Change::new(move |options| async move { engine.delete_keys(&name, keys.into_list()?, options).await })
     }
 
-    /// Adds rows. They are matched to the table's columns by name, and a conversion that would lose anything is refused.
+    /// Adds all of the rows, or none.
+    ///
+    /// Columns are matched by name, and one that the input lacks takes its default. A column that the table lacks, or a value
+    /// that its column cannot hold exactly, is [`InvalidInput`](crate::ErrorKind::InvalidInput). Only a change of the table's
+    /// columns or partitioning conflicts with an append.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// use lakecull::{Input, ReadOptions};
+    ///
+    /// let rows = Input::files(["monday.parquet"], ReadOptions::default());
+    /// let report = events.append(rows).idempotency_key("load-monday").await?;
+    /// # Ok(()) }
+    /// ```
     pub fn append(&self, rows: Input) -> Change {
         let Self { engine, name } = self.clone();
         Change::new(move |options| async move { engine.append(&name, Box::new(rows), options).await })
@@ -49,31 +89,78 @@ impl Table {
 
     /// Deletes rows and adds their replacements in one snapshot, so that no reader sees the gap.
     ///
-    /// It is always [`Serializable`](crate::Isolation::Serializable): runs that overlap cannot both add their rows.
+    /// It is always [`Serializable`](crate::Isolation::Serializable): runs that overlap cannot both add their rows. Input
+    /// without rows is a [`Guard`](crate::ErrorKind::Guard) error. Input that lacks a column, or breaks the rule of its
+    /// [`Replace`], is [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// use lakecull::{Input, Predicate, ReadOptions, Replace};
+    ///
+    /// let rows = Input::files(["day.csv"], ReadOptions::default());
+    /// let day = Predicate::parse("day = DATE '2026-03-01'")?;
+    /// let report = events.overwrite(rows, Replace::Where(day)).retries(3).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn overwrite(&self, rows: Input, replace: Replace) -> Change {
         let Self { engine, name } = self.clone();
         Change::new(move |options| async move { engine.overwrite(&name, Box::new(rows), replace, options).await })
     }
 
-    /// Takes back one of lakecull's deletes or overwrites, as a new snapshot. Later changes stay.
+    /// Takes back one of lakecull's deletes, overwrites or appends, as a new snapshot. Later changes stay.
     ///
-    /// Undoing a snapshot again commits nothing and reports the first undo.
+    /// If a later change may have replaced the same rows, or would have deleted them, it fails with
+    /// [`Guard`](crate::ErrorKind::Guard) and names that snapshot; see [`Change::force`]. Once the history that it needs has
+    /// expired or been compacted, it is [`Unsupported`](crate::ErrorKind::Unsupported). Undoing a snapshot again commits
+    /// nothing and reports the first undo.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// let deleted = events.delete("user_id = 42").await?;
+    /// if let Some(snapshot) = deleted.snapshot {
+    ///     assert_eq!(events.undo(snapshot).await?.rows_inserted, deleted.rows_deleted);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn undo(&self, snapshot: SnapshotId) -> Change {
         let Self { engine, name } = self.clone();
         Change::new(move |options| async move { engine.undo(&name, snapshot, options).await })
     }
 
-    /// Reads or counts rows.
+    /// Reads or counts the rows of one snapshot, whatever is committed meanwhile.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// let purchases = events.scan().filter("kind = 'buy'").count().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn scan(&self) -> Scan {
         Scan::new(self.clone())
     }
 
-    /// The snapshots that changed the table and have not expired, oldest first.
+    /// The snapshots that changed the table and have not expired, oldest first, whoever made them.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// for commit in events.history().await? {
+    ///     println!("{}: {}", commit.snapshot(), commit.summary());
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn history(&self) -> Result<Vec<Commit>> {
         Ok(self.engine.catalog().history(&self.name).await?.into_iter().map(Commit).collect())
     }
 
     /// Looks for damage and for unreferenced files, and changes nothing.
+    ///
+    /// Damage is a [`Finding`], not an error. An error means that the catalog or the storage could not be read.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// let findings = events.check().await?;
+    /// assert!(findings.iter().all(|finding| !finding.kind.is_damage()));
+    /// # Ok(()) }
+    /// ```
     pub async fn check(&self) -> Result<Vec<Finding>> {
         self.engine.check(&self.name).await
     }

@@ -37,7 +37,9 @@ pub(crate) async fn rows_are_replaced_by_key_and_null_equals_null(rig: &Rig) {
     let scoreless = |id| vec![Row { score: None, ..Row::new(id) }];
     events.append(input(&scoreless(10))).await.unwrap();
     let new = [rows_named([9, 20], "new"), scoreless(11)].concat();
-    let report = events.overwrite(input(&new), on("score")).await.unwrap();
+    let error = rig.refusal(events.overwrite(input(&new), on("score"))).await;
+    assert_error(&error, ErrorKind::InvalidInput, &["input row 3", "\"score\"", "`Change::match_nulls`"]);
+    let report = events.overwrite(input(&new), on("score")).match_nulls(true).await.unwrap();
     assert_eq!((report.rows_deleted, report.rows_inserted), (2, 3));
     events.expect(&[rows(0..9), new].concat()).await;
 }
@@ -70,7 +72,7 @@ pub(crate) async fn input_that_would_do_harm_is_refused(rig: &Rig) {
 pub(crate) async fn empty_input_wipes_nothing_unless_allowed(rig: &Rig) {
     let events = rig.events_by_day(0..200).await;
     let error = rig.refusal(events.overwrite(input(&[]), matching("day = 0"))).await;
-    assert_error(&error, ErrorKind::Guard, &["--allow-empty"]);
+    assert_error(&error, ErrorKind::Guard, &["`Change::allow_empty`"]);
     for replace in [Replace::Partitions, on("id")] {
         let report = rig.without_a_trace(events.overwrite(input(&[]), replace).allow_empty(true)).await.unwrap();
         assert_eq!(report.snapshot, None);

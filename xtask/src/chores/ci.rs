@@ -16,7 +16,7 @@ pub(crate) async fn run(workspace: &Workspace) -> Result<()> {
     lint::run(workspace).await?;
     workspace.cargo("test --workspace").run_some_tests().await?;
     workspace.cargo("run --example datafusion --all-features").run().await?;
-    Conformance::default().run(workspace).await?;
+    Conformance::after_cargo_test().run(workspace).await?;
     Interop::default().run(workspace).await?;
     Cluster::default().run(workspace).await?;
     let seeded_minute = ["--seed=1", "--runs=100000", "--seconds=60"];

@@ -31,6 +31,29 @@ fn only_create_makes_a_lake_and_only_for_good_input() {
 }
 
 #[test]
+fn a_failed_create_leaves_no_table_to_refuse_the_corrected_file() {
+    for lake in [LAKE, "iceberg:sqlite:catalog.db"] {
+        let sandbox = Sandbox::empty();
+        let folder = sandbox.path().join("files");
+        let create = ["append", lake, "s.t", "--create", "--data-path", folder.to_str().unwrap(), "--from", "rows.csv"];
+        sandbox.write("rows.csv", "id\n1\n2\n");
+        sandbox.run(&[&create[..], &["--max-rows", "1"]].concat()).exits(4);
+        sandbox.run(&["scan", lake, "s.t"]).exits(1);
+        sandbox.write("rows.csv", "id\none\n");
+        sandbox.run(&create).exits(0);
+        sandbox.run(&[&create[..], &["--max-rows", "0"]].concat()).exits(4);
+        assert_eq!(sandbox.run(&["scan", lake, "s.t"]).exits(0).stdout, "id\none\n");
+    }
+}
+
+#[test]
+fn a_ducklake_is_never_rewritten_by_a_delete() {
+    let sandbox = Sandbox::with_table();
+    sandbox.on_table("delete", &["--where", "id = 1", "--mode", "copy-on-write"]).exits(1).complains("--mode");
+    assert_eq!(sandbox.count(), 3000);
+}
+
+#[test]
 fn a_mistyped_name_gets_the_nearest() {
     let sandbox = Sandbox::with_table();
     sandbox.on_table("delete", &["--where", "prat = 1"]).exits(1).complains("did you mean \"part\"");
@@ -129,26 +152,26 @@ fn input_without_the_column_that_places_its_rows_replaces_nothing() {
     for how in [&["--partitions"][..], &["--on", "part"]] {
         sandbox.on_table("overwrite", &[&["--from", "ids.csv"], how].concat()).exits(1).complains("no column \"part\"");
     }
+    sandbox.on_table("append", &["--from", "ids.csv"]).exits(1).complains("--allow-missing-columns");
     assert_eq!(sandbox.count(), 3000);
-    sandbox.on_table("append", &["--from", "ids.csv"]).exits(0).complains("NULL partition");
 }
 
 #[test]
 fn an_idempotency_key_does_not_vouch_for_other_or_undone_work() {
     let sandbox = Sandbox::with_table();
-    let delete = || sandbox.on_table("delete", &["--where", "id = 1", "--idempotency-key", "k", "--json"]).exits(0);
-    let snapshot = delete().json()["snapshot"].to_string();
+    let delete = || sandbox.on_table("delete", &["--where", "id = 1", "--idempotency-key", "k", "--json"]);
+    let snapshot = delete().exits(0).json()["snapshot"].to_string();
     sandbox
         .on_table("append", &["--from", "rows.csv", "--idempotency-key", "k"])
         .exits(1)
         .complains("a key of its own");
     sandbox.on_table("undo", &["--snapshot", &snapshot]).exits(0);
-    delete().complains("has undone");
+    delete().exits(4).complains("has undone");
     assert_eq!(sandbox.count(), 3000);
 }
 
 #[test]
-fn an_undo_warns_if_its_rows_came_from_an_overwrite_that_is_undone() {
+fn an_undo_stops_if_its_rows_came_from_an_overwrite_that_is_undone() {
     let sandbox = Sandbox::with_table();
     sandbox.write("new.csv", "id,part\n1,0\n");
     let snapshot = |command, flags: &[&str]| {
@@ -157,7 +180,10 @@ fn an_undo_warns_if_its_rows_came_from_an_overwrite_that_is_undone() {
     let overwrite = snapshot("overwrite", &["--from", "new.csv", "--on", "id"]);
     let delete = snapshot("delete", &["--where", "id = 1"]);
     snapshot("undo", &["--snapshot", &overwrite]);
-    sandbox.on_table("undo", &["--snapshot", &delete]).exits(0).complains("has been undone since");
+    sandbox.on_table("undo", &["--snapshot", &delete]).exits(4).complains("--force");
+    assert_eq!(sandbox.count(), 3000);
+    sandbox.on_table("undo", &["--snapshot", &delete, "--force"]).exits(0);
+    assert_eq!(sandbox.count(), 3001);
 }
 
 #[test]

@@ -98,29 +98,23 @@ impl CommitLoop<'_> {
         }
         context.options.tell(Stage::Committing, 0, None);
         let expects = Expectations::of(plan.base.clone(), &changes, plan.read_set);
-
-        // Some delete files hold the id of their snapshot. The guess has aged during the scan, so we correct it before
-        // the claim, while no other writer waits. Under the claim they are written again only if it is wrong once more.
-        let mut redated = false;
-        if let Some(removal) = plan.removal.as_mut().filter(|removal| removal.has_dated_files())
-            && self.attempt.claim.is_none()
-            && let Some(next) = context.engine.describe(&context.table).await?.next_snapshot
-        {
-            redated = removal.redate(next).await?;
-        }
         context.uploads.sync().await?;
 
         self.commits_tried += 1;
-        let claim = self.attempt.claim(&expects).await?;
-        if let Some(removal) = &mut plan.removal
-            && removal.redate(claim.snapshot()).await?
-        {
+        let claimed_first = self.attempt.claim.is_some();
+        let snapshot = self.attempt.claim(&expects).await?.snapshot();
+        // Some delete files hold the id of their snapshot, and another commit has taken the id that they expected.
+        if let Some(removal) = plan.removal.as_mut().filter(|removal| removal.is_dated_for_another(snapshot)) {
+            // We write them again while no other writer waits, and under the claim only if the id is taken once more.
+            if !claimed_first {
+                self.attempt.release().await;
+                removal.redate(snapshot).await?;
+            }
+            removal.redate(self.attempt.claim(&expects).await?.snapshot()).await?;
             context.uploads.sync().await?;
-            redated = true;
-        }
-        if redated {
             changes = plan.changes(changes.record);
         }
+        let claim = self.attempt.claim(&expects).await?;
         claim.stage(&expects, &changes).await?;
         report.snapshot = Some(claim.snapshot());
         report.undoable = record::is_undoable(context, &plan);

@@ -20,6 +20,10 @@ pub(super) struct ChangeContext {
     pub(super) once: Vec<OnceKey>,
     /// Tells this request from another with the same idempotency key. None if there is no such key.
     pub(super) request: Option<Fingerprint>,
+    /// The condition as people wrote it, with the word `keys` or `partitions` for a list. It is compared with a record
+    /// that holds no fingerprint.
+    #[allow(dead_code)]
+    pub(super) wording: Option<String>,
     pub(super) uploads: Uploads,
 }
 
@@ -35,6 +39,7 @@ impl ChangeContext {
             clock: Clock { now: chrono::Utc::now(), zone: options.zone },
             once: options.idempotency_key.iter().cloned().map(OnceKey::Caller).collect(),
             request: None,
+            wording: None,
             options,
         })
     }

@@ -31,6 +31,7 @@ impl Engine {
     pub async fn delete(&self, table: &TableName, predicate: Predicate, options: Options) -> Result<Report> {
         let mut context = ChangeContext::new(self, table, Operation::Delete, options)?;
         context.identify(async { Ok(vec![predicate.to_string().into_bytes()]) }).await?;
+        context.wording = Some(predicate.to_string());
         commit(&context, &mut DeletePlanner { predicate, remover: RowRemover::for_delete() }).await
     }
 
@@ -41,6 +42,7 @@ impl Engine {
         let mut context = ChangeContext::new(self, table, Operation::Delete, options)?;
         let filter_text = filter.as_ref().map(Predicate::to_string).unwrap_or_default();
         context.identify(async { Ok(vec![source.fingerprint().await?.to_vec(), filter_text.into_bytes()]) }).await?;
+        context.wording = Some(filter.as_ref().map_or("keys".to_owned(), |filter| format!("keys AND ({filter})")));
         let mut planner =
             KeyDeletePlanner { source: Some(source), filter, keys: None, remover: RowRemover::for_delete() };
         commit(&context, &mut planner).await

@@ -30,6 +30,7 @@ impl Engine {
     ) -> Result<Report> {
         let mut context = ChangeContext::new(self, table, Operation::Overwrite, options)?;
         context.identify(async { Ok([vec![rows.fingerprint().await?.to_vec()], replace.identity()].concat()) }).await?;
+        context.wording = Some(replace.wording());
         let remover = if let Replace::On(_) = replace { RowRemover::for_upsert() } else { RowRemover::for_delete() };
         commit(&context, &mut OverwritePlanner { source: Some(rows), replace, written: None, remover }).await
     }

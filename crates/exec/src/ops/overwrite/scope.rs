@@ -29,6 +29,15 @@ pub enum Replace {
 }
 
 impl Replace {
+    pub(super) fn wording(&self) -> String {
+        match self {
+            Self::Where(predicate) => predicate.to_string(),
+            Self::Partitions => "partitions".to_owned(),
+            Self::On(_) => "keys".to_owned(),
+            Self::All => Predicate::always().to_string(),
+        }
+    }
+
     /// What tells it from any other, for an idempotency key.
     pub(super) fn identity(&self) -> Vec<Vec<u8>> {
         let words = match self {

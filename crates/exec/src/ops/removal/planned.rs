@@ -50,13 +50,13 @@ impl Removal {
         Ok(())
     }
 
-    /// Whether some delete file holds the id of the snapshot that is to commit it.
-    pub(in crate::ops) fn has_dated_files(&self) -> bool {
-        self.files.iter().any(|planned| planned.outcome.dated_for().is_some())
+    /// Whether some delete file holds the id of another snapshot than the one that is to commit it.
+    pub(in crate::ops) fn is_dated_for_another(&self, snapshot: SnapshotId) -> bool {
+        self.files.iter().any(|planned| planned.outcome.dated_for().is_some_and(|(date, _)| date != snapshot))
     }
 
-    /// Writes again each delete file that is dated for another snapshot. Returns whether there was any.
-    pub(in crate::ops) async fn redate(&mut self, snapshot: SnapshotId) -> Result<bool> {
+    /// Writes again each delete file that is dated for another snapshot.
+    pub(in crate::ops) async fn redate(&mut self, snapshot: SnapshotId) -> Result<()> {
         let worker = &self.worker;
         let mut rewrites = Vec::new();
         for planned in &mut self.files {
@@ -70,8 +70,6 @@ impl Removal {
                 Ok::<_, Error>(())
             });
         }
-        let any = !rewrites.is_empty();
-        stream::iter(rewrites).buffer_unordered(FILES_IN_FLIGHT).try_collect::<()>().await?;
-        Ok(any)
+        stream::iter(rewrites).buffer_unordered(FILES_IN_FLIGHT).try_collect().await
     }
 }
