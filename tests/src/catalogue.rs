@@ -25,7 +25,7 @@ type Check = fn(&Rig) -> LocalBoxFuture<'_, ()>;
 /// |---|---|
 /// | `every_format` | deletes, overwrites, keys, guards, races and faults |
 /// | `ducklake` | inlining, the claim, DuckDB's maintenance, and undo |
-/// | `iceberg` | what only Iceberg's SQL catalog does |
+/// | `iceberg` | copy-on-write, and what only Iceberg's SQL catalog does |
 /// | `slow` | more sweeps of faults, and 100,000 files in one commit; ignored unless asked for |
 #[macro_export]
 macro_rules! conformance {
@@ -269,6 +269,14 @@ macro_rules! checks_in {
         }
     };
     (iceberg, $then:ident $arguments:tt) => {
+        $crate::$then! { $arguments copy_on_write:
+            a_copy_lacks_the_old_and_the_new_deletes
+            an_upsert_copies_the_rows_that_it_leaves
+            a_copy_never_brings_back_a_row_that_a_rival_deleted
+            a_mask_conflicts_with_the_rewrite_of_its_file
+            a_retry_copies_only_the_file_that_changed
+            each_call_of_a_rewrite_loses_its_answer
+        }
         $crate::$then! { $arguments iceberg_only:
             a_delete_conflicts_with_a_table_created_again
             a_delete_conflicts_with_a_rollback
