@@ -1,15 +1,20 @@
 //! The scans, writes and commit loop of lakecull. This crate knows files, and no catalog.
 //!
 //! Start at [`ops`], where each operation is a planner for the one commit loop. Beneath it, [`read`] applies deletes to
-//! data files, `write` makes new files, and `rewrite` copies rows from old files to new ones.
+//! data files, `write` makes new files, and `rewrite` copies rows from old files to new ones. They stand on
+//! `delete_file`, which encodes and decodes delete files, and on `parquet_file`, which decodes Parquet.
 
+mod bitmap;
+mod delete_file;
 pub mod ops;
+mod parquet_file;
 pub mod read;
 mod rewrite;
 pub mod source;
 pub mod workers;
 mod write;
 
-pub use read::make_plain;
+pub use parquet_file::{BatchReader, make_plain};
+pub use rewrite::{Provenance, provenance};
 pub use workers::panic_becomes_error;
-pub use write::{from_zero, row_bytes, spanned};
+pub use write::{confirm_writable, from_zero, row_bytes, spanned};

@@ -2,18 +2,19 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::task::{Context, Poll};
 
-use lakecull_core::Result;
+use futures::future::try_join_all;
+use lakecull_core::{Error, ErrorKind, Result};
 use lakecull_storage::joined;
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
-
-use crate::read::damaged;
 
 /// Predicates are walked recursively.
 const STACK_BYTES: usize = 8 << 20;
@@ -40,12 +41,41 @@ pub fn cores() -> usize {
 /// A job reads local bytes only once it runs, so a long queue holds no buffers.
 pub(crate) fn decode<T: Send + 'static>(location: &str, work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
     let location = location.to_owned();
-    compute(move || {
-        DECODING.set(true);
-        let outcome = catch_unwind(AssertUnwindSafe(work));
-        DECODING.set(false);
-        outcome.unwrap_or_else(|panic| Err(damaged(&location, panic_message(&*panic))))
-    })
+    compute(move || decoding(&location, work))
+}
+
+/// Runs a decoder of the file at `location` on this thread, and turns its panic into an error.
+pub(crate) fn decoding<T>(location: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let was_decoding = DECODING.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    DECODING.set(was_decoding);
+    outcome.unwrap_or_else(|panic| Err(damaged(location, panic_message(&*panic))))
+}
+
+/// The error for a file whose bytes contradict its format or its catalog entry.
+pub(crate) fn damaged(location: &str, cause: impl Display) -> Error {
+    Error::corrupt(format!("{location} is damaged: {cause}; restore it from a backup"))
+}
+
+/// Applies `work` to each item on up to `threads` cores. Items start in order, and the results keep that order.
+pub(crate) async fn map_on_cores<T: Send + 'static, U: Send + 'static>(
+    items: Vec<T>,
+    threads: usize,
+    work: impl Fn(T) -> Result<U> + Send + Sync + 'static,
+) -> Result<Vec<U>> {
+    let threads = threads.clamp(1, cores()).min(items.len());
+    let shared = Arc::new((Mutex::new(items.into_iter().enumerate()), work));
+    let jobs = (0..threads).map(|_| {
+        let shared = Arc::clone(&shared);
+        compute(move || {
+            let (waiting, work) = &*shared;
+            let taken = std::iter::from_fn(|| waiting.lock().unwrap_or_else(PoisonError::into_inner).next());
+            taken.map(|(index, item)| Ok((index, work(item)?))).collect::<Result<Vec<_>>>()
+        })
+    });
+    let mut results: Vec<_> = try_join_all(jobs).await?.into_iter().flatten().collect();
+    results.sort_by_key(|(index, _)| *index);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
 /// Queues work that waits for nothing. However much is queued, it takes one thread per core.
@@ -65,6 +95,11 @@ pub fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'sta
 /// Starts a future that makes progress even while its owner is busy with something else.
 pub(crate) fn spawn<T: Send + 'static>(future: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
     Task(tokio::spawn(future))
+}
+
+/// Waits for a share of a budget. It comes back when the permit is dropped.
+pub(crate) async fn reserve(budget: Arc<Semaphore>, share: u32) -> Result<OwnedSemaphorePermit> {
+    budget.acquire_many_owned(share).await.map_err(|_| Error::new(ErrorKind::Cancelled, "the work has stopped"))
 }
 
 /// Work under way. Dropping it cancels what has not started.

@@ -1,17 +1,11 @@
-//! The one merge-on-read reader, with the scanner and the delete-file codecs beneath it.
+//! The one merge-on-read reader, and the scanner that finds the rows for which a predicate is TRUE.
 
-mod bits;
-mod columns;
-mod deletes;
-mod file;
 mod reader;
 mod scan;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
-pub(crate) use columns::big_endian;
-pub(crate) use deletes::encode_delete;
-pub(crate) use file::damaged;
-pub use file::delta::make_plain;
 pub use reader::{FileBatch, Reader, Rows};
 pub(crate) use scan::{Found, KeyTally};
+
+pub(crate) use crate::delete_file::encode_delete;

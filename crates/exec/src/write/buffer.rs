@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use lakecull_core::Result;
 
 use super::Limits;
-use super::piece::{Held, Piece, Place, gather, row_bytes};
+use super::piece::{Kept, Piece, SharedBatch, gather, row_bytes};
 use super::route::{Partition, Routed};
 use super::spill::Spill;
 
@@ -66,14 +66,14 @@ impl Buffer {
             + order.as_deref().map_or(0, size_of_val)
             + shares.len() * size_of::<Piece>();
         self.memory += memory;
-        let held = Arc::new(Held { batch, order, memory });
+        let shared = Arc::new(SharedBatch { batch, order, memory });
         for (partition, rows) in &shares {
             if partition.index == self.queues.len() {
                 self.queues.push(Queue::new(Arc::clone(partition), self.batches_seen));
             }
             let queue = &mut self.queues[partition.index];
             queue.last_fed = self.batches_seen;
-            queue.push(Piece { place: Place::Memory(Arc::clone(&held)), rows: rows.clone(), row_bytes });
+            queue.push(Piece { kept: Kept::InMemory(Arc::clone(&shared)), rows: rows.clone(), row_bytes });
         }
 
         let mut full = Vec::new();
@@ -118,7 +118,7 @@ impl Buffer {
             return Ok(());
         }
         self.memory = memory_behind(self.queues.iter().flat_map(|queue| queue.pieces.range(queue.on_disk()..)));
-        // The margin keeps that recount rare.
+        // Spilling starts below the limit, so that a nearly full buffer is not counted again for every batch.
         if self.memory <= self.limits.buffered_bytes / 4 * 3 {
             return Ok(());
         }
@@ -172,7 +172,7 @@ impl Queue {
     }
 
     fn on_disk(&self) -> usize {
-        self.pieces.partition_point(|piece| matches!(piece.place, Place::Disk(_)))
+        self.pieces.partition_point(|piece| matches!(piece.kept, Kept::OnDisk(_)))
     }
 
     fn spill(&mut self, spill: &Spill) -> Result<()> {
@@ -180,18 +180,18 @@ impl Queue {
         self.rows -= in_memory.iter().map(|piece| piece.rows.len()).sum::<usize>();
         self.bytes -= in_memory.iter().map(Piece::bytes).sum::<usize>();
         for batch in gather(in_memory)? {
-            let place = Place::Disk(spill.write(&batch)?);
-            self.push(Piece { place, rows: 0..batch.num_rows(), row_bytes: row_bytes(&batch) });
+            let kept = Kept::OnDisk(spill.write(&batch)?);
+            self.push(Piece { kept, rows: 0..batch.num_rows(), row_bytes: row_bytes(&batch) });
         }
         Ok(())
     }
 }
 
-/// A piece keeps its whole batch alive.
+/// The memory that these pieces keep alive: each holds on to its whole batch.
 fn memory_behind<'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> usize {
     let mut seen = HashSet::default();
-    let memory = pieces.into_iter().map(|piece| match &piece.place {
-        Place::Memory(held) if seen.insert(Arc::as_ptr(held)) => held.memory,
+    let memory = pieces.into_iter().map(|piece| match &piece.kept {
+        Kept::InMemory(shared) if seen.insert(Arc::as_ptr(shared)) => shared.memory,
         _ => 0,
     });
     memory.sum()

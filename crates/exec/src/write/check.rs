@@ -13,12 +13,12 @@ use arrow::datatypes::{
 };
 use lakecull_core::{Error, Field, Result, Type, Value};
 
-use super::shape::INTERVAL_BYTES;
+use super::schema::INTERVAL_BYTES;
 
 pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
 
 /// Refuses a column that breaks NOT NULL at any depth, or that a file could not hold exactly.
-pub(super) fn check(column: &Field, array: &ArrayRef) -> Result<()> {
+pub(crate) fn check(column: &Field, array: &ArrayRef) -> Result<()> {
     visit(column, array, &mut |field, values| {
         let name = || match field.id == column.id {
             true => format!("column \"{}\"", column.name),

@@ -1,85 +1,98 @@
-//! Turns a row group into column chunks, several columns at a time.
+//! Turns rows into column chunks.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::cmp::Reverse;
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use futures::future::try_join_all;
-use lakecull_core::{Result, WrittenColumn};
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves};
+use arrow::array::ArrayRef;
+use lakecull_core::Result;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, compute_leaves};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::buffer::RowGroup;
 use super::check::to_stored;
-use super::encoding_failed;
 use super::piece::{Piece, gather};
 use super::route::Partition;
-use super::shape::{Shape, leaves};
+use super::schema::leaves;
 use super::stats::{Floats, summarise};
-use crate::workers::compute;
-use crate::workers::cores;
+use super::{Chunk, ChunkData, WriterConfig, encoding_failed};
+use crate::workers::{compute, map_on_cores};
 
 /// Less than this is not worth a thread of its own.
-const BYTES_PER_WORKER: usize = 512 << 10;
+const BYTES_PER_THREAD: usize = 512 << 10;
 
+/// Encodes one top-level column of one row group.
+pub(crate) struct ColumnEncoder {
+    config: Arc<WriterConfig>,
+    /// Into [`WriterConfig::fields`].
+    index: usize,
+    /// One per leaf.
+    writers: Vec<ArrowColumnWriter>,
+    floats: Floats,
+}
+
+impl ColumnEncoder {
+    /// The encoders of a new row group, one per column.
+    pub(crate) fn for_row_group(config: &Arc<WriterConfig>) -> Result<Vec<Self>> {
+        let mut writers = config.leaf_writers()?.into_iter();
+        let encoders = config.fields.iter().enumerate().map(|(index, field)| {
+            let writers = writers.by_ref().take(leaves(field).len()).collect();
+            Self { config: Arc::clone(config), index, writers, floats: Floats::default() }
+        });
+        Ok(encoders.collect())
+    }
+
+    /// Appends values that have passed [`check`](super::check()).
+    pub(crate) fn write(&mut self, array: &ArrayRef) -> Result<()> {
+        let stored = self.config.stored.field(self.index);
+        self.floats.observe(&self.config.fields[self.index], array)?;
+        let levels = compute_leaves(stored, &to_stored(array, stored)?).map_err(encoding_failed)?;
+        self.writers.iter_mut().zip(levels).try_for_each(|(writer, leaf)| writer.write(&leaf)).map_err(encoding_failed)
+    }
+
+    /// Roughly how large its chunks would be if it finished now.
+    pub(crate) fn encoded_bytes(&self) -> usize {
+        self.writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
+    }
+
+    /// One chunk per leaf.
+    pub(crate) fn finish(self) -> Result<Vec<Chunk>> {
+        let chunks = self.writers.into_iter().zip(leaves(&self.config.fields[self.index])).map(|(writer, leaf)| {
+            let mut chunk = writer.close().map_err(encoding_failed)?;
+            let statistics = summarise(leaf, chunk.close_mut(), &self.floats)?;
+            Ok(Chunk { data: ChunkData::Encoded(chunk), statistics })
+        });
+        chunks.collect()
+    }
+}
+
+/// A row group on its way to its partition's file.
 pub(super) struct Encoded {
     pub(super) partition: Arc<Partition>,
     pub(super) is_last: bool,
     /// One per leaf, in file order.
-    pub(super) chunks: Vec<(ArrowColumnChunk, WrittenColumn)>,
+    pub(super) chunks: Vec<Chunk>,
     pub(super) memory: OwnedSemaphorePermit,
 }
 
-pub(super) async fn encode(shape: Arc<Shape>, group: RowGroup, memory: OwnedSemaphorePermit) -> Result<Encoded> {
+/// Encodes a buffered row group, several columns at a time.
+pub(super) async fn encode(
+    config: Arc<WriterConfig>,
+    group: RowGroup,
+    memory: OwnedSemaphorePermit,
+) -> Result<Encoded> {
     let RowGroup { partition, pieces, is_last, .. } = group;
-    let workers = (pieces.iter().map(Piece::bytes).sum::<usize>() / BYTES_PER_WORKER).min(shape.fields.len());
-    let job = Arc::new(compute(move || Job::new(shape, gather(pieces)?)).await?);
-    let workers = (0..workers.clamp(1, cores())).map(|_| {
-        let job = Arc::clone(&job);
-        compute(move || job.work())
-    });
-    let mut columns: Vec<_> = try_join_all(workers).await?.into_iter().flatten().collect();
+    let threads = pieces.iter().map(Piece::bytes).sum::<usize>() / BYTES_PER_THREAD;
+    let (batches, mut encoders) =
+        compute(move || Ok((gather(pieces)?, ColumnEncoder::for_row_group(&config)?))).await?;
+    // The largest columns start first, so that no thread is left with one at the end.
+    let size = |index: usize| batches.first().map(|batch| batch.column(index).get_buffer_memory_size());
+    encoders.sort_by_cached_key(|encoder| Reverse(size(encoder.index)));
+    let encode_column = move |mut encoder: ColumnEncoder| {
+        let index = encoder.index;
+        batches.iter().try_for_each(|batch| encoder.write(batch.column(index)))?;
+        Ok((index, encoder.finish()?))
+    };
+    let mut columns = map_on_cores(encoders, threads, encode_column).await?;
     columns.sort_by_key(|(index, _)| *index);
     Ok(Encoded { partition, is_last, chunks: columns.into_iter().flat_map(|(_, chunks)| chunks).collect(), memory })
-}
-
-type Chunks = Vec<(ArrowColumnChunk, WrittenColumn)>;
-
-struct Job {
-    shape: Arc<Shape>,
-    batches: Vec<RecordBatch>,
-    /// Top-level columns that no worker has taken, with the encoders of their leaves. The largest is last.
-    waiting: Mutex<Vec<(usize, Vec<ArrowColumnWriter>)>>,
-}
-
-impl Job {
-    fn new(shape: Arc<Shape>, batches: Vec<RecordBatch>) -> Result<Self> {
-        let mut writers = shape.column_writers()?.into_iter();
-        let columns = shape.fields.iter().map(|field| writers.by_ref().take(leaves(field).len()).collect());
-        let mut waiting: Vec<_> = columns.enumerate().collect();
-        waiting.sort_by_key(|(index, _)| batches.first().map(|batch| batch.column(*index).get_buffer_memory_size()));
-        Ok(Self { shape, batches, waiting: Mutex::new(waiting) })
-    }
-
-    fn work(&self) -> Result<Vec<(usize, Chunks)>> {
-        let columns = std::iter::from_fn(|| self.waiting.lock().unwrap_or_else(PoisonError::into_inner).pop());
-        columns.map(|(index, writers)| Ok((index, self.column(index, writers)?))).collect()
-    }
-
-    fn column(&self, index: usize, mut writers: Vec<ArrowColumnWriter>) -> Result<Chunks> {
-        let (field, stored) = (&self.shape.fields[index], self.shape.stored.field(index));
-        let mut floats = Floats::default();
-        for array in self.batches.iter().map(|batch| batch.column(index)) {
-            floats.observe(field, array)?;
-            let levels = compute_leaves(stored, &to_stored(array, stored)?);
-            for (writer, leaf) in writers.iter_mut().zip(levels.map_err(encoding_failed)?) {
-                writer.write(&leaf).map_err(encoding_failed)?;
-            }
-        }
-        let chunks = writers.into_iter().zip(leaves(field)).map(|(writer, leaf)| {
-            let mut chunk = writer.close().map_err(encoding_failed)?;
-            let column = summarise(leaf, chunk.close_mut(), &floats)?;
-            Ok((chunk, column))
-        });
-        chunks.collect()
-    }
 }

@@ -4,13 +4,15 @@
 //! all cores, and appended to their files in the order in which they were cut.
 
 mod buffer;
+mod builder;
 mod check;
+mod config;
 mod encode;
-mod file;
+mod files;
 mod path;
 mod piece;
 mod route;
-pub(crate) mod shape;
+mod schema;
 mod spill;
 mod stats;
 #[cfg(test)]
@@ -18,23 +20,31 @@ mod tests;
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
+use arrow::datatypes::TimeUnit;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future, stream};
-use lakecull_core::{Error, ErrorKind, NewDataFile, Result, StoredFile, TableState, Zone};
-use lakecull_storage::{Uploads, joined};
+use lakecull_core::{Error, ErrorKind, Lineage, NewDataFile, Result, TableState, Type, Zone};
+use lakecull_storage::Uploads;
 use tokio::sync::{Semaphore, mpsc};
-use tokio::task::JoinHandle;
 
 use self::buffer::{Buffer, RowGroup};
+pub(crate) use self::builder::{Appendix, Chunk, ChunkData, FileBuilder, FileOptions, Segment};
+pub(crate) use self::check::check;
 pub use self::check::{from_zero, spanned};
+pub(crate) use self::config::WriterConfig;
+pub(crate) use self::encode::ColumnEncoder;
 use self::encode::{Encoded, encode};
-use self::file::Files;
+use self::files::OpenFiles;
 pub use self::piece::row_bytes;
 use self::route::Router;
-use self::shape::Shape;
+pub(crate) use self::schema::leaves;
+pub(crate) use self::stats::{Measurements, counted};
 use crate::read::FileBatch;
-use crate::workers::compute;
-use crate::workers::cores;
+use crate::workers::{Task, compute, cores, reserve, spawn};
+
+/// Batches of rows, each as the columns of [`WriterConfig::fields`].
+pub(crate) type ColumnStream<'a> = BoxStream<'a, Result<Vec<ArrayRef>>>;
 
 const CONCURRENT_CLOSES: usize = 16;
 
@@ -71,55 +81,65 @@ pub(crate) async fn write_rows(
     uploads: Option<&Uploads>,
     rows: BoxStream<'_, Result<FileBatch>>,
 ) -> Result<Vec<NewDataFile>> {
-    write_within(LIMITS, table, zone, uploads, rows).await
+    let mut rows = rows.try_filter(|rows| future::ready(rows.batch.num_rows() > 0));
+    let Some(first) = rows.try_next().await? else { return Ok(Vec::new()) };
+    let lineage = if first.row_ids.is_some() { Lineage::KeepsIds } else { Lineage::Fresh };
+    let config = Arc::new(WriterConfig::new(table, lineage)?);
+    let rows = stream::iter([Ok(first)]).chain(rows).map_ok(FileBatch::into_columns);
+    write_columns(config, FileOptions::default(), zone, uploads, rows.boxed()).await
+}
+
+/// Fails if the table has a column or a partition key that cannot be written.
+pub fn confirm_writable(table: &TableState) -> Result<()> {
+    let config = Arc::new(WriterConfig::new(table, table.layout.lineage)?);
+    for column in &config.fields {
+        if leaves(column).iter().any(|leaf| leaf.ty == Type::Time(TimeUnit::Nanosecond)) {
+            let name = &column.name;
+            return Err(Error::unsupported(format!("column \"{name}\" holds TIME_NS values, which cannot be written")));
+        }
+    }
+    Router::new(config, Zone::UTC, LIMITS.partitions).map(drop)
+}
+
+/// As [`write_rows`], for rows that come with the lineage columns that `config` asks for.
+pub(crate) async fn write_columns(
+    config: Arc<WriterConfig>,
+    options: FileOptions,
+    zone: Zone,
+    uploads: Option<&Uploads>,
+    rows: ColumnStream<'_>,
+) -> Result<Vec<NewDataFile>> {
+    write_within(LIMITS, config, options, zone, uploads, rows).await
 }
 
 async fn write_within(
     limits: Limits,
-    table: &TableState,
+    config: Arc<WriterConfig>,
+    options: FileOptions,
     zone: Zone,
     uploads: Option<&Uploads>,
-    rows: BoxStream<'_, Result<FileBatch>>,
+    rows: ColumnStream<'_>,
 ) -> Result<Vec<NewDataFile>> {
-    let mut rows = rows.try_filter(|rows| future::ready(rows.batch.num_rows() > 0));
-    let Some(first) = rows.try_next().await? else { return Ok(Vec::new()) };
-    let shape = Arc::new(Shape::new(table, first.row_ids.is_some())?);
-    let router = Router::new(Arc::clone(&shape), zone, limits.partitions)?;
-    let rows = stream::iter([Ok(first)]).chain(rows).boxed();
-    let Some(uploads) = uploads else { return count(&shape, router, rows).await };
+    let router = Router::new(Arc::clone(&config), zone, limits.partitions)?;
+    let Some(uploads) = uploads else { return count(&config, router, rows).await };
 
-    let buffer = Buffer::new(limits, table.layout.row_group_rows);
+    let buffer = Buffer::new(limits, config.layout.row_group_rows);
     let (queue, encoded) = mpsc::channel(2 * cores());
     let budget = Arc::new(Semaphore::new(limits.in_flight_bytes as usize));
-    let encoder = Encoder { shape: Arc::clone(&shape), limits, budget, queue };
-    let stored = store(Files::new(shape, uploads.clone()), encoded);
+    let encoder = Encoder { config: Arc::clone(&config), limits, budget, queue };
+    let stored = store(OpenFiles::new(config, options, uploads.clone()), encoded);
     Ok(future::try_join(cut(router, buffer, rows, encoder), stored).await?.1)
 }
 
-async fn count(
-    shape: &Shape,
-    mut router: Router,
-    mut rows: BoxStream<'_, Result<FileBatch>>,
-) -> Result<Vec<NewDataFile>> {
+async fn count(config: &WriterConfig, mut router: Router, mut rows: ColumnStream<'_>) -> Result<Vec<NewDataFile>> {
     while let Some(batch) = rows.try_next().await? {
         router = compute(move || router.route(batch).map(|_| router)).await?;
     }
-    let files = router.into_counts().map(|(partition, record_count)| NewDataFile {
-        stored: StoredFile { location: String::new(), size: 0, footer_size: None },
-        record_count,
-        partition,
-        columns: Vec::new(),
-        lineage: shape.lineage(),
-    });
-    Ok(files.collect())
+    Ok(router.into_counts().map(|(partition, rows)| config.unwritten_file(partition, rows)).collect())
 }
 
-async fn cut(
-    mut router: Router,
-    mut buffer: Buffer,
-    mut rows: BoxStream<'_, Result<FileBatch>>,
-    encoder: Encoder,
-) -> Result<()> {
+/// Cuts the rows into row groups, and starts to encode each.
+async fn cut(mut router: Router, mut buffer: Buffer, mut rows: ColumnStream<'_>, encoder: Encoder) -> Result<()> {
     while let Some(batch) = rows.try_next().await? {
         let full;
         (full, router, buffer) = compute(move || Ok((buffer.push(router.route(batch)?)?, router, buffer))).await?;
@@ -134,28 +154,29 @@ async fn cut(
 }
 
 struct Encoder {
-    shape: Arc<Shape>,
+    config: Arc<WriterConfig>,
     limits: Limits,
     budget: Arc<Semaphore>,
-    queue: mpsc::Sender<JoinHandle<Result<Encoded>>>,
+    queue: mpsc::Sender<Task<Encoded>>,
 }
 
 impl Encoder {
+    /// Waits until the row group fits in the memory budget and the queue, then encodes it in the background.
     async fn start(&self, group: RowGroup) -> Result<()> {
-        let stopped = || Error::new(ErrorKind::Cancelled, "the writer has stopped");
-        let weight = u32::try_from(group.memory).unwrap_or(u32::MAX).min(self.limits.in_flight_bytes);
-        let memory = Arc::clone(&self.budget).acquire_many_owned(weight).await.map_err(|_| stopped())?;
-        let slot = self.queue.reserve().await.map_err(|_| stopped())?;
-        slot.send(tokio::spawn(encode(Arc::clone(&self.shape), group, memory)));
+        let share = u32::try_from(group.memory).unwrap_or(u32::MAX).min(self.limits.in_flight_bytes);
+        let memory = reserve(Arc::clone(&self.budget), share).await?;
+        let slot =
+            self.queue.reserve().await.map_err(|_| Error::new(ErrorKind::Cancelled, "the writer has stopped"))?;
+        slot.send(spawn(encode(Arc::clone(&self.config), group, memory)));
         Ok(())
     }
 }
 
-/// Nothing here is spawned, so no write can begin once this future is gone.
-async fn store(files: Files, encoded: mpsc::Receiver<JoinHandle<Result<Encoded>>>) -> Result<Vec<NewDataFile>> {
+/// Appends the row groups to their files. Nothing here is spawned, so no write can begin once this future is dropped.
+async fn store(files: OpenFiles, encoded: mpsc::Receiver<Task<Encoded>>) -> Result<Vec<NewDataFile>> {
     let complete = stream::try_unfold((files, encoded), |(mut files, mut encoded)| async move {
         while let Some(task) = encoded.recv().await {
-            if let Some(file) = files.append(joined(task.await)??).await? {
+            if let Some(file) = files.append(task.await?).await? {
                 return Ok(Some((file.close(), (files, encoded))));
             }
         }
@@ -164,6 +185,6 @@ async fn store(files: Files, encoded: mpsc::Receiver<JoinHandle<Result<Encoded>>
     complete.try_buffered(CONCURRENT_CLOSES).try_collect().await
 }
 
-fn encoding_failed(error: parquet::errors::ParquetError) -> Error {
+pub(crate) fn encoding_failed(error: parquet::errors::ParquetError) -> Error {
     Error::unsupported(format!("the rows cannot be written as Parquet: {error}")).with_source(error)
 }

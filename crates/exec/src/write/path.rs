@@ -4,7 +4,7 @@ use lakecull_core::{Result, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
-use super::shape::Shape;
+use super::WriterConfig;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -13,7 +13,7 @@ const LONGEST_PART: usize = 100;
 const LONGEST_FOLDERS: usize = 512;
 
 /// A fresh location. Its folders only help people: the catalog has the partition values, so they can be cut short.
-pub(super) fn new_location(shape: &Shape, partition: &[Value]) -> Result<String> {
+pub(super) fn new_location(shape: &WriterConfig, partition: &[Value]) -> Result<String> {
     let layout = &shape.layout;
     let mut folders = String::new();
     for (key, value) in layout.partitioning.fields.iter().zip(partition).filter(|_| layout.partition_folders) {

@@ -17,7 +17,7 @@ const MERGED_ROWS: usize = 8192;
 const MERGED_BYTES: usize = 4 << 20;
 
 /// A batch in memory, shared by the partitions that have rows in it.
-pub(super) struct Held {
+pub(super) struct SharedBatch {
     pub(super) batch: RecordBatch,
     /// What pieces index into; none for the batch's own order.
     pub(super) order: Option<Vec<usize>>,
@@ -25,15 +25,17 @@ pub(super) struct Held {
     pub(super) memory: usize,
 }
 
+/// Where a piece's rows are kept.
 #[derive(Clone)]
-pub(super) enum Place {
-    Memory(Arc<Held>),
-    Disk(Extent),
+pub(super) enum Kept {
+    InMemory(Arc<SharedBatch>),
+    OnDisk(Extent),
 }
 
+/// Consecutive rows of one partition within one batch.
 #[derive(Clone)]
 pub(super) struct Piece {
-    pub(super) place: Place,
+    pub(super) kept: Kept,
     pub(super) rows: Range<usize>,
     /// The mean size of a row; at least 1.
     pub(super) row_bytes: usize,
@@ -56,20 +58,20 @@ impl Piece {
 pub(super) fn gather(pieces: impl IntoIterator<Item = Piece>) -> Result<Vec<RecordBatch>> {
     let mut batches = Vec::new();
     let mut short = Merger::default();
-    for Piece { place, rows, row_bytes } in pieces {
-        let held = match place {
-            Place::Memory(held) => held,
-            Place::Disk(extent) => Arc::new(Held { batch: extent.read()?, order: None, memory: 0 }),
+    for Piece { kept, rows, row_bytes } in pieces {
+        let shared = match kept {
+            Kept::InMemory(shared) => shared,
+            Kept::OnDisk(extent) => Arc::new(SharedBatch { batch: extent.read()?, order: None, memory: 0 }),
         };
-        if held.order.is_none() && rows.len() >= SHORT_RUN {
+        if shared.order.is_none() && rows.len() >= SHORT_RUN {
             batches.extend(short.finish()?);
-            batches.push(held.batch.slice(rows.start, rows.len()));
+            batches.push(shared.batch.slice(rows.start, rows.len()));
             continue;
         }
         let source = short.sources.len();
         short.bytes += rows.len() * row_bytes;
-        short.rows.extend(rows.map(|at| (source, held.order.as_ref().map_or(at, |order| order[at]))));
-        short.sources.push(held);
+        short.rows.extend(rows.map(|at| (source, shared.order.as_ref().map_or(at, |order| order[at]))));
+        short.sources.push(shared);
         if short.rows.len() >= MERGED_ROWS || short.bytes >= MERGED_BYTES {
             batches.extend(short.finish()?);
         }
@@ -80,7 +82,7 @@ pub(super) fn gather(pieces: impl IntoIterator<Item = Piece>) -> Result<Vec<Reco
 
 #[derive(Default)]
 struct Merger {
-    sources: Vec<Arc<Held>>,
+    sources: Vec<Arc<SharedBatch>>,
     rows: Vec<(usize, usize)>,
     bytes: usize,
 }
@@ -88,7 +90,7 @@ struct Merger {
 impl Merger {
     fn finish(&mut self) -> Result<Option<RecordBatch>> {
         let Self { sources, rows, .. } = std::mem::take(self);
-        let sources: Vec<&RecordBatch> = sources.iter().map(|held| &held.batch).collect();
+        let sources: Vec<&RecordBatch> = sources.iter().map(|shared| &shared.batch).collect();
         Ok((!rows.is_empty()).then(|| interleave_record_batch(&sources, &rows)).transpose()?)
     }
 }

@@ -8,11 +8,10 @@ use arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use foldhash::HashMap;
 use lakecull_core::predicate::Columns;
-use lakecull_core::{Error, FieldId, Result, Value, Zone, add_counts};
+use lakecull_core::{Error, Result, Value, Zone, add_counts};
 
+use super::WriterConfig;
 use super::check::check;
-use super::shape::Shape;
-use crate::read::FileBatch;
 
 /// One combination of partition values.
 #[derive(Debug)]
@@ -24,7 +23,7 @@ pub(super) struct Partition {
 
 /// A batch whose rows have been checked and assigned.
 pub(super) struct Routed {
-    /// The columns of [`Shape::fields`].
+    /// The columns of [`WriterConfig::fields`].
     pub(super) batch: RecordBatch,
     /// The row numbers, grouped by partition; none if the batch belongs to one partition.
     pub(super) order: Option<Vec<usize>>,
@@ -33,7 +32,7 @@ pub(super) struct Routed {
 }
 
 pub(super) struct Router {
-    shape: Arc<Shape>,
+    config: Arc<WriterConfig>,
     schema: SchemaRef,
     zone: Zone,
     most_partitions: usize,
@@ -44,24 +43,23 @@ pub(super) struct Router {
 }
 
 impl Router {
-    pub(super) fn new(shape: Arc<Shape>, zone: Zone, most_partitions: usize) -> Result<Self> {
-        let keys = shape.layout.partitioning.fields.iter().map(|key| {
-            let ty = key.transform.result_type(&shape.table.field(key.source)?.ty)?;
+    pub(super) fn new(config: Arc<WriterConfig>, zone: Zone, most_partitions: usize) -> Result<Self> {
+        let keys = config.layout.partitioning.fields.iter().map(|key| {
+            let ty = key.transform.result_type(&config.table.field(key.source)?.ty)?;
             Ok(SortField::new(ty.to_arrow()?))
         });
         let converter = RowConverter::new(keys.collect::<Result<_>>()?)?;
-        let fields: Vec<ArrowField> = shape.fields.iter().map(|field| field.to_arrow()).collect::<Result<_>>()?;
+        let fields: Vec<ArrowField> = config.fields.iter().map(|field| field.to_arrow()).collect::<Result<_>>()?;
         let schema = Arc::new(ArrowSchema::new(fields));
         let (indexes, partitions) = Default::default();
-        Ok(Self { shape, schema, zone, most_partitions, converter, indexes, partitions })
+        Ok(Self { config, schema, zone, most_partitions, converter, indexes, partitions })
     }
 
-    pub(super) fn route(&mut self, rows: FileBatch) -> Result<Routed> {
-        let mut columns = rows.batch.columns().to_vec();
-        columns.extend(rows.row_ids.map(|ids| Arc::new(ids) as ArrayRef));
+    /// Checks and assigns rows, given as the columns of [`WriterConfig::fields`].
+    pub(super) fn route(&mut self, columns: Vec<ArrayRef>) -> Result<Routed> {
         let batch = RecordBatch::try_new(Arc::clone(&self.schema), columns)
             .map_err(|error| Error::from(error).context("the new rows do not have the table's columns"))?;
-        self.shape.fields.iter().zip(batch.columns()).try_for_each(|(field, array)| check(field, array))?;
+        self.config.fields.iter().zip(batch.columns()).try_for_each(|(field, array)| check(field, array))?;
 
         let indexes = self.partition_of_each_row(&batch)?;
         let mut order: Vec<usize> = (0..indexes.len()).collect();
@@ -83,17 +81,12 @@ impl Router {
     }
 
     fn partition_of_each_row(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
-        let (table, spec) = (&self.shape.table, &self.shape.layout.partitioning.fields);
+        let (table, spec) = (&self.config.table, &self.config.layout.partitioning.fields);
         if spec.is_empty() {
             return Ok(vec![self.index_of(&[], &[], 0)?; batch.num_rows()]);
         }
-        let sources: Vec<FieldId> = spec.iter().map(|key| key.source).collect();
-        let sources = Columns::from_batch(table, batch, &sources)?;
-        let keys = spec.iter().map(|key| {
-            let values = key.transform.apply(sources.get(key.source)?, &table.field(key.source)?.ty, self.zone);
-            values.map_err(|error| error.context(format!("partition key \"{}\"", key.name)))
-        });
-        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let sources = Columns::from_batch(table, batch, &self.config.partition_sources())?;
+        let keys = self.config.partition_keys(&sources, self.zone)?;
         let encoded = self.converter.convert_columns(&keys)?;
         let mut indexes = Vec::with_capacity(batch.num_rows());
         for (row, key) in encoded.iter().enumerate() {

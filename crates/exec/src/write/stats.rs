@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::{SortOptions, sort_to_indices};
 use arrow::datatypes::{Float32Type, Float64Type, TimeUnit};
 use foldhash::HashMap;
 use lakecull_core::{Field, FieldId, Result, Type, Value, WrittenColumn, add_counts};
@@ -11,8 +12,8 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::check::{MICROS_PER_SECOND, visit};
 use super::encoding_failed;
-use super::shape::leaves;
-use crate::read::big_endian;
+use super::schema::leaves;
+use crate::parquet_file::columns::big_endian;
 
 /// Longer bounds would swell the footer, which every reader must fetch. The page index keeps shortened ones.
 const LONGEST_FOOTER_BOUND: usize = 256;
@@ -67,21 +68,85 @@ pub(super) fn summarise(leaf: &Field, chunk: &mut ColumnCloseResult, floats: &Fl
         None => statistics.and_then(|statistics| bounds(statistics, &leaf.ty)),
     };
     let (min, max) = bounds.unzip();
-    let is_long =
-        |bound: &Option<Value>| matches!(bound, Some(Value::Bytes(bytes)) if bytes.len() > LONGEST_FOOTER_BOUND);
+    let column = WrittenColumn { nans: float.nans, min, max, ..counted(leaf, chunk, nulls) };
+    hide_unfit_bounds(leaf, chunk, &column)?;
+    Ok(column)
+}
+
+/// The size and the counts of a chunk that has no NaN, without bounds.
+pub(crate) fn counted(leaf: &Field, chunk: &ColumnCloseResult, nulls: u64) -> WrittenColumn {
+    let size = chunk.metadata.compressed_size().unsigned_abs();
+    let values = chunk.metadata.num_values().unsigned_abs().saturating_sub(nulls);
+    WrittenColumn { field: leaf.id, size, values, nulls, nans: 0, min: None, max: None }
+}
+
+/// Takes the bounds out of a chunk's footer entry if they would mislead a reader, or are too long.
+fn hide_unfit_bounds(leaf: &Field, chunk: &mut ColumnCloseResult, column: &WrittenColumn) -> Result<()> {
     // Bounds leave out NaN, which DuckDB sorts above every number: it would skip the chunk for `x > max`.
-    let misleads = float.nans > 0 || leaf.ty == Type::Interval;
+    let misleads = column.nans > 0 || leaf.ty == Type::Interval;
     if misleads {
         chunk.column_index = None;
     }
-    if let Some(statistics) = statistics.filter(|_| misleads || is_long(&min) || is_long(&max)) {
-        let counts = counts_only(statistics, nulls);
+    let Some(statistics) = chunk.metadata.statistics() else { return Ok(()) };
+    let is_long = |bound: Option<&[u8]>| bound.is_some_and(|bytes| bytes.len() > LONGEST_FOOTER_BOUND);
+    if misleads || is_long(statistics.min_bytes_opt()) || is_long(statistics.max_bytes_opt()) {
+        let counts = counts_only(statistics, column.nulls);
         chunk.metadata =
             chunk.metadata.clone().into_builder().set_statistics(counts).build().map_err(encoding_failed)?;
     }
-    let size = chunk.metadata.compressed_size().unsigned_abs();
-    let values = chunk.metadata.num_values().unsigned_abs().saturating_sub(nulls);
-    Ok(WrittenColumn { field: leaf.id, size, values, nulls, nans: float.nans, min, max })
+    Ok(())
+}
+
+/// The statistics of a column's leaves, taken from its values. A copied chunk needs them if its footer is not exact.
+#[derive(Default)]
+pub(crate) struct Measurements {
+    floats: Floats,
+    leaves: HashMap<FieldId, Measured>,
+}
+
+#[derive(Clone, Default)]
+struct Measured {
+    values: u64,
+    min: Option<Value>,
+    max: Option<Value>,
+}
+
+impl Measurements {
+    /// Takes in the next values of a top-level column.
+    pub(crate) fn observe(&mut self, column: &Field, array: &ArrayRef) -> Result<()> {
+        self.floats.observe(column, array)?;
+        visit(column, array, &mut |field, values| {
+            let present = values.len() - values.null_count();
+            if field.ty.is_nested() || present == 0 {
+                return Ok(());
+            }
+            let leaf = self.leaves.entry(field.id).or_default();
+            leaf.values += present as u64;
+            if !field.ty.is_float() {
+                let first = |descending| {
+                    let order = sort_to_indices(values, Some(SortOptions { descending, nulls_first: false }), Some(1))?;
+                    Value::from_array(values, order.value(0) as usize)
+                };
+                widen(&mut leaf.min, Some(first(false)?), Ordering::Less);
+                widen(&mut leaf.max, Some(first(true)?), Ordering::Greater);
+            }
+            Ok(())
+        })
+    }
+
+    /// The statistics of one leaf, whose values are those of `chunk`. Bounds that must not reach the footer are taken
+    /// out of the chunk.
+    pub(crate) fn summarise(&self, leaf: &Field, chunk: &mut ColumnCloseResult) -> Result<WrittenColumn> {
+        let Measured { values, mut min, mut max } = self.leaves.get(&leaf.id).cloned().unwrap_or_default();
+        let float = self.floats.0.get(&leaf.id).copied().unwrap_or_default();
+        if let Some((least, greatest)) = float.bounds {
+            (min, max) = (Some(Value::Float(least)), Some(Value::Float(greatest)));
+        }
+        let nulls = chunk.metadata.num_values().unsigned_abs().saturating_sub(values);
+        let column = WrittenColumn { nans: float.nans, min, max, ..counted(leaf, chunk, nulls) };
+        hide_unfit_bounds(leaf, chunk, &column)?;
+        Ok(column)
+    }
 }
 
 fn counts_only(statistics: &Statistics, nulls: u64) -> Statistics {

@@ -51,7 +51,7 @@ impl Fixture {
             flavor: ParquetFlavor::DuckDb,
             deletes: DeleteEncoding::DatedPositions,
             modes: None,
-            lineage: lakecull_core::Lineage::KeepsIds,
+            lineage: Lineage::KeepsIds,
         };
         let table = TableState {
             name: TableName::new(["main"], "t"),
@@ -106,8 +106,9 @@ impl Fixture {
     }
 
     async fn write(&self, batches: Vec<RecordBatch>) -> Result<Vec<NewDataFile>> {
-        let rows = stream::iter(batches).map(|batch| Ok(FileBatch { batch, row_ids: None }));
-        write_within(self.limits, &self.table, Zone::UTC, Some(&self.uploads), rows.boxed()).await
+        let rows = stream::iter(batches).map(|batch| Ok(batch.columns().to_vec()));
+        let config = Arc::new(WriterConfig::new(&self.table, Lineage::Fresh)?);
+        write_within(self.limits, config, FileOptions::default(), Zone::UTC, Some(&self.uploads), rows.boxed()).await
     }
 
     async fn write_texts(&self, texts: &[&str]) -> Result<Vec<NewDataFile>> {
@@ -272,7 +273,8 @@ async fn seconds_are_stored_as_microseconds_and_decimals_by_their_precision() {
 
 #[tokio::test]
 async fn any_partition_value_makes_one_safe_folder() {
-    let fixture = Fixture::of(Type::Varchar).by_first_column();
+    let mut fixture = Fixture::of(Type::Varchar).by_first_column();
+    fixture.table.layout.flavor = ParquetFlavor::Iceberg;
     let long = "é".repeat(5000);
     let texts = ["../../up", "..", "", "NULL", "a b%2F\0", &long];
     let files = fixture.write_texts(&texts).await.unwrap();
@@ -335,15 +337,15 @@ async fn in_any_order_each_partition_keeps_its_rows_in_at_most_two_files() {
 #[test]
 fn rows_beyond_the_budget_leave_memory() {
     let fixture = Fixture::partitioned();
-    let shape = Arc::new(Shape::new(&fixture.table, false).unwrap());
-    let mut router = Router::new(shape, Zone::UTC, 100).unwrap();
+    let config = Arc::new(WriterConfig::new(&fixture.table, Lineage::Fresh).unwrap());
+    let mut router = Router::new(config, Zone::UTC, 100).unwrap();
     let mut buffer = Buffer::new(Limits { open_files: 0, ..TIGHT }, 100);
     for batch in fixture.numbered(&(0..20_000).map(|row| row % 50).collect::<Vec<_>>(), 100) {
-        assert!(buffer.push(router.route(FileBatch { batch, row_ids: None }).unwrap()).unwrap().is_empty());
+        assert!(buffer.push(router.route(batch.columns().to_vec()).unwrap()).unwrap().is_empty());
     }
     let pieces = buffer.drain().flat_map(|group| group.pieces);
     let (in_memory, on_disk): (Vec<_>, Vec<_>) =
-        pieces.partition(|piece| matches!(piece.place, piece::Place::Memory(_)));
+        pieces.partition(|piece| matches!(piece.kept, piece::Kept::InMemory(_)));
     let bytes = |pieces: &[piece::Piece]| pieces.iter().map(piece::Piece::bytes).sum::<usize>();
     assert!(bytes(&in_memory) <= TIGHT.buffered_bytes);
     assert_eq!(bytes(&in_memory) + bytes(&on_disk), 20_000 * 16);
@@ -356,7 +358,7 @@ async fn row_ids_stay_with_their_rows() {
     let batches = stream::iter([Ok(FileBatch { batch, row_ids: Some(vec![40, 10, 30].into()) })]).boxed();
     let files = write_rows(&fixture.table, Zone::UTC, Some(&fixture.uploads), batches).await.unwrap();
     assert_eq!(files.iter().map(|file| integers(&rows(file), 2)).collect::<Vec<_>>(), [vec![40, 30], vec![10]]);
-    assert!(files[0].lineage == lakecull_core::Lineage::KeepsIds && files[0].columns.len() == 2);
+    assert!(files[0].lineage == Lineage::KeepsIds && files[0].columns.len() == 2);
     let leaf = footer(&files[0]).file_metadata().schema_descr().column(2);
     assert_eq!((leaf.name(), leaf.self_type().get_basic_info().id()), ("_ducklake_internal_row_id", 2_147_483_540));
 }

@@ -11,16 +11,15 @@ use lakecull_storage::Storage;
 use tokio::sync::OnceCell;
 
 use super::Reader;
-use crate::read::bits::insert_mask;
-use crate::read::columns::{Batches, Column, TableFile};
-use crate::read::deletes::DATE_ID;
-use crate::read::file::Source;
+use crate::bitmap::insert_mask;
+use crate::parquet_file::columns::{Batches, Column, ROW_VERSION, TableFile};
+use crate::parquet_file::{FooterDetail, Source};
 use crate::read::scan::Scanner;
 use crate::workers::decode;
 
 /// A data file whose footer is fetched once, and only if something needs it.
-pub(in crate::read) struct LazyFile {
-    pub(in crate::read) entry: Arc<DataFile>,
+pub(super) struct LazyFile {
+    pub(super) entry: Arc<DataFile>,
     pub(super) reader: Reader,
     opened: OnceCell<TableFile>,
 }
@@ -30,17 +29,26 @@ impl LazyFile {
         Self { entry, reader, opened: OnceCell::new() }
     }
 
-    pub(in crate::read) fn storage(&self) -> &Storage {
+    pub(super) fn storage(&self) -> &Storage {
         &self.reader.0.storage
     }
 
-    pub(in crate::read) fn scanner(&self) -> &Scanner {
+    pub(super) fn scanner(&self) -> &Scanner {
         &self.reader.0.scanner
     }
 
-    pub(in crate::read) async fn open(&self) -> Result<&TableFile> {
+    pub(super) async fn open(&self) -> Result<&TableFile> {
         let table = &self.reader.0.table;
-        let open = || TableFile::open(self.storage(), &self.entry, &table.schema, table.selection.zone, Ok);
+        let open = || {
+            TableFile::open(
+                self.storage(),
+                &self.entry,
+                &table.schema,
+                table.selection.zone,
+                FooterDetail::ForReading,
+                Ok,
+            )
+        };
         self.opened.get_or_try_init(open).await
     }
 
@@ -69,7 +77,8 @@ impl LazyFile {
 async fn later_rows(file: &TableFile, snapshot: SnapshotId) -> Result<Positions> {
     let parquet = &file.parquet;
     let undated = || parquet.damaged("the catalog says that it dates each row, but it does not");
-    let column = Arc::new(Column::at(parquet, Column::index_of(parquet, DATE_ID).ok_or_else(undated)?, Type::Int64)?);
+    let column =
+        Arc::new(Column::at(parquet, Column::index_of(parquet, ROW_VERSION.0).ok_or_else(undated)?, Type::Int64)?);
     let ranges = (0..parquet.groups.len()).map(|group| column.ranges(parquet, group)).collect::<Result<Vec<_>>>()?;
     let (source, zone) = (Source::fetch(parquet, ranges.concat()).await?, file.zone);
     decode(&parquet.location, move || {

@@ -1,26 +1,28 @@
 //! The one merge-on-read reader.
 
+mod deletes;
 mod live;
 mod rows;
 
 use std::future::ready;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Verdict};
 use lakecull_core::{
-    DataFile, FieldId, InlinedRows, OldDelete, Positions, Result, TableState, add_counts, count_without_reading,
+    DataFile, FieldId, InlinedRows, Lineage, OldDelete, Positions, Result, TableState, add_counts,
+    count_without_reading,
 };
 use lakecull_storage::Storage;
-pub(super) use live::LazyFile;
 
-use super::columns::require_parquet;
-use super::deletes::DeleteLoader;
-use super::file::ParquetFile;
+use self::deletes::DeleteLoader;
+use self::live::LazyFile;
 use super::scan::{Found, Scanner};
+use crate::parquet_file::columns::require_parquet;
+use crate::parquet_file::{FooterDetail, ParquetFile};
 use crate::workers::spawn;
 
 /// The files whose footers, deletes and matches are worked out ahead of their rows.
@@ -55,14 +57,27 @@ pub enum Rows {
 pub struct FileBatch {
     /// The columns that were asked for, as [`Schema::to_arrow`](lakecull_core::Schema::to_arrow) describes them.
     pub batch: RecordBatch,
-    /// The id of each row, if asked for.
+    /// The id of each row, if asked for. It is NULL where Iceberg has assigned none.
     pub row_ids: Option<Int64Array>,
+}
+
+impl FileBatch {
+    /// Its columns, followed by its row ids if it has them.
+    pub(crate) fn into_columns(self) -> Vec<ArrayRef> {
+        let row_ids = self.row_ids.map(|ids| Arc::new(ids) as ArrayRef);
+        self.batch.columns().iter().cloned().chain(row_ids).collect()
+    }
 }
 
 impl Reader {
     /// A reader of this snapshot.
     pub(crate) fn new(storage: Storage, table: Arc<TableState>) -> Self {
         Self(Arc::new(Shared { storage, table, scanner: Scanner::default(), deletes: DeleteLoader::default() }))
+    }
+
+    /// Where its files are.
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.0.storage
     }
 
     /// The snapshot that it reads.
@@ -94,7 +109,7 @@ impl Reader {
     /// The number of rows that the file's own footer gives.
     pub(crate) async fn physical_rows(&self, file: &DataFile) -> Result<u64> {
         require_parquet(file)?;
-        ParquetFile::open(&self.0.storage, &file.stored, |parquet| Ok(parquet.rows())).await
+        ParquetFile::open(&self.0.storage, &file.stored, FooterDetail::ForReading, |parquet| Ok(parquet.rows())).await
     }
 
     /// Streams these top-level columns of some rows of one file.
@@ -105,7 +120,24 @@ impl Reader {
         columns: &[FieldId],
         row_ids: bool,
     ) -> BoxStream<'static, Result<FileBatch>> {
-        rows::stream(stream::once(rows::plan(self.file(&file), rows, columns.into(), row_ids)))
+        let lineage = if row_ids { Lineage::KeepsIds } else { Lineage::Fresh };
+        let split = move |mut batch: RecordBatch| {
+            let row_ids = row_ids.then(|| batch.remove_column(batch.num_columns() - 1).as_primitive().clone());
+            FileBatch { batch, row_ids }
+        };
+        self.read_with_lineage([(file, rows)].into_iter(), columns, lineage).map_ok(split).boxed()
+    }
+
+    /// Streams these top-level columns of some rows of each file in turn, followed by the columns of this lineage.
+    pub(crate) fn read_with_lineage(
+        &self,
+        files: impl Iterator<Item = (Arc<DataFile>, Rows)> + Send + 'static,
+        columns: &[FieldId],
+        lineage: Lineage,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let (reader, columns) = (self.clone(), Arc::<[FieldId]>::from(columns));
+        let plan = move |(file, rows)| spawn(rows::plan(reader.file(&file), rows, Arc::clone(&columns), lineage));
+        rows::stream(stream::iter(files.map(plan)).buffered(FILES_AHEAD))
     }
 
     /// Streams the inlined rows that the snapshot's selection asks for.
@@ -117,14 +149,10 @@ impl Reader {
 
     /// Streams all that the snapshot's selection asks for: the files in order, then the inlined rows.
     pub fn scan(&self) -> BoxStream<'static, Result<RecordBatch>> {
-        let reader = self.clone();
-        let columns: Arc<[FieldId]> = self.0.table.selection.output.as_slice().into();
-        let plans = stream::iter(0..self.0.table.files.len()).map(move |index| {
-            let table = &reader.0.table;
-            let rows = Rows::Live(table.selection.predicate.clone());
-            spawn(rows::plan(reader.file(&table.files[index]), rows, Arc::clone(&columns), false))
-        });
-        rows::stream(plans.buffered(FILES_AHEAD)).map_ok(|rows| rows.batch).chain(self.inlined()).boxed()
+        let table = Arc::clone(&self.0.table);
+        let live = move |index: usize| (Arc::clone(&table.files[index]), Rows::Live(table.selection.predicate.clone()));
+        let files = (0..self.0.table.files.len()).map(live);
+        self.read_with_lineage(files, &self.0.table.selection.output, Lineage::Fresh).chain(self.inlined()).boxed()
     }
 
     /// The number of rows that [`scan`](Self::scan) would give, from as little reading as possible.

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
-use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Shape};
+use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Structure};
 use lakecull_core::{Error, Facts, FieldId, Result};
 
 use super::Found;
 use super::pages::{ColumnTest, is_all_dictionary};
-use crate::read::bits::{insert_mask, mask_of_ranges, scatter};
-use crate::read::columns::{Batches, Column, TableFile};
-use crate::read::file::Source;
+use crate::bitmap::{insert_mask, mask_of_ranges, scatter};
+use crate::parquet_file::Source;
+use crate::parquet_file::columns::{Batches, Column, TableFile};
 
 /// A file, and the predicate's columns in it.
 pub(super) struct Scope {
@@ -123,18 +123,18 @@ impl GroupSearch {
         if !wanted.has_true() {
             return Ok(wanted);
         }
-        match predicate.shape() {
-            Shape::All(parts) => {
+        match predicate.structure() {
+            Structure::All(parts) => {
                 self.cheapest_first(parts).into_iter().try_fold(wanted, |left, part| self.by_part(source, part, left))
             }
-            Shape::Any(parts) => {
+            Structure::Any(parts) => {
                 let mut left = wanted.clone();
                 for part in self.cheapest_first(parts) {
                     left = &left ^ &self.by_part(source, part, left.clone())?;
                 }
                 Ok(&wanted ^ &left)
             }
-            Shape::Column(id) => {
+            Structure::Column(id) => {
                 let zone = self.scope.file.zone;
                 let test = self.scope.column(id)?.leaf().map(|leaf| ColumnTest { leaf, id, predicate, zone });
                 match test.map(|test| test.run(source, self.index, &wanted)).transpose()?.flatten() {
@@ -142,7 +142,7 @@ impl GroupSearch {
                     None => self.by_row(source, predicate, &wanted, |_, _| Ok(())),
                 }
             }
-            Shape::Rows => self.by_row(source, predicate, &wanted, |_, _| Ok(())),
+            Structure::Rows => self.by_row(source, predicate, &wanted, |_, _| Ok(())),
         }
     }
 
@@ -150,8 +150,8 @@ impl GroupSearch {
     fn cheapest_first<'a>(&self, parts: &'a [BoundPredicate]) -> Vec<&'a BoundPredicate> {
         let size = |leaf| self.scope.file.parquet.chunk(self.index, leaf).uncompressed_size();
         let mut parts: Vec<&BoundPredicate> = parts.iter().collect();
-        parts.sort_by_key(|part| match part.shape() {
-            Shape::Column(id) => self.scope.column(id).ok().and_then(|column| column.leaves().map(size).max()),
+        parts.sort_by_key(|part| match part.structure() {
+            Structure::Column(id) => self.scope.column(id).ok().and_then(|column| column.leaves().map(size).max()),
             _ => Some(i64::MAX),
         });
         parts
@@ -180,8 +180,8 @@ impl GroupSearch {
 }
 
 fn column_uses(predicate: &BoundPredicate) -> usize {
-    match predicate.shape() {
-        Shape::All(parts) | Shape::Any(parts) => parts.iter().map(column_uses).sum(),
-        Shape::Column(_) | Shape::Rows => predicate.columns().len(),
+    match predicate.structure() {
+        Structure::All(parts) | Structure::Any(parts) => parts.iter().map(column_uses).sum(),
+        Structure::Column(_) | Structure::Rows => predicate.columns().len(),
     }
 }

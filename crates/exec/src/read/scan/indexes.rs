@@ -1,22 +1,15 @@
 //! Deciding rows of a row group from its Bloom filters and page indexes. One that cannot be read is passed over.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use bytes::Bytes;
-use lakecull_core::predicate::{BoundPredicate, Shape, Verdict};
+use lakecull_core::predicate::{BoundPredicate, Structure, Verdict};
 use lakecull_core::{FieldId, Positions, Result, Value};
 use parquet::basic::Type as Physical;
 use parquet::bloom_filter::Sbbf;
-use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
-};
-use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use parquet::schema::types::{SchemaDescriptor, Type as Node};
 
 use super::group::GroupSearch;
-use crate::read::columns::Leaf;
-use crate::read::file::Source;
+use crate::parquet_file::columns::Leaf;
+use crate::parquet_file::{PageIndex, Source};
 
 /// With more values than this, a filter's false positives leave little chance of ruling them all out.
 const MOST_POINTS: usize = 256;
@@ -40,10 +33,9 @@ impl GroupSearch {
         let (file, zone) = (&source.file, self.scope.file.zone);
         let group = file.groups[self.index];
         let mut undecided = self.undecided.clone();
-        for (id, leaf) in self.leaves() {
-            let Some([bounds, offsets]) = self.page_index_ranges(leaf) else { continue };
-            let pages = read_page_index(self.chunk(leaf), &source.read(bounds)?, &source.read(offsets)?, group.rows);
-            let Some((index, pages)) = pages.filter(|(_, pages)| pages.len() > 1) else { continue };
+        for (id, leaf) in self.leaves().filter(|(_, leaf)| self.page_index_ranges(leaf).is_some()) {
+            let index = PageIndex::read(source, self.index, leaf.index)?.filter(|index| index.pages.len() > 1);
+            let Some(PageIndex { bounds: Some(index), pages, .. }) = index else { continue };
             let mut open = Vec::new();
             for (page, rows) in pages.into_iter().enumerate() {
                 let mut facts = self.facts.clone();
@@ -66,19 +58,14 @@ impl GroupSearch {
         self.predicate.columns().iter().filter_map(|id| Some((*id, self.scope.column(*id).ok()?.leaf()?)))
     }
 
-    fn chunk(&self, leaf: &Leaf) -> &ColumnChunkMetaData {
-        self.scope.file.parquet.chunk(self.index, leaf.index)
-    }
-
+    /// The bytes of a leaf's page index, if that has bounds.
     fn page_index_ranges(&self, leaf: &Leaf) -> Option<[Range<u64>; 2]> {
-        let (file, chunk) = (&self.scope.file.parquet, self.chunk(leaf));
-        let bounds = file.range(chunk.column_index_offset()?, chunk.column_index_length()?.into())?;
-        Some([bounds, file.range(chunk.offset_index_offset()?, chunk.offset_index_length()?.into())?])
+        PageIndex::ranges(&self.scope.file.parquet, self.index, leaf.index).filter(|[bounds, _]| !bounds.is_empty())
     }
 
     fn bloom_ranges(&self, predicate: &BoundPredicate, ranges: &mut Vec<Range<u64>>) {
-        match predicate.shape() {
-            Shape::All(parts) | Shape::Any(parts) if parts.len() <= MOST_PARTS => {
+        match predicate.structure() {
+            Structure::All(parts) | Structure::Any(parts) if parts.len() <= MOST_PARTS => {
                 parts.iter().for_each(|part| self.bloom_ranges(part, ranges));
             }
             _ => ranges.extend(self.bloom_probe(predicate).map(|(range, _)| range)),
@@ -86,9 +73,9 @@ impl GroupSearch {
     }
 
     fn is_ruled_out(&self, source: &Source, predicate: &BoundPredicate) -> Result<bool> {
-        let (parts, decisive) = match predicate.shape() {
-            Shape::All(parts) if parts.len() <= MOST_PARTS => (parts, true),
-            Shape::Any(parts) if parts.len() <= MOST_PARTS => (parts, false),
+        let (parts, decisive) = match predicate.structure() {
+            Structure::All(parts) if parts.len() <= MOST_PARTS => (parts, true),
+            Structure::Any(parts) if parts.len() <= MOST_PARTS => (parts, false),
             _ => {
                 let Some((range, keys)) = self.bloom_probe(predicate) else { return Ok(false) };
                 let filter = Sbbf::from_bytes(&source.read(range)?).ok().filter(|filter| filter.num_blocks() > 0);
@@ -105,12 +92,12 @@ impl GroupSearch {
 
     /// The Bloom filter that could rule out a test of one column, and the keys to look for.
     fn bloom_probe(&self, predicate: &BoundPredicate) -> Option<(Range<u64>, Vec<Vec<u8>>)> {
-        let Shape::Column(id) = predicate.shape() else { return None };
+        let Structure::Column(id) = predicate.structure() else { return None };
         let leaf = self.scope.column(id).ok()?.leaf().filter(|leaf| leaf.is_unchanged())?;
-        let chunk = self.chunk(leaf);
-        let length = i64::from(chunk.bloom_filter_length()?);
-        let range = self.scope.file.parquet.range(chunk.bloom_filter_offset()?, length)?;
-        if length > chunk.compressed_size() {
+        let file = &self.scope.file.parquet;
+        let range = file.bloom_filter_range(self.index, leaf.index)?;
+        // Reading a filter that is larger than its chunk saves nothing.
+        if range.end - range.start > file.chunk(self.index, leaf.index).compressed_size().unsigned_abs() {
             return None;
         }
         let keys = predicate.points(MOST_POINTS)?.into_iter().map(|point| bloom_key(leaf, point));
@@ -126,35 +113,6 @@ fn bloom_key(leaf: &Leaf, point: Value) -> Option<Vec<u8>> {
         (Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY, Value::Bytes(bytes)) => Some(bytes.into()),
         _ => None,
     }
-}
-
-/// The bounds and the rows of each page of a chunk.
-///
-/// parquet decodes page indexes only for a whole file, so this one is presented as a file of a single chunk.
-fn read_page_index(
-    chunk: &ColumnChunkMetaData,
-    bounds: &[u8],
-    offsets: &[u8],
-    rows: usize,
-) -> Option<(ColumnIndexMetaData, Vec<Range<usize>>)> {
-    let root = Node::group_type_builder("schema").with_fields(vec![chunk.column_descr().self_type_ptr()]);
-    let schema = Arc::new(SchemaDescriptor::new(Arc::new(root.build().ok()?)));
-    let moved = chunk.clone().into_builder().set_column_index_offset(Some(0));
-    let moved = moved.set_offset_index_offset(Some(bounds.len().try_into().ok()?)).build().ok()?;
-    let group = RowGroupMetaData::builder(Arc::clone(&schema)).add_column_metadata(moved).build().ok()?;
-    let file = ParquetMetaData::new(FileMetaData::new(1, 0, None, None, schema, None), vec![group]);
-    let mut reader = ParquetMetaDataReader::new_with_metadata(file).with_page_index_policy(PageIndexPolicy::Required);
-    reader.read_page_indexes(&Bytes::from([bounds, offsets, &[0]].concat())).ok()?;
-    let mut file = reader.finish().ok()?.into_builder();
-    let index = file.take_column_index()?.pop()?.pop()?;
-    let offsets = file.take_offset_index()?.pop()?.pop()?;
-
-    let starts = offsets.page_locations().iter().map(|page| usize::try_from(page.first_row_index).ok());
-    let starts: Vec<usize> = starts.chain([Some(rows)]).collect::<Option<_>>()?;
-    let pages: Vec<Range<usize>> = starts.windows(2).map(|pair| pair[0]..pair[1]).collect();
-    let counted = index.null_counts().is_none_or(|counts| counts.len() == pages.len());
-    let sound = starts[0] == 0 && !pages.iter().any(Range::is_empty) && index.num_pages() == pages.len() as u64;
-    (sound && counted).then_some((index, pages))
 }
 
 fn intersection(left: &[Range<usize>], right: &[Range<usize>]) -> Vec<Range<usize>> {

@@ -2,7 +2,6 @@
 
 mod found;
 mod group;
-pub(super) mod hybrid;
 mod indexes;
 mod pages;
 mod plain;
@@ -16,7 +15,8 @@ use lakecull_core::{DataFile, Positions, Result, Schema, Zone};
 use lakecull_storage::Storage;
 use search::{Budget, Search};
 
-use super::columns::TableFile;
+use crate::parquet_file::FooterDetail;
+use crate::parquet_file::columns::TableFile;
 use crate::workers::decode;
 
 /// Scans on this machine's cores.
@@ -42,7 +42,7 @@ impl Scanner {
         counted: Option<Arc<KeySet>>,
     ) -> Result<Found> {
         let start = move |file| Search::start(file, &predicate, counted);
-        TableFile::open(storage, file, schema, zone, start).await?.finish(&self.budget).await
+        TableFile::open(storage, file, schema, zone, FooterDetail::ForReading, start).await?.finish(&self.budget).await
     }
 
     /// Scans a file that is already open.

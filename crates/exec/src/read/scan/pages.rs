@@ -11,11 +11,11 @@ use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::hybrid::Lookup;
 use super::plain::{self, PlainValues};
-use crate::read::bits::{gather, scatter};
-use crate::read::columns::{Leaf, misfit};
-use crate::read::file::Source;
+use crate::bitmap::{gather, scatter};
+use crate::parquet_file::columns::{Leaf, misfit};
+use crate::parquet_file::hybrid::Lookup;
+use crate::parquet_file::{Sections, Source, levels_equal_to};
 
 /// Plain values are tested in runs that stay in the cache.
 const RUN: usize = 4096;
@@ -97,26 +97,11 @@ impl ColumnTest<'_> {
 
     /// Which rows of a data page hold a value, and the bytes of those values.
     fn split(&self, source: &Source, page: &Page) -> Result<Option<(BooleanBuffer, Bytes)>> {
-        let (bytes, rows, deepest) = (page.buffer(), page.num_values() as usize, self.leaf.descriptor.max_def_level());
-        let levels = match page {
-            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
-                let start = *rep_levels_byte_len as usize;
-                start..start.saturating_add(*def_levels_byte_len as usize)
-            }
-            _ if deepest == 0 => 0..0,
-            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => {
-                let length = bytes.first_chunk().map_or(0, |length| u32::from_le_bytes(*length));
-                4..(length as usize).saturating_add(4)
-            }
-            _ => return Ok(None),
-        };
-        let Ok(width) = u8::try_from(i16::BITS - deepest.leading_zeros()) else { return Ok(None) };
-        let present = match bytes.get(levels.clone()) {
-            None => Err("a page is shorter than its levels"),
-            Some(_) if deepest == 0 => Ok(BooleanBuffer::new_set(rows)),
-            Some(levels) => Lookup::new((0..=deepest).map(|level| level == deepest)).map(levels, width, rows),
-        };
-        Ok(Some((present.map_err(|cause| source.file.damaged(cause))?, bytes.slice(levels.end..))))
+        let damaged = |cause| source.file.damaged(cause);
+        let Some(sections) = Sections::of(page, &self.leaf.descriptor).map_err(damaged)? else { return Ok(None) };
+        let deepest = self.leaf.descriptor.max_def_level();
+        let present = levels_equal_to(deepest, &sections.definition_levels, deepest, page.num_values() as usize);
+        Ok(Some((present.map_err(damaged)?, sections.values)))
     }
 
     /// Tests `count` plain values. The result for one that is not in `keep` means nothing.

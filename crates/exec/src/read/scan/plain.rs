@@ -15,7 +15,7 @@ use lakecull_core::value::evolve_array;
 use lakecull_core::{Result, Type, Zone};
 use parquet::basic::Type as Physical;
 
-use crate::read::columns::{Leaf, big_endian};
+use crate::parquet_file::columns::{Leaf, big_endian};
 
 const TOO_SHORT: &str = "a page is shorter than its values";
 /// Strings up to this length are copied as one fixed-size block, which needs no call and no branch on the length.

@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use lakecull_core::predicate::{BoundPredicate, KeySet, Verdict};
-use lakecull_core::{Error, ErrorKind, Facts, Result};
+use lakecull_core::{Facts, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Found;
 use super::group::{GroupSearch, Scope};
-use crate::read::columns::TableFile;
-use crate::read::file::Source;
-use crate::workers::{Task, cores, decode, spawn};
+use crate::parquet_file::Source;
+use crate::parquet_file::columns::TableFile;
+use crate::workers::{Task, cores, decode, reserve, spawn};
 
 /// Small row groups are decoded together until a job has this many rows.
 const JOB_ROWS: usize = 100_000;
@@ -53,7 +53,7 @@ impl Search {
             }
             match predicate.verdict(&facts) {
                 Verdict::Skip => {}
-                Verdict::All => _ = found.positions.insert_range(group.first..group.first + group.rows as u64),
+                Verdict::All => _ = found.positions.insert_range(group.positions()),
                 Verdict::Scan(rest) => groups.push(GroupSearch::new(&scope, index, rest, facts)),
             }
         }
@@ -82,8 +82,7 @@ impl Search {
 
 impl Budget {
     fn reserve(&self, bytes: u64) -> impl Future<Output = Result<OwnedSemaphorePermit>> + use<> {
-        let permits = Arc::clone(&self.0).acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX).min(BUDGET_BYTES));
-        async { permits.await.map_err(|_| Error::new(ErrorKind::Cancelled, "the scanner was closed")) }
+        reserve(Arc::clone(&self.0), bytes.try_into().unwrap_or(u32::MAX).min(BUDGET_BYTES))
     }
 }
 

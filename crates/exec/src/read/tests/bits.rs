@@ -2,7 +2,7 @@ use arrow::buffer::BooleanBuffer;
 use fastrand::Rng;
 use lakecull_core::Positions;
 
-use crate::read::bits::{Collector, gather, insert_mask, mask_of, scatter};
+use crate::bitmap::{Collector, gather, insert_mask, mask_of, scatter};
 
 fn random_mask(rng: &mut Rng, rows: usize) -> BooleanBuffer {
     let (density, offset) = (rng.choice([0.0, 0.01, 0.5, 1.0]).unwrap(), rng.usize(..70));

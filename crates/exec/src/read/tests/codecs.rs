@@ -8,10 +8,10 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::json;
 
 use super::fixture::metadata;
-use crate::read::bits::insert_mask;
-use crate::read::deletes::{EncodedDelete, encode_delete};
+use crate::bitmap::insert_mask;
+use crate::delete_file::{EncodedDelete, encode_delete};
 
-pub(super) fn fresh(encoding: &DeleteEncoding, new: Positions) -> EncodedDelete {
+pub(crate) fn fresh(encoding: &DeleteEncoding, new: Positions) -> EncodedDelete {
     encode_delete(encoding, "dir/ü.parquet", &DeleteContent { new, ..Default::default() }, None).unwrap()
 }
 
@@ -115,7 +115,7 @@ fn what_cannot_be_encoded_is_refused() {
     assert_eq!(kind(DeleteEncoding::Refused("version 1".into())), ErrorKind::Unsupported);
 }
 
-pub(super) fn blob(positions: Positions) -> Vec<u8> {
+pub(crate) fn blob(positions: Positions) -> Vec<u8> {
     let encoded = fresh(&DeleteEncoding::Vector, positions);
     let range = encoded.blob.unwrap();
     encoded.bytes[usize::try_from(range.start).unwrap()..usize::try_from(range.end).unwrap()].to_vec()

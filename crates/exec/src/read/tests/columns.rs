@@ -35,9 +35,9 @@ fn mapped(name: &str, field: i32, children: Vec<NameMapping>) -> NameMapping {
 
 #[tokio::test]
 async fn ids_follow_a_column_through_renames_drops_and_widening() {
-    let place = Place::local();
+    let folder = Folder::local();
     let tenth = Arc::new(Float32Array::from(vec![0.1, 0.5]));
-    let file = place
+    let file = folder
         .data_file(parquet(&batch([(1, "a", ints([1, 2])), (2, "b", ints([3, 4])), (3, "f", tenth)]), groups_of(1)))
         .await;
     let schema = schema([
@@ -46,28 +46,28 @@ async fn ids_follow_a_column_through_renames_drops_and_widening() {
         field(1, "renamed", Type::Int64),
         field(3, "f", Type::Float64),
     ]);
-    assert_eq!(place.rows(&file, &schema).await.unwrap(), ["7|NULL|1|0.10000000149011612", "7|NULL|2|0.5"]);
-    assert_eq!(place.scan(&file, &schema, "a = 7 AND b IS NULL AND renamed = 2").await.unwrap(), [1]);
-    assert_eq!(place.scan(&file, &schema, "f > 0.1").await.unwrap(), [0, 1]);
+    assert_eq!(folder.rows(&file, &schema).await.unwrap(), ["7|NULL|1|0.10000000149011612", "7|NULL|2|0.5"]);
+    assert_eq!(folder.scan(&file, &schema, "a = 7 AND b IS NULL AND renamed = 2").await.unwrap(), [1]);
+    assert_eq!(folder.scan(&file, &schema, "f > 0.1").await.unwrap(), [0, 1]);
 }
 
 #[tokio::test]
 async fn a_file_without_ids_goes_by_position_or_by_mapping() {
-    let place = Place::local();
-    let mut file = place.data_file(parquet(&batch([(0, "x", ints([1])), (0, "y", ints([2]))]), groups_of(9))).await;
+    let folder = Folder::local();
+    let mut file = folder.data_file(parquet(&batch([(0, "x", ints([1])), (0, "y", ints([2]))]), groups_of(9))).await;
     let schema = schema([field(5, "y", Type::Int32), field(6, "x", Type::Int32), field(7, "z", Type::Int32)]);
-    assert_eq!(place.rows(&file, &schema).await.unwrap(), ["1|2|NULL"]);
+    assert_eq!(folder.rows(&file, &schema).await.unwrap(), ["1|2|NULL"]);
     file.lookup = ColumnLookup::IdsElseNames([mapped("old", 7, vec![]), mapped("x", 7, vec![])].into());
-    assert_eq!(place.rows(&file, &schema).await.unwrap(), ["NULL|NULL|1"]);
+    assert_eq!(folder.rows(&file, &schema).await.unwrap(), ["NULL|NULL|1"]);
     file.lookup = ColumnLookup::IdsElseNames([].into());
-    assert_names(&place.rows(&file, &schema).await.unwrap_err(), ErrorKind::Unsupported, &file.stored, "no field ids");
+    assert_names(&folder.rows(&file, &schema).await.unwrap_err(), ErrorKind::Unsupported, &file.stored, "no field ids");
 }
 
 #[tokio::test]
 async fn a_mapping_beats_ids_and_only_an_overriding_constant_beats_the_file() {
-    let place = Place::local();
+    let folder = Folder::local();
     let inner = Arc::new(members([(9, "p", ints([5])), (8, "q", ints([6]))], &[true]));
-    let mut file = place
+    let mut file = folder
         .data_file(parquet(&batch([(1, "x", ints([1])), (2, "y", ints([2])), (3, "s", inner)]), groups_of(9)))
         .await;
     let inner = Type::Struct(vec![field(8, "m", Type::Int32)]);
@@ -81,15 +81,15 @@ async fn a_mapping_beats_ids_and_only_an_overriding_constant_beats_the_file() {
     file.lookup = ColumnLookup::Names(names.into());
     let constant = |id, overrides_file| ConstantColumn { field: FieldId(id), value: Value::Integer(9), overrides_file };
     file.constants = vec![constant(1, false), constant(2, true), constant(4, false)];
-    assert_eq!(place.rows(&file, &schema).await.unwrap(), ["2|9|{'m': 5}|9"]);
-    assert_eq!(place.scan(&file, &schema, "a = 2 AND b = 9 AND s.m = 5 AND c = 9").await.unwrap(), [0]);
+    assert_eq!(folder.rows(&file, &schema).await.unwrap(), ["2|9|{'m': 5}|9"]);
+    assert_eq!(folder.scan(&file, &schema, "a = 2 AND b = 9 AND s.m = 5 AND c = 9").await.unwrap(), [0]);
 }
 
 #[tokio::test]
 async fn struct_members_evolve_and_are_null_under_a_null_struct() {
-    let place = Place::local();
+    let folder = Folder::local();
     let old = members([(2, "gone", ints([1, 2, 3])), (3, "kept", ints([4, 5, 6]))], &[true, false, true]);
-    let file = place.data_file(parquet(&batch([(1, "s", Arc::new(old) as _)]), groups_of(9))).await;
+    let file = folder.data_file(parquet(&batch([(1, "s", Arc::new(old) as _)]), groups_of(9))).await;
     let new = vec![
         field(4, "gone", Type::Int32),
         field(3, "renamed", Type::Int64),
@@ -98,7 +98,7 @@ async fn struct_members_evolve_and_are_null_under_a_null_struct() {
     let later = Type::Struct(vec![with_default(field(7, "x", Type::Int32), 7)]);
     let schema = schema([field(1, "s", Type::Struct(new)), field(6, "later", later)]);
     let present = |value| format!("{{'gone': NULL, 'renamed': {value}, 'added': 7}}|NULL");
-    assert_eq!(place.rows(&file, &schema).await.unwrap(), [present(4), "NULL|NULL".into(), present(6)]);
+    assert_eq!(folder.rows(&file, &schema).await.unwrap(), [present(4), "NULL|NULL".into(), present(6)]);
     for (sql, expected) in [
         ("s.added = 7", vec![0, 2]),
         ("s.added IS NULL", vec![1]),
@@ -107,13 +107,13 @@ async fn struct_members_evolve_and_are_null_under_a_null_struct() {
         ("s IS NULL", vec![1]),
         ("s.gone IS NULL AND later.x IS NULL", vec![0, 1, 2]),
     ] {
-        assert_eq!(place.scan(&file, &schema, sql).await.unwrap(), expected, "{sql}");
+        assert_eq!(folder.scan(&file, &schema, sql).await.unwrap(), expected, "{sql}");
     }
 }
 
 #[tokio::test]
 async fn structs_evolve_inside_lists_and_maps() {
-    let place = Place::local();
+    let folder = Folder::local();
     let items =
         |id| Arc::new(members([(id, "a", ints([1, 2])), (id + 1, "b", ints([3, 4]))], &[true, true])) as ArrayRef;
     let offsets = OffsetBuffer::from_lengths([2, 0]);
@@ -127,7 +127,7 @@ async fn structs_evolve_inside_lists_and_maps() {
     let entries = StructArray::new(parts.into(), vec![keys, items(13)], None);
     let entry = Arc::new(stored(0, "entries", entries.data_type().clone()).with_nullable(false));
     let map = MapArray::new(entry, offsets, entries, None, false);
-    let file = place
+    let file = folder
         .data_file(parquet(&batch([(1, "l", Arc::new(list) as _), (10, "m", Arc::new(map) as _)]), groups_of(9)))
         .await;
 
@@ -135,31 +135,31 @@ async fn structs_evolve_inside_lists_and_maps() {
     let map = Type::Map { key: Box::new(field(11, "key", Type::Int64)), value: Box::new(field(12, "value", item(14))) };
     let schema = schema([field(1, "l", Type::List(Box::new(field(2, "element", item(4))))), field(10, "m", map)]);
     let first = "[{'a': 3, 'b': 7}, {'a': 4, 'b': 7}]|{8={'a': 3, 'b': 7}, 9={'a': 4, 'b': 7}}";
-    assert_eq!(place.rows(&file, &schema).await.unwrap(), [first, "NULL|{}"]);
+    assert_eq!(folder.rows(&file, &schema).await.unwrap(), [first, "NULL|{}"]);
 }
 
 #[tokio::test]
 async fn an_opaque_column_or_default_hurts_only_where_it_is_needed() {
-    let place = Place::local();
+    let folder = Folder::local();
     let inner = Arc::new(members([(2, "odd", ints([1, 2])), (3, "x", ints([3, 4]))], &[true, true]));
-    let file = place.data_file(parquet(&batch([(1, "s", inner as _)]), groups_of(9))).await;
+    let file = folder.data_file(parquet(&batch([(1, "s", inner as _)]), groups_of(9))).await;
     let inner = Type::Struct(vec![field(2, "odd", Type::Opaque("variant".into())), field(3, "x", Type::Int32)]);
     let late = Field { initial_default: ColumnDefault::Expression("f()".into()), ..field(4, "late", Type::Int32) };
     let schema = schema([field(1, "s", inner), late]);
-    assert_eq!(place.scan(&file, &schema, "s.x = 4").await.unwrap(), [1]);
-    assert_eq!(place.rows(&file, &schema).await.unwrap_err().kind(), ErrorKind::Unsupported);
-    assert_eq!(place.scan(&file, &schema, "late = 1").await.unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(folder.scan(&file, &schema, "s.x = 4").await.unwrap(), [1]);
+    assert_eq!(folder.rows(&file, &schema).await.unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(folder.scan(&file, &schema, "late = 1").await.unwrap_err().kind(), ErrorKind::Unsupported);
 }
 
 #[tokio::test]
 async fn an_embedded_arrow_schema_is_ignored_and_a_wrong_shape_is_damage() {
-    let place = Place::local();
+    let folder = Folder::local();
     let words =
         DictionaryArray::<Int8Type>::new([1, 0].into_iter().collect(), Arc::new(StringArray::from(vec!["x", "y"])));
-    let file = place.data_file(parquet(&batch([(1, "a", Arc::new(words) as _)]), groups_of(9))).await;
-    assert_eq!(place.rows(&file, &schema([field(1, "a", Type::Varchar)])).await.unwrap(), ["y", "x"]);
+    let file = folder.data_file(parquet(&batch([(1, "a", Arc::new(words) as _)]), groups_of(9))).await;
+    assert_eq!(folder.rows(&file, &schema([field(1, "a", Type::Varchar)])).await.unwrap(), ["y", "x"]);
     let list = schema([field(1, "a", Type::List(Box::new(field(2, "element", Type::Varchar))))]);
-    assert_names(&place.rows(&file, &list).await.unwrap_err(), ErrorKind::Corrupt, &file.stored, "column \"a\"");
+    assert_names(&folder.rows(&file, &list).await.unwrap_err(), ErrorKind::Corrupt, &file.stored, "column \"a\"");
 }
 
 fn single_column<T: DataType>(declaration: &str, values: &[T::T]) -> Bytes {
@@ -175,27 +175,28 @@ fn single_column<T: DataType>(declaration: &str, values: &[T::T]) -> Bytes {
 
 #[tokio::test]
 async fn an_interval_keeps_its_months() {
-    let place = Place::local();
+    let folder = Folder::local();
     let values = [[14u32, 2, 3000], [0, 2, 3000]].map(|parts| parts.map(u32::to_le_bytes).concat().into());
-    let file =
-        place.data_file(single_column::<FixedLenByteArrayType>("fixed_len_byte_array(12) a (INTERVAL)", &values)).await;
+    let file = folder
+        .data_file(single_column::<FixedLenByteArrayType>("fixed_len_byte_array(12) a (INTERVAL)", &values))
+        .await;
     let schema = schema([field(1, "a", Type::Interval)]);
-    assert_eq!(place.rows(&file, &schema).await.unwrap(), ["1 year 2 months 2 days 00:00:03", "2 days 00:00:03"]);
-    assert_eq!(place.scan(&file, &schema, "a > INTERVAL 1 YEAR").await.unwrap(), [0]);
+    assert_eq!(folder.rows(&file, &schema).await.unwrap(), ["1 year 2 months 2 days 00:00:03", "2 days 00:00:03"]);
+    assert_eq!(folder.scan(&file, &schema, "a > INTERVAL 1 YEAR").await.unwrap(), [0]);
 }
 
 #[tokio::test]
 async fn int96_reaches_beyond_the_range_of_nanoseconds() {
-    let place = Place::local();
+    let folder = Folder::local();
     let values = [2_440_588, 5_373_484].map(|julian_day| Int96::from(vec![1_000_000_000, 0, julian_day]));
-    let file = place.data_file(single_column::<Int96Type>("int96 a", &values)).await;
+    let file = folder.data_file(single_column::<Int96Type>("int96 a", &values)).await;
     let schema = schema([field(1, "a", Type::TimestampTz(TimeUnit::Microsecond))]);
-    assert_eq!(place.rows(&file, &schema).await.unwrap(), ["1970-01-01 00:00:01+00", "9999-12-31 00:00:01+00"]);
-    assert_eq!(place.scan(&file, &schema, "a > '3000-01-01'").await.unwrap(), [1]);
+    assert_eq!(folder.rows(&file, &schema).await.unwrap(), ["1970-01-01 00:00:01+00", "9999-12-31 00:00:01+00"]);
+    assert_eq!(folder.scan(&file, &schema, "a > '3000-01-01'").await.unwrap(), [1]);
 }
 
 /// A file of one required BIGINT column in DELTA_BINARY_PACKED, whose pages are those that DuckDB writes for INTEGER.
-pub(super) fn wide_differences(values: &[i32]) -> Bytes {
+pub(crate) fn wide_differences(values: &[i32]) -> Bytes {
     let rows = RecordBatch::try_from_iter([("a", longs(values.iter().map(|value| i64::from(*value))))]).unwrap();
     let properties = groups_of(1000).set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
     parquet(&rows, properties.set_encoding(Encoding::DELTA_BINARY_PACKED))
@@ -211,10 +212,10 @@ async fn integers_whose_differences_were_taken_in_64_bits_are_read() {
         let start = bytes.windows(pattern.len()).rposition(|window| window == pattern).unwrap();
         bytes[start + pattern.iter().position(|byte| *byte == 4).unwrap()] = 2;
     }
-    let (place, schema) = (Place::local(), schema([field(1, "a", Type::Int32)]));
+    let (folder, schema) = (Folder::local(), schema([field(1, "a", Type::Int32)]));
     let bytes = Bytes::from(bytes);
     assert_eq!(metadata(&bytes).row_group(0).column(0).column_type(), parquet::basic::Type::INT32);
-    let file = place.data_file(bytes).await;
-    assert_eq!(place.rows(&file, &schema).await.unwrap(), values.map(|value| value.to_string()));
-    assert_eq!(place.scan(&file, &schema, "a <= 1").await.unwrap(), [1, 4, 5]);
+    let file = folder.data_file(bytes).await;
+    assert_eq!(folder.rows(&file, &schema).await.unwrap(), values.map(|value| value.to_string()));
+    assert_eq!(folder.scan(&file, &schema, "a <= 1").await.unwrap(), [1, 4, 5]);
 }

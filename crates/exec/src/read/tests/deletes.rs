@@ -21,14 +21,14 @@ fn dated<const N: usize>(groups: [(i64, &[u64]); N]) -> DatedPositions {
 }
 
 /// Loads a delete that began at snapshot 3, on a file of 100 rows.
-pub(super) async fn load(place: &Place, source: DeleteSource, count: Option<u64>) -> Result<DatedPositions> {
+pub(crate) async fn load(folder: &Folder, source: DeleteSource, count: Option<u64>) -> Result<DatedPositions> {
     let deletes = vec![ExistingDelete { since: Some(SnapshotId::new(3)), ..delete(source, count) }];
-    let file = Arc::new(DataFile { deletes, ..entry(place.put(Vec::new()).await, 100) });
-    Ok(place.reader(table(&Schema::default(), [])).deletes(&file).await?.remove(0).positions)
+    let file = Arc::new(DataFile { deletes, ..entry(folder.put(Vec::new()).await, 100) });
+    Ok(folder.reader(table(&Schema::default(), [])).deletes(&file).await?.remove(0).positions)
 }
 
 /// A Puffin file of cumulative vectors, as DuckLake writes one.
-pub(super) fn container(blobs: &[(i64, Positions)]) -> Vec<u8> {
+pub(crate) fn container(blobs: &[(i64, Positions)]) -> Vec<u8> {
     let mut bytes = b"PFA1".to_vec();
     let mut entry = |(date, positions): &(i64, Positions)| {
         let (offset, properties) = (
@@ -46,19 +46,19 @@ pub(super) fn container(blobs: &[(i64, Positions)]) -> Vec<u8> {
 
 #[tokio::test]
 async fn only_a_third_column_of_the_right_name_dates_positions() {
-    let place = Place::local();
+    let folder = Folder::local();
     for (name, expected) in
         [("_ducklake_internal_snapshot_id", dated([(4, &[1, 9]), (6, &[5])])), ("other", dated([(3, &[1, 5, 9])]))]
     {
         let rows = batch([(0, "p", paths(["ignored"; 3])), (0, "q", longs([1, 5, 9])), (0, name, longs([4, 6, 4]))]);
-        let source = DeleteSource::Positions { file: place.put(parquet(&rows, groups_of(2))).await, shared: false };
-        assert_eq!(load(&place, source, Some(3)).await.unwrap(), expected);
+        let source = DeleteSource::Positions { file: folder.put(parquet(&rows, groups_of(2))).await, shared: false };
+        assert_eq!(load(&folder, source, Some(3)).await.unwrap(), expected);
     }
 }
 
 #[tokio::test]
 async fn a_corrupt_position_file_is_named() {
-    let place = Place::local();
+    let folder = Folder::local();
     let two = |positions: ArrayRef| parquet(&batch([(0, "p", paths(["f"; 2])), (0, "q", positions)]), groups_of(9));
     for (bytes, count, words) in [
         (two(longs([1, 2])), 3, "lists 2 positions, but the catalog records 3"),
@@ -69,28 +69,29 @@ async fn a_corrupt_position_file_is_named() {
         (parquet(&batch([(0, "q", longs([1, 2]))]), groups_of(9)), 2, "columns"),
         (two(longs([1, 2])).slice(..40), 2, "footer"),
     ] {
-        let file = place.put(bytes).await;
-        let error =
-            load(&place, DeleteSource::Positions { file: file.clone(), shared: false }, Some(count)).await.unwrap_err();
+        let file = folder.put(bytes).await;
+        let error = load(&folder, DeleteSource::Positions { file: file.clone(), shared: false }, Some(count))
+            .await
+            .unwrap_err();
         assert_names(&error, ErrorKind::Corrupt, &file, words);
     }
 }
 
 #[tokio::test]
 async fn a_shared_position_file_is_filtered_by_path_and_fetched_once() {
-    let place = Place::remote();
+    let folder = Folder::remote();
     let mut files = Vec::new();
     for _ in 0..3 {
-        files.push(entry(place.put(Vec::new()).await, 10));
+        files.push(entry(folder.put(Vec::new()).await, 10));
     }
     let listed = paths([0, 0, 1, 0].map(|index| files[index].stored.location.as_str()));
     let rows = batch([(2_147_483_545, "pos", longs([1, 2, 2, 7])), (2_147_483_546, "file_path", listed)]);
-    let shared = DeleteSource::Positions { file: place.put(parquet(&rows, groups_of(3))).await, shared: true };
+    let shared = DeleteSource::Positions { file: folder.put(parquet(&rows, groups_of(3))).await, shared: true };
     files.iter_mut().for_each(|file| file.deletes.push(delete(shared.clone(), None)));
     let table = table(&Schema::default(), files);
-    let reader = place.reader(table.clone());
+    let reader = folder.reader(table.clone());
     let (found, requests, _) =
-        place.cost(futures::future::try_join_all(table.files.iter().map(|file| reader.deletes(file)))).await;
+        folder.cost(futures::future::try_join_all(table.files.iter().map(|file| reader.deletes(file)))).await;
     let found: Vec<Vec<u64>> =
         found.unwrap().iter().map(|deletes| deletes[0].positions.all().iter().collect()).collect();
     assert_eq!((found, requests), (vec![vec![1, 2, 7], vec![2], vec![]], 1));
@@ -98,19 +99,19 @@ async fn a_shared_position_file_is_filtered_by_path_and_fetched_once() {
 
 #[tokio::test]
 async fn vectors_are_read_bare_by_range_and_from_a_dated_container() {
-    let place = Place::remote();
-    let whole = async |bytes: Vec<u8>| DeleteSource::Vector { file: place.put(bytes).await, blob: None };
-    assert_eq!(load(&place, whole(blob([1, 5].into())).await, Some(2)).await.unwrap(), dated([(3, &[1, 5])]));
+    let folder = Folder::remote();
+    let whole = async |bytes: Vec<u8>| DeleteSource::Vector { file: folder.put(bytes).await, blob: None };
+    assert_eq!(load(&folder, whole(blob([1, 5].into())).await, Some(2)).await.unwrap(), dated([(3, &[1, 5])]));
     let cumulative = container(&[(7, [1, 5, 9].into()), (4, [5].into())]);
-    assert_eq!(load(&place, whole(cumulative).await, Some(3)).await.unwrap(), dated([(4, &[5]), (7, &[1, 9])]));
+    assert_eq!(load(&folder, whole(cumulative).await, Some(3)).await.unwrap(), dated([(4, &[5]), (7, &[1, 9])]));
     let ours = fresh(&DeleteEncoding::Vector, [2, 3].into());
-    let source = DeleteSource::Vector { file: place.put(ours.bytes).await, blob: ours.blob };
-    assert_eq!(load(&place, source, Some(2)).await.unwrap(), dated([(3, &[2, 3])]));
+    let source = DeleteSource::Vector { file: folder.put(ours.bytes).await, blob: ours.blob };
+    assert_eq!(load(&folder, source, Some(2)).await.unwrap(), dated([(3, &[2, 3])]));
 }
 
 #[tokio::test]
 async fn a_corrupt_vector_is_named() {
-    let place = Place::local();
+    let folder = Folder::local();
     let sound = blob([1, 5].into());
     let flipped = |index: usize| {
         let mut bytes = sound.clone();
@@ -135,41 +136,41 @@ async fn a_corrupt_vector_is_named() {
         ([&miscounted[..at], b"3", &miscounted[at + 1..]].concat(), 2, "footer says 3"),
         (miscounted[..miscounted.len() - 1].to_vec(), 2, "Puffin footer"),
     ] {
-        let file = place.put(bytes).await;
+        let file = folder.put(bytes).await;
         let error =
-            load(&place, DeleteSource::Vector { file: file.clone(), blob: None }, Some(count)).await.unwrap_err();
+            load(&folder, DeleteSource::Vector { file: file.clone(), blob: None }, Some(count)).await.unwrap_err();
         assert_names(&error, ErrorKind::Corrupt, &file, words);
     }
 }
 
 #[tokio::test]
 async fn an_unreadable_delete_is_refused_by_name() {
-    let place = Place::local();
-    let file = place.put(Vec::new()).await;
+    let folder = Folder::local();
+    let file = folder.put(Vec::new()).await;
     let error =
-        load(&place, DeleteSource::Unreadable { file: file.clone(), format: "Avro".into() }, None).await.unwrap_err();
+        load(&folder, DeleteSource::Unreadable { file: file.clone(), format: "Avro".into() }, None).await.unwrap_err();
     assert_names(&error, ErrorKind::Unsupported, &file, "Avro");
 }
 
 #[tokio::test]
 async fn equality_deletes_match_null_to_null_on_dropped_and_nested_keys() {
-    let place = Place::remote();
+    let folder = Folder::remote();
     let nested = |values: Vec<Option<i64>>| {
         Arc::new(StructArray::from(batch([(3, "x", Arc::new(Int64Array::from(values)) as _)]))) as ArrayRef
     };
     let rows = batch([(1, "a", longs([1, 1, 2, 2])), (2, "s", nested(vec![Some(5), None, Some(5), None]))]);
-    let mut file = place.data_file(parquet(&rows, groups_of(3))).await;
+    let mut file = folder.data_file(parquet(&rows, groups_of(3))).await;
     let keys = batch([(2, "s", nested(vec![None, Some(5)])), (1, "a", Arc::new(Int32Array::from(vec![1, 2])) as _)]);
-    let keys = place.put(parquet(&keys, groups_of(1))).await;
+    let keys = folder.put(parquet(&keys, groups_of(1))).await;
     let (a, x) = (field(1, "a", Type::Int64), field(3, "x", Type::Int64));
     file.deletes =
         vec![delete(DeleteSource::Equality { file: keys.clone(), fields: [a.clone(), x.clone()].into() }, None)];
 
     let whole = schema([a.clone(), field(2, "s", Type::Struct(vec![x]))]);
-    assert_eq!(place.rows(&file, &whole).await.unwrap(), ["1|{'x': 5}", "2|{'x': NULL}"]);
-    assert_eq!(place.rows(&file, &schema([a])).await.unwrap(), ["1", "2"]);
+    assert_eq!(folder.rows(&file, &whole).await.unwrap(), ["1|{'x': 5}", "2|{'x': NULL}"]);
+    assert_eq!(folder.rows(&file, &schema([a])).await.unwrap(), ["1", "2"]);
 
     file.deletes =
         vec![delete(DeleteSource::Equality { file: keys.clone(), fields: [field(9, "z", Type::Int64)].into() }, None)];
-    assert_names(&place.rows(&file, &whole).await.unwrap_err(), ErrorKind::Corrupt, &keys, "key column \"z\"");
+    assert_names(&folder.rows(&file, &whole).await.unwrap_err(), ErrorKind::Corrupt, &keys, "key column \"z\"");
 }

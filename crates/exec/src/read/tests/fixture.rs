@@ -27,29 +27,29 @@ use crate::read::Reader;
 use crate::read::scan::Scanner;
 
 /// A folder to put files in, on disk or in an object store.
-pub(super) struct Place {
-    pub(super) storage: Storage,
-    folder: String,
+pub(crate) struct Folder {
+    pub(crate) storage: Storage,
+    pub(crate) prefix: String,
     files: AtomicUsize,
     disk: Option<TempDir>,
 }
 
-impl Place {
-    pub(super) fn local() -> Self {
+impl Folder {
+    pub(crate) fn local() -> Self {
         let disk = tempfile::tempdir().unwrap();
-        let folder = disk.path().to_str().unwrap().to_owned();
-        Self { storage: Storage::default(), folder, files: AtomicUsize::new(0), disk: Some(disk) }
+        let prefix = disk.path().to_str().unwrap().to_owned();
+        Self { storage: Storage::default(), prefix, files: AtomicUsize::new(0), disk: Some(disk) }
     }
 
-    pub(super) fn remote() -> Self {
+    pub(crate) fn remote() -> Self {
         let storage = Storage::default();
         storage.register("s3://bucket/", Arc::new(InMemory::new()));
-        Self { storage, folder: "s3://bucket/table".into(), files: AtomicUsize::new(0), disk: None }
+        Self { storage, prefix: "s3://bucket/table".into(), files: AtomicUsize::new(0), disk: None }
     }
 
-    pub(super) async fn put(&self, bytes: impl Into<Bytes>) -> StoredFile {
+    pub(crate) async fn put(&self, bytes: impl Into<Bytes>) -> StoredFile {
         let bytes = bytes.into();
-        let location = format!("{}/file-{}", self.folder, self.files.fetch_add(1, Ordering::Relaxed));
+        let location = format!("{}/file-{}", self.prefix, self.files.fetch_add(1, Ordering::Relaxed));
         let stored = StoredFile { location, size: bytes.len() as u64, footer_size: footer_size(&bytes) };
         match self.disk {
             Some(_) => std::fs::write(&stored.location, bytes).unwrap(),
@@ -58,12 +58,12 @@ impl Place {
         stored
     }
 
-    pub(super) async fn data_file(&self, bytes: Bytes) -> DataFile {
+    pub(crate) async fn data_file(&self, bytes: Bytes) -> DataFile {
         let rows = metadata(&bytes).file_metadata().num_rows();
         entry(self.put(bytes).await, rows.try_into().unwrap())
     }
 
-    pub(super) async fn scan(&self, file: &DataFile, schema: &Schema, sql: &str) -> Result<Vec<u64>> {
+    pub(crate) async fn scan(&self, file: &DataFile, schema: &Schema, sql: &str) -> Result<Vec<u64>> {
         let (file, predicate) = (Arc::new(file.clone()), bind(schema, sql));
         let schema = Arc::new(schema.clone());
         Ok(Scanner::default()
@@ -74,18 +74,18 @@ impl Place {
             .collect())
     }
 
-    pub(super) fn reader(&self, table: TableState) -> Reader {
+    pub(crate) fn reader(&self, table: TableState) -> Reader {
         Reader::new(self.storage.clone(), Arc::new(table))
     }
 
     /// Each row of the file as text, its values joined by `|`.
-    pub(super) async fn rows(&self, file: &DataFile, schema: &Schema) -> Result<Vec<String>> {
+    pub(crate) async fn rows(&self, file: &DataFile, schema: &Schema) -> Result<Vec<String>> {
         let batches: Vec<_> = self.reader(table(schema, [file.clone()])).scan().try_collect().await?;
         Ok(batches.iter().flat_map(|batch| text(batch, schema)).collect())
     }
 
     /// The requests made and the bytes read by `work`.
-    pub(super) async fn cost<T>(&self, work: impl Future<Output = T>) -> (T, u64, u64) {
+    pub(crate) async fn cost<T>(&self, work: impl Future<Output = T>) -> (T, u64, u64) {
         let before = self.storage.usage();
         let result = work.await;
         let after = self.storage.usage();
@@ -93,7 +93,7 @@ impl Place {
     }
 }
 
-pub(super) fn text(batch: &RecordBatch, schema: &Schema) -> Vec<String> {
+pub(crate) fn text(batch: &RecordBatch, schema: &Schema) -> Vec<String> {
     assert_eq!(batch.schema(), schema.to_arrow(&schema.column_ids()).unwrap());
     let cell = |row, (array, field): (&ArrayRef, &Field)| match Value::from_array(array, row).unwrap() {
         Value::Null => "NULL".to_owned(),
@@ -104,7 +104,7 @@ pub(super) fn text(batch: &RecordBatch, schema: &Schema) -> Vec<String> {
     (0..batch.num_rows()).map(row).collect()
 }
 
-pub(super) fn entry(stored: StoredFile, record_count: u64) -> DataFile {
+pub(crate) fn entry(stored: StoredFile, record_count: u64) -> DataFile {
     DataFile {
         id: DataFileId::Name(stored.location.as_str().into()),
         stored,
@@ -121,7 +121,7 @@ pub(super) fn entry(stored: StoredFile, record_count: u64) -> DataFile {
     }
 }
 
-pub(super) fn delete(source: DeleteSource, count: Option<u64>) -> ExistingDelete {
+pub(crate) fn delete(source: DeleteSource, count: Option<u64>) -> ExistingDelete {
     ExistingDelete {
         id: DeleteId::Number(1),
         source,
@@ -133,7 +133,7 @@ pub(super) fn delete(source: DeleteSource, count: Option<u64>) -> ExistingDelete
 }
 
 /// A table whose selection is every row and column.
-pub(super) fn table(schema: &Schema, files: impl IntoIterator<Item = DataFile>) -> TableState {
+pub(crate) fn table(schema: &Schema, files: impl IntoIterator<Item = DataFile>) -> TableState {
     TableState {
         name: TableName::new(["main"], "t"),
         id: TableId::Number(1),
@@ -164,15 +164,15 @@ pub(super) fn table(schema: &Schema, files: impl IntoIterator<Item = DataFile>) 
     }
 }
 
-pub(super) fn field(id: i32, name: &str, ty: Type) -> Field {
+pub(crate) fn field(id: i32, name: &str, ty: Type) -> Field {
     Field::new(FieldId(id), name, ty)
 }
 
-pub(super) fn schema(fields: impl IntoIterator<Item = Field>) -> Schema {
+pub(crate) fn schema(fields: impl IntoIterator<Item = Field>) -> Schema {
     Schema { fields: fields.into_iter().collect() }
 }
 
-pub(super) fn bind(schema: &Schema, sql: &str) -> BoundPredicate {
+pub(crate) fn bind(schema: &Schema, sql: &str) -> BoundPredicate {
     let clock = Clock { now: Default::default(), zone: Zone::UTC };
     let bound =
         Predicate::parse(sql).and_then(|predicate| predicate.bind(&TableName::new(["main"], "t"), schema, clock));
@@ -180,32 +180,32 @@ pub(super) fn bind(schema: &Schema, sql: &str) -> BoundPredicate {
 }
 
 /// A nullable Arrow field with a Parquet field id, unless that is 0.
-pub(super) fn stored(id: i32, name: &str, data_type: DataType) -> ArrowField {
+pub(crate) fn stored(id: i32, name: &str, data_type: DataType) -> ArrowField {
     let ids = (id != 0).then(|| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
     ArrowField::new(name, data_type, true).with_metadata(HashMap::from_iter(ids))
 }
 
-pub(super) fn batch(columns: impl IntoIterator<Item = (i32, &'static str, ArrayRef)>) -> RecordBatch {
+pub(crate) fn batch(columns: impl IntoIterator<Item = (i32, &'static str, ArrayRef)>) -> RecordBatch {
     let (fields, arrays): (Vec<_>, Vec<_>) =
         columns.into_iter().map(|(id, name, array)| (stored(id, name, array.data_type().clone()), array)).unzip();
     RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), arrays).unwrap()
 }
 
-pub(super) fn longs(values: impl IntoIterator<Item = i64>) -> ArrayRef {
+pub(crate) fn longs(values: impl IntoIterator<Item = i64>) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(values))
 }
 
-pub(super) fn groups_of(rows: usize) -> WriterPropertiesBuilder {
+pub(crate) fn groups_of(rows: usize) -> WriterPropertiesBuilder {
     WriterProperties::builder().set_max_row_group_row_count(Some(rows))
 }
 
-pub(super) fn parquet(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Bytes {
+pub(crate) fn parquet(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Bytes {
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(batch).unwrap();
     writer.into_inner().unwrap().into()
 }
 
-pub(super) fn metadata(bytes: &Bytes) -> ParquetMetaData {
+pub(crate) fn metadata(bytes: &Bytes) -> ParquetMetaData {
     ParquetMetaDataReader::new().parse_and_finish(bytes).unwrap()
 }
 
@@ -214,7 +214,7 @@ fn footer_size(bytes: &[u8]) -> Option<u32> {
 }
 
 /// The same pages under a footer in which each chunk has been changed.
-pub(super) fn with_chunks(bytes: &Bytes, change: impl Fn(ColumnChunkMetaData) -> ColumnChunkMetaData) -> Bytes {
+pub(crate) fn with_chunks(bytes: &Bytes, change: impl Fn(ColumnChunkMetaData) -> ColumnChunkMetaData) -> Bytes {
     let old = metadata(bytes);
     let groups = old.row_groups().iter().map(|group| {
         let chunks = group.columns().iter().cloned().map(&change).collect();
@@ -228,7 +228,7 @@ pub(super) fn with_chunks(bytes: &Bytes, change: impl Fn(ColumnChunkMetaData) ->
 }
 
 #[track_caller]
-pub(super) fn assert_names(error: &Error, kind: ErrorKind, file: &StoredFile, words: &str) {
+pub(crate) fn assert_names(error: &Error, kind: ErrorKind, file: &StoredFile, words: &str) {
     let message = error.to_string();
     assert_eq!(error.kind(), kind, "{message}");
     assert!(message.contains(&file.location) && message.contains(words), "{message}");

@@ -16,10 +16,10 @@ use super::columns::wide_differences;
 use super::deletes::{container, load};
 use super::fixture::*;
 use super::random::Sample;
-use crate::read::deletes::{puffin, vector};
-use crate::read::encode_delete;
-use crate::read::file::delta;
-use crate::read::scan::hybrid::Lookup;
+use crate::delete_file::encode_delete;
+use crate::delete_file::{puffin, vector};
+use crate::parquet_file::delta;
+use crate::parquet_file::hybrid::Lookup;
 
 /// The first `always` seeds, and more for as long as the environment asks.
 fn seeds(always: u64) -> impl Iterator<Item = u64> {
@@ -165,16 +165,16 @@ fn first_page(file: &Bytes) -> Bytes {
 #[tokio::test]
 async fn fuzz_data_files() {
     for seed in seeds(40) {
-        let (place, rng) = (Place::remote(), &mut Rng::with_seed(seed));
+        let (folder, rng) = (Folder::remote(), &mut Rng::with_seed(seed));
         let sample = Sample::new(rng, 120);
         let sound = parquet(&sample.written, sample.properties(rng));
         for _ in 0..25 {
-            let file = entry(place.put(mutate(rng, &sound)).await, 120);
-            match place.scan(&file, &sample.schema, &sample.predicate(rng, 1)).await {
+            let file = entry(folder.put(mutate(rng, &sound)).await, 120);
+            match folder.scan(&file, &sample.schema, &sample.predicate(rng, 1)).await {
                 Ok(found) => assert!(found.last().is_none_or(|last| *last < 120), "seed {seed}"),
                 Err(error) => assert_blames(&error, &file.stored, seed),
             }
-            let reader = place.reader(table(&sample.schema, [file.clone()]));
+            let reader = folder.reader(table(&sample.schema, [file.clone()]));
             match futures::TryStreamExt::try_collect::<Vec<_>>(reader.scan()).await {
                 Ok(batches) => {
                     assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 120, "seed {seed}")
@@ -188,7 +188,7 @@ async fn fuzz_data_files() {
 #[tokio::test]
 async fn fuzz_position_files() {
     for seed in seeds(20) {
-        let (place, rng) = (Place::remote(), &mut Rng::with_seed(seed));
+        let (folder, rng) = (Folder::remote(), &mut Rng::with_seed(seed));
         let carried = DatedPositions::new(Some(SnapshotId::new(1)), (0..50).filter(|_| rng.bool()).collect());
         let content = DeleteContent {
             carried,
@@ -199,8 +199,8 @@ async fn fuzz_position_files() {
         let paths = Arc::new(arrow::array::StringArray::from(vec!["f"; 50]));
         let theirs: Bytes = parquet(&batch([(0, "p", paths as _), (0, "q", longs(0..50))]), groups_of(30));
         for sound in [&ours.bytes, &theirs].repeat(20) {
-            let file = place.put(mutate(rng, sound)).await;
-            match load(&place, DeleteSource::Positions { file: file.clone(), shared: rng.bool() }, None).await {
+            let file = folder.put(mutate(rng, sound)).await;
+            match load(&folder, DeleteSource::Positions { file: file.clone(), shared: rng.bool() }, None).await {
                 Ok(dated) => assert!(dated.all().max().is_none_or(|last| last < 100), "seed {seed}"),
                 Err(error) => assert_blames(&error, &file, seed),
             }

@@ -1,10 +1,11 @@
 //! Tests of the readers and codecs, on files that they write themselves.
 
+mod batch_sizes;
 mod bits;
 mod codecs;
 mod columns;
 mod deletes;
-mod fixture;
+pub(crate) mod fixture;
 mod footers;
 mod fuzz;
 mod random;

@@ -13,10 +13,10 @@ use parquet::file::properties::{EnabledStatistics, WriterPropertiesBuilder, Writ
 use super::fixture::{field, groups_of, stored};
 
 /// A few columns of random types, as a file holds them and as the table now has them.
-pub(super) struct Sample {
-    pub(super) schema: Schema,
-    pub(super) written: RecordBatch,
-    pub(super) current: RecordBatch,
+pub(crate) struct Sample {
+    pub(crate) schema: Schema,
+    pub(crate) written: RecordBatch,
+    pub(crate) current: RecordBatch,
     /// For each column, how SQL names its scalar, and literals of the values that it draws from.
     scalars: Vec<(String, Type, Vec<String>)>,
     physical: Vec<Type>,
@@ -89,7 +89,7 @@ fn value(rng: &mut Rng, ty: &Type) -> Value {
 }
 
 impl Sample {
-    pub(super) fn new(rng: &mut Rng, rows: usize) -> Self {
+    pub(crate) fn new(rng: &mut Rng, rows: usize) -> Self {
         let (mut fields, mut scalars, mut physical) = (Vec::new(), Vec::new(), Vec::new());
         let (mut stored_fields, mut written, mut current) = (Vec::new(), Vec::new(), Vec::new());
         for id in 1..=rng.i32(1..=3) {
@@ -139,7 +139,7 @@ impl Sample {
         }
     }
 
-    pub(super) fn properties(&self, rng: &mut Rng) -> WriterPropertiesBuilder {
+    pub(crate) fn properties(&self, rng: &mut Rng) -> WriterPropertiesBuilder {
         let codecs = [
             Compression::UNCOMPRESSED,
             Compression::SNAPPY,
@@ -175,7 +175,7 @@ impl Sample {
         properties
     }
 
-    pub(super) fn predicate(&self, rng: &mut Rng, depth: u8) -> String {
+    pub(crate) fn predicate(&self, rng: &mut Rng, depth: u8) -> String {
         if depth > 0 && rng.bool() {
             let (left, right) = (self.predicate(rng, depth - 1), self.predicate(rng, depth - 1));
             let not = rng.choice(["", "", "NOT "]).unwrap();

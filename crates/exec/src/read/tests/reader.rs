@@ -24,9 +24,9 @@ async fn scanned(reader: &Reader) -> Vec<i64> {
     values
 }
 
-async fn at(place: &Place, file: &DataFile, positions: Positions) -> (Vec<i64>, Vec<i64>) {
+async fn at(folder: &Folder, file: &DataFile, positions: Positions) -> (Vec<i64>, Vec<i64>) {
     let stream =
-        place.reader(table(&one_long(), [])).read(Arc::new(file.clone()), Rows::At(positions), &[FieldId(1)], true);
+        folder.reader(table(&one_long(), [])).read(Arc::new(file.clone()), Rows::At(positions), &[FieldId(1)], true);
     let read: Vec<FileBatch> = stream.try_collect().await.unwrap();
     let ids = read.iter().flat_map(|rows| rows.row_ids.as_ref().unwrap().values().to_vec()).collect();
     (values(read.iter().map(|rows| &rows.batch)), ids)
@@ -34,10 +34,10 @@ async fn at(place: &Place, file: &DataFile, positions: Positions) -> (Vec<i64>, 
 
 #[tokio::test]
 async fn a_scan_gives_live_matching_rows_in_order_and_then_inlined_ones() {
-    for place in [Place::local(), Place::remote()] {
+    for folder in [Folder::local(), Folder::remote()] {
         let mut files = Vec::new();
         for first in (0..400).step_by(10) {
-            let mut file = place.data_file(parquet(&batch([(1, "a", longs(first..first + 10))]), groups_of(3))).await;
+            let mut file = folder.data_file(parquet(&batch([(1, "a", longs(first..first + 10))]), groups_of(3))).await;
             file.deletes = [[0, 1], [1, 9]]
                 .map(|gone| delete(DeleteSource::Inlined(DatedPositions::new(None, gone.into())), Some(2)))
                 .into();
@@ -49,15 +49,15 @@ async fn a_scan_gives_live_matching_rows_in_order_and_then_inlined_ones() {
             RecordBatch::try_new(table.schema.to_arrow(&[FieldId(1)]).unwrap(), vec![longs([3, 999])]).unwrap();
         table.inlined.push(InlinedRows { keys: Vec::new(), batch: inlined });
         let expected: Vec<i64> = (15..400).filter(|value| (2..9).contains(&(value % 10))).chain([999]).collect();
-        assert_eq!(scanned(&place.reader(table)).await, expected);
+        assert_eq!(scanned(&folder.reader(table)).await, expected);
     }
 }
 
 #[tokio::test]
 async fn an_older_snapshot_sees_neither_later_rows_nor_later_deletes() {
-    let place = Place::local();
+    let folder = Folder::local();
     let rows = batch([(1, "a", longs(0..5)), (2_147_483_539, "snapshot", longs([2, 2, 3, 2, 5]))]);
-    let mut file = place.data_file(parquet(&rows, groups_of(2))).await;
+    let mut file = folder.data_file(parquet(&rows, groups_of(2))).await;
     let dated =
         [(3, 0), (6, 1)].map(|(date, position)| DatedPositions::new(Some(SnapshotId::new(date)), [position].into()));
     file.deletes = vec![delete(DeleteSource::Inlined(DatedPositions::merge(dated)), Some(2))];
@@ -67,46 +67,47 @@ async fn an_older_snapshot_sees_neither_later_rows_nor_later_deletes() {
         file.has_later_rows = through.is_some_and(|through| through < 5);
         let mut table = table(&one_long(), [file.clone()]);
         table.dated_through = through.map(SnapshotId::new);
-        assert_eq!(scanned(&place.reader(table)).await, expected);
+        assert_eq!(scanned(&folder.reader(table)).await, expected);
     }
 }
 
 #[tokio::test]
 async fn a_count_that_the_catalog_settles_reads_nothing() {
-    let place = Place::remote();
-    let mut file = entry(place.put(Vec::new()).await, 10);
-    file.deletes = vec![delete(DeleteSource::Positions { file: place.put(Vec::new()).await, shared: false }, Some(3))];
-    let (count, requests, _) = place.cost(place.reader(table(&one_long(), [file])).count()).await;
+    let folder = Folder::remote();
+    let mut file = entry(folder.put(Vec::new()).await, 10);
+    file.deletes = vec![delete(DeleteSource::Positions { file: folder.put(Vec::new()).await, shared: false }, Some(3))];
+    let (count, requests, _) = folder.cost(folder.reader(table(&one_long(), [file])).count()).await;
     assert_eq!((count.unwrap(), requests), (7, 0));
 }
 
 #[tokio::test]
 async fn rows_at_positions_come_with_their_ids_from_only_their_row_groups() {
-    let place = Place::remote();
-    let file = place.data_file(parquet(&batch([(1, "a", longs(0..1000))]), groups_of(100))).await;
-    let (read, requests, _) = place.cost(at(&place, &file, [5, 7, 950].into())).await;
+    let folder = Folder::remote();
+    let file = folder.data_file(parquet(&batch([(1, "a", longs(0..1000))]), groups_of(100))).await;
+    let (read, requests, _) = folder.cost(at(&folder, &file, [5, 7, 950].into())).await;
     assert_eq!((read, requests), ((vec![5, 7, 950], vec![1005, 1007, 1950]), 3));
 
-    let beyond = place.reader(table(&one_long(), [])).read(Arc::new(file.clone()), Rows::At([1000].into()), &[], false);
+    let beyond =
+        folder.reader(table(&one_long(), [])).read(Arc::new(file.clone()), Rows::At([1000].into()), &[], false);
     assert_names(&beyond.try_collect::<Vec<_>>().await.unwrap_err(), ErrorKind::Corrupt, &file.stored, "position 1000");
 }
 
 #[tokio::test]
 async fn stored_row_ids_win_and_null_ones_are_inherited() {
-    let place = Place::local();
+    let folder = Folder::local();
     let ids = Arc::new(Int64Array::from(vec![Some(70), None, Some(50)]));
     let file =
-        place.data_file(parquet(&batch([(1, "a", longs(0..3)), (2_147_483_540, "id", ids)]), groups_of(9))).await;
-    assert_eq!(at(&place, &file, [0, 1, 2].into()).await.1, [70, 1001, 50]);
+        folder.data_file(parquet(&batch([(1, "a", longs(0..3)), (2_147_483_540, "id", ids)]), groups_of(9))).await;
+    assert_eq!(at(&folder, &file, [0, 1, 2].into()).await.1, [70, 1001, 50]);
 }
 
 #[tokio::test]
 async fn a_row_group_larger_than_one_step_arrives_whole() {
-    let place = Place::local();
-    let file = place
+    let folder = Folder::local();
+    let file = folder
         .data_file(parquet(&batch([(1, "a", longs(0..400_000))]), groups_of(1 << 20).set_dictionary_enabled(false)))
         .await;
     let mut positions = Positions::new();
     positions.insert_range(10..399_000);
-    assert!(at(&place, &file, positions).await == ((10..399_000).collect(), (1010..400_000).collect()));
+    assert!(at(&folder, &file, positions).await == ((10..399_000).collect(), (1010..400_000).collect()));
 }

@@ -1,0 +1,70 @@
+//! The codecs of delete files: Parquet files of positions or keys, and deletion vectors in Puffin files.
+//!
+//! They turn bytes into positions and back, and neither fetch nor store anything.
+
+mod blocks;
+mod column_writer;
+mod equality;
+mod packing;
+mod position_reader;
+mod position_writer;
+pub(crate) mod puffin;
+pub(crate) mod vector;
+
+use std::ops::{Range, RangeInclusive};
+
+use bytes::Bytes;
+pub(crate) use equality::EqualityKeys;
+use lakecull_core::{Codec, DatedPositions, DeleteContent, DeleteEncoding, Error, Result, SnapshotId};
+pub(crate) use position_reader::{ByPath, PositionFile};
+
+/// The field ids of the path and position columns in Iceberg's position files.
+const ICEBERG_IDS: [i32; 2] = [2_147_483_546, 2_147_483_545];
+/// The same in DuckLake's.
+const DUCKLAKE_IDS: [i32; 2] = [2_147_483_646, 2_147_483_645];
+/// The column that dates each row of a DuckLake delete file.
+const DATE_NAME: &str = "_ducklake_internal_snapshot_id";
+
+/// A delete file, ready to store.
+#[derive(Clone, Debug)]
+pub(crate) struct EncodedDelete {
+    /// The whole file.
+    pub(crate) bytes: Bytes,
+    /// The extension of its name, without the dot.
+    pub(crate) extension: &'static str,
+    /// The length of a Parquet footer, without the closing 8 bytes.
+    pub(crate) footer_size: Option<u32>,
+    /// How many positions it lists.
+    pub(crate) count: u64,
+    /// The bytes of the deletion vector within the file.
+    pub(crate) blob: Option<Range<u64>>,
+    /// The earliest and latest date in it, if it dates its positions.
+    pub(crate) dates: Option<RangeInclusive<SnapshotId>>,
+}
+
+/// Encodes the delete file of the data file at `data_location`.
+///
+/// Under [`DeleteEncoding::DatedPositions`], content that absorbs older deletes is dated, its new positions with
+/// `snapshot`. [`DeleteEncoding::Refused`] is an `Unsupported` error.
+pub(crate) fn encode_delete(
+    encoding: &DeleteEncoding,
+    data_location: &str,
+    content: &DeleteContent,
+    snapshot: Option<SnapshotId>,
+) -> Result<EncodedDelete> {
+    let positions = content.carried.all() | &content.new;
+    match encoding {
+        DeleteEncoding::DatedPositions => {
+            let dated = (!content.absorbs.is_empty()).then(|| {
+                DatedPositions::merge([content.carried.clone(), DatedPositions::new(snapshot, content.new.clone())])
+            });
+            // Packed differences leave a compressor nothing to find.
+            position_writer::write(data_location, &positions, dated.as_ref(), DUCKLAKE_IDS, Codec::Uncompressed)
+        }
+        DeleteEncoding::Positions(codec) => {
+            position_writer::write(data_location, &positions, None, ICEBERG_IDS, *codec)
+        }
+        DeleteEncoding::Vector => puffin::write(data_location, &positions),
+        DeleteEncoding::Refused(reason) => Err(Error::unsupported(reason)),
+    }
+}

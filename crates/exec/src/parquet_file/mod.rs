@@ -1,0 +1,40 @@
+//! Reading Parquet files, from footers and pages up to a table's columns. Data files and delete files both come
+//! through here. Only the submodule `columns` knows of tables.
+
+mod batch_reader;
+mod batch_size;
+pub(crate) mod columns;
+pub(crate) mod delta;
+mod footer;
+pub(crate) mod hybrid;
+mod page_index;
+mod pages;
+mod source;
+
+pub use batch_reader::BatchReader;
+pub(crate) use footer::{FooterDetail, ParquetFile};
+use lakecull_core::Codec;
+pub(crate) use page_index::PageIndex;
+pub use pages::make_plain;
+pub(crate) use pages::{Sections, levels_equal_to};
+use parquet::basic::Compression;
+pub(crate) use source::Source;
+
+pub(crate) use crate::workers::damaged;
+
+/// The `parquet` crate's name for a codec, at its default level.
+pub(crate) fn compression(codec: Codec) -> Compression {
+    match codec {
+        Codec::Uncompressed => Compression::UNCOMPRESSED,
+        Codec::Snappy => Compression::SNAPPY,
+        Codec::Gzip => Compression::GZIP(Default::default()),
+        Codec::Brotli => Compression::BROTLI(Default::default()),
+        Codec::Lz4 => Compression::LZ4_RAW,
+        Codec::Zstd => Compression::ZSTD(Default::default()),
+    }
+}
+
+/// The length of a footer without the closing 8 bytes, from the last bytes of a file that was just written.
+pub(crate) fn footer_size(tail: &[u8]) -> Option<u32> {
+    Some(u32::from_le_bytes(*tail.strip_suffix(b"PAR1")?.last_chunk()?))
+}
