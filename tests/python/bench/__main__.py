@@ -14,7 +14,7 @@ from harness import lakecull
 
 from . import chart, results
 from .race import Bench
-from .report import duration, fill, table
+from .report import duration, fill
 from .results import Measured, Results
 from .suites import ON_REQUEST, SUITES
 from .suites.files import CATALOGS
@@ -30,24 +30,22 @@ def main() -> int:
     options = _options()
     data = options.data.resolve()
     data.mkdir(parents=True, exist_ok=True)
-    path = PAGE.with_suffix(".json") if options.publish else data / "results.json"
+    path = data / "results.json"
     saved, failed = results.load(path), []
     for name in [] if options.render else options.suite:
-        bench = Bench(data, options.scale, options.files, options.backend, options.runs, options.patience)
+        sizes = (options.scale, options.files)
+        bench = Bench(data, *sizes, options.backend, options.runs, options.patience, options.baseline)
         try:
             saved[name] = _measure(name, bench)
         except Exception:
             traceback.print_exc()
             failed.append(name)
         results.save(path, saved)
-    parts = _render(saved)
-    for name in options.suite:
-        if name in saved and name not in failed:
-            print(f"## {name}\n\n{parts[name]}\n")
-    if "workloads" in saved:
-        path.with_suffix(".svg").write_text(chart.draw(list(saved["workloads"].cases.values())), encoding="utf-8")
+    chosen = {name: saved[name] for name in options.suite if name in saved and name not in failed}
+    for name, measured in chosen.items():
+        print(f"## {name}\n\n{_render(name, measured)}\n")
     if options.publish:
-        PAGE.write_text(fill(PAGE.read_text(encoding="utf-8"), parts), encoding="utf-8")
+        _publish({name: measured for name, measured in chosen.items() if name != "baseline"})
     print(f"Results are in {path}" + (f". These suites failed: {', '.join(failed)}" if failed else ""), file=sys.stderr)
     return 1 if failed else 0
 
@@ -57,14 +55,15 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
     add = parser.add_argument
     usual = [name for name in SUITES if name not in ON_REQUEST]
-    add("--suite", type=_words, default=usual, help=f"some of {','.join(SUITES)}; by default all but the last two")
+    add("--suite", type=_words, default=usual, help=f"some of {','.join(SUITES)}; by default all but the last three")
     add("--backend", type=_words, default=["sqlite"], help="the catalogs of the `files` suite: sqlite,postgres")
     add("--data", type=Path, default=target / "bench", help="where tables are built and kept")
     add("--scale", type=float, default=SCALE, help="TPC-H's scale factor; some suites use ten times it")
     add("--files", type=int, default=FILES, help="the base number of files in `files` and `manifests`")
     add("--runs", type=int, default=11, help="the most runs of one engine on one case")
     add("--patience", type=float, default=10, help="seconds after which an engine is not run again on a case")
-    add("--publish", action="store_true", help="keep the results in docs/, and rewrite performance.md's figures")
+    add("--baseline", type=Path, help="the lakecull binary that the `baseline` suite compares with")
+    add("--publish", action="store_true", help="rewrite these suites' figures in docs/performance.md")
     add("--render", action="store_true", help="measure nothing, and show the saved results")
     options = parser.parse_args()
     for flag, known in (("suite", SUITES), ("backend", CATALOGS)):
@@ -72,6 +71,8 @@ def _options() -> argparse.Namespace:
             parser.error(f"--{flag} takes {', '.join(known)}, not {', '.join(sorted(unknown))}")
     if options.scale < 0.01 or options.files < 4 or options.runs < 1:
         parser.error("the least are --scale 0.01, --files 4 and --runs 1")
+    if "baseline" in options.suite and not (options.baseline or options.render):
+        parser.error("the `baseline` suite needs --baseline BINARY")
     if options.publish and (options.scale, options.files) != (SCALE, FILES):
         parser.error("the published targets are for the default --scale and --files")
     return options
@@ -82,7 +83,7 @@ def _words(text: str) -> list[str]:
 
 
 def _measure(name: str, bench: Bench) -> Measured:
-    measured, start = Measured(_conditions(), notes=bench.notes), time.monotonic()
+    measured, start = Measured(_conditions(), time.strftime("%Y-%m-%d"), notes=bench.notes), time.monotonic()
     for case in SUITES[name].measure(bench):
         measured.cases[case.name] = case
         figures = ", ".join(f"{engine} {duration(summary)}" for engine, summary in case.engines.items())
@@ -100,24 +101,21 @@ def _conditions() -> str:
     machine = f"{CORES} cores of {model[1] if model else platform.machine()}, {memory:.0f} GiB of memory"
     peers = ", ".join(f"{package} {version(package)}" for package in ("duckdb", "deltalake", "pyiceberg"))
     kernel = ".".join(platform.release().split(".")[:2])
-    return f"{machine}, Linux {kernel}; {lakecull('--version').text.strip()}, {peers}; {time.strftime('%Y-%m-%d')}"
+    return f"{machine}, Linux {kernel}; {lakecull('--version').text.strip()}, {peers}"
 
 
-def _render(saved: Results) -> dict[str, str]:
-    """The Markdown of each measured suite, of the conditions, and of the count of targets."""
-    sections = {name: suite.report(saved[name].cases) for name, suite in SUITES.items() if name in saved}
-    parts = {name: section.markdown(saved[name].notes) for name, section in sections.items()}
-    suites_under: dict[str, list[str]] = {}
-    for name in sections:
-        suites_under.setdefault(saved[name].conditions, []).append(f"`{name}`")
-    alike = len(suites_under) == 1
-    lines = [f"{'' if alike else ', '.join(names) + ': '}{conditions}." for conditions, names in suites_under.items()]
-    tally = []
-    for name, section in sections.items():
-        verdicts = [target.met for target in section.targets]
-        tally.append((f"[`{name}`](#{name})", *(str(verdicts.count(met) or "") for met in (True, False, None))))
-    summary = table(("Suite", "Targets met", "Missed", "Not measured"), tally)
-    return parts | {"conditions": "\n\n".join(lines), "summary": summary}
+def _render(name: str, measured: Measured) -> str:
+    return SUITES[name].report(measured.cases).markdown([*measured.notes, f"Measured on {measured.date}."])
+
+
+def _publish(suites: Results) -> None:
+    """Rewrites the page's figures for these suites, and leaves those of the others."""
+    parts = {name: _render(name, measured) for name, measured in suites.items()}
+    if conditions := sorted({f"{measured.conditions}." for measured in suites.values()}):
+        parts["conditions"] = "\n\n".join(conditions)
+    PAGE.write_text(fill(PAGE.read_text(encoding="utf-8"), parts), encoding="utf-8")
+    if "workloads" in suites:
+        PAGE.with_suffix(".svg").write_text(chart.draw(list(suites["workloads"].cases.values())), encoding="utf-8")
 
 
 if __name__ == "__main__":

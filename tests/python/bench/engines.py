@@ -29,9 +29,9 @@ def lakecull(table: Table, *arguments: object, address: str = "", env: Mapping[s
     return from_start(table, lambda: change("delete", address or table.address, table.name, *arguments, env=env))
 
 
-def change(*arguments: object, env: Mapping[str, str] | None = None) -> Sample:
-    """One lakecull command that changes a table, as a whole process."""
-    sample, output = timed(binary(), *arguments, "--json", env=env)
+def change(*arguments: object, env: Mapping[str, str] | None = None, program: Path | None = None) -> Sample:
+    """One lakecull command that changes a table, as a whole process. `program` stands in for the usual binary."""
+    sample, output = timed(program or binary(), *arguments, "--json", env=env)
     report = json.loads(output)
     return replace(sample, rows=report["rows_deleted"], bytes_written=report["bytes_written"])
 

@@ -21,6 +21,8 @@ class Bench:
     runs: int
     patience: float
     """The seconds after which a contender is not started again on a case."""
+    baseline: Path | None
+    """Another lakecull binary, for the `baseline` suite."""
     notes: list[str] = field(default_factory=list)
     """What the reader of this suite's figures must also know."""
 

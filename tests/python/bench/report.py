@@ -1,12 +1,14 @@
 """Figures as Markdown, and the page that holds them."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .results import Case, Summary
 
 MEGABYTE = 1_000_000
+VERDICTS = {False: "**Missed**", None: "**Not measured**", True: "Targets met"}
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,19 @@ class Section:
     targets: list[Target] = field(default_factory=list)
 
     def markdown(self, notes: Sequence[str]) -> str:
-        """The tables, the targets, then the notes."""
-        rows = [(target.aim, target.measured, verdict(target.met)) for target in self.targets]
-        return "\n\n".join([*self.tables, *([table(("Target", "Measured", "Result"), rows)] if rows else []), *notes])
+        """The tables, then one paragraph of the targets by their verdicts, and the notes."""
+        sentences = []
+        for met, heading in VERDICTS.items():
+            if alike := [f"{target.aim} ({target.measured})" for target in self.targets if target.met is met]:
+                sentences.append(f"{heading}: {'; '.join(alike)}.")
+        paragraph = textwrap.fill(" ".join([*sentences, *notes]), 125, break_on_hyphens=False)
+        return "\n\n".join([*self.tables, paragraph])
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """A Markdown table."""
     lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
-
-
-def verdict(met: bool | None) -> str:
-    """A miss stands out."""
-    return {True: "met", False: "**missed**", None: "**not measured**"}[met]
 
 
 def duration(summary: Summary | None) -> str:
@@ -61,23 +62,23 @@ def megabytes(size: int) -> str:
     return f"{size / MEGABYTE:,.{0 if size == 0 or size >= 10 * MEGABYTE else 1 if size >= MEGABYTE else 3}f}"
 
 
-def costs(case: Case, engines: Sequence[str]) -> list[str]:
-    """Peak memory, bytes read and bytes written, each for these engines."""
-    summaries = [case.engines[engine] for engine in engines]
-    measures = ("peak_bytes", "bytes_read", "bytes_written")
-    return [" / ".join(megabytes(getattr(summary, measure)) for summary in summaries) for measure in measures]
+def peaks(case: Case, engines: Sequence[str]) -> str:
+    """The peak memory of each of these engines."""
+    return " / ".join(megabytes(case.engines[engine].peak_bytes) for engine in engines)
 
 
 def at_least(aim: str, goal: float, ratios: Mapping[str, float]) -> Target:
     """That each of some named ratios reaches a goal. It shows the lowest."""
     name = min(ratios, key=ratios.__getitem__)
-    return Target(aim, times(ratios[name]) + (f" at worst ({name})" if len(ratios) > 1 else ""), ratios[name] >= goal)
+    return Target(aim, times(ratios[name]) + (f" at worst, on {name}" if len(ratios) > 1 else ""), ratios[name] >= goal)
 
 
 def at_most(aim: str, limit: float, ratios: Mapping[str, float]) -> Target:
     """That none of some named ratios passes a limit. It shows the highest."""
     name = max(ratios, key=ratios.__getitem__)
-    return Target(aim, times(ratios[name]) + (f" at worst ({name})" if len(ratios) > 1 else ""), ratios[name] <= limit)
+    return Target(
+        aim, times(ratios[name]) + (f" at worst, on {name}" if len(ratios) > 1 else ""), ratios[name] <= limit
+    )
 
 
 def fill(page: str, parts: Mapping[str, str]) -> str:

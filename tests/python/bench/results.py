@@ -72,7 +72,8 @@ class Measured:
     """One suite's cases by name."""
 
     conditions: str
-    """The machine, the versions and the sizes."""
+    """The machine and the versions."""
+    date: str
     cases: dict[str, Case] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -85,7 +86,7 @@ def load(path: Path) -> Results:
     """The results in a file, if there is one."""
     results = {}
     for name, suite in (json.loads(path.read_text()) if path.exists() else {}).items():
-        results[name] = Measured(suite["conditions"], notes=suite["notes"])
+        results[name] = Measured(suite["conditions"], suite.get("date", "an unknown day"), notes=suite["notes"])
         for key, case in suite["cases"].items():
             engines = {engine: Summary(**summary) for engine, summary in case["engines"].items()}
             results[name].cases[key] = Case(**case | {"engines": engines})

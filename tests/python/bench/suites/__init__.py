@@ -6,7 +6,21 @@ from typing import Protocol
 from ..race import Bench
 from ..report import Section
 from ..results import Case
-from . import cluster, files, iceberg, keys, latency, manifests, predicates, rounds, scale, sql, workloads
+from . import (
+    baseline,
+    cluster,
+    files,
+    iceberg,
+    keys,
+    latency,
+    manifests,
+    predicates,
+    rewrite,
+    rounds,
+    scale,
+    sql,
+    workloads,
+)
 
 
 class Suite(Protocol):
@@ -28,10 +42,12 @@ SUITES: dict[str, Suite] = {
     "latency": latency,
     "rounds": rounds,
     "iceberg": iceberg,
+    "rewrite": rewrite,
     "manifests": manifests,
     "sql": sql,
     "cluster": cluster,
+    "baseline": baseline,
 }
 
-ON_REQUEST = ("sql", "cluster")
-"""These need a build with every feature, which takes long and is not the one that the others measure."""
+ON_REQUEST = ("sql", "cluster", "baseline")
+"""The first two need a build with every feature, which takes long. The last needs a second binary."""

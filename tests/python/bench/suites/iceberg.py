@@ -13,6 +13,8 @@ from ..tables.formats import iceberg_catalog
 from ..workloads import EIGHT, LIKE, at_scale
 
 OVER_REST, ON_DUCKLAKE = "lakecull over REST", "lakecull on DuckLake"
+MASKING = ("--mode", "merge-on-read")
+"""The tables set no mode, which would mean copy-on-write. The `rewrite` suite measures that."""
 
 
 def measure(bench: Bench) -> Iterator[Case]:
@@ -22,8 +24,8 @@ def measure(bench: Bench) -> Iterator[Case]:
         lake = bench.lineitem.iceberg(layout)
         with rest_server(iceberg_catalog(lake.folder)) as rest:
             contenders = {
-                OURS: engines.lakecull(lake, "--where", where),
-                OVER_REST: engines.lakecull(lake, "--where", where, address=f"iceberg:{rest.url}"),
+                OURS: engines.lakecull(lake, *MASKING, "--where", where),
+                OVER_REST: engines.lakecull(lake, *MASKING, "--where", where, address=f"iceberg:{rest.url}"),
                 ON_DUCKLAKE: engines.lakecull(bench.lineitem.ducklake(layout), "--where", where),
                 DUCKDB: engines.duckdb_iceberg(lake, where, rest.url),
             }

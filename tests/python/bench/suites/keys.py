@@ -6,7 +6,7 @@ from harness import literal
 
 from .. import engines
 from ..race import Bench
-from ..report import MEGABYTE, Section, Target, at_least, costs, duration, megabytes, table, times
+from ..report import MEGABYTE, Section, Target, at_least, duration, megabytes, peaks, table, times
 from ..results import DUCKDB, OURS, Case
 
 
@@ -28,8 +28,8 @@ def report(cases: Mapping[str, Case]) -> Section:
     rows = []
     for name, case in cases.items():
         speed = (duration(case.ours), duration(case.engines[DUCKDB]), times(gains[name]))
-        rows.append((name, f"{case.rows:,}", *speed, *costs(case, (OURS, DUCKDB))))
+        rows.append((name, f"{case.rows:,}", *speed, peaks(case, (OURS, DUCKDB))))
     peak = max(case.ours.peak_bytes for case in cases.values())
-    header = ("Layout", "Rows", OURS, DUCKDB, "Gain", "Peak MB", "MB read", "MB written")
+    header = ("Layout", "Rows", OURS, DUCKDB, "Gain", "Peak MB")
     targets = [at_least("3× DuckDB", 3, gains), Target("Under 300 MB", f"{megabytes(peak)} MB", peak < 300 * MEGABYTE)]
-    return Section([table(header, rows), "Sizes are for lakecull / DuckDB."], targets)
+    return Section([table(header, rows)], targets)

@@ -12,7 +12,7 @@ from ..report import Section, Target, duration, megabytes, table
 from ..results import DUCKDB, OURS, PYICEBERG, Case
 from ..tables import Events
 from ..tables.formats import iceberg_catalog
-from .iceberg import OVER_REST
+from .iceberg import MASKING, OVER_REST
 
 
 def measure(bench: Bench) -> Iterator[Case]:
@@ -24,9 +24,9 @@ def measure(bench: Bench) -> Iterator[Case]:
         before = _manifests(catalog.table("events"))
         for workload, (where, rows) in events.deletes.items():
             contenders = {
-                OURS: engines.lakecull(lake, "--where", where),
+                OURS: engines.lakecull(lake, *MASKING, "--where", where),
                 PYICEBERG: engines.pyiceberg(lake, where),
-                OVER_REST: engines.lakecull(lake, "--where", where, address=f"iceberg:{rest.url}"),
+                OVER_REST: engines.lakecull(lake, *MASKING, "--where", where, address=f"iceberg:{rest.url}"),
                 DUCKDB: engines.duckdb_iceberg(lake, where, rest.url),
             }
             case = bench.race(workload, rows, contenders)

@@ -27,7 +27,7 @@ def report(cases: Mapping[str, Case]) -> Section:
     peak = largest.ours.peak_bytes
     targets = [
         at_most("At most 10× the time at scale 1", 10, growth),
-        Target("Under 150 MB", f"{megabytes(peak)} MB at worst ({largest.name})", peak < 150 * MEGABYTE),
+        Target("Under 150 MB", f"{megabytes(peak)} MB at worst, on {largest.name}", peak < 150 * MEGABYTE),
     ]
     return Section([table(("Workload", "Rows", OURS, "÷ its time at scale 1", "Peak MB"), rows)], targets)
 

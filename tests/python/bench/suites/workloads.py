@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from .. import engines
 from ..race import Bench
-from ..report import Section, Target, at_least, costs, duration, table, times
+from ..report import Section, at_least, duration, peaks, table, times
 from ..results import DELTA, DUCKDB, FLOOR, OURS, Case
 from ..workloads import EIGHT, HALF, Workload, at_scale
 
@@ -43,19 +43,14 @@ def compare(bench: Bench, workload: Workload) -> Case:
 
 def comparison(workloads: Sequence[Workload], cases: Mapping[str, Case]) -> Section:
     """What `compare` found."""
-    jobs, speeds, targets = [], [], []
+    rows = []
     for workload in workloads:
         case = cases[workload.name]
-        job = (case.name, workload.layout, f"`{workload.shown or workload.where}`", f"{case.rows:,}")
-        jobs.append((*job, *costs(case, (OURS, DUCKDB, DELTA))))
         durations = [duration(case.engines[engine]) for engine in (OURS, DUCKDB, DELTA, FLOOR)]
-        speeds.append((case.name, *durations, times(case.speedup(DELTA)), times(1 / case.speedup(FLOOR))))
         gain = case.speedup(DUCKDB)
-        targets.append(Target(f"`{case.name}`: {workload.goal:g}× DuckDB", times(gain), gain >= workload.goal))
-    leads = {f"{name}, {peer}": case.speedup(peer) for name, case in cases.items() for peer in (DUCKDB, DELTA)}
-    tables = [
-        table(("Workload", "Layout", "Predicate", "Rows", "Peak MB", "MB read", "MB written"), jobs),
-        "Sizes are for lakecull / DuckDB / delta-rs.",
-        table(("Workload", OURS, DUCKDB, DELTA, "Floor", "Gain over delta-rs", "lakecull ÷ floor"), speeds),
-    ]
-    return Section(tables, [*targets, at_least("Ahead of both peers on every row", 1, leads)])
+        verdict = f"{times(gain)} ({workload.goal:g}×{'' if gain >= workload.goal else ', **missed**'})"
+        job = (case.name, f"`{workload.shown or workload.where}`, {workload.layout}", f"{case.rows:,}")
+        rows.append((*job, *durations, verdict, peaks(case, (OURS, DUCKDB, DELTA))))
+    header = ("Workload", "Predicate, layout", "Rows", OURS, DUCKDB, DELTA, "Floor", "Gain over DuckDB (target)")
+    leads = {f"{name} beside {peer}": case.speedup(peer) for name, case in cases.items() for peer in (DUCKDB, DELTA)}
+    return Section([table((*header, "Peak MB"), rows)], [at_least("Ahead of both peers on every row", 1, leads)])
