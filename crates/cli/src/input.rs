@@ -1,14 +1,19 @@
 //! Arguments that name input: files, predicates and lists of columns.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
 use clap::Args;
 use lakecull::{Error, Input, InputFormat, KeyName, ReadOptions, Result};
 
+/// The library's limit for a predicate.
+const LONGEST_SQL: u64 = 64 << 20;
+
 #[derive(Args)]
 #[command(next_help_heading = "Input files (only needed where a file is ambiguous)")]
 pub(crate) struct InputArgs {
-    /// parquet, csv, jsonl, or lines for one key per line
+    /// parquet, arrow, csv, jsonl, or lines for one key per line
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
     /// The first line names the columns
@@ -23,7 +28,7 @@ pub(crate) struct InputArgs {
     /// Ignore this many lines at the top
     #[arg(long, value_name = "N")]
     skip_rows: Option<u64>,
-    /// The text encoding, such as windows-1252
+    /// The encoding of text that is not UTF-8 and has no byte order mark, such as windows-1252
     #[arg(long, value_name = "LABEL")]
     encoding: Option<String>,
     /// dmy, mdy, ymd, or a strftime pattern
@@ -44,7 +49,19 @@ pub(crate) struct InputArgs {
     /// Accept values such as 1.2E+11, which a spreadsheet may have rounded
     #[arg(long)]
     allow_exponent: bool,
-    /// Leave out columns that the table lacks, even if some of its own are missing
+    /// Read a CSV row of empty fields as a row of NULLs
+    #[arg(long, conflicts_with = "no_keep_blank_rows")]
+    keep_blank_rows: bool,
+    /// Leave out CSV rows of empty fields, even if every column is text
+    #[arg(long)]
+    no_keep_blank_rows: bool,
+    /// Do not read key=value folders in the paths as columns
+    #[arg(long)]
+    no_hive_partitioning: bool,
+    /// Give columns that the input lacks their default or NULL, even in an overwrite or as a partition column
+    #[arg(long)]
+    allow_missing_columns: bool,
+    /// Leave out columns that the table lacks
     #[arg(long)]
     ignore_extra_columns: bool,
 }
@@ -55,11 +72,16 @@ impl InputArgs {
     }
 
     pub(crate) fn options(&self) -> ReadOptions {
-        let mut options = ReadOptions::default().allow_exponent(self.allow_exponent);
-        options = options.ignore_extra_columns(self.ignore_extra_columns);
+        let either = |yes: bool, no: bool| (yes || no).then_some(yes).into_iter();
+        let mut options = ReadOptions::default()
+            .allow_exponent(self.allow_exponent)
+            .allow_missing_columns(self.allow_missing_columns)
+            .ignore_extra_columns(self.ignore_extra_columns)
+            .hive_partitioning(!self.no_hive_partitioning);
         options = self.input_format.into_iter().fold(options, ReadOptions::format);
-        options = (self.header || self.no_header).then_some(self.header).into_iter().fold(options, ReadOptions::header);
-        options = (self.trim || self.no_trim).then_some(self.trim).into_iter().fold(options, ReadOptions::trim);
+        options = either(self.header, self.no_header).fold(options, ReadOptions::header);
+        options = either(self.trim, self.no_trim).fold(options, ReadOptions::trim);
+        options = either(self.keep_blank_rows, self.no_keep_blank_rows).fold(options, ReadOptions::keep_blank_rows);
         options = self.delimiter.into_iter().fold(options, ReadOptions::delimiter);
         options = self.skip_rows.into_iter().fold(options, ReadOptions::skip_rows);
         options = self.encoding.iter().fold(options, ReadOptions::encoding);
@@ -79,8 +101,19 @@ fn delimiter(text: &str) -> Result<char, &'static str> {
 /// SQL, or after `@` the file that holds it: the system limits an argument to far less than a predicate.
 pub(crate) fn sql(argument: &str) -> Result<String> {
     let Some(path) = argument.strip_prefix('@') else { return Ok(argument.to_owned()) };
-    let text = std::fs::read_to_string(path)
-        .map_err(|error| Error::invalid(format!("the file '{path}' cannot be read as UTF-8 text: {error}")))?;
+    let refusal =
+        |why: &dyn std::fmt::Display| Error::invalid(format!("the file '{path}' cannot be read as SQL: {why}"));
+    let file = File::open(path).map_err(|error| refusal(&error))?;
+    // A pipe has no length to ask for, so it is read up to the limit.
+    let mut length = file.metadata().map_or(0, |metadata| metadata.len());
+    let mut bytes = Vec::new();
+    if length <= LONGEST_SQL {
+        length = file.take(LONGEST_SQL + 1).read_to_end(&mut bytes).map_err(|error| refusal(&error))? as u64;
+    }
+    if length > LONGEST_SQL {
+        return Err(refusal(&"it is longer than 64 MiB; give a long list of values with --keys"));
+    }
+    let text = String::from_utf8(bytes).map_err(|error| refusal(&error))?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())
 }
 

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use chrono::SecondsFormat;
 use futures::TryStreamExt;
-use lakecull::{Commit, Operation, OutputFormat, Result, Rows, Scan, SnapshotId};
+use lakecull::{Commit, Error, Operation, OutputFormat, Result, Rows, Scan, SnapshotId};
 use serde_json::{Value, json};
 
 use crate::args::{InspectArgs, ScanArgs};
@@ -26,6 +26,11 @@ pub(crate) async fn scan(args: ScanArgs) -> Result<()> {
 }
 
 pub(crate) async fn print_rows(rows: Rows, format: OutputFormat) -> Result<()> {
+    if format == OutputFormat::Arrow && output::is_terminal() {
+        return Err(Error::invalid(
+            "an Arrow stream is binary and would garble the terminal; send it to a file or a pipe",
+        ));
+    }
     let mut pieces = rows.encode(format);
     while let Some(piece) = pieces.try_next().await? {
         if output::write(&piece)? == Pipe::Closed {

@@ -12,8 +12,17 @@ pub(crate) enum Pipe {
     Closed,
 }
 
+pub(crate) fn is_terminal() -> bool {
+    io::stdout().is_terminal()
+}
+
 /// Writes to standard output. A reader that has gone, such as `head`, is no error.
+///
+/// A pipe or file gets the very bytes. A terminal gets no control codes but line ends and tabs, so there the bytes must
+/// be whole characters.
 pub(crate) fn write(bytes: &[u8]) -> Result<Pipe> {
+    let shown = is_terminal().then(|| escaped(&String::from_utf8_lossy(bytes), &['\n', '\t']));
+    let bytes = shown.as_ref().map_or(bytes, String::as_bytes);
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Ok(()) => Ok(Pipe::Open),
@@ -45,12 +54,19 @@ fn labelled(label: &str, colour: &str, message: &str) {
 
 /// Text from a table or a file, with the characters that would drive a terminal spelt out.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
-        return text.into();
+    if text.contains(char::is_control) { escaped(text, &[]).into() } else { text.into() }
+}
+
+fn escaped(text: &str, harmless: &[char]) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control() && !harmless.contains(&letter) {
+            shown.extend(letter.escape_default());
+        } else {
+            shown.push(letter);
+        }
     }
-    let spell =
-        |letter: char| if letter.is_control() { letter.escape_default().to_string() } else { letter.to_string() };
-    text.chars().map(spell).collect::<String>().into()
+    shown
 }
 
 /// One argument, as a POSIX shell reads it back.

@@ -20,10 +20,6 @@ pub(crate) fn column(field: &Field, clock: Clock, rows: usize) -> Result<ArrayRe
 /// The default of one row.
 pub(crate) fn value(field: &Field, clock: Clock) -> Result<Value> {
     match &field.write_default {
-        ColumnDefault::Value(Value::Null) if !field.nullable => Err(Error::invalid(format!(
-            "there is no column \"{}\", which the table needs: it is NOT NULL and has no default",
-            field.name
-        ))),
         ColumnDefault::Value(value) => Ok(value.clone()),
         ColumnDefault::WallClock(text) => Value::parse(text, &field.ty, clock.zone),
         ColumnDefault::Expression(sql) => evaluate(sql, &field.ty, clock)?.ok_or_else(|| {

@@ -1,17 +1,17 @@
 //! The columns of a new table. Text is read to its end, and gets a type only if every value keeps its meaning in it.
 
-use arrow::datatypes::{Schema as ArrowSchema, TimeUnit};
+use arrow::datatypes::TimeUnit;
 use foldhash::HashMap;
-use lakecull_core::predicate::Clock;
-use lakecull_core::value::type_of;
-use lakecull_core::{Error, Field, FieldId, Result, Schema, Type, Value, Zone};
+use lakecull_core::{Error, Field, FieldId, Result, Schema, Type};
 
-use super::json::{self, Object};
-use super::names::folded;
-use super::source::{Opened, Source};
-use super::target::Target;
-use super::text::{Spelling, Splitter, Table, Text};
-use super::{Notes, ReadOptions, parquet};
+use crate::json::{self, Object};
+use crate::json_value::SPECIAL_FLOATS;
+use crate::names::folded;
+use crate::source::{Opened, Source};
+use crate::target::Target;
+use crate::text::{CsvFile, Splitter, Text};
+use crate::values::{Number, ValueParser};
+use crate::{ReadOptions, ipc, parquet, schema};
 
 const MOST_FIELDS: usize = 10_000;
 /// JSON that is nested deeper stays JSON.
@@ -19,115 +19,67 @@ const DEEPEST: usize = 16;
 /// A DOUBLE keeps this many digits of any number.
 const DOUBLE_DIGITS: usize = 15;
 
-pub(crate) fn from_arrow(schema: &ArrowSchema) -> Result<Schema> {
-    let fields = schema.fields().iter().map(|field| {
-        let ty = type_of(field).map_err(|error| error.context(format!("column \"{}\"", field.name())))?;
-        Ok(Field::new(FieldId(0), field.name(), ty))
-    });
-    new_schema(fields.collect::<Result<_>>()?)
+/// The first Parquet or Arrow file decides. Without one, all the text does. The columns of folders come last.
+pub(crate) fn from_files(sources: &[Source], options: &ReadOptions) -> Result<Schema> {
+    let target = Target::for_inference(options.clone());
+    let mut fields = fields_in_files(sources, &target)?;
+    let mut in_folders = Members::default();
+    for folder in sources.iter().flat_map(|source| source.folders(options)).rev().filter(|folder| folder.is_partition) {
+        let column = in_folders.named(&folder.key)?;
+        if let Some(text) = folder.text()?.filter(|text| !text.is_empty() && !options.is_null(text)) {
+            column.see_text(text, &target);
+        }
+    }
+    if !fields.is_empty() {
+        let taken: foldhash::HashSet<String> = fields.iter().map(|field| folded(&field.name)).collect();
+        fields.extend(in_folders.into_fields().into_iter().filter(|field| !taken.contains(&folded(&field.name))));
+    }
+    schema::from_fields(fields)
 }
 
-/// The first Parquet file decides. Without one, all the text does.
-pub(crate) fn from_files(sources: &mut [Source], options: &ReadOptions) -> Result<Schema> {
-    let clock = Clock { now: chrono::Utc::now(), zone: Zone::UTC };
-    // Reading the rows will make the same notes again.
-    let target = Target::for_rows(&Schema::default(), clock, options.clone(), Notes::default());
+fn fields_in_files(sources: &[Source], target: &Target) -> Result<Vec<Field>> {
     let mut columns = Members::default();
     for source in sources {
-        source.make_repeatable()?;
-        match source.open(options, &target.notes)? {
-            Opened::Parquet(file) => return parquet::schema(&file, &source.name()),
-            Opened::JsonLines(text) => scan_json(text, &target, &mut columns)?,
-            Opened::Delimited(text) => scan_delimited(text, &target, &mut columns)?,
+        match source.open(&target.options)? {
+            Opened::Parquet(file) => return Ok(parquet::schema(&file, &source.name)?.fields),
+            Opened::Arrow(bytes) => return Ok(ipc::schema(bytes, &source.name)?.fields),
+            Opened::JsonLines(text) => scan_json(text, target, &mut columns)?,
+            Opened::Delimited(text) => scan_delimited(text, target, &mut columns)?,
         }
     }
-    new_schema(columns.into_fields()?)
-}
-
-fn new_schema(mut fields: Vec<Field>) -> Result<Schema> {
-    fn settle(fields: Vec<&mut Field>, last: &mut i32) -> Result<()> {
-        let mut seen = foldhash::HashSet::default();
-        for field in fields {
-            if field.name.trim().is_empty() || !seen.insert(folded(&field.name)) {
-                return Err(Error::invalid(format!(
-                    "the column name \"{}\" is blank or used twice; rename it",
-                    field.name
-                )));
-            }
-            *last += 1;
-            field.id = FieldId(*last);
-            // Neither format can keep such times in a file. Values that need the digits are refused when read.
-            if field.ty == Type::Time(TimeUnit::Nanosecond) {
-                field.ty = Type::Time(TimeUnit::Microsecond);
-            }
-            settle(children_mut(&mut field.ty), last)?;
-        }
-        Ok(())
-    }
-    if fields.is_empty() {
-        return Err(Error::invalid("the input is empty, so there are no columns to create a table with"));
-    }
-    settle(fields.iter_mut().collect(), &mut 0)?;
-    Ok(Schema { fields })
-}
-
-pub(crate) fn children_mut(ty: &mut Type) -> Vec<&mut Field> {
-    match ty {
-        Type::List(element) => vec![element],
-        Type::Struct(fields) => fields.iter_mut().collect(),
-        Type::Map { key, value } => vec![key, value],
-        _ => Vec::new(),
-    }
+    Ok(columns.into_fields())
 }
 
 fn scan_delimited(mut text: Text, target: &Target, columns: &mut Members) -> Result<()> {
-    let table = Table::read(&mut text, target)?;
-    let spelling = table.spelling(target);
+    let file = CsvFile::read(&mut text, target)?;
     let mut seen = foldhash::HashSet::default();
-    for name in &table.names {
+    for name in &file.names {
         if !seen.insert(folded(name)) {
             return Err(Error::invalid(format!("the header has the column name \"{name}\" twice; rename one")));
         }
         columns.named(name)?;
     }
-    let mut splitter = table.splitter();
-    while let Some(records) = splitter.next_job(&mut text)? {
-        let rows = table.rows(&records, target)?;
-        for (name, position) in table.names.iter().zip(&table.positions) {
-            let guess = columns.named(name)?;
-            // Asking for a number gets the trimmed text, and leaves doubts about strings to the later reading.
-            let cells =
-                rows.iter().filter_map(|row| Some((row, table.value(*row, *position, &Type::Int64, target).ok()??)));
-            let cells: Vec<_> = cells.collect();
-            let numbers = spelling.plain_numbers(cells.iter().map(|(_, text)| *text));
-            for ((row, text), number) in cells.iter().zip(numbers) {
-                if let Guess::Text = guess {
-                    break;
+    let mut splitter = file.splitter();
+    while let Some(records) = splitter.next_records(&mut text, target.task_rows)? {
+        let rows = file.rows(&records, target)?;
+        for (name, position) in file.names.iter().zip(&file.positions) {
+            let column = columns.named(name)?;
+            for text in rows.iter().map(|row| row.cell(*position).trimmed()) {
+                if !text.is_empty() && !target.options.is_null(text) {
+                    column.see_text(text, target);
                 }
-                guess.widen(match number {
-                    Ok(Some(plain)) if !is_code(text, target) => Guess::of_number(&plain),
-                    Ok(_) => Guess::of_word(text, &spelling, target),
-                    Err(doubt) => Guess::Doubtful(doubt.context(format!("{}, column \"{name}\"", row.place()))),
-                });
             }
         }
     }
     Ok(())
 }
 
-/// Phone numbers and addresses such as 10.200.100.100 can pass for numbers.
-fn is_code(text: &str, target: &Target) -> bool {
-    let is_grouped = text.contains(' ') || (text.matches('.').count() > 1 && !text.contains(','));
-    text.starts_with('+') || (is_grouped && target.options.decimal_separator.is_none())
-}
-
 fn scan_json(mut text: Text, target: &Target, columns: &mut Members) -> Result<()> {
-    let spelling = Spelling::new(target, false);
     let mut splitter = Splitter::new(None);
-    while let Some(lines) = splitter.next_job(&mut text)? {
+    while let Some(lines) = splitter.next_records(&mut text, target.task_rows)? {
         for (index, document) in json::documents(&lines) {
-            let seen = Object::parse_line(&document).and_then(|object| columns.see(&object, 0, &spelling, target));
-            seen.map_err(|error| error.context(lines.place(Some(index))))?;
+            let seen = Object::parse_line(&document).and_then(|object| columns.see(&object, 0, target));
+            seen.map_err(|error| error.context(lines.location(Some(index))))?;
         }
     }
     Ok(())
@@ -137,27 +89,73 @@ fn scan_json(mut text: Text, target: &Target, columns: &mut Members) -> Result<(
 #[derive(Default)]
 struct Members {
     indexes: HashMap<String, usize>,
-    guesses: Vec<(String, Guess)>,
+    members: Vec<Member>,
+    /// How many JSON objects have been seen, and how many values they had together.
+    objects: usize,
+    values: usize,
 }
 
 impl Members {
-    fn named(&mut self, name: &str) -> Result<&mut Guess> {
-        let index = *self.indexes.entry(folded(name)).or_insert(self.guesses.len());
+    fn named(&mut self, name: &str) -> Result<&mut Member> {
+        let index = *self.indexes.entry(folded(name)).or_insert(self.members.len());
         if index == MOST_FIELDS {
             return Err(Error::invalid("there are more than 10,000 column names; create the table first"));
-        } else if index == self.guesses.len() {
-            self.guesses.push((name.trim().to_owned(), Guess::Nothing));
+        } else if index == self.members.len() {
+            self.members.push(Member {
+                name: name.trim().to_owned(),
+                guess: Guess::Nothing,
+                with_comma: Guess::Nothing,
+            });
         }
-        Ok(&mut self.guesses[index].1)
+        Ok(&mut self.members[index])
     }
 
-    fn see(&mut self, object: &Object<'_>, depth: usize, spelling: &Spelling<'_>, target: &Target) -> Result<()> {
-        let mut members = object.names.iter().zip(&object.values);
-        members.try_for_each(|(name, json)| self.named(name)?.see(json, depth, spelling, target))
+    fn see(&mut self, object: &Object<'_>, depth: usize, target: &Target) -> Result<()> {
+        self.objects += 1;
+        self.values += object.names.len();
+        for (name, json) in object.names.iter().zip(&object.values) {
+            let member = self.named(name)?;
+            member.with_comma = Guess::Text;
+            member.guess.see_json(json, depth, target)?;
+        }
+        Ok(())
     }
 
-    fn into_fields(self) -> Result<Vec<Field>> {
-        self.guesses.into_iter().map(|(name, guess)| Ok(Field::new(FieldId(0), name, guess.into_type()?))).collect()
+    /// Whether the objects have so few of so many names that the names must be data. As a struct, each row would hold
+    /// a NULL for every name of every other row.
+    fn is_sparse(&self) -> bool {
+        self.members.len() > 1_000 && self.values / self.objects.max(1) < self.members.len() / 20
+    }
+
+    fn into_fields(self) -> Vec<Field> {
+        self.members.into_iter().map(Member::into_field).collect()
+    }
+}
+
+/// A column has one decimal separator, so its values are tried under both.
+struct Member {
+    name: String,
+    guess: Guess,
+    with_comma: Guess,
+}
+
+impl Member {
+    fn see_text(&mut self, text: &str, target: &Target) {
+        let given = target.options.decimal_separator;
+        for (guess, separator) in [(&mut self.guess, '.'), (&mut self.with_comma, ',')] {
+            if !matches!(guess, Guess::Text) {
+                guess.widen(Guess::of_text(text, given.unwrap_or(separator), target));
+            }
+        }
+        if !matches!(self.with_comma, Guess::Integer { .. } | Guess::Double) {
+            self.with_comma = Guess::Text;
+        }
+    }
+
+    /// Values that fit both separators, such as `1,234`, are settled or refused when the rows are read.
+    fn into_field(self) -> Field {
+        let guess = if matches!(self.guess, Guess::Text) { self.with_comma } else { self.guess };
+        Field::new(FieldId(0), self.name, guess.into_type())
     }
 }
 
@@ -165,12 +163,8 @@ impl Members {
 enum Guess {
     Nothing,
     Boolean,
-    Integer {
-        fits_double: bool,
-    },
+    Integer { fits_double: bool },
     Double,
-    /// Numbers whose decimal separator is unclear. Other values may yet make them text.
-    Doubtful(Error),
     Date,
     Timestamp,
     Instant,
@@ -181,11 +175,21 @@ enum Guess {
 }
 
 impl Guess {
+    fn of_text(text: &str, separator: char, target: &Target) -> Self {
+        // Phone numbers and addresses such as 10.200.100.100 can pass for numbers.
+        let is_grouped = text.contains(' ') || (text.matches('.').count() > 1 && !text.contains(','));
+        let is_code = text.starts_with('+') || (is_grouped && target.options.decimal_separator.is_none());
+        match Number::split(text).and_then(|number| number.plain(separator)) {
+            Some(plain) if !is_code => Self::of_number(&plain),
+            _ => Self::of_word(text, target),
+        }
+    }
+
     fn of_number(plain: &str) -> Self {
         let unsigned = plain.trim_start_matches('-');
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, ""));
         let digits = |text: &str| text.replace('.', "").trim_matches('0').to_owned();
-        // Codes: 007, or the hexadecimal 12e3.
+        // 007 and the hexadecimal 12e3 are codes, which a number would not give back.
         if matches!(mantissa.as_bytes(), [b'0', b'0'..=b'9', ..])
             || (!mantissa.contains('.') && exponent.starts_with(|letter: char| letter.is_ascii_digit()))
         {
@@ -204,21 +208,21 @@ impl Guess {
         if (mantissa.len() <= DOUBLE_DIGITS && exponent.is_empty()) || reads_back() { Self::Double } else { Self::Text }
     }
 
-    fn of_word(text: &str, spelling: &Spelling<'_>, target: &Target) -> Self {
+    fn of_word(text: &str, target: &Target) -> Self {
         let is = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         if is(&["true", "false"]) {
             Self::Boolean
         } else if is(&["nan", "inf", "-inf", "infinity", "-infinity"]) {
             Self::Double
         } else {
-            Self::of_moment(text, spelling, target)
+            Self::of_moment(text, target)
         }
     }
 
     /// Only ISO 8601 is taken for a date, unless the caller has said how dates are written.
-    fn of_moment(text: &str, spelling: &Spelling<'_>, target: &Target) -> Self {
+    fn of_moment(text: &str, target: &Target) -> Self {
         let is_iso = matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..]);
-        let fits = |ty: Type| spelling.value(text, &ty).is_ok_and(|value| value != Value::Null);
+        let fits = |ty: Type| ValueParser::could_be(text, &ty, target);
         let time = text.find(':').map(|colon| &text[colon..]);
         match time {
             _ if !is_iso && target.options.date_format.is_none() => Self::Text,
@@ -230,7 +234,7 @@ impl Guess {
         }
     }
 
-    fn see(&mut self, json: &str, depth: usize, spelling: &Spelling<'_>, target: &Target) -> Result<()> {
+    fn see_json(&mut self, json: &str, depth: usize, target: &Target) -> Result<()> {
         match (json.as_bytes().first(), &mut *self) {
             (Some(b'n'), _) | (_, Self::Json) => {}
             (Some(b'{' | b'['), Self::Nothing) if depth < DEEPEST => {
@@ -239,20 +243,23 @@ impl Guess {
                 } else {
                     Self::List(Box::new(Self::Nothing))
                 };
-                self.see(json, depth, spelling, target)?;
+                self.see_json(json, depth, target)?;
             }
-            (Some(b'{'), Self::Struct(members)) => members.see(&Object::parse(json)?, depth + 1, spelling, target)?,
+            (Some(b'{'), Self::Struct(members)) => {
+                members.see(&Object::parse(json)?, depth + 1, target)?;
+                if members.is_sparse() {
+                    *self = Self::Json;
+                }
+            }
             (Some(b'['), Self::List(element)) => {
-                json::items(json)?
-                    .into_iter()
-                    .try_for_each(|item| element.see(item.get(), depth + 1, spelling, target))?;
+                json::items(json)?.into_iter().try_for_each(|item| element.see_json(item.get(), depth + 1, target))?;
             }
             (Some(b'{' | b'['), _) | (_, Self::Struct(_) | Self::List(_)) => *self = Self::Json,
             (_, Self::Text) => {}
             (Some(b'"'), _) => match json::string(json)? {
                 text if target.options.is_null(&text) => {}
-                text if json::SPECIAL_FLOATS.contains(&&*text) => self.widen(Self::Double),
-                text => self.widen(Self::of_moment(&text, spelling, target)),
+                text if SPECIAL_FLOATS.iter().any(|(word, _)| *word == text) => self.widen(Self::Double),
+                text => self.widen(Self::of_moment(&text, target)),
             },
             (Some(b't' | b'f'), _) => self.widen(Self::Boolean),
             _ => self.widen(Self::of_number(json)),
@@ -261,15 +268,12 @@ impl Guess {
     }
 
     fn widen(&mut self, other: Self) {
-        use Guess::{Boolean, Date, Double, Doubtful, Instant, Integer, Nothing, Text, Timestamp};
+        use Guess::{Boolean, Date, Double, Instant, Integer, Nothing, Text, Timestamp};
         *self = match (std::mem::replace(self, Nothing), other) {
             (Nothing, only) => only,
             (Boolean, Boolean) => Boolean,
             (Integer { fits_double: left }, Integer { fits_double: right }) => Integer { fits_double: left && right },
             (Double | Integer { fits_double: true }, Double | Integer { fits_double: true }) => Double,
-            (Doubtful(doubt), Double | Integer { .. } | Doubtful(_)) | (Double | Integer { .. }, Doubtful(doubt)) => {
-                Doubtful(doubt)
-            }
             (Date, Date) => Date,
             (Date | Timestamp, Date | Timestamp) => Timestamp,
             (Date | Timestamp | Instant, Date | Timestamp | Instant) => Instant,
@@ -277,19 +281,18 @@ impl Guess {
         };
     }
 
-    fn into_type(self) -> Result<Type> {
-        Ok(match self {
+    fn into_type(self) -> Type {
+        match self {
             Self::Nothing | Self::Text => Type::Varchar,
             Self::Boolean => Type::Boolean,
             Self::Integer { .. } => Type::Int64,
             Self::Double => Type::Float64,
-            Self::Doubtful(doubt) => return Err(doubt),
             Self::Date => Type::Date,
             Self::Timestamp => Type::Timestamp(TimeUnit::Microsecond),
             Self::Instant => Type::TimestampTz(TimeUnit::Microsecond),
-            Self::List(element) => Type::List(Box::new(Field::new(FieldId(0), "element", element.into_type()?))),
-            Self::Struct(members) if !members.guesses.is_empty() => Type::Struct(members.into_fields()?),
+            Self::List(element) => Type::List(Box::new(Field::new(FieldId(0), "element", element.into_type()))),
+            Self::Struct(members) if !members.members.is_empty() => Type::Struct(members.into_fields()),
             Self::Struct(_) | Self::Json => Type::Json,
-        })
+        }
     }
 }

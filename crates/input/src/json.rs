@@ -4,143 +4,160 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use lakecull_core::value::excerpt;
-use lakecull_core::value::to_array;
+use lakecull_core::value::{excerpt, to_array};
 use lakecull_core::{Error, Field, Result, Type, Value};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::defaults;
-use super::source::Sink;
-use super::target::{Chunk, Misfit, Target};
-use super::text::{Records, Spelling, Splitter, Text};
+use crate::conventions::Conventions;
+use crate::names::Match;
+use crate::part::{Chunk, Part};
+use crate::target::position_of;
+use crate::task::Sink;
+use crate::text::{BYTE_ORDER_MARK, Records, Splitter, Text};
+use crate::values::{BarePoint, ValueParser};
+use crate::{defaults, json_value};
 
-pub(crate) const SPECIAL_FLOATS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
-
-/// Whether text of unknown format is JSON. A key such as `{a0eebc99-…}` is not.
-pub(crate) fn is_json(head: &str) -> bool {
-    let head = head.trim_start();
-    let head = head.strip_prefix('[').unwrap_or(head).trim_start();
-    head.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with(['"', '}']))
-}
-
-pub(crate) fn read(mut text: Text, target: &Arc<Target>, sink: &mut Sink<'_>) -> Result<()> {
-    let mut splitter = Splitter::new(None);
-    while let Some(lines) = splitter.next_job(&mut text)? {
-        let target = Arc::clone(target);
-        sink(Box::new(move || convert(&lines, &target)))?;
+/// Returns whether the file has rows.
+pub(crate) fn read(mut text: Text, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
+    let (mut splitter, mut has_rows) = (Splitter::new(None), false);
+    while let Some(lines) = splitter.next_records(&mut text, part.target.task_rows)? {
+        has_rows = has_rows || documents(&lines).next().is_some();
+        let part = Arc::clone(part);
+        sink(Arc::new(move |conventions: &Conventions| convert(&lines, &part, conventions)))?;
     }
-    Ok(())
+    Ok(has_rows)
 }
 
 /// The lines that are not blank, each with its index among `lines`.
 pub(crate) fn documents(lines: &Records) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
-    let documents = lines.iter().map(|record| record.cell(0).text.trim()).enumerate();
-    documents.filter(|(_, line)| !line.is_empty()).map(|(index, line)| (index, quote_special_floats(line)))
+    let documents = lines.iter().map(|record| record.cell(0).text.trim_start_matches(BYTE_ORDER_MARK).trim());
+    let documents = documents.enumerate().filter(|(_, line)| !line.is_empty());
+    documents.map(|(index, line)| (index, json_value::quote_special_floats(line)))
 }
 
-/// DuckDB and Python write NaN and the infinities as bare words, which JSON does not allow.
-fn quote_special_floats(line: &str) -> Cow<'_, str> {
-    if !line.contains("NaN") && !line.contains("Infinity") {
-        return line.into();
-    }
-    let (mut quoted, mut rest, mut in_string, mut is_escaped) = (String::new(), line, false, false);
-    while let Some(letter) = rest.chars().next() {
-        if let Some(word) = SPECIAL_FLOATS.iter().find(|word| !in_string && rest.starts_with(**word)) {
-            quoted.extend(["\"", word, "\""]);
-            rest = &rest[word.len()..];
-            continue;
-        }
-        in_string ^= letter == '"' && !is_escaped;
-        is_escaped = letter == '\\' && !is_escaped;
-        quoted.push(letter);
-        rest = &rest[letter.len_utf8()..];
-    }
-    quoted.into()
-}
-
-fn convert(lines: &Records, target: &Target) -> Result<Chunk> {
-    let reader = JsonReader { target, spelling: Spelling::new(target, false) };
-    let mut columns = vec![Vec::with_capacity(lines.len()); target.fields.len()];
-    let mut indexes = Vec::with_capacity(lines.len());
+fn convert(lines: &Records, part: &Part, conventions: &Conventions) -> Result<Chunk> {
+    let mut reader = JsonReader {
+        part,
+        parser: ValueParser::new(&part.target, conventions, BarePoint::LikelyDecimal),
+        columns: vec![Vec::new(); part.target.fields.len()],
+        last_names: Vec::new(),
+        last_matches: Vec::new(),
+    };
+    let mut line_indexes = Vec::with_capacity(lines.len());
     for (index, document) in documents(lines) {
-        let row = reader.row(&document).map_err(|error| error.context(lines.place(Some(index))))?;
-        columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
-        indexes.push(index);
+        let added = reader.add_row(&document, line_indexes.len());
+        added.map_err(|error| error.context(lines.location(Some(index))))?;
+        line_indexes.push(index);
     }
-    let positions: Vec<_> = (0..columns.len()).map(Some).collect();
-    let place = |row: Option<usize>| lines.place(row.map(|row| indexes[row]));
-    let mut chunk = target.chunk(&positions, indexes.len(), place, |field, position| {
-        to_array(&columns[position], &field.ty).map_err(Misfit::from)
+    let rows = line_indexes.len();
+    let seen = (0..reader.columns.len()).filter(|index| !reader.columns[*index].is_empty());
+    let matches: Vec<Match> = seen.map(|field| Match { field, position: field }).collect();
+    let location = |row: Option<usize>| lines.location(row.map(|row| line_indexes[row]));
+    let mut chunk = part.chunk(&matches, rows, conventions, location, |field, index| {
+        reader.fill_gap(index, rows)?;
+        Ok(to_array(&std::mem::take(&mut reader.columns[index]), &field.ty)?)
     })?;
-    chunk.blank += (lines.len() - indexes.len()) as u64;
+    chunk.blank += (lines.len() - rows) as u64;
     Ok(chunk)
 }
 
+/// Collects rows into columns. A row costs only as much as its own members, however wide the table is.
 struct JsonReader<'a> {
-    target: &'a Target,
-    spelling: Spelling<'a>,
+    part: &'a Part,
+    parser: ValueParser<'a>,
+    /// Each field's values, up to the last row that had it.
+    columns: Vec<Vec<Value>>,
+    /// Most lines have the names of the line before, which need not be matched again.
+    last_names: Vec<String>,
+    last_matches: Vec<Match>,
 }
 
 impl JsonReader<'_> {
-    fn row(&self, document: &str) -> Result<Vec<Value>> {
-        if let ([key], true) = (&self.target.fields[..], self.target.is_keys() && !document.starts_with(['{', '['])) {
+    fn add_row(&mut self, document: &str, row: usize) -> Result<()> {
+        let target = self.parser.target;
+        if let ([key], true) = (&target.fields[..], target.is_keys() && !document.starts_with(['{', '['])) {
             let raw: &RawValue = serde_json::from_str(document).map_err(malformed)?;
-            return Ok(vec![self.value(raw.get(), &key.ty)?]);
+            let value = self.value(raw.get(), key)?;
+            self.columns[0].push(value);
+            return Ok(());
         }
         let object = Object::parse_line(document)?;
-        self.fields(&self.target.fields, self.target.bind(&object.names)?, &object, "column")
+        if row == 0 || object.names != self.last_names {
+            self.last_matches = self.part.bind(&object.names)?;
+            self.last_names = object.names.iter().map(|name| name.to_string()).collect();
+        }
+        for at in 0..self.last_matches.len() {
+            let Match { field: index, position } = self.last_matches[at];
+            let field = &target.fields[index];
+            let value = self.value(object.values[position], field);
+            let value = value.map_err(|error| error.context(format!("column \"{}\"", field.name)))?;
+            self.fill_gap(index, row)?;
+            self.columns[index].push(value);
+        }
+        Ok(())
     }
 
-    fn fields(
-        &self,
-        fields: &[Field],
-        positions: Vec<Option<usize>>,
-        object: &Object<'_>,
-        noun: &str,
-    ) -> Result<Vec<Value>> {
-        let values = fields.iter().zip(positions).map(|(field, position)| match position {
-            Some(position) => self
-                .value(object.values[position], &field.ty)
-                .map_err(|error| error.context(format!("{noun} \"{}\"", field.name))),
-            None => defaults::value(field, self.target.clock),
-        });
-        values.collect()
+    /// Gives a field its value in the rows before `end` that lacked it.
+    fn fill_gap(&mut self, index: usize, end: usize) -> Result<()> {
+        let column = &mut self.columns[index];
+        while column.len() < end {
+            match self.part.absent_value(index, self.parser.conventions)? {
+                Value::Null => column.resize(end, Value::Null),
+                // A default such as `uuid()` differs from row to row.
+                value => column.push(value),
+            }
+        }
+        Ok(())
     }
 
-    fn value(&self, json: &str, ty: &Type) -> Result<Value> {
+    fn value(&self, json: &str, field: &Field) -> Result<Value> {
+        let (ty, options) = (&field.ty, &self.parser.target.options);
+        let bytes = |text: Cow<'_, str>| Value::Bytes(text.as_bytes().into());
         match (json.as_bytes().first(), ty) {
             (Some(b'n'), _) => Ok(Value::Null),
-            (_, Type::Json) | (Some(b'{' | b'['), Type::Varchar) => Ok(Value::Bytes(json.as_bytes().into())),
+            (_, Type::Json) => json_value::extract(json).map(bytes),
+            (Some(b'{' | b'['), Type::Varchar) => Ok(bytes(json_value::unquote_special_floats(json))),
             (Some(b'"'), _) => {
                 let text = string(json)?;
-                let is_null = self.target.options.is_null(&text)
-                    || (text.is_empty() && !matches!(ty, Type::Varchar | Type::Blob));
-                if is_null { Ok(Value::Null) } else { self.spelling.value(&text, ty) }
+                let is_null = options.is_null(&text) || (text.is_empty() && !matches!(ty, Type::Varchar | Type::Blob));
+                if is_null { Ok(Value::Null) } else { self.parser.value(&text, field) }
             }
             (Some(b'['), Type::List(element)) => {
-                let items = items(json)?.into_iter().map(|item| self.value(item.get(), &element.ty));
+                let items = items(json)?.into_iter().map(|item| self.value(item.get(), element));
                 items.collect::<Result<_>>().map(Value::Nested)
             }
-            (Some(b'{'), Type::Struct(fields)) => {
-                let object = Object::parse(json)?;
-                self.fields(fields, self.target.bind_fields(fields, &object.names)?, &object, "field")
-                    .map(Value::Nested)
-            }
-            (Some(b'{'), Type::Map { key, value }) => {
-                let object = Object::parse(json)?;
-                let mut seen = foldhash::HashSet::default();
-                if let Some(name) = object.names.iter().find(|name| !seen.insert(*name)) {
-                    return Err(Error::invalid(format!("the map has the key '{}' twice", excerpt(name))));
-                }
-                let entries = object.names.iter().zip(object.values).map(|(name, json)| {
-                    Ok(Value::Nested(vec![self.spelling.value(name, &key.ty)?, self.value(json, &value.ty)?]))
-                });
-                entries.collect::<Result<_>>().map(Value::Nested)
-            }
+            (Some(b'{'), Type::Struct(members)) => self.structure(&Object::parse(json)?, field, members),
+            (Some(b'{'), Type::Map { key, value }) => self.map(&Object::parse(json)?, key, value),
             (Some(b'{' | b'['), _) => Err(Error::invalid(format!("'{}' is not a valid {ty}", excerpt(json)))),
-            _ => self.spelling.literal(json, ty),
+            _ if options.is_null(json) => Ok(Value::Null),
+            _ => self.parser.literal(json, field),
         }
+    }
+
+    fn structure(&self, object: &Object<'_>, parent: &Field, fields: &[Field]) -> Result<Value> {
+        let target = self.parser.target;
+        let matches = target.bind_struct(parent.id, fields, &object.names)?;
+        let values = fields.iter().enumerate().map(|(index, field)| match position_of(&matches, index) {
+            Some(position) => self
+                .value(object.values[position], field)
+                .map_err(|error| error.context(format!("field \"{}\"", field.name))),
+            None => defaults::value(field, target.clock),
+        });
+        values.collect::<Result<_>>().map(Value::Nested)
+    }
+
+    fn map(&self, object: &Object<'_>, key: &Field, value: &Field) -> Result<Value> {
+        let mut seen = foldhash::HashSet::default();
+        if let Some(name) = object.names.iter().find(|name| !seen.insert(*name)) {
+            return Err(Error::invalid(format!("the map has the key '{}' twice", excerpt(name))));
+        }
+        let entries = object
+            .names
+            .iter()
+            .zip(&object.values)
+            .map(|(name, json)| Ok(Value::Nested(vec![self.parser.value(name, key)?, self.value(json, value)?])));
+        entries.collect::<Result<_>>().map(Value::Nested)
     }
 }
 

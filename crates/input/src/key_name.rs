@@ -3,8 +3,8 @@ use lakecull_core::{Error, Result};
 /// A key column: its name in the input and in the table. Text converts to one whose two names are the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyName {
-    pub(crate) input: String,
-    pub(crate) table: String,
+    input: String,
+    table: String,
 }
 
 impl From<&str> for KeyName {
@@ -78,11 +78,11 @@ fn split_name(text: &str) -> Option<(String, &str)> {
     }
 }
 
-/// The entry of such a list that takes `table`'s keys from `input`, ready to paste into a shell.
+/// For a message, the option that takes `table`'s keys from `input`.
 pub(crate) fn renaming(input: &str, table: &str) -> String {
     let is_word = |name: &str| name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
     let quoted =
         |name: &str| if is_word(name) { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) };
     let entry = format!("{}={}", quoted(input), quoted(table));
-    if is_word(input) && is_word(table) { entry } else { format!("'{}'", entry.replace('\'', r"'\''")) }
+    format!("`KeyName::parse_list({entry:?})`")
 }

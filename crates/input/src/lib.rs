@@ -1,81 +1,85 @@
 //! Rows and keys as users bring them, turned into the table's own types.
 //!
-//! A source cuts its input into jobs, in order. Each job converts its part on whichever core is free.
+//! An input has one or more parts: its files, or its stream of batches. A format's reader cuts each part into tasks,
+//! and each task converts its rows on whichever core is free.
 
+mod conventions;
 mod defaults;
+mod fingerprint;
+mod folders;
 mod infer;
+mod ipc;
 mod json;
+mod json_value;
 mod key_name;
 mod names;
 mod options;
 mod parquet;
-mod parquet_pages;
+mod part;
+mod read;
+mod schema;
 mod source;
 mod target;
+mod task;
 #[cfg(test)]
 mod tests;
 mod text;
 mod typed;
+mod values;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use lakecull_core::partition::Transform;
-use lakecull_core::predicate::{Clock, KeyColumn, KeySetBuilder};
-use lakecull_core::{Error, FieldId, Result, Schema, Zone, add_counts};
+use lakecull_core::predicate::{KeyColumn, KeySetBuilder};
+use lakecull_core::{Error, Field, Result, Schema, Zone, add_counts};
 use lakecull_exec::source::{Fingerprint, KeySource, Notes, ReadKeys, RowRequest, RowSource};
-
-pub use self::key_name::KeyName;
-pub use self::options::{InputFormat, ReadOptions};
-use self::source::Source;
-use self::target::{Chunk, Job, Target};
 use lakecull_exec::workers::compute;
-use lakecull_exec::workers::cores;
 
-/// Each job in progress holds a few megabytes.
-const MOST_CONCURRENT_JOBS: usize = 8;
+pub use crate::json_value::embed_json;
+pub use crate::key_name::KeyName;
+pub use crate::options::{InputFormat, ReadOptions};
+use crate::part::Chunk;
+use crate::source::{Source, off_runtime};
+use crate::target::Target;
+pub use crate::text::needs_csv_quotes;
+pub use crate::typed::convert_array;
 
 /// Rows or keys to read: files, standard input or Arrow batches.
 ///
-/// Columns are matched to the table's by name, ignoring letter case. A value that the table's type cannot hold
-/// exactly is refused.
+/// Columns are matched to the table's by name, ignoring letter case. A column that the table lacks is refused, and so
+/// is a value that the table's type cannot hold exactly. [`ReadOptions`] settles what an input leaves open.
 pub struct Input {
     origin: Origin,
     options: ReadOptions,
-    notes: Notes,
-    placing: Vec<(FieldId, IfAbsent)>,
-}
-
-/// What happens when an input lacks a column, and the column has no default.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum IfAbsent {
-    Warn,
-    Refuse,
+    /// Kept once it is known, because taking it turns a stream into a file.
+    content_digest: Option<Fingerprint>,
 }
 
 enum Origin {
     Files(Vec<Source>),
+    Batches(Vec<RecordBatch>),
     /// The mutex only makes an input shareable between threads.
-    Batches(Option<SchemaRef>, Mutex<BoxStream<'static, Result<RecordBatch>>>),
+    Stream(SchemaRef, Mutex<BoxStream<'static, Result<RecordBatch>>>),
 }
 
 impl Input {
-    /// Parquet, CSV or JSON Lines files, or for keys plain lines. The path `-` is standard input.
+    /// Parquet, Arrow, CSV or JSON Lines files, or for keys plain lines. The path `-` is standard input.
+    ///
+    /// A folder in a path that is named like `day=2026-03-01` gives its files that column.
     pub fn files(paths: impl IntoIterator<Item = impl Into<PathBuf>>, options: ReadOptions) -> Self {
-        let sources = paths.into_iter().map(|path| Source::new(path.into())).collect();
-        Self { origin: Origin::Files(sources), options, notes: Notes::default(), placing: Vec::new() }
+        Self::new(Origin::Files(Source::for_paths(paths.into_iter().map(Into::into).collect()))).options(options)
     }
 
     /// Batches in memory. To create a table from them there must be at least one, even if it is empty.
     pub fn batches(batches: impl IntoIterator<Item = RecordBatch>) -> Self {
-        let batches: Vec<RecordBatch> = batches.into_iter().collect();
-        Self::from_batches(batches.first().map(RecordBatch::schema), stream::iter(batches).map(Ok).boxed())
+        Self::new(Origin::Batches(batches.into_iter().collect()))
     }
 
     /// A stream of batches. An error in it fails the operation.
@@ -87,87 +91,86 @@ impl Input {
             Ok(ours) => *ours,
             Err(other) => Error::invalid(format!("the input stream failed: {other}")).with_source(other),
         });
-        Self::from_batches(Some(schema), batches.boxed())
+        Self::new(Origin::Stream(schema, Mutex::new(batches.boxed())))
     }
 
-    fn from_batches(schema: Option<SchemaRef>, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
-        let origin = Origin::Batches(schema, Mutex::new(batches));
-        Self { origin, options: ReadOptions::default(), notes: Notes::default(), placing: Vec::new() }
+    fn new(origin: Origin) -> Self {
+        Self { origin, options: ReadOptions::default(), content_digest: None }
     }
 
-    /// Names the columns that say where a row goes.
-    pub(crate) fn placed_by(mut self, fields: impl IntoIterator<Item = FieldId>, if_absent: IfAbsent) -> Self {
-        self.placing.extend(fields.into_iter().map(|field| (field, if_absent)));
-        self
-    }
-
-    /// Where reading will leave its warnings.
-    #[cfg(test)]
-    pub(crate) fn notes(&self) -> Notes {
-        self.notes.clone()
+    /// Replaces the options. Batches need them to have other columns than the table has.
+    #[must_use]
+    pub fn options(self, options: ReadOptions) -> Self {
+        Self { options, ..self }
     }
 
     /// The columns of a table that would hold this input. The input can still be read afterwards.
     #[doc(hidden)]
     pub async fn infer_schema(&mut self) -> Result<Schema> {
         match &mut self.origin {
-            Origin::Batches(Some(schema), _) => infer::from_arrow(schema),
-            Origin::Batches(None, _) => Err(Error::invalid("there is no batch to take the table's columns from")),
-            Origin::Files(sources) => {
-                self.options.validate()?;
-                let (mut kept, options) = (sources.clone(), self.options.clone());
-                let schema;
-                (schema, *sources) =
-                    source::off_runtime(move || Ok((infer::from_files(&mut kept, &options)?, kept))).await?;
-                Ok(schema)
+            Origin::Stream(schema, _) => schema::from_arrow(schema),
+            Origin::Batches(batches) => match batches.first() {
+                Some(batch) => schema::from_arrow(batch.schema_ref()),
+                None => Err(Error::invalid("there is no batch to take the table's columns from")),
+            },
+            Origin::Files(sources) => look_ahead(sources, &self.options, infer::from_files).await,
+        }
+    }
+
+    async fn content_digest(&mut self) -> Result<Fingerprint> {
+        if let Some(digest) = self.content_digest {
+            return Ok(digest);
+        }
+        let digest = match &mut self.origin {
+            Origin::Files(sources) => look_ahead(sources, &self.options, fingerprint::of_files).await?,
+            Origin::Batches(batches) => fingerprint::of_batches(batches.clone()).await?,
+            Origin::Stream(schema, batches) => {
+                let batches = batches.get_mut().unwrap_or_else(PoisonError::into_inner);
+                let (digest, copy) = fingerprint::of_stream(schema, batches).await?;
+                self.origin = Origin::Files(vec![Source::for_copy(read::BATCHES_NAME, copy)]);
+                digest
             }
-        }
-    }
-
-    /// The rows, matched to the table's columns by name, converted without loss and completed with defaults.
-    pub(crate) fn rows(self, table: Arc<Schema>, clock: Clock) -> BoxStream<'static, Result<RecordBatch>> {
-        let schema = match table.to_arrow(&table.column_ids()) {
-            Ok(schema) => schema,
-            Err(error) => return stream::iter([Err(error)]).boxed(),
         };
-        let mut target = Target::for_rows(&table, clock, self.options, self.notes);
-        target.placing = self.placing;
-        let batches = self.origin.chunks(target).and_then(move |chunk| {
-            future::ready(RecordBatch::try_new(Arc::clone(&schema), chunk.columns).map_err(Error::from))
-        });
-        batches.try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed()
+        Ok(*self.content_digest.insert(digest))
     }
 
-    /// The keys, in the types of the table's columns. A key with a blank part is counted and left out.
-    pub(crate) async fn keys(self, table: Arc<Schema>, on: &[KeyName], zone: Zone) -> Result<ReadKeys> {
-        let target = Target::for_keys(&table, on, zone, self.options, self.notes)?;
-        let parts = target.fields.iter().map(|field| KeyColumn {
-            field: field.id,
-            ty: field.ty.clone(),
-            transform: Transform::Identity,
-        });
-        let mut builder = KeySetBuilder::new(parts.collect(), zone)?;
-        let (mut read, mut blank) = (0, 0);
-        let mut chunks = self.origin.chunks(target);
-        while let Some(chunk) = chunks.try_next().await? {
-            read = add_counts(read, chunk.columns.first().map_or(0, |part| part.len() as u64))?;
-            blank = add_counts(blank, chunk.blank)?;
-            builder = compute(move || builder.push(&chunk.columns).map(|()| builder)).await?;
-        }
-        Ok(ReadKeys { set: compute(move || builder.finish()).await?, read, blank })
+    async fn fingerprint_with(&mut self, on: &[KeyName]) -> Result<Fingerprint> {
+        fingerprint::combine(self.content_digest().await?, &self.options, on)
     }
+}
+
+/// Lets `look` read the files, in a way that leaves them to be read again.
+async fn look_ahead<T: Send + 'static>(
+    sources: &mut Vec<Source>,
+    options: &ReadOptions,
+    look: fn(&[Source], &ReadOptions) -> Result<T>,
+) -> Result<T> {
+    options.validate()?;
+    let mut repeatable = sources.clone();
+    *sources = off_runtime(move || {
+        repeatable.iter_mut().try_for_each(Source::make_repeatable)?;
+        Ok(repeatable)
+    })
+    .await?;
+    let (sources, options) = (sources.clone(), options.clone());
+    off_runtime(move || look(&sources, &options)).await
 }
 
 #[async_trait]
 impl RowSource for Input {
     async fn fingerprint(&mut self) -> Result<Fingerprint> {
-        Ok(Fingerprint::default())
+        self.fingerprint_with(&[]).await
     }
 
     fn rows(self: Box<Self>, request: RowRequest) -> BoxStream<'static, Result<RecordBatch>> {
-        let input = self.placed_by(request.key_columns, IfAbsent::Refuse);
-        let input = input.placed_by(request.partition_columns, IfAbsent::Warn);
-        Self::rows(Self { notes: request.notes, ..input }, request.schema, request.clock)
+        let schema = match request.schema.fields.iter().map(Field::to_arrow).collect::<Result<Vec<_>>>() {
+            Ok(fields) => Arc::new(ArrowSchema::new(fields)),
+            Err(error) => return stream::iter([Err(error)]).boxed(),
+        };
+        let batches = self.origin.chunks(Target::for_rows(request, self.options)).and_then(move |chunk| {
+            future::ready(RecordBatch::try_new(Arc::clone(&schema), chunk.columns).map_err(Error::from))
+        });
+        batches.try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed()
     }
 }
 
@@ -183,39 +186,49 @@ pub struct KeyInput {
 #[async_trait]
 impl KeySource for KeyInput {
     async fn fingerprint(&mut self) -> Result<Fingerprint> {
-        Ok(Fingerprint::default())
+        self.input.fingerprint_with(&self.on).await
     }
 
     async fn keys(self: Box<Self>, schema: Arc<Schema>, zone: Zone, notes: Notes) -> Result<ReadKeys> {
-        Input { notes, ..self.input }.keys(schema, &self.on, zone).await
+        let target = Target::for_keys(&schema, &self.on, zone, self.input.options, notes)?;
+        let parts = target.fields.iter().map(|field| KeyColumn {
+            field: field.id,
+            ty: field.ty.clone(),
+            transform: Transform::Identity,
+        });
+        let mut builder = KeySetBuilder::new(parts.collect(), zone)?;
+        let (mut read, mut blank) = (0, 0);
+        let mut chunks = self.input.origin.chunks(target);
+        while let Some(chunk) = chunks.try_next().await? {
+            read = add_counts(read, chunk.columns.first().map_or(0, |part| part.len() as u64))?;
+            blank = add_counts(blank, chunk.blank)?;
+            builder = compute(move || builder.push(&chunk.columns).map(|()| builder)).await?;
+        }
+        Ok(ReadKeys { set: compute(move || builder.finish()).await?, read, blank })
     }
 }
 
 impl Origin {
     fn chunks(self, target: Target) -> BoxStream<'static, Result<Chunk>> {
         let target = Arc::new(target);
-        let jobs: BoxStream<'static, Result<Job>> = match self {
-            Self::Files(sources) => source::jobs(sources, target),
-            Self::Batches(_, batches) => {
-                let mut rows_before = 0;
-                let batches = batches.into_inner().unwrap_or_else(PoisonError::into_inner);
-                let jobs = batches.map_ok(move |batch| {
-                    stream::iter(typed::jobs(&target, "the input", &batch, &mut rows_before)).map(Ok)
-                });
-                jobs.try_flatten().boxed()
+        task::run_in_order(match self {
+            Self::Files(sources) => read::files(sources, target),
+            Self::Batches(batches) => read::batches(stream::iter(batches).map(Ok).boxed(), target),
+            Self::Stream(_, batches) => {
+                read::batches(batches.into_inner().unwrap_or_else(PoisonError::into_inner), target)
             }
-        };
-        // A source's error waits its turn, so that the first fault in the input is the one reported.
-        let chunks = jobs.map(|job| async move { compute(job?).await });
-        chunks.buffered((cores() + 1).min(MOST_CONCURRENT_JOBS)).boxed()
+        })
     }
 }
 
 impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut input = f.debug_tuple("Input");
         match &self.origin {
-            Origin::Files(sources) => f.debug_tuple("Input").field(sources).field(&self.options).finish(),
-            Origin::Batches(schema, _) => f.debug_tuple("Input").field(schema).finish(),
-        }
+            Origin::Files(sources) => input.field(sources),
+            Origin::Batches(batches) => input.field(&batches.first().map(RecordBatch::schema)),
+            Origin::Stream(schema, _) => input.field(schema),
+        };
+        input.field(&self.options).finish()
     }
 }

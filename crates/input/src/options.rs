@@ -1,13 +1,16 @@
 use std::str::FromStr;
 
+use chrono::format::{Item, StrftimeItems};
 use encoding_rs::Encoding;
 use lakecull_core::{Error, Result};
 
-use super::text::DateFormat;
-
-/// Settles what a file leaves ambiguous. The default reads what can be read safely and refuses the rest.
+/// Settles what an input leaves ambiguous. The default reads what can be read safely and refuses the rest.
 ///
-/// Error messages call each setting by its command-line flag, given below.
+/// ```
+/// # use lakecull_input::{Input, ReadOptions};
+/// let options = ReadOptions::default().encoding("windows-1250").decimal_separator(',').null("NA");
+/// let input = Input::files(["prices.csv"], options);
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReadOptions {
     pub(crate) format: Option<InputFormat>,
@@ -19,75 +22,97 @@ pub struct ReadOptions {
     pub(crate) decimal_separator: Option<char>,
     pub(crate) nulls: Vec<String>,
     pub(crate) trim: Option<bool>,
+    pub(crate) keep_blank_rows: Option<bool>,
+    pub(crate) ignore_folders: bool,
     pub(crate) allow_exponent: bool,
+    pub(crate) allow_missing_columns: bool,
     pub(crate) ignore_extra_columns: bool,
 }
 
 impl ReadOptions {
-    /// `--input-format`: how the files are encoded, where their first bytes and their extension would not tell.
+    /// How the files are encoded, where their first bytes and their extension would not tell.
     #[must_use]
     pub fn format(self, format: InputFormat) -> Self {
         Self { format: Some(format), ..self }
     }
 
-    /// `--header`, `--no-header`: whether the first line names the columns. Without names, they go by position.
+    /// Whether the first line names the columns. Without names, they go by position.
     #[must_use]
     pub fn header(self, present: bool) -> Self {
         Self { header: Some(present), ..self }
     }
 
-    /// `--delimiter`: the ASCII character between the fields of a line.
+    /// The ASCII character between the fields of a line.
     #[must_use]
     pub fn delimiter(self, delimiter: char) -> Self {
         Self { delimiter: Some(delimiter), ..self }
     }
 
-    /// `--skip-rows`: how many lines stand above the header, or above the data if there is no header.
+    /// How many lines stand above the header, or above the data if there is no header.
     #[must_use]
     pub fn skip_rows(self, lines: u64) -> Self {
         Self { skip_rows: Some(lines), ..self }
     }
 
-    /// `--encoding`: the character set of text without a byte order mark, such as `utf-16le` or `shift_jis`.
+    /// The character set of text that has no byte order mark and is not UTF-8, such as `windows-1252` or `shift_jis`.
     #[must_use]
     pub fn encoding(self, label: impl Into<String>) -> Self {
         Self { encoding: Some(label.into()), ..self }
     }
 
-    /// `--date-format`: `dmy`, `mdy` or `ymd` for the order of a date's parts, or a pattern such as `%d.%m.%y`.
+    /// `dmy`, `mdy` or `ymd` for the order of a date's parts, or a pattern such as `%d.%m.%y`.
     #[must_use]
     pub fn date_format(self, format: impl Into<String>) -> Self {
         Self { date_format: Some(format.into()), ..self }
     }
 
-    /// `--decimal-separator`: `.` or `,`. The other one may then group thousands.
+    /// `.` or `,`. The other one may then group thousands.
     #[must_use]
     pub fn decimal_separator(self, separator: char) -> Self {
         Self { decimal_separator: Some(separator), ..self }
     }
 
-    /// `--null`: a text that stands for NULL, as an empty field does. May be given more than once.
+    /// A text that stands for NULL, as an empty field does. May be given more than once.
     #[must_use]
     pub fn null(mut self, text: impl Into<String>) -> Self {
         self.nulls.push(text.into());
         self
     }
 
-    /// `--trim`, `--no-trim`: whether spaces round a text value are removed. By default a row keeps them, and a key
+    /// Whether spaces round a text value are removed. By default a row keeps them, and a key
     /// that has them outside quotes is refused.
     #[must_use]
     pub fn trim(self, trim: bool) -> Self {
         Self { trim: Some(trim), ..self }
     }
 
-    /// `--allow-exponent`: takes `1.2E+11` at its word, although a spreadsheet may have rounded it.
+    /// Takes `1.2E+11` at its word, although a spreadsheet may have rounded it.
     #[must_use]
     pub fn allow_exponent(self, allow: bool) -> Self {
         Self { allow_exponent: allow, ..self }
     }
 
-    /// `--ignore-extra-columns`: leaves out columns that the table lacks, even when the input lacks some of the
-    /// table's, which could mean a misspelt name.
+    /// Whether a CSV row of nothing but empty fields is a row of NULLs. By default it is left out, unless every column
+    /// is text: CSV has no other way to write such a row then, so it is refused.
+    #[must_use]
+    pub fn keep_blank_rows(self, keep: bool) -> Self {
+        Self { keep_blank_rows: Some(keep), ..self }
+    }
+
+    /// Whether `key=value` folders in the files' paths are columns, as they are by default.
+    #[must_use]
+    pub fn hive_partitioning(self, read: bool) -> Self {
+        Self { ignore_folders: !read, ..self }
+    }
+
+    /// Lets an overwrite lack columns, and an append lack a partition column. They get their defaults, or NULL. The
+    /// columns that say what an overwrite replaces are needed even so.
+    #[must_use]
+    pub fn allow_missing_columns(self, allow: bool) -> Self {
+        Self { allow_missing_columns: allow, ..self }
+    }
+
+    /// Leaves out the columns that the table lacks, which are otherwise refused.
     #[must_use]
     pub fn ignore_extra_columns(self, ignore: bool) -> Self {
         Self { ignore_extra_columns: ignore, ..self }
@@ -100,7 +125,9 @@ impl ReadOptions {
         self.date_format.as_deref().map(DateFormat::parse).transpose()?;
         match self.decimal_separator {
             None | Some('.' | ',') => Ok(()),
-            Some(other) => Err(Error::invalid(format!("--decimal-separator takes a point or a comma, not {other:?}"))),
+            Some(other) => {
+                Err(Error::invalid(format!("`ReadOptions::decimal_separator` takes a point or a comma, not {other:?}")))
+            }
         }
     }
 
@@ -108,7 +135,7 @@ impl ReadOptions {
         let named = |label: &str| {
             Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
                 Error::invalid(format!(
-                    "--encoding takes a name such as utf-8, utf-16le or windows-1252, not '{label}'"
+                    "`ReadOptions::encoding` takes a name such as utf-8, utf-16le or windows-1252, not '{label}'"
                 ))
             })
         };
@@ -118,7 +145,9 @@ impl ReadOptions {
     pub(crate) fn delimiter_byte(&self) -> Result<Option<u8>> {
         let byte = |delimiter: char| {
             u8::try_from(delimiter).ok().filter(|byte| byte.is_ascii() && !b"\"\r\n".contains(byte)).ok_or_else(|| {
-                Error::invalid(format!("--delimiter takes an ASCII character other than a quote, not {delimiter:?}"))
+                Error::invalid(format!(
+                    "`ReadOptions::delimiter` takes an ASCII character other than a quote, not {delimiter:?}"
+                ))
             })
         };
         self.delimiter.map(byte).transpose()
@@ -129,7 +158,7 @@ impl ReadOptions {
     }
 }
 
-/// How an input file is encoded. It parses from `parquet`, `csv`, `jsonl` or `lines`.
+/// How an input file is encoded. It parses from `parquet`, `arrow`, `csv`, `jsonl` or `lines`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InputFormat {
@@ -141,6 +170,21 @@ pub enum InputFormat {
     JsonLines,
     /// One value per line, exactly as written: no delimiter, no quotes and, unless asked for, no header.
     Lines,
+    /// An Arrow IPC stream.
+    Arrow,
+}
+
+impl InputFormat {
+    /// Fingerprints hold these names, so they must stay.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet",
+            Self::Csv => "csv",
+            Self::JsonLines => "jsonl",
+            Self::Lines => "lines",
+            Self::Arrow => "arrow",
+        }
+    }
 }
 
 impl FromStr for InputFormat {
@@ -149,10 +193,37 @@ impl FromStr for InputFormat {
     fn from_str(name: &str) -> Result<Self> {
         match name.to_ascii_lowercase().as_str() {
             "parquet" => Ok(Self::Parquet),
+            "arrow" => Ok(Self::Arrow),
             "csv" => Ok(Self::Csv),
             "jsonl" | "ndjson" => Ok(Self::JsonLines),
             "lines" => Ok(Self::Lines),
-            _ => Err(Error::invalid(format!("'{name}' is not an input format; use parquet, csv, jsonl or lines"))),
+            _ => {
+                Err(Error::invalid(format!("'{name}' is not an input format; use parquet, arrow, csv, jsonl or lines")))
+            }
+        }
+    }
+}
+
+/// The meaning of [`ReadOptions::date_format`].
+pub(crate) enum DateFormat<'a> {
+    DayFirst,
+    MonthFirst,
+    YearFirst,
+    Pattern(Vec<Item<'a>>),
+}
+
+impl<'a> DateFormat<'a> {
+    pub(crate) fn parse(format: &'a str) -> Result<Self> {
+        match format.to_ascii_lowercase().as_str() {
+            "dmy" => Ok(Self::DayFirst),
+            "mdy" => Ok(Self::MonthFirst),
+            "ymd" => Ok(Self::YearFirst),
+            _ => match StrftimeItems::new(format).parse() {
+                Ok(pattern) if format.contains('%') => Ok(Self::Pattern(pattern)),
+                _ => Err(Error::invalid(format!(
+                    "`ReadOptions::date_format` takes dmy, mdy, ymd or a pattern such as %d.%m.%y, not '{format}'"
+                ))),
+            },
         }
     }
 }

@@ -3,46 +3,53 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema as ArrowSchema, TimeUnit};
 use lakecull_core::{Error, Field, Result, Schema, Type};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use lakecull_exec::BatchReader;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type as Node, TypePtr};
 
-use super::parquet_pages::WholeFile;
-use super::source::Sink;
-use super::target::{JOB_BYTES, JOB_ROWS, Target};
-use super::{infer, typed};
+use crate::part::Part;
+use crate::schema::{self, check_foreign_type};
+use crate::task::Sink;
+use crate::typed;
 
-pub(crate) fn read(file: File, name: &str, target: &Arc<Target>, sink: &mut Sink<'_>) -> Result<()> {
-    let failed = |error| damaged(name, error);
+/// Returns whether the file has rows.
+pub(crate) fn read(file: File, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
+    let failed = |error| damaged(&part.name, error);
     let footer = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(failed)?;
     let metadata = for_arrow(&footer).map_err(failed)?;
-    let names: Vec<&str> = metadata.schema().fields().iter().map(|field| field.name().as_str()).collect();
-    let positions = target.bind(&names).map_err(|error| error.context(name))?;
-    let wants_nanos = |position| {
-        let mut fields = target.fields.iter().zip(&positions);
-        fields.any(|(field, found)| *found == Some(position) && is_in_nanos(&field.ty))
-    };
-    let metadata = with_int96_in_micros(metadata, |position| !wants_nanos(position)).map_err(failed)?;
-    let wanted = ProjectionMask::roots(metadata.parquet_schema(), positions.iter().flatten().copied());
-    let batch_rows = footer.row_groups().iter().map(|group| batch_rows(group, &wanted)).min().unwrap_or(JOB_ROWS);
-    let levels = parquet_to_arrow_field_levels(metadata.parquet_schema(), wanted, Some(metadata.schema().fields()));
-    let pages = WholeFile { file: Arc::new(file), footer: Arc::clone(metadata.metadata()) };
-    let reader = ParquetRecordBatchReader::try_new_with_row_groups(&levels.map_err(failed)?, &pages, batch_rows, None);
-    let mut rows_before = 0;
-    for batch in reader.map_err(failed)? {
-        let batch: RecordBatch = batch.map_err(|error| failed(error.into()))?;
-        typed::jobs(target, name, &batch, &mut rows_before).into_iter().try_for_each(&mut *sink)?;
+    let given = with_foreign_types(metadata.schema(), footer.file_metadata());
+    let names: Vec<&str> = given.fields().iter().map(|field| field.name().as_str()).collect();
+    let matches = part.bind(&names).map_err(|error| error.context(&part.name))?;
+    let mut wants_nanos = vec![false; names.len()];
+    for found in &matches {
+        let field = &part.target.fields[found.field];
+        check_foreign_type(given.field(found.position), field)
+            .map_err(|error| error.context(format!("{}, column \"{}\"", part.name, field.name)))?;
+        wants_nanos[found.position] = is_in_nanos(&field.ty);
     }
-    if i64::try_from(rows_before) != Ok(footer.file_metadata().num_rows()) {
+    let metadata = with_int96_in_micros(metadata, |position| !wants_nanos[position]).map_err(failed)?;
+    let wanted = ProjectionMask::roots(metadata.parquet_schema(), matches.iter().map(|found| found.position));
+    let hints = Some(metadata.schema().fields());
+    let levels = parquet_to_arrow_field_levels(metadata.parquet_schema(), wanted.clone(), hints).map_err(failed)?;
+    let (file, mut rows) = (Arc::new(file), 0);
+    for group in 0..footer.num_row_groups() {
+        let reader =
+            BatchReader::of_file(Arc::clone(&file), Arc::clone(metadata.metadata()), group, levels.clone(), &wanted);
+        for batch in reader.map_err(failed)? {
+            let batch = batch.map_err(|error| failed(error.into()))?;
+            typed::tasks(part, &batch, &mut rows).into_iter().try_for_each(&mut *sink)?;
+        }
+    }
+    if i64::try_from(rows) != Ok(footer.file_metadata().num_rows()) {
         return Err(failed(ParquetError::General("its footer counts other rows than it holds".to_owned())));
     }
-    Ok(())
+    Ok(rows > 0)
 }
 
 /// The columns of a table that would hold the file.
@@ -50,35 +57,71 @@ pub(crate) fn schema(file: &File, name: &str) -> Result<Schema> {
     let failed = |error| damaged(name, error);
     let footer = ParquetMetaDataReader::new().parse_and_finish(file).map_err(failed)?;
     let metadata = for_arrow(&footer).and_then(|metadata| with_int96_in_micros(metadata, |_| true)).map_err(failed)?;
-    let mut schema = infer::from_arrow(metadata.schema()).map_err(|error| error.context(name))?;
+    let given = with_foreign_types(metadata.schema(), footer.file_metadata());
+    let mut schema = schema::from_arrow(&given).map_err(|error| error.context(name))?;
     let mut leaves = footer.file_metadata().schema_descr().columns().iter();
-    schema.fields.iter_mut().for_each(|field| refine(field, &mut leaves));
+    let is_from_arrow = key_value(footer.file_metadata(), ARROW_SCHEMA_META_KEY).is_some();
+    schema.fields.iter_mut().for_each(|field| refine(field, &mut leaves, is_from_arrow));
     Ok(schema)
 }
 
 /// Restores what Parquet says of a leaf and Arrow's types do not.
-fn refine<'a>(field: &mut Field, leaves: &mut impl Iterator<Item = &'a ColumnDescPtr>) {
+fn refine<'a>(field: &mut Field, leaves: &mut impl Iterator<Item = &'a ColumnDescPtr>, is_from_arrow: bool) {
     if field.ty.is_nested() {
-        return infer::children_mut(&mut field.ty).into_iter().for_each(|child| refine(child, leaves));
+        for child in schema::children_mut(&mut field.ty) {
+            refine(child, leaves, is_from_arrow);
+        }
+        return;
     }
     match leaves.next().map(|leaf| (leaf.converted_type(), leaf.logical_type_ref())) {
         Some((ConvertedType::INTERVAL, _)) => field.ty = Type::Interval,
         Some((ConvertedType::JSON, _)) => field.ty = Type::Json,
+        Some((ConvertedType::ENUM, _)) => field.ty = Type::Varchar,
         Some((_, Some(LogicalType::Uuid))) => field.ty = Type::Uuid,
+        // Arrow's times have no zone, but some of its writers mark them as UTC all the same.
+        Some((_, Some(LogicalType::Time(time)))) if time.is_adjusted_to_u_t_c && !is_from_arrow => {
+            field.ty = Type::TimeTz;
+        }
         _ => {}
     }
 }
 
-fn damaged(name: &str, error: ParquetError) -> Error {
-    Error::invalid(format!("{name} is not a whole Parquet file: {error}")).with_source(error)
+/// Marks as extension types the columns that Arrow's reader would pass off as plain bytes or structs.
+fn with_foreign_types(schema: &ArrowSchema, footer: &FileMetaData) -> ArrowSchema {
+    // GeoParquet lists its geometry columns in the footer, and need not give them a logical type.
+    let geo: serde_json::Value = key_value(footer, "geo").and_then(|json| json.parse().ok()).unwrap_or_default();
+    let fields = schema.fields().iter().zip(footer.schema_descr().root_schema().get_fields()).map(|(field, node)| {
+        let is_geo = geo["columns"].get(field.name()).is_some();
+        match foreign_type(node).or(is_geo.then_some("GEOMETRY")) {
+            Some(name) => {
+                let extension = [("ARROW:extension:name".to_owned(), name.to_owned())];
+                Arc::new(field.as_ref().clone().with_metadata(extension.into()))
+            }
+            None => Arc::clone(field),
+        }
+    });
+    ArrowSchema::new(fields.collect::<Vec<_>>())
 }
 
-fn batch_rows(group: &RowGroupMetaData, wanted: &ProjectionMask) -> usize {
-    let chunks = group.columns().iter().enumerate().filter(|(leaf, _)| wanted.leaf_included(*leaf));
-    let bytes =
-        chunks.map(|(_, chunk)| chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(chunk.uncompressed_size()));
-    let row_bytes = bytes.fold(0, i64::saturating_add) / group.num_rows().max(1);
-    (JOB_BYTES / usize::try_from(row_bytes).unwrap_or(0).max(1)).clamp(1, JOB_ROWS)
+fn foreign_type(node: &Node) -> Option<&'static str> {
+    let info = node.get_basic_info();
+    match (info.logical_type_ref(), info.converted_type()) {
+        (Some(LogicalType::Geometry { .. }), _) => Some("GEOMETRY"),
+        (Some(LogicalType::Geography { .. }), _) => Some("GEOGRAPHY"),
+        (Some(LogicalType::Variant { .. }), _) => Some("VARIANT"),
+        (Some(LogicalType::Bson), _) | (_, ConvertedType::BSON) => Some("BSON"),
+        (Some(LogicalType::_Unknown { .. }), _) => Some("a newer Parquet type's"),
+        _ if node.is_group() => node.get_fields().iter().find_map(|child| foreign_type(child)),
+        _ => None,
+    }
+}
+
+fn key_value<'a>(footer: &'a FileMetaData, key: &str) -> Option<&'a str> {
+    footer.key_value_metadata()?.iter().find(|entry| entry.key == key)?.value.as_deref()
+}
+
+fn damaged(name: &str, error: ParquetError) -> Error {
+    Error::invalid(format!("{name} is not a whole Parquet file: {error}")).with_source(error)
 }
 
 /// The Arrow reader drops the months of an INTERVAL, so it is shown plain 12-byte values instead.

@@ -1,65 +1,59 @@
-//! What an input is read into, and the rules that all formats share.
+//! The columns that an input is read into, and which of them it may lack or exceed.
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
-use arrow::buffer::NullBuffer;
-use arrow::compute::filter;
+use foldhash::HashMap;
 use lakecull_core::predicate::Clock;
 use lakecull_core::value::excerpt;
-use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Zone, nearest};
+use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Type, Zone, nearest};
+use lakecull_exec::source::{Notes, RowRequest};
 
-use super::key_name::renaming;
-use super::names::{self, listed};
-use super::{IfAbsent, KeyName, Notes, ReadOptions, defaults};
+use crate::key_name::renaming;
+use crate::names::{Match, NameIndex, listed};
+use crate::{KeyName, ReadOptions};
 
-/// Jobs are cut at whichever of these comes first.
-pub(crate) const JOB_ROWS: usize = 16_384;
-pub(crate) const JOB_BYTES: usize = 2 << 20;
-
-/// Converts one part of an input.
-pub(crate) type Job = Box<dyn FnOnce() -> Result<Chunk> + Send>;
-
-pub(crate) struct Chunk {
-    /// One array per field of the target.
-    pub(crate) columns: Vec<ArrayRef>,
-    /// Keys that were left out as blank.
-    pub(crate) blank: u64,
-}
-
-/// A fault in one row of a column.
-#[derive(Debug)]
-pub(crate) struct Misfit {
-    /// None if the column is at fault as a whole.
-    pub(crate) row: Option<usize>,
-    pub(crate) error: Error,
-}
-
-impl Misfit {
-    pub(crate) fn at(row: usize) -> impl Fn(Error) -> Self {
-        move |error| Self { row: Some(row), error }
-    }
-}
-
-impl<E: Into<Error>> From<E> for Misfit {
-    fn from(error: E) -> Self {
-        Self { row: None, error: error.into() }
-    }
-}
+/// A task's rows times the table's columns. A few names per row must not fill memory with a wide table's NULLs.
+const TASK_CELLS: usize = 1 << 20;
 
 pub(crate) struct Target {
     /// The table's fields, under the names that the input should have for them.
     pub(crate) fields: Vec<Field>,
-    /// For keys, the fields' names in the table.
-    key_names: Option<Vec<String>>,
-    /// Fields that say where a row goes, and what happens if the input lacks one.
-    pub(crate) placing: Vec<(FieldId, IfAbsent)>,
     pub(crate) clock: Clock,
     pub(crate) options: ReadOptions,
     pub(crate) notes: Notes,
+    /// The most rows that one task should convert.
+    pub(crate) task_rows: usize,
+    purpose: Purpose,
+    columns: Siblings,
+    structs: HashMap<FieldId, Siblings>,
+}
+
+enum Purpose {
+    Rows(RowRequest),
+    /// With the key columns' names in the table.
+    Keys(Vec<String>),
+    /// Values that go to no table yet, and may lack any field.
+    Values,
+}
+
+/// The table's columns, or the fields of a struct.
+struct Siblings {
+    names: NameIndex,
+    /// The fields that the input must have.
+    required: Vec<(usize, Need)>,
+}
+
+/// Why the input must have a field.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Key,
+    NotNull,
+    KeepsStoredValues,
+    Partition,
 }
 
 impl Target {
-    pub(crate) fn for_rows(table: &Schema, clock: Clock, options: ReadOptions, notes: Notes) -> Self {
-        Self { fields: table.fields.clone(), key_names: None, placing: Vec::new(), clock, options, notes }
+    pub(crate) fn for_rows(request: RowRequest, options: ReadOptions) -> Self {
+        let (fields, clock, notes) = (request.schema.fields.clone(), request.clock, request.notes.clone());
+        Self::new(fields, Purpose::Rows(request), clock, options, notes)
     }
 
     pub(crate) fn for_keys(
@@ -70,148 +64,207 @@ impl Target {
         notes: Notes,
     ) -> Result<Self> {
         if on.is_empty() {
-            return Err(Error::invalid("a key needs at least one column; name it with --on"));
+            return Err(Error::invalid("a key needs at least one column"));
         }
-        let (mut fields, mut key_names) = (Vec::<Field>::new(), Vec::new());
+        let (mut fields, mut table_names) = (Vec::<Field>::new(), Vec::new());
         for key in on {
-            let field = table.column(&key.table)?;
-            if fields.iter().any(|earlier| earlier.id == field.id || earlier.name == key.input) {
-                return Err(Error::invalid(format!("--on names a column twice, in \"{}={}\"", key.input, key.table)));
+            let field = table.column(key.table())?;
+            if fields.iter().any(|earlier| earlier.id == field.id || earlier.name == key.input()) {
+                let (input, table) = (key.input(), key.table());
+                return Err(Error::invalid(format!("the key names a column twice, in \"{input}={table}\"")));
             }
-            fields.push(Field { name: key.input.clone(), ..field.clone() });
-            key_names.push(field.name.clone());
+            fields.push(Field { name: key.input().to_owned(), ..field.clone() });
+            table_names.push(field.name.clone());
         }
-        let clock = Clock { now: chrono::Utc::now(), zone };
-        Ok(Self { fields, key_names: Some(key_names), placing: Vec::new(), clock, options, notes })
+        Ok(Self::new(fields, Purpose::Keys(table_names), now_in(zone), options, notes))
+    }
+
+    /// A target without fields. Its notes go nowhere, since reading the rows will make them again.
+    pub(crate) fn for_inference(options: ReadOptions) -> Self {
+        Self::new(Vec::new(), Purpose::Values, now_in(Zone::UTC), options, Notes::default())
+    }
+
+    pub(crate) fn for_field(field: Field) -> Self {
+        Self::new(vec![field], Purpose::Values, now_in(Zone::UTC), ReadOptions::default(), Notes::default())
+    }
+
+    fn new(fields: Vec<Field>, purpose: Purpose, clock: Clock, options: ReadOptions, notes: Notes) -> Self {
+        let siblings = |fields: &[Field]| {
+            let needs = fields.iter().enumerate();
+            let required = needs.filter_map(|(index, field)| Some((index, purpose.need(field, &options)?)));
+            Siblings { names: NameIndex::new(fields), required: required.collect() }
+        };
+        let (mut structs, mut width) = (HashMap::default(), 0);
+        let mut unvisited: Vec<&Field> = fields.iter().collect();
+        while let Some(field) = unvisited.pop() {
+            width += 1;
+            if let Type::Struct(members) = &field.ty {
+                structs.insert(field.id, siblings(members));
+            }
+            unvisited.extend(field.ty.children());
+        }
+        let (columns, task_rows) = (siblings(&fields), (TASK_CELLS / width.max(1)).max(1));
+        Self { fields, clock, options, notes, task_rows, purpose, columns, structs }
     }
 
     pub(crate) fn is_keys(&self) -> bool {
-        self.key_names.is_some()
+        matches!(self.purpose, Purpose::Keys(_))
     }
 
-    /// For each field, its position among the input's columns; none if it takes its default.
-    pub(crate) fn bind(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<usize>>> {
+    pub(crate) fn needs_rows_in_each_part(&self) -> bool {
+        matches!(&self.purpose, Purpose::Rows(request) if request.replaces_rows && !request.allow_empty)
+    }
+
+    /// The index of a field that the text could name.
+    pub(crate) fn field_named(&self, text: &str) -> Option<usize> {
+        self.columns.names.any(text)
+    }
+
+    /// Matches the input's columns to the fields. `is_supplied` tells which fields have a value from elsewhere.
+    pub(crate) fn bind(&self, names: &[impl AsRef<str>], is_supplied: impl Fn(usize) -> bool) -> Result<Vec<Match>> {
+        let matches = self.columns.names.matches(names)?;
         if self.is_keys() {
-            let positions = names::positions(&self.fields, names)?;
-            return match positions.iter().position(Option::is_none) {
-                Some(missing) => Err(self.no_key_column(missing, &unused(names, &positions), names)),
-                None => Ok(positions),
+            // A file must have some part of its keys, or its folder alone would say what to delete.
+            let lacking = self.columns.lacking(&matches).find(|(index, _)| matches.is_empty() || !is_supplied(*index));
+            return match lacking {
+                Some((index, _)) => Err(self.no_key_column(index, names, &matches)),
+                None => Ok(matches),
             };
         }
-        let positions = self.bind_fields(&self.fields, names)?;
-        if positions.iter().all(Option::is_none) {
+        if matches.is_empty() {
             let wanted: Vec<&str> = self.fields.iter().map(|field| field.name.as_str()).collect();
             return Err(Error::invalid(format!("there is none of the table's columns, which are {}", listed(&wanted))));
         }
-        let mut absent = self.fields.iter().zip(&positions).filter(|(_, position)| position.is_none());
-        absent.try_for_each(|(field, _)| self.accept_absence(field))?;
-        Ok(positions)
+        self.check_extra(&self.fields, names, &matches)?;
+        check_lacking(&self.fields, self.columns.lacking(&matches).filter(|(index, _)| !is_supplied(*index)))?;
+        Ok(matches)
     }
 
-    /// A file from a `day=…` folder has no `day` column, and its rows would pass for those of the NULL partition.
-    fn accept_absence(&self, field: &Field) -> Result<()> {
-        let becomes_null = matches!(&field.write_default, ColumnDefault::Value(value) if value.is_null());
-        let lack = || format!("the input has no column \"{}\"", field.name);
-        match self.placing.iter().find(|(id, _)| *id == field.id).filter(|_| becomes_null) {
-            None => {}
-            Some((_, IfAbsent::Warn)) => self.notes.add(format!("{}, so its rows are in the NULL partition", lack())),
-            Some((_, IfAbsent::Refuse)) => {
-                return Err(Error::invalid(format!(
-                    "{}, which says what to replace; add it, with NULL if that is meant. A value in a folder's name \
-                     is not read",
-                    lack()
-                )));
-            }
-        }
-        Ok(())
+    /// Matches the names in one of the input's structs to `fields`, which are those of the struct `parent`.
+    pub(crate) fn bind_struct(
+        &self,
+        parent: FieldId,
+        fields: &[Field],
+        names: &[impl AsRef<str>],
+    ) -> Result<Vec<Match>> {
+        let siblings = self.structs.get(&parent).ok_or_else(|| Error::corrupt("the table has no such struct"))?;
+        let matches = siblings.names.matches(names)?;
+        self.check_extra(fields, names, &matches)?;
+        check_lacking(fields, siblings.lacking(&matches))?;
+        Ok(matches)
     }
 
-    /// The same for rows or for a struct. An unknown name beside a missing one may be its misspelling.
-    pub(crate) fn bind_fields(&self, fields: &[Field], names: &[impl AsRef<str>]) -> Result<Vec<Option<usize>>> {
-        let positions = names::positions(fields, names)?;
-        if positions.iter().flatten().count() == names.len() {
-            return Ok(positions);
+    /// An unknown column may be a misspelt one, or say what its row means, as a change feed's `op` does.
+    fn check_extra(&self, fields: &[Field], names: &[impl AsRef<str>], matches: &[Match]) -> Result<()> {
+        if matches.len() == names.len() || self.options.ignore_extra_columns {
+            return Ok(());
         }
-        let extra = unused(names, &positions);
-        let missing = fields.iter().zip(&positions).filter(|(_, position)| position.is_none());
-        let missing: Vec<&str> = missing.map(|(field, _)| field.name.as_str()).collect();
-        if missing.is_empty() || self.options.ignore_extra_columns {
-            self.notes.add(format!("left out of the input, since the table has no such column: {}", listed(&extra)));
-            return Ok(positions);
-        }
-        let guess = extra.iter().find_map(|name| Some((name, nearest(name, missing.iter().copied())?)));
-        let remedy = match guess {
-            Some((name, meant)) => format!("if \"{}\" means \"{meant}\", rename it", excerpt(name)),
-            None => "rename what is misspelt".to_owned(),
+        let extra = unmatched(names, matches);
+        let absent = fields.iter().enumerate().filter(|(index, _)| !has_field(matches, *index));
+        let rename = match nearest(extra[0], absent.map(|(_, field)| field.name.as_str())) {
+            Some(meant) => format!("if \"{}\" means \"{meant}\", rename it; otherwise ", excerpt(extra[0])),
+            None => String::new(),
         };
         Err(Error::invalid(format!(
-            "the table has no column {}, and the input lacks {}; {remedy}, or pass --ignore-extra-columns",
-            listed(&extra),
-            listed(&missing)
+            "the table has no column {}; {rename}use `ReadOptions::ignore_extra_columns` to leave such columns out",
+            listed(&extra)
         )))
     }
 
-    /// The flag that takes key `index` from the input's column `name`.
-    pub(crate) fn rename_flag(&self, index: usize, name: &str) -> String {
-        let table_name = self.key_names.as_ref().map_or(&self.fields[index].name, |names| &names[index]);
-        format!("--on {}", renaming(&excerpt(name.trim()), table_name))
+    /// The option that takes key `index` from the input's column `name`.
+    pub(crate) fn rename_option(&self, index: usize, name: &str) -> String {
+        let table_name = match &self.purpose {
+            Purpose::Keys(names) => &names[index],
+            _ => &self.fields[index].name,
+        };
+        renaming(&excerpt(name.trim()), table_name)
     }
 
-    fn no_key_column(&self, index: usize, unused: &[&str], all: &[impl AsRef<str>]) -> Error {
-        let wanted = &self.fields[index].name;
+    fn no_key_column(&self, index: usize, names: &[impl AsRef<str>], matches: &[Match]) -> Error {
+        let (wanted, unused) = (&self.fields[index].name, unmatched(names, matches));
         let candidate = nearest(wanted, unused.iter().copied()).or(unused.first().copied()).unwrap_or("NAME");
-        let among = if all.is_empty() { String::new() } else { format!(" among {}", listed(all)) };
+        let among = if names.is_empty() { String::new() } else { format!(" among {}", listed(names)) };
         Error::invalid(format!(
-            "there is no key column \"{wanted}\"{among}; if the input calls it something else, say so as \
-             --on input=table, such as {}",
-            self.rename_flag(index, candidate)
+            "there is no key column \"{wanted}\"{among}; if the input calls it something else, give both names, as \
+             in {}",
+            self.rename_option(index, candidate)
         ))
     }
+}
 
-    /// Builds every column with `convert` or from its default. `place` names the file and the line of a row.
-    pub(crate) fn chunk(
-        &self,
-        positions: &[Option<usize>],
-        rows: usize,
-        place: impl Fn(Option<usize>) -> String,
-        mut convert: impl FnMut(&Field, usize) -> Result<ArrayRef, Misfit>,
-    ) -> Result<Chunk> {
-        let columns = self.fields.iter().zip(positions).map(|(field, position)| {
-            let Some(position) = position else {
-                return defaults::column(field, self.clock, rows).map_err(|error| error.context(place(None)));
-            };
-            let column = convert(field, *position).and_then(|column| self.check_nulls(field, column));
-            column.map_err(|Misfit { row, error }| error.context(format!("{}, column \"{}\"", place(row), field.name)))
-        });
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        if self.is_keys() { without_blanks(columns) } else { Ok(Chunk { columns, blank: 0 }) }
-    }
-
-    fn check_nulls(&self, field: &Field, column: ArrayRef) -> Result<ArrayRef, Misfit> {
-        if field.nullable || self.is_keys() || column.null_count() == 0 {
-            return Ok(column);
+impl Purpose {
+    fn need(&self, field: &Field, options: &ReadOptions) -> Option<Need> {
+        let request = match self {
+            Self::Rows(request) => request,
+            Self::Keys(_) => return Some(Need::Key),
+            Self::Values => return None,
+        };
+        let becomes_null = matches!(&field.write_default, ColumnDefault::Value(value) if value.is_null());
+        if holds_any(field, &request.key_columns) {
+            Some(Need::Key)
+        } else if becomes_null && !field.nullable {
+            Some(Need::NotNull)
+        } else if options.allow_missing_columns {
+            None
+        } else if request.replaces_rows {
+            Some(Need::KeepsStoredValues)
+        } else {
+            (becomes_null && holds_any(field, &request.partition_columns)).then_some(Need::Partition)
         }
-        let row = (0..column.len()).find(|row| column.is_null(*row));
-        Err(Misfit { row, error: Error::invalid("there is no value, but the column is NOT NULL") })
     }
 }
 
-fn unused<'a>(names: &'a [impl AsRef<str>], positions: &[Option<usize>]) -> Vec<&'a str> {
-    let mut names: Vec<Option<&str>> = names.iter().map(|name| Some(name.as_ref())).collect();
-    positions.iter().flatten().for_each(|position| names[*position] = None);
-    names.into_iter().flatten().collect()
+impl Siblings {
+    /// The required fields that have no match.
+    fn lacking(&self, matches: &[Match]) -> impl Iterator<Item = (usize, Need)> {
+        let required = if matches.len() == self.names.len() { &[] } else { &self.required[..] };
+        required.iter().copied().filter(|(index, _)| !has_field(matches, *index))
+    }
 }
 
-fn without_blanks(columns: Vec<ArrayRef>) -> Result<Chunk> {
-    let filled = |part: &ArrayRef| {
-        let offsets = part.as_string_opt::<i32>().map(|text| text.offsets());
-        let offsets = offsets.or_else(|| part.as_binary_opt::<i32>().map(|bytes| bytes.offsets()));
-        let has_bytes = offsets.map(|offsets| offsets.lengths().map(|length| length > 0).collect::<NullBuffer>());
-        NullBuffer::union(part.nulls(), has_bytes.as_ref())
+fn check_lacking(fields: &[Field], lacking: impl Iterator<Item = (usize, Need)>) -> Result<()> {
+    let lacking: Vec<(usize, Need)> = lacking.collect();
+    let with_need = |need: Need| lacking.iter().filter(move |(_, other)| *other == need);
+    // What no option can waive is named first.
+    let needs = [Need::Key, Need::NotNull, Need::KeepsStoredValues, Need::Partition];
+    let Some(need) = needs.into_iter().find(|need| with_need(*need).next().is_some()) else { return Ok(()) };
+    let names: Vec<&str> = with_need(need).map(|(index, _)| fields[*index].name.as_str()).collect();
+    let why = match need {
+        Need::Key => "which says what to replace; add it, with NULL if that is meant",
+        Need::NotNull => "which the table needs: it is NOT NULL and has no default",
+        Need::KeepsStoredValues => {
+            "so the rows that are replaced would lose its values; add it, or use \
+             `ReadOptions::allow_missing_columns` to store its default or NULL"
+        }
+        Need::Partition => {
+            "by which the table is partitioned; add it, or use `ReadOptions::allow_missing_columns` to put the rows \
+             in the NULL partition"
+        }
     };
-    let whole = columns.iter().fold(None, |whole, part| NullBuffer::union(whole.as_ref(), filled(part).as_ref()));
-    let Some(whole) = whole.filter(|whole| whole.null_count() > 0) else { return Ok(Chunk { columns, blank: 0 }) };
-    let blank = whole.null_count() as u64;
-    let whole = BooleanArray::new(whole.into_inner(), None);
-    Ok(Chunk { columns: columns.iter().map(|part| filter(part, &whole)).collect::<Result<_, _>>()?, blank })
+    Err(Error::invalid(format!("the input has no column {}, {why}", listed(&names))))
+}
+
+fn now_in(zone: Zone) -> Clock {
+    Clock { now: chrono::Utc::now(), zone }
+}
+
+fn holds_any(field: &Field, ids: &[FieldId]) -> bool {
+    ids.contains(&field.id) || field.ty.children().into_iter().any(|child| holds_any(child, ids))
+}
+
+fn has_field(matches: &[Match], field: usize) -> bool {
+    position_of(matches, field).is_some()
+}
+
+/// Where the input has this field.
+pub(crate) fn position_of(matches: &[Match], field: usize) -> Option<usize> {
+    matches.binary_search_by_key(&field, |found| found.field).ok().map(|at| matches[at].position)
+}
+
+fn unmatched<'a>(names: &'a [impl AsRef<str>], matches: &[Match]) -> Vec<&'a str> {
+    let mut names: Vec<Option<&str>> = names.iter().map(|name| Some(name.as_ref())).collect();
+    for found in matches {
+        names[found.position] = None;
+    }
+    names.into_iter().flatten().collect()
 }

@@ -2,92 +2,115 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array,
+};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType, Decimal128Type, Field as ArrowField, Int64Type, IntervalMonthDayNanoType};
-use lakecull_core::value::excerpt;
-use lakecull_core::value::{evolve_array, to_array, type_of};
-use lakecull_core::{Error, Field, Result, Type, Value, Zone};
-
-use super::defaults;
-use super::target::{JOB_ROWS, Job, Misfit, Target};
-use super::text::Spelling;
+use lakecull_core::value::{evolve_array, excerpt, to_array, type_of};
+use lakecull_core::{Error, Field, FieldId, Result, Type, Value, Zone};
 use lakecull_exec::{from_zero, row_bytes, spanned};
 
-/// A caller's batch is cut only if it is much larger than a job, since each slice keeps all of it alive.
-const LARGEST_SLICE_BYTES: usize = 8 << 20;
+use crate::conventions::Conventions;
+use crate::defaults;
+use crate::part::{Chunk, Part};
+use crate::schema::check_foreign_type;
+use crate::target::{Target, position_of};
+use crate::task::ConvertTask;
+use crate::values::{BarePoint, ValueError, ValueParser};
 
-/// The jobs that convert a batch. An empty batch gets one too, so that its columns are checked.
-pub(crate) fn jobs(target: &Arc<Target>, source: &str, batch: &RecordBatch, rows_before: &mut u64) -> Vec<Job> {
-    let step = (LARGEST_SLICE_BYTES / row_bytes(batch)).clamp(1, 4 * JOB_ROWS);
-    let jobs = (0..batch.num_rows().max(1)).step_by(step).map(|start| {
+/// A caller's batch is cut only if it is much larger than other tasks, since each slice keeps all of it alive.
+const LARGEST_SLICE_BYTES: usize = 8 << 20;
+const LARGEST_SLICE_ROWS: usize = 65_536;
+
+/// The tasks that convert a batch. An empty batch gets one too, so that its columns are checked.
+pub(crate) fn tasks(part: &Arc<Part>, batch: &RecordBatch, rows_before: &mut u64) -> Vec<ConvertTask> {
+    let step = (LARGEST_SLICE_BYTES / row_bytes(batch)).clamp(1, LARGEST_SLICE_ROWS).min(part.target.task_rows);
+    let tasks = (0..batch.num_rows().max(1)).step_by(step).map(|start| {
         let batch = batch.slice(start, step.min(batch.num_rows() - start));
-        let (target, source, first) = (Arc::clone(target), source.to_owned(), *rows_before + 1);
+        let (part, first_row) = (Arc::clone(part), *rows_before + 1);
         *rows_before += batch.num_rows() as u64;
-        Box::new(move || {
-            let names: Vec<&str> = batch.schema_ref().fields().iter().map(|field| field.name().as_str()).collect();
-            let positions = target.bind(&names).map_err(|error| error.context(&source))?;
-            let place = |row: Option<usize>| match row {
-                Some(row) => format!("{source}, row {}", first + row as u64),
-                None => source.clone(),
-            };
-            target.chunk(&positions, batch.num_rows(), place, |field, position| {
-                convert(batch.column(position), &field.ty, &target)
-            })
-        }) as Job
+        Arc::new(move |conventions: &Conventions| convert_batch(&batch, first_row, &part, conventions)) as ConvertTask
     });
-    jobs.collect()
+    tasks.collect()
 }
 
-fn convert(array: &ArrayRef, to: &Type, target: &Target) -> Result<ArrayRef, Misfit> {
-    let data_type = to.to_arrow()?;
+/// One array in the Arrow form of `to`, converted as an appended batch would be in UTC.
+pub fn convert_array(array: &ArrayRef, to: &Type) -> Result<ArrayRef> {
+    // No field inside the type has this id.
+    let field = Field::new(FieldId(i32::MIN), "", to.clone());
+    let (target, conventions) = (Target::for_field(field), Conventions::default().without_waiting());
+    let parser = ValueParser::new(&target, &conventions, BarePoint::Decimal);
+    convert(array, &target.fields[0], &parser).map_err(|fault| fault.error)
+}
+
+fn convert_batch(batch: &RecordBatch, first_row: u64, part: &Part, conventions: &Conventions) -> Result<Chunk> {
+    let given = batch.schema_ref().fields();
+    let names: Vec<&str> = given.iter().map(|field| field.name().as_str()).collect();
+    let matches = part.bind(&names).map_err(|error| error.context(&part.name))?;
+    let location = |row: Option<usize>| match row {
+        Some(row) => format!("{}, row {}", part.name, first_row + row as u64),
+        None => part.name.to_string(),
+    };
+    let parser = ValueParser::new(&part.target, conventions, BarePoint::LikelyDecimal);
+    part.chunk(&matches, batch.num_rows(), conventions, location, |field, position| {
+        check_foreign_type(&given[position], field)?;
+        convert(batch.column(position), field, &parser)
+    })
+}
+
+fn convert(array: &ArrayRef, to: &Field, parser: &ValueParser<'_>) -> Result<ArrayRef, ValueError> {
+    let data_type = to.ty.to_arrow()?;
     if array.logical_null_count() == array.len() {
         return Ok(new_null_array(&data_type, array.len()));
     }
-    match (array.data_type(), to, &data_type) {
-        (DataType::Dictionary(_, values), ..) => convert(&cast(array, values)?, to, target),
-        (DataType::RunEndEncoded(_, values), ..) => convert(&cast(array, values.data_type())?, to, target),
+    match (array.data_type(), &to.ty, &data_type) {
+        (DataType::Dictionary(_, values), ..) => convert(&cast(array, values)?, to, parser),
+        (DataType::RunEndEncoded(_, values), ..) => convert(&cast(array, values.data_type())?, to, parser),
         (
             DataType::LargeList(item)
             | DataType::FixedSizeList(item, _)
             | DataType::ListView(item)
             | DataType::LargeListView(item),
             ..,
-        ) => convert(&cast(array, &DataType::List(Arc::new(item.as_ref().clone().with_nullable(true))))?, to, target),
+        ) => convert(&cast(array, &DataType::List(Arc::new(item.as_ref().clone().with_nullable(true))))?, to, parser),
         (DataType::List(_), Type::List(element), DataType::List(item)) => {
             let list = array.as_list::<i32>();
             let (offsets, nulls) = (from_zero(list.offsets()), list.nulls());
-            let values = convert_items(&spanned(list.values(), list.offsets()), &offsets, nulls, element, target)?;
+            let values = convert_items(&spanned(list.values(), list.offsets()), &offsets, nulls, element, parser)?;
             Ok(Arc::new(ListArray::try_new(Arc::clone(item), offsets, values, nulls.cloned())?))
         }
         (DataType::Map(..), Type::Map { key, value }, DataType::Map(entry, _)) => {
             let map = array.as_map();
             let offsets = from_zero(map.offsets());
-            let keys = convert_items(&spanned(map.keys(), map.offsets()), &offsets, None, key, target)?;
-            let values = convert_items(&spanned(map.values(), map.offsets()), &offsets, map.nulls(), value, target)?;
+            let keys = convert_items(&spanned(map.keys(), map.offsets()), &offsets, None, key, parser)?;
+            let values = convert_items(&spanned(map.values(), map.offsets()), &offsets, map.nulls(), value, parser)?;
             let pair = vec![key.to_arrow()?.with_nullable(false), value.to_arrow()?];
             let entries = StructArray::try_new(pair.into(), vec![keys, values], None)?;
             Ok(Arc::new(MapArray::try_new(Arc::clone(entry), offsets, entries, map.nulls().cloned(), false)?))
         }
         (DataType::Struct(given), Type::Struct(fields), DataType::Struct(wanted)) => {
             let names: Vec<&str> = given.iter().map(|field| field.name().as_str()).collect();
-            let columns = fields.iter().zip(target.bind_fields(fields, &names)?).map(|(field, position)| {
-                let Some(position) = position else { return Ok(defaults::column(field, target.clock, array.len())?) };
+            let matches = parser.target.bind_struct(to.id, fields, &names)?;
+            let columns = fields.iter().enumerate().map(|(index, field)| {
+                let Some(position) = position_of(&matches, index) else {
+                    return Ok(defaults::column(field, parser.target.clock, array.len())?);
+                };
                 let column = hide(array.as_struct().column(position), array)?;
-                convert(&column, &field.ty, target).map_err(|Misfit { row, error }| Misfit {
+                convert(&column, field, parser).map_err(|ValueError { row, error }| ValueError {
                     row,
                     error: error.context(format!("field \"{}\"", field.name)),
                 })
             });
-            let columns = columns.collect::<Result<_, Misfit>>()?;
+            let columns = columns.collect::<Result<_, ValueError>>()?;
             Ok(Arc::new(StructArray::try_new(wanted.clone(), columns, array.nulls().cloned())?))
         }
-        _ => convert_scalars(array, to, target),
+        _ => convert_scalars(array, to, parser),
     }
 }
 
-/// What lies under a NULL parent can be anything, and must not be judged.
+/// Makes the values under NULL parents NULL too. Arrow allows anything there, which must not fail the conversion.
 fn hide(values: &ArrayRef, parents: &dyn Array) -> Result<ArrayRef> {
     let has_own_nulls =
         !matches!(values.data_type(), DataType::Null | DataType::RunEndEncoded(..) | DataType::Union(..));
@@ -99,33 +122,38 @@ fn convert_items(
     offsets: &OffsetBuffer<i32>,
     parents: Option<&NullBuffer>,
     field: &Field,
-    target: &Target,
-) -> Result<ArrayRef, Misfit> {
+    parser: &ValueParser<'_>,
+) -> Result<ArrayRef, ValueError> {
     let per_item = parents.map(|parents| {
         let present =
             parents.iter().zip(offsets.lengths()).flat_map(|(present, items)| std::iter::repeat_n(present, items));
-        present.map(|present| present.then_some(true)).collect::<arrow::array::BooleanArray>()
+        present.map(|present| present.then_some(true)).collect::<BooleanArray>()
     });
     let items = per_item.map_or_else(|| Ok(Arc::clone(items)), |parents| hide(items, &parents))?;
-    convert(&items, &field.ty, target).map_err(|Misfit { row, error }| {
+    convert(&items, field, parser).map_err(|ValueError { row, error }| {
         let parent =
             |item| offsets.partition_point(|start| usize::try_from(*start).is_ok_and(|start| start <= item)) - 1;
-        Misfit { row: row.map(parent), error }
+        ValueError { row: row.map(parent), error }
     })
 }
 
-fn convert_scalars(array: &ArrayRef, to: &Type, target: &Target) -> Result<ArrayRef, Misfit> {
+fn convert_scalars(array: &ArrayRef, field: &Field, parser: &ValueParser<'_>) -> Result<ArrayRef, ValueError> {
+    let (to, target) = (&field.ty, parser.target);
     let zone = target.clock.zone;
     let from = match (array.data_type(), to) {
         (DataType::FixedSizeBinary(12), Type::Interval) => Type::Interval,
         (DataType::FixedSizeBinary(16), Type::Varchar) => Type::Uuid,
         (given, _) => type_of(&ArrowField::new("", given.clone(), true))?,
     };
-    let no_way = || Error::invalid(format!("the input has {from} values, which do not convert to {to}"));
+    let no_conversion = || Error::invalid(format!("the input has {from} values, which do not convert to {to}"));
     if from.is_nested() {
-        return Err(no_way().into());
+        return Err(no_conversion().into());
     }
-    let array = in_own_form(array, &from, zone)?;
+    let mut array = in_own_form(array, &from, zone)?;
+    if from == Type::Varchar && !target.options.nulls.is_empty() {
+        let is_marker = BooleanArray::from_unary(array.as_string::<i32>(), |text| target.options.is_null(text));
+        array = nullif(&array, &is_marker)?;
+    }
     if let (Type::Date | Type::Timestamp(_), Type::TimestampTz(_)) | (Type::TimestampTz(_), Type::Timestamp(_)) =
         (&from, to)
     {
@@ -134,27 +162,28 @@ fn convert_scalars(array: &ArrayRef, to: &Type, target: &Target) -> Result<Array
     match (&from, to) {
         (Type::Varchar, Type::Varchar) => Ok(array),
         (Type::Varchar, Type::Blob) => Ok(cast(&array, &DataType::Binary)?),
-        (Type::Varchar, _) => Spelling::new(target, false).column(array.as_string::<i32>().iter(), to),
-        (Type::Blob, Type::Json) => convert_scalars(&cast(&array, &DataType::Utf8)?, to, target),
+        (Type::Varchar, _) => parser.column(array.as_string::<i32>().iter(), field),
+        (Type::Blob, Type::Json) => convert_scalars(&cast(&array, &DataType::Utf8)?, field, parser),
         _ if *array.data_type() == to.to_arrow()? => Ok(array),
         (Type::Blob | Type::Fixed(_), Type::Varchar | Type::Blob | Type::Fixed(_) | Type::Uuid) => {
             locate(&array, |values| evolve_array(values, to, zone))
         }
         // The text of a float, 7.0 or 1e+20, is seldom what the table has.
-        (_, Type::Varchar) if from.is_float() && target.is_keys() => Err(no_way().into()),
+        (_, Type::Varchar) if from.is_float() && target.is_keys() => Err(no_conversion().into()),
         (_, Type::Varchar) | (Type::Timestamp(_), Type::Date) => through_text(&array, &from, to, zone),
-        // Text is checked for times that the clocks show twice.
+        // The parser of text refuses a key at a time that the clocks show twice.
         (Type::Timestamp(_), Type::TimestampTz(_)) if target.is_keys() && zone != Zone::UTC => {
-            convert_scalars(&through_text(&array, &from, &Type::Varchar, zone)?, to, target)
+            convert_scalars(&through_text(&array, &from, &Type::Varchar, zone)?, field, parser)
         }
         (Type::TimestampTz(unit), Type::Date) => {
-            convert_scalars(&convert_scalars(&array, &Type::Timestamp(*unit), target)?, to, target)
+            let wall_clock = Field::new(field.id, "", Type::Timestamp(*unit));
+            convert_scalars(&convert_scalars(&array, &wall_clock, parser)?, field, parser)
         }
         _ if from.is_float() != to.is_float() && is_number(&from) && is_number(to) => {
             through_text(&array, &from, to, zone)
         }
         _ if Value::Integer(0).evolve(&from, to, zone).is_err() && !(from.is_float() && to.is_float()) => {
-            Err(no_way().into())
+            Err(no_conversion().into())
         }
         _ => locate(&array, |values| {
             let converted = evolve_array(values, to, zone)?;
@@ -167,9 +196,10 @@ fn convert_scalars(array: &ArrayRef, to: &Type, target: &Target) -> Result<Array
     }
 }
 
-/// The array in its own type's Arrow form, less what Arrow allows there and the type does not.
-fn in_own_form(array: &ArrayRef, ty: &Type, zone: Zone) -> Result<ArrayRef, Misfit> {
-    let refuse = |row: Option<usize>, why: &str| row.map_or(Ok(()), |row| Err(Misfit::at(row)(Error::invalid(why))));
+/// The array in the Arrow form of its own type. Values that Arrow allows and the type does not are refused.
+fn in_own_form(array: &ArrayRef, ty: &Type, zone: Zone) -> Result<ArrayRef, ValueError> {
+    let refuse =
+        |row: Option<usize>, why: &str| row.map_or(Ok(()), |row| Err(ValueError::at(row)(Error::invalid(why))));
     let integers =
         |array: &ArrayRef| cast(array, &DataType::Int64).map(|array| array.as_primitive::<Int64Type>().clone());
     if *array.data_type() == DataType::Date64 {
@@ -200,9 +230,9 @@ fn in_own_form(array: &ArrayRef, ty: &Type, zone: Zone) -> Result<ArrayRef, Misf
 }
 
 /// Applies a conversion to a whole array and, if that fails, finds the first row for which it does.
-fn locate(array: &ArrayRef, convert: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<ArrayRef, Misfit> {
+fn locate(array: &ArrayRef, convert: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<ArrayRef, ValueError> {
     convert(array).map_err(|error| {
-        let alone = |row| convert(&array.slice(row, 1)).err().map(Misfit::at(row));
+        let alone = |row| convert(&array.slice(row, 1)).err().map(ValueError::at(row));
         (0..array.len()).find_map(alone).unwrap_or_else(|| error.into())
     })
 }
@@ -214,7 +244,7 @@ fn same_values(left: &ArrayRef, right: &ArrayRef) -> bool {
 }
 
 /// Between floats and exact numbers, a value is kept if its digits are: 0.1 stays 0.1.
-fn through_text(array: &ArrayRef, from: &Type, to: &Type, zone: Zone) -> Result<ArrayRef, Misfit> {
+fn through_text(array: &ArrayRef, from: &Type, to: &Type, zone: Zone) -> Result<ArrayRef, ValueError> {
     let whole_numbers_end = if *from == Type::Float32 { 2_f64.powi(24) } else { 2_f64.powi(53) };
     let convert = |row| {
         let value = Value::from_array(array, row)?;
@@ -240,7 +270,7 @@ fn through_text(array: &ArrayRef, from: &Type, to: &Type, zone: Zone) -> Result<
         }
         Ok(converted)
     };
-    let values = (0..array.len()).map(|row| convert(row).map_err(Misfit::at(row)));
+    let values = (0..array.len()).map(|row| convert(row).map_err(ValueError::at(row)));
     Ok(to_array(&values.collect::<Result<Vec<_>, _>>()?, to)?)
 }
 
@@ -254,6 +284,6 @@ fn lossy(value: &Value, from: &Type, to: &Type) -> Error {
 }
 
 /// By default Arrow turns what does not fit into NULL.
-fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }

@@ -1,5 +1,11 @@
-//! Rows as bytes. Arrow's own text writers fail on infinite and far dates, and on nested values in CSV.
+//! Rows as bytes that an [`Input`](crate::Input) reads back unchanged.
+//!
+//! Arrow's own text writers fail on infinite and far dates, and on nested values in CSV.
 
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
 use std::mem::take;
 use std::str::FromStr;
 
@@ -7,6 +13,7 @@ use arrow::array::RecordBatch;
 use arrow::ipc::writer::StreamWriter;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use lakecull_core::{Error, Field, Result, Type, Value};
+use lakecull_input::{embed_json, needs_csv_quotes};
 
 use crate::Rows;
 
@@ -15,9 +22,14 @@ use crate::Rows;
 #[non_exhaustive]
 pub enum OutputFormat {
     /// A header, then DuckDB's text for each value. NULL is an empty field, and the empty string is `""`.
+    ///
+    /// A row of nothing but NULLs has `""` in its first column that is not text, so that it is no blank line.
     #[default]
     Csv,
     /// One JSON object per row. What JSON has no form for, such as a date or NaN, is a string.
+    ///
+    /// The value of a JSON column is embedded, unless it is `null` or has line breaks, outer spaces or NaN. Then it is a
+    /// string too.
     JsonLines,
     /// An Arrow IPC stream.
     Arrow,
@@ -42,9 +54,10 @@ impl Rows {
         let fields = self.fields.clone();
         match format {
             OutputFormat::Csv => {
-                let header = csv_line(fields.iter().map(|field| Ok(Some(field.name.clone()))));
-                let rows = self.map(move |batch| lines(&batch?, |values| csv_row(values, &fields)));
-                stream::iter([header.map(|line| (line + "\n").into_bytes())]).chain(rows).boxed()
+                let csv = CsvWriter::new(fields);
+                let header = csv.header();
+                let rows = self.map(move |batch| lines(&batch?, |values| csv.row(values)));
+                stream::iter([Ok(header.into_bytes())]).chain(rows).boxed()
             }
             OutputFormat::JsonLines => self.map(move |batch| lines(&batch?, |row| json_object(row, &fields))).boxed(),
             OutputFormat::Arrow => match StreamWriter::try_new(Vec::new(), &self.schema()) {
@@ -74,24 +87,47 @@ fn lines(batch: &RecordBatch, line: impl Fn(&[Value]) -> Result<String>) -> Resu
     Ok(text.into_bytes())
 }
 
-fn csv_row(values: &[Value], fields: &[Field]) -> Result<String> {
-    csv_line(
-        values
-            .iter()
-            .zip(fields)
-            .map(|(value, field)| (!value.is_null()).then(|| value.to_text(&field.ty)).transpose()),
-    )
+struct CsvWriter {
+    fields: Vec<Field>,
+    /// The column names in lower case. A row that starts with one of them unquoted could pass for a second header.
+    names: HashSet<String>,
 }
 
-fn csv_line(cells: impl Iterator<Item = Result<Option<String>>>) -> Result<String> {
-    let needs_quotes = |text: &str| text.is_empty() || text.contains([',', '"', '\n', '\r']) || text.trim() != text;
-    let quoted = cells.map(|cell| {
-        Ok(match cell? {
-            Some(text) if needs_quotes(&text) => format!("\"{}\"", text.replace('"', "\"\"")),
-            other => other.unwrap_or_default(),
-        })
-    });
-    Ok(quoted.collect::<Result<Vec<_>>>()?.join(","))
+impl CsvWriter {
+    fn new(fields: Vec<Field>) -> Self {
+        Self { names: fields.iter().map(|field| field.name.trim().to_lowercase()).collect(), fields }
+    }
+
+    fn header(&self) -> String {
+        // A word needs no quotes here, and a row can then be told from the header by having them.
+        let cell = |name: &String| {
+            if name.chars().all(char::is_alphanumeric) { name.clone() } else { csv_cell(name.clone(), false) }
+        };
+        self.fields.iter().map(|field| cell(&field.name)).collect::<Vec<_>>().join(",") + "\n"
+    }
+
+    fn row(&self, values: &[Value]) -> Result<String> {
+        let mut cells = Vec::with_capacity(values.len());
+        for (value, field) in values.iter().zip(&self.fields) {
+            if value.is_null() {
+                cells.push(String::new());
+                continue;
+            }
+            let text = value.to_text(&field.ty)?;
+            let is_a_name = cells.is_empty() && self.names.contains(&text.to_lowercase());
+            cells.push(csv_cell(text, is_a_name));
+        }
+        if values.iter().all(Value::is_null)
+            && let Some(not_text) = self.fields.iter().position(|field| !matches!(field.ty, Type::Varchar | Type::Blob))
+        {
+            cells[not_text] = csv_cell(String::new(), true);
+        }
+        Ok(cells.join(","))
+    }
+}
+
+fn csv_cell(text: String, force_quotes: bool) -> String {
+    if force_quotes || needs_csv_quotes(&text) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
 }
 
 fn json_object(values: &[Value], fields: &[Field]) -> Result<String> {
@@ -120,7 +156,10 @@ fn json(value: &Value, ty: &Type) -> Result<String> {
             });
             format!("{{{}}}", members.collect::<Result<Vec<_>>>()?.join(","))
         }
+        (_, Type::Json) => embed_json(&value.to_text(ty)?).into_owned(),
         (Value::Float(number), _) if number.is_finite() => value.to_text(ty)?,
+        // DuckDB's text has no digit before the point if the type has none, and JSON needs one.
+        (_, Type::Decimal { precision, scale }) if precision == scale => value.to_text(ty)?.replace('.', "0."),
         (Value::Integer(_), _) if !ty.to_arrow()?.is_temporal() => value.to_text(ty)?,
         _ => serde_json::Value::from(value.to_text(ty)?).to_string(),
     })

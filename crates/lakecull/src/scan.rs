@@ -80,7 +80,7 @@ impl Scan {
         let clock = Clock { now: chrono::Utc::now(), zone };
         let select = |schema: &Schema| {
             let output = match &columns {
-                Some(names) => names.iter().map(|name| Ok(schema.column(name)?.id)).collect::<Result<_>>()?,
+                Some(names) => schema.columns(names)?.into_iter().map(|field| field.id).collect(),
                 None => schema.column_ids(),
             };
             Ok(Selection { predicate: predicate.bind(&table.name, schema, clock)?, output, zone })

@@ -82,6 +82,13 @@ fn a_predicate_can_come_from_a_file() {
 }
 
 #[test]
+fn a_predicate_file_past_the_limit_is_refused_unread() {
+    let sandbox = Sandbox::with_table();
+    std::fs::File::create(sandbox.path().join("huge.sql")).unwrap().set_len(1 << 36).unwrap();
+    sandbox.on_table("scan", &["--where", "@huge.sql"]).exits(1).complains("64 MiB");
+}
+
+#[test]
 fn a_closed_pipe_ends_a_scan_quietly() {
     let sandbox = Sandbox::with_table();
     let (reader, writer) = std::io::pipe().unwrap();

@@ -42,11 +42,11 @@ fn the_last_line_counts_as_much_as_the_first() {
 }
 
 #[test]
-fn saved_files_and_flags_are_understood_as_for_an_existing_table() {
+fn saved_files_and_options_are_understood_as_for_an_existing_table() {
     let saved = "Prices;;\n\nItem ;Price;Day\na;1,5;03/04/2024\nb;1.234;04/04/2024\n";
     assert_eq!(infer(saved, plain().date_format("dmy")).unwrap(), "Item VARCHAR, Price DOUBLE, Day DATE");
-    refused(infer("a;b\nx;1.234\n", plain()), &["line 2", "--decimal-separator"]);
-    refused(infer("1,a\n2,b\n", plain()), &["line 1", "--no-header"]);
+    refused(infer("a;b\nx;1.234\n", plain()), &["line 2", "decimal_separator"]);
+    refused(infer("1,a\n2,b\n", plain()), &["line 1", "header(false)"]);
     assert_eq!(infer("1,a\n2,b\n", plain().header(false)).unwrap(), "column1 BIGINT, column2 VARCHAR");
     refused(infer("a,A\n1,2\n", plain()), &["twice"]);
     refused(infer("", plain()), &["empty"]);
@@ -58,4 +58,18 @@ fn json_lines_give_nested_types() {
                    {"n": 1.5, "tags": [1, 2], "at": {"ok": true}, "any": [], "late": null}"#;
     let expected = "id VARCHAR, n DOUBLE, tags BIGINT[], at STRUCT(day DATE, ok BOOLEAN), any JSON, late VARCHAR";
     assert_eq!(infer(lines, plain()).unwrap(), expected);
+}
+
+#[test]
+fn a_column_is_a_number_under_one_decimal_separator() {
+    assert_eq!(
+        infer("a\tb\tc\n1,234\t1,234\t0.5\n1,234,567\t0,5\t0,5\n", plain()).unwrap(),
+        "a BIGINT, b DOUBLE, c VARCHAR"
+    );
+}
+
+#[test]
+fn objects_whose_names_are_data_stay_json() {
+    let lines: String = (0..1_100).map(|id| format!("{{\"visits\": {{\"user{id}\": 1}}}}\n")).collect();
+    assert_eq!(infer(&lines, plain()).unwrap(), "visits JSON");
 }

@@ -9,7 +9,7 @@ fn users() -> Schema {
 fn keys_with(content: impl AsRef<[u8]>, on: &str, options: ReadOptions) -> Result<Vec<String>> {
     let file = file(content);
     let input = Input::files([file.path()], options);
-    let target = Target::for_keys(&users(), &KeyName::parse_list(on)?, Zone::UTC, input.options, input.notes)?;
+    let target = Target::for_keys(&users(), &KeyName::parse_list(on)?, Zone::UTC, input.options, Notes::default())?;
     let fields = target.fields.clone();
     let chunks: Vec<Chunk> = block_on(input.origin.chunks(target).try_collect())?;
     Ok(chunks.iter().flat_map(|chunk| shown(&fields, &chunk.columns)).collect())
@@ -26,7 +26,7 @@ fn files_as_people_save_them_give_the_clean_files_keys() {
         "\u{feff}id,code\r\n1,007\r\n2,Zoë".as_bytes(),
         "id,code\r1,007\r2,Zoë\r".as_bytes(),
         &utf16("\u{feff}id\tcode\r\n1\t007\r\n2\tZoë\r\n"),
-        b"id;code\r\n1;007\r\n2;Zo\xeb\r\n",
+        "id;code\r\n1;007\r\n2;Zoë\r\n".as_bytes(),
         "sep=:\nid:code\n1:007\n2:Zoë\n".as_bytes(),
         "\"id\",\"code\"\n\"1\",\"007\"\n\"2\",\"Zoë\"\n".as_bytes(),
         "\n\nid,code\n\n1,007\n   \n2,Zoë\n,\n,\n".as_bytes(),
@@ -55,49 +55,73 @@ fn a_first_line_that_can_only_be_a_key_is_one() {
 }
 
 #[test]
-fn a_first_line_that_may_be_a_header_needs_a_flag() {
-    refused(keys("ann\nbob\n", "code"), &["line 1", "'ann'", "--no-header", "--on ann=code"]);
-    refused(keys("address1\nbob\n", "code"), &["line 1", "--no-header"]);
+fn a_first_line_that_may_be_a_header_needs_an_option() {
+    refused(keys("ann\nbob\n", "code"), &["line 1", "'ann'", "header(false)", "ann=code"]);
+    refused(keys("address1\nbob\n", "code"), &["line 1", "header(false)"]);
     assert_eq!(keys_with("ann\nbob\n", "code", plain().header(false)).unwrap(), ["ann", "bob"]);
     assert_eq!(keys("ann\nbob\n", "ann=code").unwrap(), ["bob"]);
     assert_eq!(keys_with("code\nbob\n", "code", plain().header(false)).unwrap(), ["code", "bob"]);
 }
 
 #[test]
-fn a_key_column_with_another_name_is_an_error_that_gives_the_flag() {
-    refused(keys("uid\n1\n", "id"), &["line 1", "--on input=table", "--on uid=id"]);
-    refused(keys("User No,code\n1,a\n", "id,code"), &["no key column \"id\"", "--on '\"User No\"=id'"]);
-    refused(keys("{\"id\": 1}\n{\"uid\": 2}\n", "id"), &["line 2", "--on uid=id"]);
+fn a_key_column_with_another_name_is_an_error_that_gives_the_option() {
+    refused(keys("uid\n1\n", "id"), &["line 1", "uid=id"]);
+    refused(keys("User No,code\n1,a\n", "id,code"), &["no key column \"id\"", r#"parse_list("\"User No\"=id")"#]);
+    refused(keys("{\"id\": 1}\n{\"uid\": 2}\n", "id"), &["line 2", "uid=id"]);
     assert_eq!(keys("User No,code\n1,a\n", "user_no=id").unwrap(), ["1"]);
 }
 
 #[test]
 fn keys_above_a_line_that_spells_the_columns_name_are_not_taken_for_a_title() {
-    refused(keys("ann\ncode\nbob\n", "code"), &["line 1", "'ann'", "--skip-rows 1", "--no-header"]);
-    refused(keys("5\n\nid\n6\n", "id"), &["line 1", "'5'", "--skip-rows 2"]);
-    refused(keys("a@x\nb@x\n\ncode\nc@x\n", "code"), &["line 1", "'a@x'", "--skip-rows 3"]);
-    refused(keys("5\n6\nid,note\n17,x\n", "id"), &["line 1", "'5'", "--skip-rows 2"]);
+    refused(keys("ann\ncode\nbob\n", "code"), &["line 1", "'ann'", "skip_rows(1)", "header(false)"]);
+    refused(keys("5\n\nid\n6\n", "id"), &["line 1", "'5'", "skip_rows(2)"]);
+    refused(keys("a@x\nb@x\n\ncode\nc@x\n", "code"), &["line 1", "'a@x'", "skip_rows(3)"]);
+    refused(keys("5\n6\nid,note\n17,x\n", "id"), &["line 1", "'5'", "skip_rows(2)"]);
     assert_eq!(keys_with("ann\ncode\nbob\n", "code", plain().skip_rows(1)).unwrap(), ["bob"]);
-    assert_eq!(keys("Accounts to close\ncode\nbob\n", "code").unwrap(), ["bob"]);
+    assert_eq!(keys("Accounts to close\ncode\nu-17\n", "code").unwrap(), ["u-17"]);
+    assert_eq!(keys("Accounts to close,\n,\ncode,note\nbob,x\n", "code").unwrap(), ["bob"]);
     assert_eq!(keys("# Exported: today\ncode\nbob b\n", "code").unwrap(), ["bob b"]);
+}
+
+#[test]
+fn a_title_cannot_hold_keys() {
+    let titled = [
+        ("Mary Ann\ncode\nBob\n", "code"),
+        ("Mary Ann\n\ncode\nBob\n", "code"),
+        ("ann\nbob\n\ncode,note\ncy,x\n", "code"),
+        ("Mary Ann,left\n\ncode,note\ncy,x\n", "code"),
+        ("Mary Ann,\ncode,note\ncy,x\n", "code"),
+        ("Ann Lee <a@x.org>\n\ncode\nb@x.org\n", "code"),
+        ("#17\ncode\nu-18\n", "code"),
+        ("Also these,5\n\nid,note\n17,x\n", "id"),
+        ("-5\nid\n17\n", "id"),
+        ("31 Jan 2024\n\nday,note\n2024-02-01,x\n", "day"),
+    ];
+    for (content, on) in titled {
+        refused(keys(content, on), &["line 1", "title or data", "skip_rows"]);
+    }
+}
+
+#[test]
+fn a_value_that_spells_the_key_column_is_no_second_header() {
+    assert_eq!(keys("id,state\n1,ID\n2,WA\n", "id").unwrap(), ["1", "2"]);
 }
 
 #[test]
 fn a_title_that_mentions_the_key_column_is_not_taken_for_the_header() {
     let content = "Sorted by,code\ncode,manager\nann,bob\n";
-    refused(keys(content, "code"), &["line 2", "--skip-rows 1", "--skip-rows 0"]);
+    refused(keys(content, "code"), &["line 2", "skip_rows(1)", "skip_rows(0)"]);
     assert_eq!(keys_with(content, "code", plain().skip_rows(1)).unwrap(), ["ann"]);
     assert_eq!(keys_with(content, "code", plain().skip_rows(0)).unwrap(), ["manager", "bob"]);
 }
 
 #[test]
 fn what_is_passed_over_or_hard_to_see_is_noted() {
-    let (listed, empty) = (file("Leavers\n\ncode\na\u{a0}b\n"), file(""));
-    let input = Input::files([listed.path(), empty.path()], plain());
-    let notes = input.notes();
-    block_on(input.keys(Arc::new(users()), &[KeyName::new("code", "code")], Zone::UTC)).unwrap();
+    let (_folder, input) = files(&[("a", "Leavers of March\n\ncode\na\u{a0}1\n"), ("b", "")], plain());
+    let notes = Notes::default();
+    keys_of(input, &users(), "code", Zone::UTC, &notes).unwrap();
     let notes = notes.take().join("\n");
-    for part in ["line 1: passed over 'Leavers'", "line 4: 'a\u{a0}b' holds U+00A0", " is empty"] {
+    for part in ["line 1: passed over 'Leavers of March'", "line 4: 'a\u{a0}1' holds U+00A0", "b has no rows"] {
         assert!(notes.contains(part), "{notes}");
     }
 }
@@ -107,8 +131,8 @@ fn lines_that_are_no_keys_are_refused() {
     refused(keys("code\na\ncode\nb\n", "code"), &["line 3", "repeats the header"]);
     refused(keys("name,id\na,1\nTotal,1\n", "id"), &["line 3", "totals"]);
     refused(keys("id,code\n1,a\n2", "id"), &["line 3", "cut short"]);
-    refused(keys("code\nSmith, J\n", "code"), &["line 2", "--input-format lines"]);
-    refused(keys("1,2\n3,4\n", "id"), &["line 1", "--on 1=id"]);
+    refused(keys("code\nSmith, J\n", "code"), &["line 2", "InputFormat::Lines"]);
+    refused(keys("1,2\n3,4\n", "id"), &["line 1", "1=id"]);
     refused(keys("id\n1\n1.5\n", "id"), &["line 3", "'1.5'", "BIGINT"]);
     refused(keys("id,ID \n1,2\n", "Id=id"), &["both called"]);
     assert_eq!(keys("1,2\n3,4\n", "2=id").unwrap(), ["2", "4"]);
@@ -130,7 +154,7 @@ fn nothing_is_read_as_a_key_that_the_file_does_not_list() {
     assert_eq!(keys("id,note\n1,x\n2,y,\n", "id").unwrap(), ["1", "2"]);
     assert_eq!(keys_with("0\n0\n1\n", "id", plain().skip_rows(1)).unwrap(), ["0", "1"]);
     assert_eq!(keys("2025-01-31\n\nid,note\n1,x\n", "id").unwrap(), ["1"]);
-    refused(keys("a@x,code\nb@x,phone\n", "code"), &["line 1", "--no-header"]);
+    refused(keys("a@x,code\nb@x,phone\n", "code"), &["line 1", "header(false)"]);
     refused(keys("0\n17\n", "id"), &["line 1", "pandas"]);
     assert_eq!(keys_with("code\n\"b \"\n", "code", plain().trim(true)).unwrap(), ["b"]);
     assert_eq!(keys("{\"code\": \"\"}\n{\"code\": \"a\"}\n", "code").unwrap(), ["a"]);
@@ -139,8 +163,8 @@ fn nothing_is_read_as_a_key_that_the_file_does_not_list() {
 #[test]
 fn a_time_that_the_clocks_skip_or_repeat_needs_its_offset() {
     let from = |input: Input| {
-        let (notes, on) = (input.notes(), [KeyName::new("at", "at")]);
-        block_on(input.keys(Arc::new(table(&[("at", INSTANT)])), &on, clock().zone)).map(|_| notes.used_zone())
+        let notes = Notes::default();
+        keys_of(input, &table(&[("at", INSTANT)]), "at", clock().zone, &notes).map(|_| notes.used_zone())
     };
     let read = |time: &str, format: &str| {
         from(Input::files([file(format!("at\n{time}\n")).path()], plain().date_format(format)))
@@ -165,13 +189,13 @@ fn a_stray_quote_swallows_no_keys() {
 fn plain_lines_are_taken_as_written() {
     let lines = || plain().format(InputFormat::Lines);
     assert_eq!(keys_with("a, b\r\n\"c\n\n d\n", "code", lines()).unwrap(), ["a, b", "\"c", " d"]);
-    refused(keys_with("code\na\n", "code", lines()), &["line 1", "--header"]);
+    refused(keys_with("code\na\n", "code", lines()), &["line 1", "header(true)"]);
     assert_eq!(keys_with("code\na\n", "code", lines().header(true)).unwrap(), ["a"]);
 }
 
 #[test]
-fn spaces_round_a_text_key_need_a_flag_or_quotes() {
-    refused(keys("code\na\nb \n", "code"), &["line 3", "'b '", "--trim", "--no-trim"]);
+fn spaces_round_a_text_key_need_an_option_or_quotes() {
+    refused(keys("code\na\nb \n", "code"), &["line 3", "'b '", "trim(true)", "trim(false)"]);
     assert_eq!(keys_with("code\nb \n", "code", plain().trim(true)).unwrap(), ["b"]);
     assert_eq!(keys_with("code\nb \n", "code", plain().trim(false)).unwrap(), ["b "]);
     assert_eq!(keys("code\n\"b \"\n", "code").unwrap(), ["b "]);
@@ -179,21 +203,21 @@ fn spaces_round_a_text_key_need_a_flag_or_quotes() {
 }
 
 #[test]
-fn an_id_that_a_spreadsheet_may_have_rounded_needs_a_flag() {
-    refused(keys("id\n5\n1.2E+11\n", "id"), &["line 3", "'1.2E+11'", "--allow-exponent"]);
-    refused(keys("x;code\n5;1,23457E+11\n", "code"), &["line 2", "'1,23457E+11'", "--allow-exponent"]);
-    refused(keys("{\"id\": 1.2e11}", "id"), &["line 1", "--allow-exponent"]);
+fn an_id_that_a_spreadsheet_may_have_rounded_needs_an_option() {
+    refused(keys("id\n5\n1.2E+11\n", "id"), &["line 3", "'1.2E+11'", "allow_exponent"]);
+    refused(keys("x;code\n5;1,23457E+11\n", "code"), &["line 2", "'1,23457E+11'", "allow_exponent"]);
+    refused(keys("{\"id\": 1.2e11}", "id"), &["line 1", "allow_exponent"]);
     assert_eq!(keys_with("1.2E+11\n", "id", plain().allow_exponent(true)).unwrap(), ["120000000000"]);
     assert_eq!(keys("1.25E+2\n", "id").unwrap(), ["125"]);
-    refused(keys("id\n1.000\n", "id"), &["line 2", "--decimal-separator"]);
-    refused(keys("03/04/2024\n", "day"), &["line 1", "'03/04/2024'", "--date-format"]);
+    refused(keys("id\n1.000\n", "id"), &["line 2", "decimal_separator"]);
+    refused(keys("03/04/2024\n", "day"), &["line 1", "'03/04/2024'", "date_format"]);
 }
 
 #[test]
 fn keys_are_counted_as_read_distinct_and_blank() {
     let count = |input: Input, on| {
-        let keys = block_on(input.keys(Arc::new(users()), &KeyName::parse_list(on).unwrap(), Zone::UTC))?;
-        Ok((keys.read, keys.set.len(), keys.blank))
+        let keys = keys_of(input, &users(), on, Zone::UTC, &Notes::default())?;
+        Ok::<_, Error>((keys.read, keys.set.len(), keys.blank))
     };
     let listed = file("id,code\n1,a\n1,a\n\n2,\n3,\"\"\n4,b\n");
     assert_eq!(count(Input::files([listed.path()], plain()), "id,code").unwrap(), (3, 2, 3));

@@ -1,3 +1,7 @@
+mod columns;
+mod conventions;
+mod fingerprints;
+mod folders;
 mod inference;
 mod keys;
 mod rows;
@@ -6,7 +10,8 @@ mod typed;
 use std::io::Write;
 
 use arrow::datatypes::TimeUnit;
-use lakecull_core::{Field, FieldId, Type, Value};
+use lakecull_core::predicate::Clock;
+use lakecull_core::{ErrorKind, FieldId, Type, Value};
 use tempfile::NamedTempFile;
 
 use super::*;
@@ -22,6 +27,19 @@ fn table(columns: &[(&str, Type)]) -> Schema {
 
 fn plain() -> ReadOptions {
     ReadOptions::default()
+}
+
+/// Files with these paths and contents. They last as long as the folder.
+fn files(contents: &[(&str, &str)], options: ReadOptions) -> (tempfile::TempDir, Input) {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = contents.iter().map(|(path, content)| {
+        let path = folder.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    });
+    let input = Input::files(paths, options);
+    (folder, input)
 }
 
 fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
@@ -52,9 +70,35 @@ fn shown(fields: &[Field], columns: &[arrow::array::ArrayRef]) -> Vec<String> {
     (0..columns[0].len()).map(row).collect()
 }
 
+fn append_to(table: &Schema) -> RowRequest {
+    RowRequest {
+        schema: Arc::new(table.clone()),
+        clock: clock(),
+        key_columns: Vec::new(),
+        partition_columns: Vec::new(),
+        replaces_rows: false,
+        allow_empty: false,
+        notes: Notes::default(),
+    }
+}
+
+fn rows_for(input: Input, request: &RowRequest) -> Result<Vec<String>> {
+    let batches: Vec<RecordBatch> = block_on(Box::new(input).rows(request.clone()).try_collect())?;
+    Ok(batches.iter().flat_map(|batch| shown(&request.schema.fields, batch.columns())).collect())
+}
+
 fn rows_of(input: Input, table: &Schema) -> Result<Vec<String>> {
-    let batches: Vec<RecordBatch> = block_on(input.rows(Arc::new(table.clone()), clock()).try_collect())?;
-    Ok(batches.iter().flat_map(|batch| shown(&table.fields, batch.columns())).collect())
+    rows_for(input, &append_to(table))
+}
+
+fn read_files(contents: &[(&str, &str)], request: &RowRequest, options: ReadOptions) -> Result<Vec<String>> {
+    let (_folder, input) = files(contents, options);
+    rows_for(input, request)
+}
+
+fn keys_of(input: Input, table: &Schema, on: &str, zone: Zone, notes: &Notes) -> Result<ReadKeys> {
+    let keys = KeyInput { input, on: KeyName::parse_list(on)? };
+    block_on(Box::new(keys).keys(Arc::new(table.clone()), zone, notes.clone()))
 }
 
 fn read(content: impl AsRef<[u8]>, table: &Schema, options: ReadOptions) -> Result<Vec<String>> {

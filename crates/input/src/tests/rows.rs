@@ -13,21 +13,8 @@ fn column(ty: Type, delimiter: char, values: &[&str], options: ReadOptions) -> R
 }
 
 #[test]
-fn an_extra_column_is_reported_unless_it_may_be_a_misspelling() {
-    let complete = file("name,note,id\na,b,1\n");
-    let input = Input::files([complete.path()], plain());
-    let notes = input.notes();
-    assert_eq!(rows_of(input, &people()).unwrap(), ["1|a"]);
-    assert_eq!(notes.take(), ["left out of the input, since the table has no such column: \"note\""]);
-
-    refused(read("id,nmae\n1,a\n", &people(), plain()), &["\"nmae\" means \"name\"", "--ignore-extra-columns"]);
-    refused(read("{\"id\":1,\"name\":\"a\"}\n{\"id\":2,\"nmae\":\"b\"}", &people(), plain()), &["line 2", "\"nmae\""]);
-    assert_eq!(read("id,nmae\n1,a\n", &people(), plain().ignore_extra_columns(true)).unwrap(), ["1|NULL"]);
-}
-
-#[test]
-fn rows_without_a_header_need_a_flag() {
-    refused(read("1,a\n2,b\n", &people(), plain()), &["line 1", "'1,a'", "--no-header"]);
+fn rows_without_a_header_need_an_option() {
+    refused(read("1,a\n2,b\n", &people(), plain()), &["line 1", "'1,a'", "header(false)"]);
     assert_eq!(read("1;a\n2;b\n", &people(), plain().header(false)).unwrap(), ["1|a", "2|b"]);
     refused(read("1,a,x\n", &people(), plain().header(false)), &["needs 2 fields, not 3"]);
 }
@@ -64,7 +51,7 @@ fn quotes_tell_text_from_null() {
     let content = "id,name\n1,\n2,\"\"\n3,NA\n4,\"NA\"\nNA, b \n";
     let rows = read(content, &people(), plain().null("NA")).unwrap();
     assert_eq!(rows, ["1|NULL", "2|", "3|NULL", "4|NA", "NULL| b "]);
-    refused(read(content, &people(), plain()), &["line 6", "--null 'NA'"]);
+    refused(read(content, &people(), plain()), &["line 6", "null(\"NA\")"]);
     assert_eq!(read("\"id\",\"name\"\n\"1\",\"\"\n", &people(), plain()).unwrap(), ["1|NULL"]);
 }
 
@@ -80,7 +67,9 @@ fn a_value_that_does_not_fit_is_named_with_its_column_and_line() {
 #[test]
 fn numbers_are_read_in_any_convention_that_they_show() {
     let spelt = ["1,234.5", "1.234,5", "1\u{a0}234,5", "1'234.5", "1234,5", "+1234.50", "1.2345E+03", "1,2345e3"];
-    assert_eq!(column(MONEY, ';', &spelt, plain()).unwrap(), ["1234.500"; 8]);
+    for text in spelt {
+        assert_eq!(column(MONEY, ';', &[text], plain()).unwrap(), ["1234.500"]);
+    }
     assert_eq!(
         column(Type::Int32, ',', &["1,234,567", "−1 000", "1,000"], plain()).unwrap(),
         ["1234567", "-1000", "1000"]
@@ -104,11 +93,10 @@ fn a_column_of_simple_decimals_reads_as_each_value_would() {
 }
 
 #[test]
-fn three_digits_after_a_separator_need_evidence_or_a_flag() {
+fn three_digits_after_a_separator_need_evidence_or_an_option() {
     assert_eq!(column(MONEY, ',', &["1.234"], plain()).unwrap(), ["1.234"]);
-    refused(column(MONEY, ';', &["5", "1.234"], plain()), &["line 3", "'1.234'", "--decimal-separator"]);
-    refused(column(MONEY, ',', &["1,234"], plain()), &["'1,234'", "--decimal-separator"]);
-    refused(column(MONEY, ',', &["1.234", "0,5", "0.5"], plain()), &["'1.234'"]);
+    refused(column(MONEY, ';', &["5", "1.234"], plain()), &["line 3", "'1.234'", "decimal_separator"]);
+    refused(column(MONEY, ',', &["1,234"], plain()), &["'1,234'", "decimal_separator"]);
     assert_eq!(column(MONEY, '\t', &["1.234", "0,5"], plain()).unwrap(), ["1234.000", "0.500"]);
     assert_eq!(column(MONEY, ';', &["1.234", "0.5"], plain()).unwrap(), ["1.234", "0.500"]);
     assert_eq!(column(MONEY, ';', &["1.234", "1,234"], plain().decimal_separator(',')).unwrap(), ["1234.000", "1.234"]);
@@ -118,11 +106,13 @@ fn three_digits_after_a_separator_need_evidence_or_a_flag() {
 #[test]
 fn dates_are_read_where_their_order_is_plain() {
     let spelt = ["2024-01-31", "2024/1/31", "2024.01.31", "31.01.2024", "1/31/2024", "31 Jan 2024", "January 31, 2024"];
-    assert_eq!(column(Type::Date, ',', &spelt, plain()).unwrap(), ["2024-01-31"; 7]);
-    let times = ["1/31/2024 1:05 PM", "31-01-2024 13:05:00", "2024-01-31T12:05:00Z"];
+    for text in spelt {
+        assert_eq!(column(Type::Date, ',', &[text], plain()).unwrap(), ["2024-01-31"]);
+    }
+    let times = ["1/31/2024 1:05 PM", "01-31-2024 13:05:00", "2024-01-31T12:05:00Z"];
     assert_eq!(column(INSTANT, ',', &times, plain()).unwrap(), ["2024-01-31 12:05:00+00"; 3]);
     for doubtful in ["03/04/2024", "31/01/24", "45322"] {
-        refused(column(Type::Date, ',', &["31/01/2024", doubtful], plain()), &["line 3", doubtful, "--date-format"]);
+        refused(column(Type::Date, ',', &["2024-01-31", doubtful], plain()), &["line 3", doubtful, "date_format"]);
     }
 }
 
@@ -136,28 +126,28 @@ fn a_date_format_settles_the_order() {
     assert_eq!(moment("2024-04-03", "%d/%m/%Y").unwrap(), "2024-04-03 00:00:00");
     refused(moment("31/01/2024", "mdy"), &["'31/01/2024'"]);
     refused(moment("03/04/24", "%d/%m/%Y"), &["'03/04/24'"]);
-    refused(moment("03/04/2024", "DD/MM/YYYY"), &["--date-format takes"]);
+    refused(moment("03/04/2024", "DD/MM/YYYY"), &["date_format` takes"]);
 }
 
 #[test]
-fn an_encoding_is_assumed_only_where_it_is_likely() {
+fn an_encoding_is_never_guessed() {
     let late = format!("id,name\n{}2,", "1,a\n".repeat(70_000));
-    assert_eq!(read([late.as_bytes(), b"\x80 \xe7\xe3o"].concat(), &people(), plain()).unwrap()[70_000], "2|€ ção");
-    let cyrillic = b"id,name\n1,a\n2,\xc8\xe2\xe0\xed\n";
-    refused(read(cyrillic, &people(), plain()), &["line 3", "--encoding"]);
-    assert_eq!(read(cyrillic, &people(), plain().encoding("windows-1251")).unwrap(), ["1|a", "2|Иван"]);
-    refused(read(b"id,name\n1,\xc3\xa9\n2,\xe9\n", &people(), plain()), &["line 3", "not UTF-8"]);
-    refused(read(utf16("id,name\n"), &people(), plain()), &["--encoding utf-16le"]);
+    let western = [late.as_bytes(), b"\x80 \xe7\xe3o"].concat();
+    refused(read(&western, &people(), plain()), &["line 70002", "not UTF-8", "ReadOptions::encoding"]);
+    assert_eq!(read(&western, &people(), plain().encoding("windows-1252")).unwrap()[70_000], "2|€ ção");
+    assert_eq!(read(b"id,name\n1,Pe\xe8e\n", &people(), plain().encoding("iso-8859-2")).unwrap(), ["1|Peče"]);
+    assert_eq!(read("\u{feff}id,name\n1,é\n", &people(), plain().encoding("shift_jis")).unwrap(), ["1|é"]);
+    refused(read(utf16("id,name\n"), &people(), plain()), &["utf-16le"]);
     assert_eq!(read(utf16("id,name\n1,é"), &people(), plain().encoding("utf-16le")).unwrap(), ["1|é"]);
 }
 
 #[test]
 fn json_numbers_keep_their_digits_and_nested_values_their_shape() {
-    let child = |name: &str, ty| Box::new(Field::new(FieldId(9), name, ty));
-    let point = Type::Struct(vec![*child("x", Type::Int32), *child("on", Type::Date)]);
-    let tags = Type::Map { key: child("key", Type::Int32), value: child("value", Type::Boolean) };
-    let table =
-        table(&[("n", Type::Int64), ("j", Type::Json), ("l", Type::List(child("element", point))), ("m", tags)]);
+    let child = |id, name: &str, ty| Box::new(Field::new(FieldId(id), name, ty));
+    let point = Type::Struct(vec![*child(5, "x", Type::Int32), *child(6, "on", Type::Date)]);
+    let tags = Type::Map { key: child(7, "key", Type::Int32), value: child(8, "value", Type::Boolean) };
+    let points = Type::List(child(9, "element", point));
+    let table = table(&[("n", Type::Int64), ("j", Type::Json), ("l", points), ("m", tags)]);
     let line =
         r#"{"n": 9007199254740993, "j": {"a": 1.50}, "l": [{"X": 1, "on": "2024-01-02"}, null], "m": {"3": true}}"#;
     let expected = r#"9007199254740993|{"a": 1.50}|[{'x': 1, 'on': 2024-01-02}, NULL]|{3=true}"#;
@@ -177,11 +167,76 @@ fn json_may_spell_nan_and_infinity_as_duckdb_does() {
 }
 
 #[test]
+fn a_json_column_takes_each_member_as_it_is_written() {
+    let table = table(&[("j", Type::Json)]);
+    for member in [r#""123""#, r#"{"a": NaN, "b": "NaN"}"#, r#""\u003cb\u003e""#, r#""\u0022quoted\u0022""#] {
+        assert_eq!(read(format!("{{\"j\": {member}}}"), &table, plain()).unwrap(), [member]);
+    }
+}
+
+#[test]
+fn a_date_format_applies_to_json_numbers() {
+    let rows = read(r#"{"at": 1735787045}"#, &table(&[("at", INSTANT)]), plain().date_format("%s"));
+    assert_eq!(rows.unwrap(), ["2025-01-02 03:04:05+00"]);
+}
+
+#[test]
+fn a_byte_order_mark_inside_a_file_is_never_dropped_from_text() {
+    let names = table(&[("name", Type::Varchar), ("id", Type::Int32)]);
+    let joined = "name,id\na,1\n\u{feff}b,2\n";
+    refused(read(joined, &names, plain()), &["line 3", "byte order mark", "trim(true)", "trim(false)"]);
+    assert_eq!(read(joined, &names, plain().trim(true)).unwrap(), ["a|1", "b|2"]);
+    assert_eq!(read(joined, &names, plain().trim(false)).unwrap(), ["a|1", "\u{feff}b|2"]);
+    assert_eq!(read("name,id\n\u{feff}\"a,b\",1\n", &names, plain()).unwrap(), ["a,b|1"]);
+    assert_eq!(read("id,name\n\u{feff}1,a\n", &names, plain()).unwrap(), ["a|1"]);
+    refused(read("name,id\na,1\n\u{feff}name,id\n", &names, plain()), &["line 3", "repeats the header"]);
+}
+
+#[test]
+fn a_blank_row_is_padding_unless_it_may_be_a_row_of_nulls() {
+    assert_eq!(read("id,name\n1,a\n,\n\n\"\",\n", &people(), plain()).unwrap(), ["1|a", "NULL|NULL"]);
+    let (names, content) = (table(&[("first", Type::Varchar), ("last", Type::Varchar)]), "first,last\na,b\n\n,\n");
+    refused(read(content, &names, plain()), &["line 4", "keep_blank_rows"]);
+    assert_eq!(read(content, &names, plain().keep_blank_rows(true)).unwrap(), ["a|b", "NULL|NULL"]);
+    assert_eq!(read(content, &names, plain().keep_blank_rows(false)).unwrap(), ["a|b"]);
+}
+
+#[test]
+fn a_last_row_is_one_of_totals_only_if_it_adds_up() {
+    let firms = table(&[("name", Type::Varchar), ("sales", MONEY)]);
+    let last = |line: &str| read(format!("name;sales\nShell;10,5\nBP;20\n{line}\n"), &firms, plain());
+    assert_eq!(last("Total;17").unwrap()[2], "Total|17.000");
+    assert_eq!(last("\"Total\";30,5").unwrap()[2], "Total|30.500");
+    for totals in ["Total;30,5", "Sum:;2", "Total;"] {
+        refused(last(totals), &["line 4", "totals"]);
+    }
+}
+
+#[test]
+fn a_row_above_the_header_is_no_title() {
+    let cities = table(&[("name", Type::Varchar), ("city", Type::Varchar)]);
+    refused(read("Ann Lee,London\nname,city\nBob,Paris\n", &cities, plain()), &["line 1", "skip_rows(1)"]);
+    refused(read("1,a\n\nid,name\n2,b\n", &people(), plain()), &["line 1", "skip_rows(2)"]);
+    assert_eq!(read("Staff list,\n,\nname,city\nBob,Paris\n", &cities, plain()).unwrap(), ["Bob|Paris"]);
+}
+
+#[test]
+fn an_endless_line_is_refused_at_the_limit() {
+    for start in ["id,name\n1,", "id,name\n1,\"a\n"] {
+        let endless = std::io::Read::chain(start.as_bytes(), std::io::repeat(b'x'));
+        let mut text = text::Text::open(Box::new(endless), "endless".into(), &plain()).unwrap();
+        let records = text::Splitter::new(Some(b',')).next_records(&mut text, 10);
+        refused(records.map(|_| ()), &["line 2", "64 MiB"]);
+        assert!(text.pending().len() < 65 << 20);
+    }
+}
+
+#[test]
 fn files_that_are_not_rows_are_named() {
     refused(read(b"PK\x03\x04rest", &people(), plain()), &["spreadsheet"]);
     refused(read(b"PAR1\x15\x04cut short", &people(), plain()), &["not a whole Parquet file"]);
     let missing = rows_of(Input::files(["no-such-file.csv"], plain()), &people()).unwrap_err();
-    assert_eq!(missing.kind(), lakecull_core::ErrorKind::NotFound);
+    assert_eq!(missing.kind(), ErrorKind::NotFound);
     assert_eq!(read("", &people(), plain()).unwrap(), [""; 0]);
 }
 

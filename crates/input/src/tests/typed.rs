@@ -1,11 +1,15 @@
 use ::parquet::arrow::ArrowWriter;
 use ::parquet::data_type::{FixedLenByteArrayType, Int96, Int96Type};
+use ::parquet::file::metadata::KeyValue;
+use ::parquet::file::properties::WriterProperties;
 use ::parquet::file::writer::SerializedFileWriter;
 use ::parquet::schema::parser::parse_message_type;
 use arrow::array::{
-    Array, ArrayRef, Date64Array, DictionaryArray, DurationNanosecondArray, Int64Array, LargeListArray, StructArray,
+    Array, ArrayRef, BinaryArray, Date64Array, DictionaryArray, DurationNanosecondArray, Int64Array, LargeListArray,
+    StructArray,
 };
 use arrow::datatypes::{DataType, Field as ArrowField, Int8Type, Int64Type};
+use arrow::ipc::writer::StreamWriter;
 use lakecull_core::value::to_array;
 
 use super::*;
@@ -106,8 +110,9 @@ fn parquet_is_known_by_its_magic_and_counts_rows_across_batches() {
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
     writer.write(&batch).unwrap();
     let bytes = writer.into_inner().unwrap();
-    assert_eq!(read(&bytes, &table(&[("x", Type::Int32)]), plain()).unwrap()[39_999], "39999");
-    refused(read(&bytes, &table(&[("x", Type::Int16)]), plain()), &["row 32769", "32768"]);
+    let only_x = || plain().ignore_extra_columns(true);
+    assert_eq!(read(&bytes, &table(&[("x", Type::Int32)]), only_x()).unwrap()[39_999], "39999");
+    refused(read(&bytes, &table(&[("x", Type::Int16)]), only_x()), &["row 32769", "32768"]);
 }
 
 #[test]
@@ -137,4 +142,54 @@ fn parquet_intervals_keep_their_months_and_int96_its_far_dates() {
 fn parquet_with_duckdbs_wide_deltas_is_read() {
     let rows = read(include_bytes!("wide_deltas.parquet"), &table(&[("x", Type::Int32)]), plain()).unwrap();
     assert_eq!(rows, ["-2147483648", "1623253200", "-538197422", "-1552935226"]);
+}
+
+/// A Parquet file without rows.
+fn parquet_file(columns: &str, footer: Option<KeyValue>) -> Vec<u8> {
+    let schema = Arc::new(parse_message_type(&format!("message m {{ {columns} }}")).unwrap());
+    let properties = WriterProperties::builder().set_key_value_metadata(footer.map(|entry| vec![entry])).build();
+    SerializedFileWriter::new(Vec::new(), schema, Arc::new(properties)).unwrap().into_inner().unwrap()
+}
+
+fn inferred(bytes: &[u8]) -> Result<Vec<String>> {
+    let table = block_on(Input::files([file(bytes).path()], plain()).infer_schema())?;
+    Ok(table.fields.iter().map(|field| field.ty.to_string()).collect())
+}
+
+#[test]
+fn a_logical_type_is_kept_or_refused() {
+    let kept = parquet_file("optional binary e (ENUM); optional int64 t (TIME(MICROS, true));", None);
+    assert_eq!(inferred(&kept).unwrap(), ["VARCHAR", "TIMETZ"]);
+    refused(inferred(&parquet_file("optional group g { optional binary b (BSON); }", None)), &["\"g\"", "BSON"]);
+
+    let listed = KeyValue::new("geo".to_owned(), r#"{"columns": {"shape": {"encoding": "WKB"}}}"#.to_owned());
+    let geometry = parquet_file("optional binary shape;", Some(listed));
+    refused(inferred(&geometry), &["\"shape\"", "GEOMETRY"]);
+    refused(read(&geometry, &table(&[("shape", Type::Varchar)]), plain()), &["\"shape\"", "GEOMETRY"]);
+    assert_eq!(read(&geometry, &table(&[("shape", Type::Blob)]), plain()).unwrap(), [""; 0]);
+}
+
+#[test]
+fn an_extension_type_fills_only_a_column_of_its_stored_type() {
+    let label = [("ARROW:extension:name".to_owned(), "geoarrow.wkb".to_owned())];
+    let field = ArrowField::new("x", DataType::Binary, true).with_metadata(label.into());
+    let bytes: ArrayRef = Arc::new(BinaryArray::from(vec![b"a".as_slice()]));
+    let input =
+        || Input::batches(RecordBatch::try_new(ArrowSchema::new(vec![field.clone()]).into(), vec![bytes.clone()]));
+    refused(block_on(input().infer_schema()), &["geoarrow.wkb"]);
+    refused(rows_of(input(), &table(&[("x", Type::Varchar)])), &["geoarrow.wkb", "VARCHAR"]);
+    assert_eq!(rows_of(input(), &table(&[("x", Type::Blob)])).unwrap(), ["a"]);
+}
+
+#[test]
+fn an_arrow_stream_is_read_whole_or_refused() {
+    let batch = RecordBatch::try_from_iter([("x", Arc::new(Int64Array::from(vec![1, 2])) as ArrayRef)]).unwrap();
+    let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    writer.write(&batch).unwrap();
+    let (bytes, numbers) = (writer.into_inner().unwrap(), table(&[("x", Type::Int8)]));
+    assert_eq!(inferred(&bytes).unwrap(), ["BIGINT"]);
+    assert_eq!(read(&bytes, &numbers, plain()).unwrap(), ["1", "2"]);
+    for damaged in [&bytes[..bytes.len() - 8], &bytes[..bytes.len() - 20], &bytes[..9], &bytes.repeat(2)] {
+        refused(read(damaged, &numbers, plain()), &["not one whole Arrow stream"]);
+    }
 }

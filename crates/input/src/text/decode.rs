@@ -1,28 +1,23 @@
 //! Turns bytes into UTF-8, a block at a time.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Arc;
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, WINDOWS_1252};
-use lakecull_core::{Error, Result};
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
+use lakecull_core::{Error, ErrorKind, Result};
 
-use crate::source::unreadable;
-use crate::{Notes, ReadOptions};
+use crate::ReadOptions;
 
+pub(crate) const BYTE_ORDER_MARK: char = '\u{feff}';
 const BLOCK: usize = 256 << 10;
 /// One line, or one record with its quoted line breaks.
 const LONGEST_RECORD: usize = 64 << 20;
-/// Western words seldom have this many accented letters in a row, while other scripts have little else.
-const FOREIGN_RUN: usize = 4;
 
 /// Decoded text that is read from the front. It always ends with a line break.
 pub(crate) struct Text {
     bytes: Box<dyn Read>,
     pub(super) name: Arc<str>,
-    /// None while every byte has been ASCII, which leaves the encoding open.
-    decoder: Option<Decoder>,
-    is_guessed: bool,
-    notes: Notes,
+    decoder: Decoder,
     buffer: String,
     start: usize,
     /// The line on which the pending text begins.
@@ -31,29 +26,20 @@ pub(crate) struct Text {
 }
 
 impl Text {
-    pub(crate) fn open(bytes: Box<dyn Read>, name: Arc<str>, options: &ReadOptions, notes: &Notes) -> Result<Self> {
-        let (notes, buffer) = (notes.clone(), String::new());
-        let mut text = Self {
-            bytes,
-            name,
-            decoder: None,
-            is_guessed: false,
-            notes,
-            buffer,
-            start: 0,
-            line: 1,
-            is_complete: false,
-        };
-        let block = text.read_block()?;
-        let encoding = Encoding::for_bom(&block).map(|(marked, _)| marked).or(options.character_set()?);
-        if encoding.is_none() && block.iter().take(4).any(|byte| *byte == 0) {
-            return Err(Error::invalid(format!(
-                "{} is binary, or UTF-16 without a byte order mark; for the latter, pass --encoding utf-16le or utf-16be",
-                text.name
-            )));
+    /// The text is in the encoding of its byte order mark, or else in that of the options, or else in UTF-8.
+    pub(crate) fn open(bytes: Box<dyn Read>, name: Arc<str>, options: &ReadOptions) -> Result<Self> {
+        let decoder = options.character_set()?.unwrap_or(UTF_8).new_decoder();
+        let mut text = Self { bytes, name, decoder, buffer: String::new(), start: 0, line: 1, is_complete: false };
+        text.decode_block()?;
+        // English text in UTF-16 is valid UTF-8 too, with a NUL beside each letter.
+        let first_line = text.buffer.trim_start().lines().next().unwrap_or_default();
+        if first_line.chars().take(4).any(|letter| letter == '\0') && options.encoding.is_none() {
+            return Err(text.fault(
+                1,
+                "the file is binary, or UTF-16 without a byte order mark; for the latter, use \
+                 `ReadOptions::encoding(\"utf-16le\")` or `ReadOptions::encoding(\"utf-16be\")`",
+            ));
         }
-        text.decoder = encoding.map(Encoding::new_decoder_with_bom_removal);
-        text.decode(&block)?;
         Ok(text)
     }
 
@@ -71,14 +57,22 @@ impl Text {
         self.line += lines;
     }
 
-    /// Makes more text pending.
+    /// Makes more text pending, for a record that does not end in the pending text.
     pub(super) fn fill(&mut self) -> Result<()> {
-        if self.pending().len() > LONGEST_RECORD {
-            return Err(self.fault(self.line, "the record is longer than 64 MiB; is a closing quote missing?"));
-        }
         self.buffer.drain(..std::mem::take(&mut self.start));
-        let block = self.read_block()?;
-        self.decode(&block)
+        // The caller scans the record again from its start. It is spared that until a line has ended and the text has
+        // doubled, so that all scans together cost no more than two.
+        let wanted = (2 * self.buffer.len()).min(LONGEST_RECORD);
+        let mut has_line_end = false;
+        while !self.is_complete && (!has_line_end || self.buffer.len() < wanted) {
+            let decoded = self.buffer.len();
+            if decoded > LONGEST_RECORD {
+                return Err(self.fault(self.line, "a record is longer than 64 MiB; is a closing quote missing?"));
+            }
+            self.decode_block()?;
+            has_line_end |= memchr::memchr2(b'\n', b'\r', &self.buffer.as_bytes()[decoded..]).is_some();
+        }
+        Ok(())
     }
 
     pub(crate) fn skip_lines(&mut self, lines: u64) -> Result<()> {
@@ -95,60 +89,45 @@ impl Text {
             }
         }
         // Callers go on to judge the file by what is pending.
-        if lines > 0 && !self.is_complete && self.pending().len() < BLOCK / 2 { self.fill() } else { Ok(()) }
+        if lines > 0 && !self.is_complete && self.pending().len() < BLOCK / 2 { self.decode_block() } else { Ok(()) }
     }
 
     pub(super) fn fault(&self, line: u64, why: impl std::fmt::Display) -> Error {
         Error::invalid(format!("{}, line {line}: {why}", self.name))
     }
 
-    fn read_block(&mut self) -> Result<Vec<u8>> {
-        // A record is scanned again after each block, so blocks grow with it.
-        let wanted = self.pending().len().clamp(BLOCK, LONGEST_RECORD / 4);
-        let mut block = Vec::with_capacity(wanted + 8);
-        let mut read = |count: usize, block: &mut Vec<u8>| {
-            let got = self.bytes.by_ref().take(count as u64).read_to_end(block);
-            got.map(|got| got < count).map_err(|error| unreadable(&self.name, error))
-        };
-        let mut is_last = read(wanted, &mut block)?;
-        // The encoding is judged by the first character beyond ASCII, so that one must be whole.
-        if !is_last && self.decoder.is_none() && !block.is_ascii() {
-            is_last = read(8, &mut block)?;
+    fn decode_block(&mut self) -> Result<()> {
+        let mut block = Vec::with_capacity(BLOCK);
+        let read = self.bytes.by_ref().take(BLOCK as u64).read_to_end(&mut block);
+        self.is_complete = read.map_err(|error| unreadable(&self.name, error))? < BLOCK;
+        let room = self.decoder.max_utf8_buffer_length_without_replacement(block.len()).unwrap_or(0);
+        // The decoder touches all of its string's spare capacity, so it gets a string of its own.
+        let mut decoded = String::with_capacity(room);
+        let (result, _) = self.decoder.decode_to_string_without_replacement(&block, &mut decoded, self.is_complete);
+        if self.buffer.capacity() - self.buffer.len() <= decoded.len() {
+            self.buffer.reserve_exact(decoded.len() + 1 + self.buffer.len() / 4);
         }
-        self.is_complete = is_last;
-        Ok(block)
-    }
-
-    fn decode(&mut self, block: &[u8]) -> Result<()> {
-        if self.decoder.is_none() && !block.is_ascii() {
-            self.guess_encoding(&block[Encoding::ascii_valid_up_to(block)..]);
-        }
-        let foreign =
-            self.is_guessed.then(|| block.windows(FOREIGN_RUN).position(|run| run.iter().all(|byte| *byte >= 0x80)));
-        let readable = &block[..foreign.flatten().unwrap_or(block.len())];
-        let mut ascii = UTF_8.new_decoder_without_bom_handling();
-        let decoder = self.decoder.as_mut().unwrap_or(&mut ascii);
-        self.buffer.reserve(decoder.max_utf8_buffer_length_without_replacement(block.len()).unwrap_or(0));
-        let (result, _) = decoder.decode_to_string_without_replacement(readable, &mut self.buffer, self.is_complete);
-        if result != DecoderResult::InputEmpty || readable.len() < block.len() {
-            let tried = if self.is_guessed { "UTF-8 or windows-1252" } else { decoder.encoding().name() };
-            let line = self.line + line_breaks(self.pending().as_bytes());
-            return Err(self.fault(line, format!("the text is not {tried}; name its encoding with --encoding")));
+        self.buffer.push_str(&decoded);
+        if result != DecoderResult::InputEmpty {
+            let (line, tried) = (self.line + line_breaks(self.pending().as_bytes()), self.decoder.encoding().name());
+            let why = format!("the text is not {tried}; name its encoding with `ReadOptions::encoding`");
+            return Err(self.fault(line, why + ", such as windows-1252 or shift_jis"));
         }
         if self.is_complete && !self.pending().is_empty() && !self.buffer.ends_with(['\n', '\r']) {
             self.buffer.push('\n');
         }
         Ok(())
     }
+}
 
-    fn guess_encoding(&mut self, from_first_non_ascii: &[u8]) {
-        self.is_guessed = Encoding::utf8_valid_up_to(from_first_non_ascii) == 0;
-        if self.is_guessed {
-            let name = &self.name;
-            self.notes.add(format!("{name} is not UTF-8, and was read as windows-1252; --encoding names another"));
-        }
-        self.decoder = Some(if self.is_guessed { WINDOWS_1252 } else { UTF_8 }.new_decoder_without_bom_handling());
-    }
+pub(crate) fn unreadable(name: &str, error: io::Error) -> Error {
+    let (kind, remedy) = match error.kind() {
+        io::ErrorKind::NotFound if name.contains("://") => (ErrorKind::NotFound, "; input must be local or piped in"),
+        io::ErrorKind::NotFound => (ErrorKind::NotFound, ""),
+        io::ErrorKind::IsADirectory => (ErrorKind::InvalidInput, "; name the files in it"),
+        _ => (ErrorKind::Unavailable, ""),
+    };
+    Error::new(kind, format!("cannot read {name}: {error}{remedy}")).with_source(error)
 }
 
 /// Where the next line starts, given a line break at `at`. None if that depends on text still to come.

@@ -3,22 +3,25 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use foldhash::HashSet;
 use lakecull_core::value::excerpt;
-use lakecull_core::{Error, Result, Type};
+use lakecull_core::{Error, Field, Result, Type};
 
-use super::decode::Text;
-use super::header::{Head, picks_by_position, positions_without_header};
-use super::number::{Number, check_not_rounded};
+use super::decode::{BYTE_ORDER_MARK, Text};
+use super::header::{self, picks_by_position, positions_without_header};
 use super::records::{Cell, Record, Records, Splitter};
-use super::spelling::{Spelling, is_numeric};
-use crate::names::means;
-use crate::source::Sink;
-use crate::target::{Chunk, Misfit, Target};
+use super::totals::{check_last_row, is_totals_label};
+use crate::conventions::{Answer, Convention, Conventions, Question};
+use crate::names::{Match, folded};
+use crate::part::{Chunk, Part};
+use crate::target::Target;
+use crate::task::Sink;
+use crate::values::{BarePoint, Number, ValueError, ValueParser, is_numeric, looks_rounded, rounded};
 
-const TOTALS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "sum"];
+const TRIM_OR_NOT: &str = "use `ReadOptions::trim(true)` to remove that, or `ReadOptions::trim(false)` to keep it";
 
 /// What holds for a whole file.
-pub(crate) struct Table {
+pub(crate) struct CsvFile {
     /// The columns, without unnamed ones that are empty.
     pub(crate) names: Vec<String>,
     /// Where each of them is in a record.
@@ -28,64 +31,76 @@ pub(crate) struct Table {
     width: usize,
     /// More than `width` if every row ends in a delimiter and the header does not.
     row_width: usize,
-    /// Whether any field but the first is read.
+    /// Whether a stray delimiter could move a value that is read. It cannot move a key in the first field.
     can_shift: bool,
-    header_line: Option<u64>,
+    /// The line of the header, or of the first row if there is none.
+    first_line: u64,
+    has_header: bool,
+    header_is_quoted: bool,
     delimiter: Option<u8>,
     /// A space after each delimiter belongs to it.
     is_spaced: bool,
-    /// Even numbers are quoted, so quotes cannot tell an empty string from NULL.
+    /// Even numbers are quoted, so quotes do not show that a value is meant literally.
     quotes_everything: bool,
 }
 
-pub(crate) fn read(mut text: Text, target: &Arc<Target>, sink: &mut Sink<'_>) -> Result<()> {
-    let table = Arc::new(Table::read(&mut text, target)?);
-    let positions: Arc<[Option<usize>]> = table.bind(target).map_err(|error| text.fault(text.line, error))?.into();
-    let mut splitter = table.splitter();
-    while let Some(records) = splitter.next_job(&mut text)? {
-        let (table, target, positions) = (Arc::clone(&table), Arc::clone(target), Arc::clone(&positions));
-        sink(Box::new(move || table.convert(&records, &positions, &target)))?;
+/// Returns whether the file has rows.
+pub(crate) fn read(mut text: Text, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
+    let target = &part.target;
+    let file = Arc::new(CsvFile::read(&mut text, target)?);
+    let matches: Arc<[Match]> = file.bind(part).map_err(|error| text.fault(text.line, error))?.into();
+    let (mut splitter, mut has_rows) = (file.splitter(), false);
+    while let Some(records) = splitter.next_records(&mut text, target.task_rows)? {
+        has_rows = has_rows || records.iter().any(|record| file.is_row(record, target));
+        let (file, part, matches) = (Arc::clone(&file), Arc::clone(part), Arc::clone(&matches));
+        sink(Arc::new(move |conventions: &Conventions| file.convert(&records, &matches, &part, conventions)))?;
     }
-    Ok(())
+    Ok(has_rows)
 }
 
-impl Table {
+impl CsvFile {
     pub(crate) fn read(text: &mut Text, target: &Target) -> Result<Self> {
-        let head = Head::read(text, target)?;
-        let header = head.header.map(|index| head.records.get(index));
-        let first = header.or_else(|| head.data().next());
+        let preview = header::find(text, target)?;
+        let header = preview.header.map(|index| preview.records.get(index));
+        let data: Vec<Record<'_>> = preview.data().collect();
+        let first = header.or(data.first().copied());
         let width = first.map_or(0, |first| first.width);
-        let name = |position| header.map_or("", |header| header.cell(position).text.trim());
+        let name = |position| header.map_or("", |header| header.cell(position).name());
+        let widest = data.iter().map(|record| record.filled_width()).max().unwrap_or(0);
         let is_used = |position: &usize| match header {
-            Some(_) => !name(*position).is_empty() || head.data().any(|record| !record.cell(*position).is_blank()),
-            None => *position < target.fields.len() || head.data().any(|record| record.filled_width() > *position),
+            Some(_) => !name(*position).is_empty() || data.iter().any(|record| !record.cell(*position).is_blank()),
+            None => *position < target.fields.len().max(widest),
         };
         let (positions, unnamed): (Vec<usize>, _) = (0..width).partition(is_used);
         let names = positions.iter().map(|position| match name(*position) {
             "" => format!("column{}", position + 1),
             name => name.to_owned(),
         });
-        let is_spaced =
-            |first: Record<'_>| first.cells().skip(1).all(|cell| cell.is_quoted || cell.text.starts_with(' '));
-        let is_number = |cell: Cell<'_>| cell.text.parse::<f64>().is_ok();
-        let key_is_first = match (target.fields.as_slice(), header) {
-            ([key], Some(_)) => target.is_keys() && means(name(0), key),
-            ([_], None) => target.is_keys() && positions_without_header(target) == [0],
+        let is_spaced = |first: Record<'_>| {
+            let mut unquoted = first.cells().skip(1).filter(|cell| !cell.is_quoted).peekable();
+            unquoted.peek().is_some() && unquoted.all(|cell| cell.text.starts_with(' '))
+        };
+        let key_is_first = match (target.fields.len(), header) {
+            (1, Some(_)) => target.is_keys() && target.field_named(name(0)).is_some(),
+            (1, None) => target.is_keys() && positions_without_header(target) == [0],
             _ => false,
         };
+        let mut cells = data.iter().flat_map(|record| record.cells());
         Ok(Self {
             names: names.collect(),
             positions,
             unnamed,
             width,
-            row_width: head.data().map(|record| record.width).min().unwrap_or(0).max(width),
+            row_width: data.iter().map(|record| record.width).min().unwrap_or(0).max(width),
             can_shift: width > 1 && !key_is_first,
-            header_line: header.map(|header| header.line),
-            delimiter: head.delimiter,
-            is_spaced: first.is_some_and(|first| is_spaced(first) && first.cells().skip(1).any(|cell| !cell.is_quoted)),
+            first_line: text.line,
+            has_header: header.is_some(),
+            header_is_quoted: header.is_some_and(|header| header.cell(0).is_quoted),
+            delimiter: preview.delimiter,
+            is_spaced: first.is_some_and(is_spaced),
             quotes_everything: target.fields.iter().any(|field| field.ty != Type::Varchar)
-                && head.data().all(|record| record.cells().all(|cell| cell.is_quoted))
-                && head.data().any(|record| record.cells().any(is_number)),
+                && cells.clone().chain(header.iter().flat_map(|header| header.cells())).all(Cell::is_quoted_or_empty)
+                && cells.any(|cell| cell.text.parse::<f64>().is_ok()),
         })
     }
 
@@ -93,55 +108,80 @@ impl Table {
         Splitter::new(self.delimiter)
     }
 
-    pub(crate) fn spelling<'a>(&self, target: &'a Target) -> Spelling<'a> {
-        Spelling::new(target, self.delimiter == Some(b';'))
-    }
-
-    /// For each of the target's fields, its position in a record.
-    fn bind(&self, target: &Target) -> Result<Vec<Option<usize>>> {
-        if self.header_line.is_some() {
-            let found = target.bind(&self.names)?;
-            return Ok(found.into_iter().map(|column| column.map(|column| self.positions[column])).collect());
+    /// The target's fields that the file has, with their positions in a record.
+    fn bind(&self, part: &Part) -> Result<Vec<Match>> {
+        if self.has_header {
+            let matches = part.bind(&self.names)?.into_iter();
+            return Ok(matches.map(|found| Match { position: self.positions[found.position], ..found }).collect());
         }
+        let target = &part.target;
         let positions = positions_without_header(target);
         let (given, wanted) = (self.names.len(), positions.iter().max().map_or(0, |last| last + 1));
         if self.width == 0 || given == wanted || (picks_by_position(target) && self.width >= wanted) {
-            return Ok(positions.into_iter().map(Some).collect());
+            return Ok(positions.into_iter().enumerate().map(|(field, position)| Match { field, position }).collect());
         }
-        Err(Error::invalid(match target.is_keys() {
-            true if given > wanted => format!(
+        let in_file: Vec<usize> = (0..target.fields.len()).filter(|field| !part.has_folder(*field)).collect();
+        if given == in_file.len() && !picks_by_position(target) {
+            return Ok(in_file.into_iter().enumerate().map(|(position, field)| Match { field, position }).collect());
+        }
+        Err(Error::invalid(if target.is_keys() && given > wanted {
+            format!(
                 "there are {given} fields and no header, but the key has {wanted}; put each key on a line of its own, \
-                 or pick fields by number, as in {}, or pass --input-format lines if each whole line is a key",
-                target.rename_flag(0, "1")
-            ),
-            _ => format!("without a header, a line needs {wanted} fields, not {given}; is it another --delimiter?"),
+                 or pick fields by number, as in {}, or use `ReadOptions::format(InputFormat::Lines)` if each whole \
+                 line is a key",
+                target.rename_option(0, "1")
+            )
+        } else {
+            format!(
+                "without a header, a line needs {wanted} fields, not {given}; `ReadOptions::delimiter` names another \
+                 delimiter"
+            )
         }))
+    }
+
+    fn is_header(&self, record: Record<'_>) -> bool {
+        self.has_header && record.line == self.first_line
+    }
+
+    fn is_row(&self, record: Record<'_>, target: &Target) -> bool {
+        if self.is_header(record) {
+            return false;
+        }
+        if record.cells().any(|cell| !cell.is_blank()) {
+            return true;
+        }
+        // Quotes make a row of empty values, unless the file puts them round every field. An empty key is only a blank.
+        let mut cells = self.positions.iter().map(|position| record.cell(*position));
+        let is_quoted =
+            cells.clone().any(|cell| cell.is_quoted) && (!self.quotes_everything || cells.any(|cell| !cell.is_quoted));
+        let is_kept = target.options.keep_blank_rows == Some(true) && self.could_be_all_null(record);
+        !target.is_keys() && (is_quoted || is_kept)
+    }
+
+    /// Whether the record is what CSV writers make of a row of NULLs.
+    fn could_be_all_null(&self, record: Record<'_>) -> bool {
+        record.width >= self.width.max(1) && record.cells().all(|cell| cell.text.is_empty())
     }
 
     /// The records that hold rows, once each has been checked against the header.
     pub(crate) fn rows<'a>(&self, records: &'a Records, target: &Target) -> Result<Vec<Record<'a>>> {
-        let is_row = |record: &Record<'_>| {
-            // Quotes make an empty string a value, but an empty key is a blank.
-            let is_value = |cell: Cell<'_>| cell.is_quoted && !self.quotes_everything && !target.is_keys();
-            record.cells().any(|cell| !cell.is_blank() || is_value(cell)) && Some(record.line) != self.header_line
-        };
-        let rows: Vec<Record<'a>> = records.iter().filter(is_row).collect();
-        rows.iter().try_for_each(|row| self.check(*row, target))?;
-        if let Some(last) = rows.last().filter(|_| records.ends_file && self.names.len() > 1) {
-            let label = last.cells().find(|cell| !cell.is_blank()).unwrap_or_default();
-            let word = label.text.split('(').next().unwrap_or_default().trim().trim_end_matches(':');
-            if (!label.is_quoted || self.quotes_everything)
-                && TOTALS.iter().any(|total| total.eq_ignore_ascii_case(word))
-            {
-                return Err(last.fault(format!(
-                    "this looks like a row of totals; remove it, or if \"{word}\" is data, move the row up"
-                )));
+        let rows: Vec<Record<'a>> = records.iter().filter(|record| self.is_row(*record, target)).collect();
+        for row in &rows {
+            self.check_width(*row, target)?;
+            if self.has_header && target.options.header.is_none() && self.repeats_header(*row) {
+                return Err(row.fault(
+                    "this line repeats the header; give each file by itself, or use `ReadOptions::header(true)` if \
+                     only the first is one",
+                ));
             }
+        }
+        if records.ends_file && self.names.len() > 1 {
+            check_last_row(&rows, records.get(0).line == self.first_line, !self.quotes_everything)?;
         }
         Ok(rows)
     }
 
-    fn check(&self, row: Record<'_>, target: &Target) -> Result<()> {
+    fn check_width(&self, row: Record<'_>, target: &Target) -> Result<()> {
         let needed = self.positions.last().map_or(0, |last| last + 1);
         if row.width < needed {
             return Err(row
@@ -151,128 +191,226 @@ impl Table {
         if let Some(position) =
             beyond.find(|position| !row.cell(*position).is_blank()).filter(|_| !picks_by_position(target))
         {
-            let whole_lines = if needed == 1 { ", or pass --input-format lines to take each line whole" } else { "" };
+            let whole_lines = ", or use `ReadOptions::format(InputFormat::Lines)` to take each line whole";
             return Err(row.fault(format!(
-                "field {}, '{}', belongs to no column; put quotes round a value that holds the delimiter{whole_lines}",
+                "field {}, '{}', belongs to no column; put quotes round a value that holds the delimiter{}",
                 position + 1,
-                excerpt(row.cell(position).text)
+                excerpt(row.cell(position).text),
+                if needed == 1 { whole_lines } else { "" }
             )));
         }
-        // The last field being empty hides a delimiter too many from the test above.
+        // If the last field is empty, the test above does not see a delimiter too many.
         if row.width > self.row_width && self.can_shift {
             return Err(row.fault(format!(
                 "the line has {} fields where others have {}; put quotes round a value that holds the delimiter",
                 row.width, self.row_width
             )));
         }
-        // A second file may have its columns in another order.
-        let is_named = |name: &String| row.cells().any(|cell| cell.text.trim().eq_ignore_ascii_case(name));
-        if self.header_line.is_some() && target.options.header.is_none() && self.names.iter().all(is_named) {
-            return Err(row.fault(
-                "this line repeats the header; give each file by itself, or pass --header if only the first is one",
-            ));
-        }
         Ok(())
     }
 
-    fn convert(&self, records: &Records, positions: &[Option<usize>], target: &Target) -> Result<Chunk> {
-        let rows = self.rows(records, target)?;
-        let has_header = records.iter().next().is_some_and(|first| Some(first.line) == self.header_line);
-        let blank = (records.len() - rows.len() - usize::from(has_header)) as u64;
-        if blank > 0
-            && !target.is_keys()
-            && (self.width == 1 || records.iter().any(|record| record.width > 1 && record.filled_width() == 0))
-        {
-            target.notes.add(format!("{}: rows without any value were left out", records.place(None)));
+    /// Whether the row is the header of a second file, which may have its columns in another order.
+    fn repeats_header(&self, row: Record<'_>) -> bool {
+        let has_name = |name: &String| row.cells().any(|cell| cell.trimmed().eq_ignore_ascii_case(name.trim()));
+        if !self.names.first().is_some_and(has_name) || (row.cell(0).is_quoted && !self.header_is_quoted) {
+            return false;
         }
-        let place = |row: Option<usize>| row.map_or_else(|| records.place(None), |row| rows[row].place());
-        let mut chunk = target
-            .chunk(positions, rows.len(), place, |field, position| self.column(&rows, position, &field.ty, target))?;
-        chunk.blank += blank;
+        let texts: HashSet<String> = row.cells().map(|cell| folded(cell.trimmed())).collect();
+        self.names.iter().all(|name| texts.contains(&folded(name)))
+    }
+
+    fn convert(&self, records: &Records, matches: &[Match], part: &Part, conventions: &Conventions) -> Result<Chunk> {
+        let target = &part.target;
+        let rows = self.rows(records, target)?;
+        let blank = records.len() - rows.len() - usize::from(self.is_header(records.get(0)));
+        if blank > 0 && !target.is_keys() && target.options.keep_blank_rows.is_none() {
+            self.check_blank_rows(records, matches, target)?;
+        }
+        let point = match self.delimiter {
+            Some(b',') if self.width > 1 => BarePoint::Decimal,
+            Some(b';') => BarePoint::Unclear,
+            _ => BarePoint::LikelyDecimal,
+        };
+        let parser = ValueParser::new(target, conventions, point);
+        let location = |row: Option<usize>| row.map_or_else(|| records.location(None), |row| rows[row].location());
+        let mut chunk = part.chunk(matches, rows.len(), conventions, location, |field, position| {
+            self.column(&rows, position, field, &parser)
+        })?;
+        chunk.blank += blank as u64;
         Ok(chunk)
     }
 
-    fn column(&self, rows: &[Record<'_>], position: usize, ty: &Type, target: &Target) -> Result<ArrayRef, Misfit> {
-        let mut values = Vec::with_capacity(rows.len());
-        for (index, row) in rows.iter().enumerate() {
-            values.push(self.value(*row, position, ty, target).map_err(Misfit::at(index))?);
+    /// Spreadsheets pad their data with empty rows. A row of NULLs looks the same, unless it can have `""` in a column
+    /// that is not text.
+    fn check_blank_rows(&self, records: &Records, matches: &[Match], target: &Target) -> Result<()> {
+        let is_doubtful = |record: &Record<'_>| !self.is_row(*record, target) && self.could_be_all_null(*record);
+        let Some(blank) = records.iter().find(is_doubtful) else { return Ok(()) };
+        let mut fields = matches.iter().map(|found| &target.fields[found.field]);
+        if fields.all(|field| field.nullable && is_text(&field.ty)) {
+            return Err(blank.fault(
+                "this empty line may be a row of NULLs or only padding; use `ReadOptions::keep_blank_rows(true)` or \
+                 `ReadOptions::keep_blank_rows(false)`",
+            ));
         }
-        self.spelling(target).column(values.iter().copied(), ty)
+        let name = records.location(None);
+        target
+            .notes
+            .add(format!("{name}: rows without any value were left out; `ReadOptions::keep_blank_rows` keeps them"));
+        Ok(())
+    }
+
+    fn column(
+        &self,
+        rows: &[Record<'_>],
+        position: usize,
+        field: &Field,
+        parser: &ValueParser<'_>,
+    ) -> Result<ArrayRef, ValueError> {
+        let mut texts = Vec::with_capacity(rows.len());
+        for (index, row) in rows.iter().enumerate() {
+            texts.push(self.text(*row, position, &field.ty, parser).map_err(ValueError::at(index))?);
+        }
+        parser.column(texts.iter().copied(), field)
     }
 
     /// The text of a cell; none for NULL.
     #[inline]
-    pub(crate) fn value<'a>(
+    fn text<'a>(
         &self,
         row: Record<'a>,
         position: usize,
         ty: &Type,
-        target: &Target,
+        parser: &ValueParser<'_>,
     ) -> Result<Option<&'a str>> {
-        let (cell, options) = (row.cell(position), &target.options);
-        let is_tight = |end: Option<&u8>| end.is_some_and(u8::is_ascii_graphic);
-        let bytes = cell.text.as_bytes();
-        let trimmed = if is_tight(bytes.first()) && is_tight(bytes.last()) { cell.text } else { cell.text.trim() };
-        let is_text = matches!(ty, Type::Varchar | Type::Blob);
-        let is_literal = is_text && cell.is_quoted && !self.quotes_everything;
-        if options.is_null(trimmed) && (!is_literal || trimmed.is_empty()) {
+        let (cell, target) = (row.cell(position), parser.target);
+        let trimmed = cell.trimmed();
+        if (trimmed.is_empty() || target.options.is_null(trimmed)) && self.is_null(cell, ty, parser)? {
             return Ok(None);
+        }
+        if is_text(ty) {
+            let text = self.string(row, position, target)?;
+            return Ok((cell.is_quoted || !text.is_empty()).then_some(text));
+        }
+        if cell.is_quoted && matches!(ty, Type::Json | Type::Fixed(_)) {
+            return Ok(Some(cell.text));
         }
         if target.is_keys()
             && is_numeric(ty)
             && !cell.is_quoted
-            && options.decimal_separator.is_none()
+            && target.options.decimal_separator.is_none()
             && trimmed.contains([' ', ','])
             && Number::split(trimmed).is_some_and(|number| number.may_be_several())
         {
             return Err(Error::invalid(format!(
-                "'{}' may be one key or several; put each key on a line of its own, or pass --decimal-separator if \
-                 the digits are only grouped",
+                "'{}' may be one key or several; put each key on a line of its own, or use \
+                 `ReadOptions::decimal_separator` if the digits are only grouped",
                 excerpt(trimmed)
             )));
         }
-        if !is_text || (trimmed.is_empty() && target.is_keys() && !is_literal) {
-            return Ok(Some(trimmed).filter(|text| !text.is_empty()));
+        Ok(Some(trimmed))
+    }
+
+    /// For a cell that is blank or holds a marker of NULL.
+    fn is_null(&self, cell: Cell<'_>, ty: &Type, parser: &ValueParser<'_>) -> Result<bool> {
+        let target = parser.target;
+        if !cell.is_blank() {
+            // Quotes make `"NA"` text, unless every field has them.
+            return Ok(!is_text(ty) || !cell.is_quoted || self.quotes_everything);
         }
+        if target.options.is_null("") {
+            return Ok(true);
+        }
+        if !cell.text.is_empty() {
+            let spaces_are_a_value = match ty {
+                Type::Fixed(_) => cell.is_quoted,
+                _ if target.is_keys() => is_text(ty) && cell.is_quoted && !self.quotes_everything,
+                _ => is_text(ty),
+            };
+            return Ok(!spaces_are_a_value);
+        }
+        if !self.quotes_everything || target.is_keys() {
+            return Ok(!cell.is_quoted || !is_text(ty));
+        }
+        // Python and Excel quote a NULL with all else. PostgreSQL and DuckDB leave it bare, so that `""` is a string.
+        if !cell.is_quoted {
+            parser.conventions.show(Question::QuotedNull, Convention::NullIsUnquoted, "")?;
+        } else if is_text(ty) {
+            let answer = parser.conventions.ask(Question::QuotedNull, Some(Convention::NullIsQuoted), "");
+            return Ok(!matches!(answer, Answer::Known(Convention::NullIsUnquoted)));
+        }
+        Ok(true)
+    }
+
+    /// The value of a text column.
+    fn string<'a>(&self, row: Record<'a>, position: usize, target: &Target) -> Result<&'a str> {
+        let (cell, options) = (row.cell(position), &target.options);
+        let (trimmed, is_literal) = (cell.trimmed(), cell.is_quoted && !self.quotes_everything);
         let text = match options.trim {
             Some(true) => trimmed,
             None if self.is_spaced && position > 0 && !cell.is_quoted => cell.text.trim_start_matches(' '),
             _ => cell.text,
         };
-        if text.len() != trimmed.len() && options.trim.is_none() && !is_literal && self.delimiter.is_some() {
-            let doubt = || format!("'{}' has spaces round it", excerpt(text));
-            if target.is_keys() {
-                return Err(Error::invalid(format!(
-                    "{}; pass --trim to remove them, or --no-trim to keep them",
-                    doubt()
-                )));
+        if text.len() != trimmed.len() && options.trim.is_none() && !is_literal {
+            if position == 0 && text.starts_with(BYTE_ORDER_MARK) {
+                let why = "begins with a byte order mark, as happens when files are joined";
+                return Err(Error::invalid(format!("'{}' {why}; {TRIM_OR_NOT}", excerpt(trimmed))));
             }
-            target
-                .notes
-                .add_once("spaces", || format!("{}: {}, which were kept; --trim removes them", row.place(), doubt()));
+            let doubt = || format!("'{}' has space round it", excerpt(text));
+            match self.delimiter {
+                None => {}
+                Some(_) if target.is_keys() => return Err(Error::invalid(format!("{}; {TRIM_OR_NOT}", doubt()))),
+                Some(_) => target.notes.add_once("spaces", || {
+                    format!("{}: {}, which was kept; `ReadOptions::trim` removes it", row.location(), doubt())
+                }),
+            }
         }
-        if target.is_keys() && self.delimiter.is_some() && options.trim.is_none() && text.contains(['\n', '\r']) {
+        if target.is_keys() {
+            self.check_text_key(text, row, target)?;
+        }
+        // A spreadsheet quotes `1,2E+11` for its comma, but has no reason to quote `1.2E+11`.
+        if looks_rounded(trimmed) && !options.allow_exponent && (target.is_keys() || !is_literal || text.contains(','))
+        {
+            return Err(rounded(trimmed));
+        }
+        Ok(text)
+    }
+
+    fn check_text_key(&self, text: &str, row: Record<'_>, target: &Target) -> Result<()> {
+        if self.delimiter.is_some() && target.options.trim.is_none() && text.contains(['\n', '\r']) {
             return Err(Error::invalid(format!(
-                "'{}' spans lines, as happens after a stray quote; pass --no-trim if it is one key",
+                "'{}' spans lines, as happens after a stray quote; use `ReadOptions::trim(false)` if it is one key",
                 excerpt(text)
             )));
         }
-        if target.is_keys()
-            && !text.is_ascii()
+        if !text.is_ascii()
             && let Some(hidden) = text.chars().find(|letter| is_hard_to_see(*letter))
         {
             target.notes.add_once("hidden", || {
                 format!(
                     "{}: '{}' holds U+{:04X}, which is hard to see; a key matches only the very same characters",
-                    row.place(),
+                    row.location(),
                     excerpt(text),
                     u32::from(hidden)
                 )
             });
         }
-        check_not_rounded(trimmed, options)?;
-        Ok(Some(text).filter(|text| !text.is_empty() || (is_literal && !target.is_keys())))
+        Ok(())
     }
+}
+
+/// Whether a value between commas needs quotes to be read back as it is, and without a question.
+pub fn needs_csv_quotes(text: &str) -> bool {
+    text.is_empty()
+        || text.contains([',', '"', '\n', '\r'])
+        || text.trim().len() < text.len()
+        || text.starts_with(BYTE_ORDER_MARK)
+        || looks_rounded(text)
+        || is_totals_label(text)
+}
+
+/// Whether the empty string is a value of the type.
+fn is_text(ty: &Type) -> bool {
+    matches!(ty, Type::Varchar | Type::Blob)
 }
 
 /// What copying from a web page or from macOS leaves: odd spaces, marks of no width, and accents apart from their letters.

@@ -1,295 +1,186 @@
-//! Works out from the first lines how a file is delimited, and which line, if any, names its columns.
+//! Works out how a file is delimited, and which line, if any, names its columns.
 
 use std::cmp::Reverse;
 
+use foldhash::HashSet;
 use lakecull_core::value::excerpt;
-use lakecull_core::{Field, Result, Type};
+use lakecull_core::{Field, Result, Type, nearest};
 
 use super::decode::Text;
-use super::records::{Record, Records, Splitter};
-use super::spelling::Spelling;
-use crate::InputFormat;
-use crate::names::means;
+use super::preview::Preview;
+use super::records::Record;
+use super::title::{check_title, is_code};
 use crate::target::Target;
+use crate::values::ValueParser;
 
-/// In order of preference.
-const DELIMITERS: [u8; 4] = *b",;\t|";
-const PREVIEW_RECORDS: usize = 100;
 /// Below this many filled lines, a match is more likely a value than a header.
 const LONGEST_TITLE: usize = 20;
+const HEADER_OR_NOT: &str = "use `ReadOptions::header(true)` or `ReadOptions::header(false)`";
 
-/// The start of a file under one delimiter.
-pub(super) struct Head {
-    pub(super) delimiter: Option<u8>,
-    pub(super) records: Records,
-    /// The index of the record that names the columns.
-    pub(super) header: Option<usize>,
+/// Leaves the text at the header, or at the data if there is none.
+pub(super) fn find(text: &mut Text, target: &Target) -> Result<Preview> {
+    let mut previews = Preview::all(text, &target.options)?;
+    let named = previews.iter().enumerate().filter_map(|(rank, preview)| {
+        let (score, index) = best_header(preview, target)?;
+        Some((score, Reverse(index), Reverse(rank)))
+    });
+    let preview = match named.max() {
+        Some((_, Reverse(index), Reverse(rank))) => Preview { header: Some(index), ..previews.swap_remove(rank) },
+        None => {
+            let rank = (0..previews.len()).max_by_key(|rank| (previews[*rank].regularity(), Reverse(*rank)));
+            let preview = previews.swap_remove(rank.unwrap_or(0));
+            Preview { header: unnamed_header(&preview, target)?, ..preview }
+        }
+    };
+    if let Some(index) = preview.header {
+        let header = preview.records.get(index);
+        check_is_no_value(&preview, header, target)?;
+        check_title(&preview, index, target)?;
+        check_rival(&preview, header, target)?;
+        text.skip_lines(header.line - text.line)?;
+    }
+    Ok(preview)
 }
 
-impl Head {
-    /// With no fields in the target, the file is to describe a new table. Leaves the text at the header or the data.
-    pub(super) fn read(text: &mut Text, target: &Target) -> Result<Self> {
-        let mut heads = previews(text, target)?;
-        let named = heads.iter().enumerate().filter_map(|(rank, head)| {
-            let (score, index) = head.best_header(target)?;
-            Some((score, Reverse(index), Reverse(rank)))
-        });
-        let head = match named.max() {
-            Some((_, Reverse(index), Reverse(rank))) => Self { header: Some(index), ..heads.swap_remove(rank) },
-            None => {
-                let rank = (0..heads.len()).max_by_key(|rank| (heads[*rank].regularity(), Reverse(*rank)));
-                let head = heads.swap_remove(rank.unwrap_or(0));
-                Self { header: head.unnamed_header(target)?, ..head }
-            }
-        };
-        if let Some(header) = head.header {
-            head.check_title(header, target)?;
-            head.check_rival(header, target)?;
-            head.check_names(header, target)?;
-            text.skip_lines(head.records.get(header).line - text.line)?;
+/// How many of the target's fields the best record names, and its index.
+fn best_header(preview: &Preview, target: &Target) -> Option<(usize, usize)> {
+    let candidates = match (target.options.header, target.options.skip_rows) {
+        (Some(false), _) => 0,
+        (_, Some(_)) => 1,
+        _ => LONGEST_TITLE,
+    };
+    let scores = preview.filled().take(candidates).map(|(index, record)| {
+        let named: HashSet<usize> = record.cells().filter_map(|cell| target.field_named(cell.name())).collect();
+        (named.len(), Reverse(index))
+    });
+    let (score, Reverse(index)) = scores.max()?;
+    (score > 0 && !picks_by_position(target)).then_some((score, index))
+}
+
+/// Decides about a first line that names no field of the target.
+fn unnamed_header(preview: &Preview, target: &Target) -> Result<Option<usize>> {
+    let Some((index, first)) = preview.filled().next() else { return Ok(None) };
+    let shown = preview.shown(first);
+    match target.options.header {
+        Some(false) => Ok(None),
+        _ if target.fields.is_empty() => new_table_header(preview, index, target).map(Some),
+        Some(true) => Ok(Some(index)),
+        None if preview.delimiter.is_none() => Ok(None),
+        None if !target.is_keys() => Err(first.fault(format!(
+            "'{shown}' names none of the table's columns, such as \"{}\"; add a header, or use \
+             `ReadOptions::header(false)` if the fields are in the table's order, or `ReadOptions::delimiter`",
+            target.fields[0].name
+        ))),
+        None if shown == "0" && target.options.skip_rows.is_none() => Err(first.fault(
+            "'0' may be a key or the header that pandas gives a list; use `ReadOptions::header(false)` or \
+             `ReadOptions::skip_rows(1)`",
+        )),
+        None if starts_with_a_key(preview, target) => Ok(None),
+        None => {
+            let wanted = &target.fields[0].name;
+            let mut names = first.cells().filter(|cell| !cell.is_blank()).map(|cell| cell.text);
+            let name = nearest(wanted, names.clone()).or(names.next()).unwrap_or_default();
+            Err(first.fault(format!(
+                "no column is called \"{wanted}\", and it is unclear whether '{shown}' is a header; if it is, give \
+                 both names, as in {}; if it is a key, use `ReadOptions::header(false)`; to pass over it, \
+                 `ReadOptions::skip_rows({})`",
+                target.rename_option(0, name),
+                first.line
+            )))
         }
-        Ok(head)
-    }
-
-    /// The records that are not blank, with their indexes.
-    fn filled(&self) -> impl Iterator<Item = (usize, Record<'_>)> + Clone {
-        self.records.iter().enumerate().filter(|(_, record)| record.filled_width() > 0)
-    }
-
-    /// The filled records below the header.
-    pub(super) fn data(&self) -> impl Iterator<Item = Record<'_>> + Clone {
-        self.filled().filter(|(index, _)| self.header.is_none_or(|header| *index > header)).map(|(_, record)| record)
-    }
-
-    /// The record that names most of the target's fields, and how many.
-    fn best_header(&self, target: &Target) -> Option<(usize, usize)> {
-        let candidates = match (target.options.header, target.options.skip_rows) {
-            (Some(false), _) => 0,
-            (_, Some(_)) => 1,
-            _ => LONGEST_TITLE,
-        };
-        let scores = self.filled().take(candidates).map(|(index, record)| {
-            let is_named = |field: &&Field| record.cells().any(|cell| means(cell.text, field));
-            (target.fields.iter().filter(is_named).count(), Reverse(index))
-        });
-        let (score, Reverse(index)) = scores.max()?;
-        (score > 0 && !picks_by_position(target)).then_some((score, index))
-    }
-
-    /// How many records share the commonest width above 1, and that width; zeros if they are a minority.
-    fn regularity(&self) -> (usize, usize) {
-        let widths: Vec<usize> = self.filled().map(|(_, record)| record.width).collect();
-        let counts = widths.iter().filter(|width| **width > 1);
-        let counts = counts.map(|width| (widths.iter().filter(|other| *other == width).count(), *width));
-        counts.max().filter(|(count, _)| count * 2 >= widths.len()).unwrap_or_default()
-    }
-
-    /// Decides about a first line that names no field of the target.
-    fn unnamed_header(&self, target: &Target) -> Result<Option<usize>> {
-        let Some((index, first)) = self.filled().next() else { return Ok(None) };
-        match target.options.header {
-            Some(false) => Ok(None),
-            _ if target.fields.is_empty() => self.new_table_header(index, target).map(Some),
-            Some(true) => Ok(Some(index)),
-            None if self.may_be_pandas_header(first, target) => Err(first
-                .fault("'0' may be a key or the header that pandas gives a list; pass --no-header, or --skip-rows 1")),
-            None if self.delimiter.is_none() || (target.is_keys() && self.starts_with_a_key(target)) => Ok(None),
-            None if target.is_keys() => {
-                let wanted = &target.fields[0].name;
-                let name = first.cells().map(|cell| cell.text).find(|text| !text.trim().is_empty()).unwrap_or_default();
-                let names = first.cells().map(|cell| cell.text);
-                let name = lakecull_core::nearest(wanted, names).unwrap_or(name);
-                Err(first.fault(format!(
-                    "no column is called \"{wanted}\", and it is unclear whether '{}' is a header; if it is, name the \
-                     key column as --on input=table, such as {}; if it is a key, pass --no-header; to pass over it, \
-                     --skip-rows {}",
-                    self.shown(first),
-                    target.rename_flag(0, name),
-                    first.line
-                )))
-            }
-            None => Err(first.fault(format!(
-                "'{}' names none of the table's columns, such as \"{}\"; add a header, or pass --no-header if the \
-                 fields are in the table's order, or name the delimiter with --delimiter",
-                self.shown(first),
-                target.fields[0].name
-            ))),
-        }
-    }
-
-    fn may_be_pandas_header(&self, first: Record<'_>, target: &Target) -> bool {
-        target.is_keys() && target.options.skip_rows.is_none() && self.delimiter.is_some() && self.shown(first) == "0"
-    }
-
-    /// Whether the first line cannot be taken for column names.
-    fn starts_with_a_key(&self, target: &Target) -> bool {
-        let mut data = self.data();
-        let (Some(first), second) = (data.next(), data.next()) else { return false };
-        let positions = positions_without_header(target);
-        let parts = || target.fields.iter().zip(&positions);
-        let proves = |(field, position): (&Field, &usize)| {
-            let text = first.cell(*position).text.trim();
-            match field.ty {
-                Type::Varchar => is_unlike_a_name(text, second.map(|second| second.cell(*position).text.trim())),
-                // A malformed number or date is better reported as that.
-                _ => text.starts_with(|letter: char| letter.is_ascii_digit()) || fits(text, field, target),
-            }
-        };
-        parts().any(proves)
-    }
-
-    /// The first line that is as wide as the table under it.
-    fn new_table_header(&self, first: usize, target: &Target) -> Result<usize> {
-        let width = self.regularity().1;
-        let is_full = |record: Record<'_>| {
-            let filled = record.cells().filter(|cell| !cell.is_blank()).count();
-            record.width >= width && (width <= 2 || filled > 1)
-        };
-        let found = self.filled().take(LONGEST_TITLE).find(|(_, record)| is_full(*record));
-        let index = found.filter(|_| target.options.skip_rows.is_none()).map_or(first, |(index, _)| index);
-        let header = self.records.get(index);
-        let is_value =
-            |text: &str| text.trim_start().trim_start_matches('-').starts_with(|letter: char| letter.is_ascii_digit());
-        match header.cells().find(|cell| is_value(cell.text)) {
-            Some(cell) if target.options.header.is_none() => Err(header.fault(format!(
-                "'{}' looks more like a value than a column name; pass --header or --no-header",
-                excerpt(cell.text)
-            ))),
-            _ => Ok(index),
-        }
-    }
-
-    /// Lines above the header are passed over only if they cannot be rows.
-    fn check_title(&self, index: usize, target: &Target) -> Result<()> {
-        let header = self.records.get(index);
-        if self.delimiter.is_none() && target.options.header.is_none() {
-            return Err(header
-                .fault(format!("'{}' may be a header or a value; pass --header or --no-header", self.shown(header))));
-        }
-        let title: Vec<Record<'_>> =
-            self.filled().take_while(|(at, _)| *at < index).map(|(_, record)| record).collect();
-        let Some(first) = title.first() else { return Ok(()) };
-        let is_set_apart = self.records.get(index - 1).filled_width() == 0;
-        let is_prose = |record: &Record<'_>| record.cell(0).text.trim().contains(' ');
-        let data_is_prose = self.data().any(|record| is_prose(&record));
-        let is_remark =
-            |record: &Record<'_>| record.cell(0).text.starts_with('#') || record.cell(0).text.contains(": ");
-        let data_has_remarks = self.data().any(|record| is_remark(&record));
-        let could_be_a_row = |record: &&Record<'_>| {
-            let mut columns =
-                header.cells().zip(record.cells()).filter(|(_, cell)| !cell.is_blank()).filter_map(|(name, cell)| {
-                    Some((target.fields.iter().find(|field| means(name.text, field))?, cell.text))
-                });
-            let has_typed_value = columns.clone().any(|(field, _)| field.ty != Type::Varchar);
-            let reads_as_title = (is_set_apart && title.len() <= 5)
-                || (is_prose(record) && !data_is_prose)
-                || (is_remark(record) && !data_has_remarks);
-            record.width == header.width
-                && columns.clone().next().is_some()
-                && columns.all(|(field, text)| fits(text, field, target))
-                && (has_typed_value || !reads_as_title)
-        };
-        let could_be_a_key = |record: &&Record<'_>| {
-            let text = record.cell(0).text.trim();
-            let is_of_its_type = || target.fields.iter().any(|field| fits(text, field, target));
-            target.is_keys() && !is_remark(record) && is_unlike_a_name(text, None) && is_of_its_type()
-        };
-        if let Some(row) = title.iter().find(|record| could_be_a_row(record) || could_be_a_key(record)) {
-            return Err(row.fault(format!(
-                "'{}' stands above the header on line {}, and may be a title or data; pass --skip-rows {} to pass \
-                 over it, or --no-header if every line is data",
-                self.shown(*row),
-                header.line,
-                header.line - 1
-            )));
-        }
-        let (place, text) = (first.place(), self.shown(*first));
-        target
-            .notes
-            .add(format!("{place}: passed over '{text}' and all else above the header on line {}", header.line));
-        Ok(())
-    }
-
-    /// A title such as `Sorted by,email` names a key column too, and would have keys read from the wrong one.
-    fn check_rival(&self, index: usize, target: &Target) -> Result<()> {
-        if !target.is_keys() || target.options.skip_rows.is_some() {
-            return Ok(());
-        }
-        let columns = |record: Record<'_>| -> Option<Vec<usize>> {
-            target.fields.iter().map(|field| record.cells().position(|cell| means(cell.text, field))).collect()
-        };
-        let header = self.records.get(index);
-        let is_rival = |record: &Record<'_>| columns(*record).is_some_and(|found| Some(found) != columns(header));
-        match self.data().take(LONGEST_TITLE).find(is_rival) {
-            Some(rival) => Err(rival.fault(format!(
-                "'{}' could be the header as well as line {} could; pass --skip-rows {} or --skip-rows {}",
-                self.shown(rival),
-                header.line,
-                rival.line - 1,
-                header.line - 1
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// In a file without a header, a value can happen to be the key column's name.
-    fn check_names(&self, index: usize, target: &Target) -> Result<()> {
-        let header = self.records.get(index);
-        let is_value = |text: &str| text.find('@').is_some_and(|at| at > 0) || uuid::Uuid::try_parse(text).is_ok();
-        match header.cells().find(|cell| is_value(cell.text.trim())) {
-            Some(cell) if target.is_keys() && target.options.header.is_none() => Err(header.fault(format!(
-                "'{}' looks more like a value than a column name; pass --header or --no-header",
-                excerpt(cell.text)
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    fn shown(&self, record: Record<'_>) -> String {
-        let cells: Vec<&str> = record.cells().take(record.filled_width()).map(|cell| cell.text).collect();
-        excerpt(&cells.join(&char::from(self.delimiter.unwrap_or(b',')).to_string()))
     }
 }
 
-/// The start of the file under each delimiter that it may have.
-fn previews(text: &mut Text, target: &Target) -> Result<Vec<Head>> {
-    let is_lines = target.options.format == Some(InputFormat::Lines);
-    let declared = match text.pending().as_bytes() {
-        [
-            b's' | b'S',
-            b'e' | b'E',
-            b'p' | b'P',
-            b'=',
-            delimiter @ (b'\t' | b' ' | b'!' | b'#'..=b'~'),
-            b'\r' | b'\n',
-            ..,
-        ] if !is_lines => Some(*delimiter),
-        _ => None,
+/// Whether the first line cannot be taken for column names.
+fn starts_with_a_key(preview: &Preview, target: &Target) -> bool {
+    let mut data = preview.data();
+    let (Some(first), second) = (data.next(), data.next()) else { return false };
+    target.fields.iter().zip(positions_without_header(target)).any(|(field, position)| {
+        is_surely_a_key(first.cell(position).trimmed(), second.map(|next| next.cell(position).trimmed()), field, target)
+    })
+}
+
+/// `next` is the text below it.
+fn is_surely_a_key(text: &str, next: Option<&str>, field: &Field, target: &Target) -> bool {
+    // `u-17` names no column when `u-20` follows it.
+    let pattern = |text: &str| {
+        let mut pattern: Vec<char> =
+            text.chars().map(|letter| if letter.is_ascii_digit() { '0' } else { letter }).collect();
+        pattern.dedup();
+        pattern
     };
-    text.skip_lines(declared.is_some().into())?;
-    let delimiters = match target.options.delimiter_byte()?.or(declared) {
-        _ if is_lines => vec![None],
-        Some(delimiter) => vec![Some(delimiter)],
-        None => DELIMITERS.map(Some).into(),
-    };
-    let mut wanted = PREVIEW_RECORDS;
-    loop {
-        let heads = delimiters.iter().map(|delimiter| {
-            Ok(Head { delimiter: *delimiter, records: Splitter::new(*delimiter).preview(text, wanted)?, header: None })
-        });
-        let heads = heads.collect::<Result<Vec<_>>>()?;
-        let is_enough = |head: &Head| head.records.ends_file || head.filled().nth(1).is_some();
-        if heads.iter().any(is_enough) {
-            return Ok(heads);
-        } else if heads[0].records.len() == wanted && wanted < PREVIEW_RECORDS << 10 {
-            wanted *= 4;
-        } else if heads[0].records.len() < wanted && !text.is_complete() {
-            text.fill()?;
-        } else if heads[0].filled().next().is_some() || text.pending().trim().is_empty() {
-            return Ok(heads);
-        } else {
-            return Err(text.fault(text.line, "over 100,000 blank lines begin here; pass over them with --skip-rows"));
+    // A malformed number or date is better reported as that.
+    let starts_with_digit = text.starts_with(|letter: char| letter.is_ascii_digit());
+    match field.ty {
+        Type::Varchar => {
+            is_code(text)
+                && (starts_with_digit || is_identifier(text) || next.is_some_and(|next| pattern(next) == pattern(text)))
         }
+        _ => starts_with_digit || ValueParser::could_be(text, &field.ty, target),
+    }
+}
+
+/// Whether the text is an email address or a UUID.
+fn is_identifier(text: &str) -> bool {
+    text.find('@').is_some_and(|at| at > 0) || uuid::Uuid::try_parse(text).is_ok()
+}
+
+/// The first line that is as wide as the table under it.
+fn new_table_header(preview: &Preview, first: usize, target: &Target) -> Result<usize> {
+    let width = preview.regularity().1;
+    let is_full = |record: Record<'_>| {
+        let filled = record.cells().filter(|cell| !cell.is_blank()).count();
+        record.width >= width && (width <= 2 || filled > 1)
+    };
+    let found = preview.filled().take(LONGEST_TITLE).find(|(_, record)| is_full(*record));
+    let index = found.filter(|_| target.options.skip_rows.is_none()).map_or(first, |(index, _)| index);
+    let is_number = |text: &str| text.trim_start_matches('-').starts_with(|letter: char| letter.is_ascii_digit());
+    refuse_values(preview.records.get(index), is_number, target).map(|()| index)
+}
+
+/// In a list without a header, a value can happen to be the key column's name.
+fn check_is_no_value(preview: &Preview, header: Record<'_>, target: &Target) -> Result<()> {
+    if preview.delimiter.is_none() && target.options.header.is_none() {
+        return Err(header.fault(format!("'{}' may be a header or a value; {HEADER_OR_NOT}", preview.shown(header))));
+    }
+    refuse_values(header, |text| target.is_keys() && is_identifier(text), target)
+}
+
+fn refuse_values(header: Record<'_>, is_value: impl Fn(&str) -> bool, target: &Target) -> Result<()> {
+    match header.cells().find(|cell| is_value(cell.trimmed())) {
+        Some(cell) if target.options.header.is_none() => Err(header
+            .fault(format!("'{}' looks more like a value than a column name; {HEADER_OR_NOT}", excerpt(cell.text)))),
+        _ => Ok(()),
+    }
+}
+
+/// A title such as `Sorted by,email` names a key column too, and would have keys read from the wrong one.
+fn check_rival(preview: &Preview, header: Record<'_>, target: &Target) -> Result<()> {
+    if !target.is_keys() || target.options.skip_rows.is_some() {
+        return Ok(());
+    }
+    let key_positions = |record: Record<'_>| -> Option<Vec<usize>> {
+        let position = |index| record.cells().position(|cell| target.field_named(cell.name()) == Some(index));
+        (0..target.fields.len()).map(position).collect()
+    };
+    let Some(positions) = key_positions(header) else { return Ok(()) };
+    // Under `id,state`, the line `1,ID` is a key and Idaho.
+    let has_a_key = |record: Record<'_>| {
+        let mut parts = target.fields.iter().zip(&positions);
+        parts.any(|(field, position)| is_surely_a_key(record.cell(*position).trimmed(), None, field, target))
+    };
+    let is_rival =
+        |record: &Record<'_>| key_positions(*record).is_some_and(|found| found != positions) && !has_a_key(*record);
+    match preview.data().take(LONGEST_TITLE).find(is_rival) {
+        Some(rival) => Err(rival.fault(format!(
+            "'{}' could be the header as well as line {} could; use `ReadOptions::skip_rows({})` or \
+             `ReadOptions::skip_rows({})`",
+            preview.shown(rival),
+            header.line,
+            rival.line - 1,
+            header.line - 1
+        ))),
+        None => Ok(()),
     }
 }
 
@@ -300,7 +191,7 @@ pub(super) fn positions_without_header(target: &Target) -> Vec<usize> {
     positions.map(|(index, field)| position_in_name(field).filter(|_| by_number).unwrap_or(index)).collect()
 }
 
-/// Whether the keys were named as in `--on 2=user_id`.
+/// Whether the input's names for the keys are numbers, as in `2=user_id`.
 pub(super) fn picks_by_position(target: &Target) -> bool {
     target.is_keys()
         && target.options.header != Some(true)
@@ -309,24 +200,4 @@ pub(super) fn picks_by_position(target: &Target) -> bool {
 
 fn position_in_name(field: &Field) -> Option<usize> {
     usize::from(field.name.parse::<u8>().ok()?).checked_sub(1)
-}
-
-fn fits(text: &str, field: &Field, target: &Target) -> bool {
-    Spelling::new(target, false).value(text.trim(), &field.ty).is_ok()
-}
-
-/// `007` and `a@example.com` name no column, nor does `u-17` when `u-20` follows it.
-fn is_unlike_a_name(text: &str, next: Option<&str>) -> bool {
-    let pattern = |text: &str| {
-        let mut pattern: Vec<char> =
-            text.chars().map(|letter| if letter.is_ascii_digit() { '0' } else { letter }).collect();
-        pattern.dedup();
-        pattern
-    };
-    let digits = text.bytes().filter(u8::is_ascii_digit).count();
-    !text.contains(' ')
-        && (text.starts_with(|letter: char| letter.is_ascii_digit())
-            || text.contains('@')
-            || uuid::Uuid::try_parse(text).is_ok()
-            || (digits > 0 && next.is_some_and(|next| pattern(next) == pattern(text))))
 }

@@ -1,15 +1,14 @@
 //! Text files as people save them. Rows, keys and type inference all read through here.
 
-mod date;
 mod decode;
 mod delimited;
 mod header;
-mod number;
+mod preview;
 mod records;
-mod spelling;
+mod title;
+mod totals;
 
-pub(super) use date::DateFormat;
-pub(super) use decode::Text;
-pub(super) use delimited::{Table, read};
-pub(super) use records::{Records, Splitter};
-pub(super) use spelling::Spelling;
+pub(crate) use decode::{BYTE_ORDER_MARK, Text, unreadable};
+pub use delimited::needs_csv_quotes;
+pub(crate) use delimited::{CsvFile, read};
+pub(crate) use records::{Records, Splitter};

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use lakecull_core::{Error, Result};
 
-use super::decode::{Text, line_breaks, past_line_break};
-use crate::target::{JOB_BYTES, JOB_ROWS};
+use super::decode::{BYTE_ORDER_MARK, Text, line_breaks, past_line_break};
 
+/// A task's records end at whichever of these comes first.
+const MOST_RECORDS: usize = 16_384;
+const MOST_BYTES: usize = 2 << 20;
 const MOST_CELLS: usize = 20_000;
-/// Joining files with `cat` leaves these at the start of a line.
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Consecutive records of one file. A blank line is a record of one empty cell.
 pub(crate) struct Records {
@@ -59,8 +59,8 @@ impl Records {
     }
 
     /// The file, with the line of a record.
-    pub(crate) fn place(&self, index: Option<usize>) -> String {
-        index.map_or_else(|| self.name.to_string(), |index| self.get(index).place())
+    pub(crate) fn location(&self, index: Option<usize>) -> String {
+        index.map_or_else(|| self.name.to_string(), |index| self.get(index).location())
     }
 }
 
@@ -86,18 +86,37 @@ impl<'a> Record<'a> {
         self.cells().rposition(|cell| !cell.is_blank()).map_or(0, |last| last + 1)
     }
 
-    pub(crate) fn place(self) -> String {
+    pub(crate) fn location(self) -> String {
         format!("{}, line {}", self.records.name, self.line)
     }
 
     pub(super) fn fault(self, why: impl std::fmt::Display) -> Error {
-        Error::invalid(format!("{}: {why}", self.place()))
+        Error::invalid(format!("{}: {why}", self.location()))
     }
 }
 
-impl Cell<'_> {
+impl<'a> Cell<'a> {
+    /// The text without the spaces round it, and without the byte order mark that joining files leaves before it.
+    #[inline]
+    pub(crate) fn trimmed(self) -> &'a str {
+        let is_tight = |end: Option<&u8>| end.is_some_and(u8::is_ascii_graphic);
+        if is_tight(self.text.as_bytes().first()) && is_tight(self.text.as_bytes().last()) {
+            return self.text;
+        }
+        if self.is_quoted { self.text.trim() } else { self.text.trim_start_matches(BYTE_ORDER_MARK).trim() }
+    }
+
+    /// The text as a column's name. Quotes keep its spaces, since a table's column can have them too.
+    pub(super) fn name(self) -> &'a str {
+        if self.is_quoted && !self.is_blank() { self.text } else { self.trimmed() }
+    }
+
+    pub(super) fn is_quoted_or_empty(self) -> bool {
+        self.is_quoted || self.text.is_empty()
+    }
+
     pub(super) fn is_blank(self) -> bool {
-        self.text.chars().all(char::is_whitespace)
+        self.trimmed().is_empty()
     }
 }
 
@@ -121,9 +140,10 @@ impl Splitter {
         Self { csv, text: Vec::new(), index: Index::default() }
     }
 
-    /// A job's worth of records; none at the end of the file.
-    pub(crate) fn next_job(&mut self, text: &mut Text) -> Result<Option<Records>> {
-        while self.index.records.len() < JOB_ROWS && self.text.len() + self.index.cells.len() * 8 < JOB_BYTES {
+    /// A task's worth of records, and no more than `most`; none at the end of the file.
+    pub(crate) fn next_records(&mut self, text: &mut Text, most: usize) -> Result<Option<Records>> {
+        let most = most.min(MOST_RECORDS);
+        while self.index.records.len() < most && self.text.len() + self.index.cells.len() * 8 < MOST_BYTES {
             match self.record(text.pending().as_bytes(), text.line, text.is_complete()) {
                 Step::Record(bytes, lines) => text.consume(bytes, lines),
                 Step::NeedsMore if !text.is_complete() => text.fill()?,
@@ -156,10 +176,9 @@ impl Splitter {
     }
 
     fn record(&mut self, input: &[u8], line: u64, is_complete: bool) -> Step {
-        let mut start = 0;
-        while input[start..].starts_with(BYTE_ORDER_MARK) {
-            start += BYTE_ORDER_MARK.len();
-        }
+        // A byte order mark from joined files must not hide a quote. Before anything else it may be part of a value.
+        let hides_quote = self.csv.is_some() && input.starts_with("\u{feff}\"".as_bytes());
+        let start = if hides_quote { BYTE_ORDER_MARK.len_utf8() } else { 0 };
         let kept = (self.text.len(), self.index.cells.len());
         let step = self.delimited(&input[start..], line, is_complete);
         if let Step::Record(bytes, lines) = step {
@@ -196,7 +215,7 @@ impl Splitter {
                 };
                 let raw = &input[start..start + length];
                 let closed = raw.trim_ascii_end();
-                // A stray quote swallows the lines up to the next one, and the reader would go along with that.
+                // The reader accepts a stray quote, and would take the lines up to the next one for a single value.
                 if !is_well_quoted(closed) {
                     return Step::Fault("text follows a closing quote; a quote inside a quoted value is written twice");
                 }
@@ -224,6 +243,8 @@ impl Splitter {
 
 /// Appends the value of the quoted cell that starts the input. Returns the cell's length, if it ends there.
 fn unquote(reader: &mut Reader, input: &[u8], value: &mut Vec<u8>) -> Option<usize> {
+    // Without this test, a quote that never closes would have all that follows it copied.
+    memchr::memchr(b'"', &input[1..])?;
     reader.reset();
     let (mut at, mut piece) = (0, [0; 256]);
     while at < input.len() {

@@ -2,10 +2,8 @@
 
 use std::borrow::Cow;
 
+use lakecull_core::Error;
 use lakecull_core::value::excerpt;
-use lakecull_core::{Error, Result};
-
-use crate::ReadOptions;
 
 /// Spreadsheets show a number of 12 digits or more with an exponent, and save it as they show it.
 const SPREADSHEET_EXPONENT: i64 = 11;
@@ -13,7 +11,7 @@ const SPREADSHEET_EXPONENT: i64 = 11;
 const GROUPERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 /// Text that is made of a number's parts.
-pub(super) struct Number<'a> {
+pub(crate) struct Number<'a> {
     text: &'a str,
     is_negative: bool,
     /// Digits, separators and groupers.
@@ -21,25 +19,9 @@ pub(super) struct Number<'a> {
     exponent: Option<i64>,
 }
 
-/// Which decimal separators a column's values prove.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Evidence {
-    point: bool,
-    comma: bool,
-}
-
-impl Evidence {
-    pub(super) fn of<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
-        let proven = texts.filter_map(|text| Number::split(text)?.proven_separator());
-        proven.fold(Self::default(), |sum, mark| Self {
-            point: sum.point || mark == '.',
-            comma: sum.comma || mark == ',',
-        })
-    }
-}
-
 impl<'a> Number<'a> {
-    pub(super) fn split(text: &'a str) -> Option<Self> {
+    /// None if the text is no number.
+    pub(crate) fn split(text: &'a str) -> Option<Self> {
         let text = text.trim();
         let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
         let is_part =
@@ -51,7 +33,7 @@ impl<'a> Number<'a> {
     }
 
     /// The decimal separator, if this value alone shows it.
-    fn proven_separator(&self) -> Option<char> {
+    pub(crate) fn proven_separator(&self) -> Option<char> {
         let at = self.mantissa.bytes().rposition(|byte| matches!(byte, b'.' | b','))?;
         let (whole, last) = (&self.mantissa[..at], char::from(self.mantissa.as_bytes()[at]));
         if whole.bytes().any(|byte| char::from(byte) == last) {
@@ -62,27 +44,13 @@ impl<'a> Number<'a> {
         (!could_group || self.exponent.is_some()).then_some(last)
     }
 
-    /// The decimal separator. In `1.234` and `1,234` it takes the column's other values to tell.
-    pub(super) fn separator(&self, trusts_point: bool, evidence: &dyn Fn() -> Evidence) -> Result<char> {
-        if !self.mantissa.bytes().any(|byte| matches!(byte, b'.' | b',')) {
-            return Ok('.');
-        }
-        if let Some(separator) = self.proven_separator() {
-            return Ok(separator);
-        }
-        match evidence() {
-            Evidence { point: true, comma: false } => Ok('.'),
-            Evidence { point: false, comma: true } => Ok(','),
-            Evidence { point: false, comma: false } if trusts_point && self.mantissa.contains('.') => Ok('.'),
-            _ => Err(Error::invalid(format!(
-                "'{}' may have three decimals or be in the thousands; pass --decimal-separator . or --decimal-separator ,",
-                self.text
-            ))),
-        }
+    /// The last point or comma.
+    pub(crate) fn last_mark(&self) -> Option<char> {
+        self.mantissa.bytes().rfind(|byte| matches!(byte, b'.' | b',')).map(char::from)
     }
 
     /// The number with a point and no grouping; none if its digits are not grouped in threes.
-    pub(super) fn plain(&self, separator: char) -> Option<Cow<'a, str>> {
+    pub(crate) fn plain(&self, separator: char) -> Option<Cow<'a, str>> {
         let (whole, fraction) = self.mantissa.rsplit_once(separator).unwrap_or((self.mantissa, ""));
         let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         if separator == '.' && is_digits(whole) && self.text.is_ascii() {
@@ -102,31 +70,31 @@ impl<'a> Number<'a> {
     }
 
     /// Whether the exponent stands in for digits before the point, as in `1.2E+11`.
-    pub(super) fn omits_digits(&self) -> bool {
+    pub(crate) fn omits_digits(&self) -> bool {
         self.exponent.and_then(|exponent| usize::try_from(exponent).ok()).is_some_and(|exponent| {
             exponent > self.mantissa.rsplit_once(['.', ',']).map_or(0, |(_, fraction)| fraction.len())
         })
     }
 
     /// Whether it is written as programs print a float, and is too large for a float to have kept every digit.
-    pub(super) fn may_be_a_long_float(&self) -> bool {
+    pub(crate) fn may_be_a_long_float(&self) -> bool {
         const FIRST_INEXACT: f64 = 9_007_199_254_740_992.0;
         (self.exponent.is_some() || self.mantissa.contains('.'))
             && self.text.parse::<f64>().is_ok_and(|number| number.abs() >= FIRST_INEXACT)
     }
 
     /// Whether it could as well be a list of short numbers, as `101 202` and `101,202,303` could.
-    pub(super) fn may_be_several(&self) -> bool {
+    pub(crate) fn may_be_several(&self) -> bool {
         self.mantissa.contains(' ') || self.mantissa.matches(',').count() > 1
     }
 
-    pub(super) fn is_long(&self) -> bool {
+    pub(crate) fn is_long(&self) -> bool {
         self.exponent.is_some_and(|exponent| exponent >= SPREADSHEET_EXPONENT)
     }
 }
 
 /// The unscaled value of a short run of digits with at most a minus sign and a point, if the type holds it.
-pub(super) fn simple_decimal(text: &str, precision: u8, scale: u8) -> Option<i128> {
+pub(crate) fn simple_decimal(text: &str, precision: u8, scale: u8) -> Option<i128> {
     let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
     let point = digits.iter().position(|byte| *byte == b'.').unwrap_or(digits.len());
     let (whole, fraction) = (&digits[..point], digits.get(point + 1..).unwrap_or_default());
@@ -141,16 +109,16 @@ pub(super) fn simple_decimal(text: &str, precision: u8, scale: u8) -> Option<i12
     Some((sign * value * 10_i64.pow(padding)).into())
 }
 
-/// Refuses text that is what a spreadsheet makes of a long id.
-pub(super) fn check_not_rounded(text: &str, options: &ReadOptions) -> Result<()> {
-    let has_the_form = matches!(text.as_bytes(), [b'1'..=b'9', .., b'E', b'+', _, _]) && !options.allow_exponent;
-    if has_the_form && Number::split(text).is_some_and(|number| number.is_long()) { Err(rounded(text)) } else { Ok(()) }
+/// Whether the text is what a spreadsheet makes of a long id.
+pub(crate) fn looks_rounded(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'1'..=b'9', .., b'E', b'+', _, _])
+        && Number::split(text).is_some_and(|number| number.is_long())
 }
 
-pub(super) fn rounded(text: &str) -> Error {
+pub(crate) fn rounded(text: &str) -> Error {
     Error::invalid(format!(
-        "'{}' may be a number that a spreadsheet or a float rounded; export all of its digits, or pass --allow-exponent to take \
-         it as written",
+        "'{}' may be a number that a spreadsheet or a float rounded; export all of its digits, or use \
+         `ReadOptions::allow_exponent` to take it as written",
         excerpt(text)
     ))
 }

@@ -1,0 +1,72 @@
+//! Hands each part of an input to the reader of its format.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::{Error, ErrorKind, Result};
+use tokio::sync::mpsc;
+
+use crate::part::Part;
+use crate::source::{Opened, Source, off_runtime};
+use crate::target::Target;
+use crate::task::{ConvertTask, Sink};
+use crate::{ipc, json, parquet, text, typed};
+
+/// What messages call an input of Arrow batches.
+pub(crate) const BATCHES_NAME: &str = "the input";
+
+/// The tasks of these files, in order.
+pub(crate) fn files(sources: Vec<Source>, target: Arc<Target>) -> BoxStream<'static, Result<ConvertTask>> {
+    let started = stream::once(async move {
+        let (sender, mut tasks) = mpsc::channel(2);
+        let read = off_runtime(move || {
+            let unwanted = |_| Error::new(ErrorKind::Cancelled, "the rest of the input is not needed");
+            target.options.validate()?;
+            let mut sink = |task| sender.blocking_send(task).map_err(unwanted);
+            sources.iter().try_for_each(|source| file(source, &target, &mut sink))
+        });
+        // The channel also closes when reading fails, which must not pass for the end of the input.
+        let failure = stream::once(read).filter_map(|result| async { result.err().map(Err) });
+        stream::poll_fn(move |context| tasks.poll_recv(context)).map(Ok).chain(failure)
+    });
+    started.flatten().boxed()
+}
+
+fn file(source: &Source, target: &Arc<Target>, sink: &mut Sink<'_>) -> Result<()> {
+    let opened = source.open(&target.options)?;
+    let part = Arc::new(Part::new(Arc::clone(target), Arc::clone(&source.name), source.folders(&target.options))?);
+    let has_rows = match opened {
+        Opened::Parquet(file) => parquet::read(file, &part, sink)?,
+        Opened::Arrow(bytes) => ipc::read(bytes, &part, sink)?,
+        Opened::JsonLines(text) => json::read(text, &part, sink)?,
+        Opened::Delimited(text) => text::read(text, &part, sink)?,
+    };
+    if has_rows {
+        return Ok(());
+    }
+    if target.needs_rows_in_each_part() {
+        return Err(Error::new(
+            ErrorKind::Guard,
+            format!(
+                "{} has no rows, as after a failed export, so this overwrite might delete rows without replacing \
+                 them; nothing was committed. If it is meant to be empty, use `Change::allow_empty`",
+                part.name
+            ),
+        ));
+    }
+    target.notes.add(format!("{} has no rows", part.name));
+    Ok(())
+}
+
+/// The tasks of these batches, in order.
+pub(crate) fn batches(
+    batches: BoxStream<'static, Result<RecordBatch>>,
+    target: Arc<Target>,
+) -> BoxStream<'static, Result<ConvertTask>> {
+    let part = Arc::new(Part::without_folders(target, BATCHES_NAME.into()));
+    let mut rows_before = 0;
+    let tasks = batches.map_ok(move |batch| stream::iter(typed::tasks(&part, &batch, &mut rows_before)).map(Ok));
+    tasks.try_flatten().boxed()
+}
