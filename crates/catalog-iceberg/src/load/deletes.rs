@@ -77,9 +77,7 @@ impl Delete {
         };
         let source = match entry.content {
             Content::Vector => DeleteSource::Vector { file, blob: entry.blob.clone() },
-            _ if !entry.format.eq_ignore_ascii_case("parquet") => {
-                DeleteSource::Unreadable { file, format: entry.format.to_uppercase().into() }
-            }
+            _ if !entry.is_parquet() => DeleteSource::Unreadable { file, format: entry.format.to_uppercase().into() },
             Content::Equality => DeleteSource::Equality { file, fields: keys.into() },
             _ => DeleteSource::Positions { file, shared: scope.is_none() },
         };

@@ -84,6 +84,24 @@ pub(super) fn of_file(columns: &[Column], spec: &Spec, entry: &Entry<'_>) -> Res
     Ok(facts)
 }
 
+/// The facts that may be used to delete rows of a file that they did not rule out.
+///
+/// pyiceberg assigns a registered file's metrics by column name, while readers go by the file's field ids. The two can
+/// differ, so the file's own footer must decide about every column that has metrics.
+pub(super) fn fit_for_deleting(facts: Facts, columns: &[Column], entry: &Entry<'_>) -> Result<Facts> {
+    if !entry.may_be_registered() || !entry.is_parquet() {
+        return Ok(facts);
+    }
+    let mut fit = Facts::default();
+    for column in columns {
+        let metrics = entry.metrics(column.id)?;
+        if metrics.nulls.is_none() && metrics.lower.is_none() {
+            fit.learn(column.id, facts.column(column.id).clone());
+        }
+    }
+    Ok(fit)
+}
+
 /// The part of a partition value's claim that can be relied on.
 ///
 /// A writer sorts rows into partitions, but pyiceberg's `add_files` infers the partition of a finished file from its

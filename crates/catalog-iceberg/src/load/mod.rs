@@ -246,6 +246,7 @@ impl FileSelector {
                 }
                 let facts = facts::of_file(&self.columns, spec, &entry)?;
                 if !self.rules_out(&facts) {
+                    let facts = facts::fit_for_deleting(facts, &self.columns, &entry)?;
                     files.push(Arc::new(self.file(at, spec, entry, facts, deletes)?));
                 }
             }
@@ -272,11 +273,10 @@ impl FileSelector {
             value: value.clone(),
             overrides_file: false,
         });
-        let is_parquet = entry.format.eq_ignore_ascii_case("parquet");
         Ok(DataFile {
             id: DataFileId::Name(entry.path.into()),
             stored: stored(&entry)?,
-            format: if is_parquet {
+            format: if entry.is_parquet() {
                 FileFormat::Parquet
             } else {
                 FileFormat::Other(entry.format.to_uppercase().into())

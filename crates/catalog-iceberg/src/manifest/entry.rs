@@ -122,6 +122,10 @@ impl<'a> Entry<'a> {
         self.may_be_registered = !(self.has_sort_order && (self.row_groups > 0 || is_ours));
     }
 
+    pub(crate) fn is_parquet(&self) -> bool {
+        self.format.eq_ignore_ascii_case("parquet")
+    }
+
     pub(crate) fn may_be_registered(&self) -> bool {
         self.may_be_registered
     }
