@@ -35,14 +35,17 @@ class Catalog:
         partition_by: Sequence[str | tuple[str, str]] = (),
         properties: Mapping[str, str] | None = None,
         name: str = "t",
+        mode: str | None = "merge-on-read",
     ) -> Table:
         """Has pyiceberg write a table, with one append for each query or Arrow table.
 
         A partition key is a column, or a column and a transform such as `bucket[4]`. pyiceberg cannot write version
-        3, so such a table is written as version 2 and upgraded.
+        3, so such a table is written as version 2 and upgraded. `mode` is that of deletes and merges; none leaves it
+        unset.
         """
         parts = [arrow(part) if isinstance(part, str) else part for part in files]
-        settings = {"format-version": str(min(version, 2)), **(properties or {})}
+        modes = {"write.delete.mode": mode, "write.merge.mode": mode} if mode else {}
+        settings = {"format-version": str(min(version, 2)), **modes, **(properties or {})}
         created = self.pyiceberg.create_table((NAMESPACE, name), parts[0].schema, properties=settings)
         with created.update_spec() as spec:
             for key in partition_by:

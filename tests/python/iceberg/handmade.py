@@ -17,6 +17,15 @@ from .table import ADDED, DATA, EQUALITY, POSITIONS, Record, Table, arrow
 PATH_ID, POSITION_ID = 2147483546, 2147483545
 
 
+def by_first_id(table: Table) -> list[Record]:
+    """The live data files, in the order of the lower bounds of their first column."""
+
+    def first(file: Record) -> int:
+        return int.from_bytes(next(bound["value"] for bound in file["lower_bounds"] if bound["key"] == 1), "little")
+
+    return sorted(table.live(DATA), key=first)
+
+
 def add_positions(table: Table, positions: Sequence[tuple[Record, Sequence[int]]], scoped: bool = False) -> str:
     """Commits one position file for these data files of one partition. Only a `scoped` one gets path bounds."""
     pairs = sorted((file["file_path"], position) for file, some in positions for position in some)

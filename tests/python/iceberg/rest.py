@@ -118,6 +118,9 @@ class RestServer:
                 return 200, self._load((space, name)) | (self.vended if vends else {})
             case ["POST", "namespaces", space, "tables", name]:
                 return self._commit_with_fault((space, name), body)
+            case ["DELETE", "namespaces", space, "tables", name]:
+                catalog.drop_table(f"{space}.{name}")
+                return 200, {}
             case ["POST", "transactions", "commit"]:
                 for change in body["table-changes"]:
                     self._commit((".".join(change["identifier"]["namespace"]), change["identifier"]["name"]), change)
@@ -191,7 +194,7 @@ def rest_server(catalog: Catalog) -> Iterator[RestServer]:
             self.end_headers()
             self.wfile.write(content)
 
-        do_GET = do_HEAD = do_POST = serve
+        do_GET = do_HEAD = do_POST = do_DELETE = serve
 
         def log_message(self, format: str, *args: object) -> None:
             pass

@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 DATA, POSITIONS, EQUALITY = 0, 1, 2
 EXISTING, ADDED, DELETED = 0, 1, 2
+TYPES = """
+    SELECT i % 2 = 0 AS b, i::INT AS i, i AS l, (i / 2)::FLOAT AS f, i / 4 AS d, (i - 1.5)::DECIMAL(9, 2) AS small,
+        (i * 1e25)::DECIMAL(38, 4) AS big, DATE '1969-12-31' + i::INT AS day, TIME '10:00:00.000001' AS t,
+        TIMESTAMP '2025-01-01' + i * INTERVAL 1 HOUR AS ts, TIMESTAMPTZ '2025-01-01 00:00:00+02' AS tz,
+        repeat('é', 20) || i AS s, ('\\xFF' || i)::BLOB AS bin, {'a': i, 'z': [i, NULL]} AS st, MAP {'k': i} AS m
+    FROM range(3) t(i) UNION ALL BY NAME SELECT 9::BIGINT AS l
+"""
 
 
 @cache
@@ -107,9 +114,16 @@ class Table:
 
     def live(self, content: int) -> list[Record]:
         """The live files that hold data, positions or equality keys."""
-        entries = (entry for manifest in self.manifests() for entry in self.avro(manifest["manifest_path"]))
-        files = (entry["data_file"] for entry in entries if entry["status"] != DELETED)
+        files = (entry["data_file"] for entry in self.entries(self.snapshot) if entry["status"] != DELETED)
         return [file for file in files if file.get("content", DATA) == content]
+
+    def entries(self, snapshot: Record) -> list[Record]:
+        """Every entry of a snapshot's manifests, each with the `spec_id` of its manifest."""
+        return [
+            entry | {"spec_id": manifest["partition_spec_id"]}
+            for manifest in self.avro(snapshot["manifest-list"])
+            for entry in self.avro(manifest["manifest_path"])
+        ]
 
     def files(self) -> set[Path]:
         """Everything in the local warehouse."""
@@ -126,6 +140,13 @@ class Table:
     def row_ids(self) -> Rows:
         """Each row with its `_row_id`, by DuckDB."""
         return rows_of(duck.run(f"SELECT _row_id AS row_id, * FROM iceberg_scan({literal(self.location)})"))
+
+    def lineage(self) -> dict[int, tuple[int, int]]:
+        """The row id and the sequence number of the last change for each value of the column `id`, by DuckDB."""
+        rows = duck.run(
+            f"SELECT id, _row_id, _last_updated_sequence_number FROM iceberg_scan({literal(self.location)})"
+        )
+        return {id: (row_id, changed) for id, row_id, changed in zip(*rows.to_pydict().values(), strict=True)}
 
     def cull(self, command: str, *arguments: object, status: int | None = 0) -> Run:
         """Runs a lakecull command on the table."""
@@ -167,6 +188,13 @@ class Table:
         for reader in self.readers:
             assert_same_rows(rows_of(self.read(reader)), expected, reader)
 
+    def assert_no_orphans(self) -> None:
+        """Fails unless the warehouse holds exactly the files that snapshots name, metadata files aside."""
+        named = {old["manifest-list"] for old in self.metadata["snapshots"]}
+        manifests = {one["manifest_path"] for location in named for one in self.avro(location)}
+        named |= manifests | {entry["data_file"]["file_path"] for path in manifests for entry in self.avro(path)}
+        assert {f"file://{path}" for path in self.files() if path.suffix != ".json"} == named
+
     def assert_recounts(self) -> None:
         """Fails unless the head's summary and manifest list equal a recount of its manifests."""
         snapshot, counted, partitions = self.snapshot, Counter[str](), set()
@@ -182,9 +210,25 @@ class Table:
                 if is_new and entry["status"] != EXISTING:
                     partitions.add((manifest["partition_spec_id"], repr(file["partition"])))
                     counted.update({_change_key(entry["status"], key): n for key, n in _measures(file).items()})
+        for entry in self._omitted_vectors():
+            partitions.add((entry["spec_id"], repr(entry["data_file"]["partition"])))
+            counted.update({_change_key(DELETED, key): n for key, n in _measures(entry["data_file"]).items()})
         expected = {f"total-{key}": 0 for key in _TOTALLED} | +counted | {"changed-partition-count": len(partitions)}
         counts = ("added-", "deleted-", "removed-", "total-", "changed-")
         assert {key: int(value) for key, value in snapshot["summary"].items() if key.startswith(counts)} == expected
+
+    def _omitted_vectors(self) -> list[Record]:
+        """The parent's vectors that the head has no entry for. Exactly those whose Puffin file is in use must be."""
+        metadata, head = self.metadata, self.snapshot
+        parents = [one for one in metadata["snapshots"] if one["snapshot-id"] == head.get("parent-snapshot-id")]
+        if metadata["format-version"] < 3 or not parents:
+            return []
+        before, now = _vectors(self.entries(parents[0])), _vectors(self.entries(head))
+        in_use = {path for (path, _), entry in now.items() if entry["status"] != DELETED}
+        assert not [path for (path, _), entry in now.items() if entry["status"] == DELETED and path in in_use]
+        omitted = [entry for key, entry in before.items() if entry["status"] != DELETED and key not in now]
+        assert all(entry["data_file"]["file_path"] in in_use for entry in omitted)
+        return omitted
 
     def _assert_listed_truly(self, manifest: Record, entries: list[Record]) -> None:
         assert manifest["manifest_length"] == len(self.catalog.read(manifest["manifest_path"]))
@@ -197,6 +241,11 @@ class Table:
 
 
 _TOTALLED = ("data-files", "records", "delete-files", "position-deletes", "equality-deletes", "files-size")
+
+
+def _vectors(entries: list[Record]) -> dict[tuple[str, int], Record]:
+    vectors = (entry for entry in entries if entry["data_file"]["file_format"].upper() == "PUFFIN")
+    return {(entry["data_file"]["file_path"], entry["data_file"]["content_offset"]): entry for entry in vectors}
 
 
 def _measures(file: Record) -> dict[str, int]:

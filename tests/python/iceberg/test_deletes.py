@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from iceberg import duck
-from iceberg.handmade import add_equality, add_positions, edit_files, relist
+from iceberg.handmade import add_equality, add_positions, by_first_id, edit_files, relist
 from iceberg.table import DATA, EQUALITY, POSITIONS, arrow, rows_of
 
 THREE_PARTITIONS = "SELECT i AS id, i // 10 AS p FROM range(30) t(i)"
@@ -17,11 +17,6 @@ def ids(first, end):
 
 def fates(report):
     return report["files_dropped"], report["delete_files_written"]
-
-
-def by_first_id(table):
-    first = lambda file: int.from_bytes(next(b["value"] for b in file["lower_bounds"] if b["key"] == 1), "little")  # noqa: E731
-    return sorted(table.live(DATA), key=first)
 
 
 @pytest.mark.backends("sqlite", "postgres")
@@ -184,22 +179,14 @@ def test_old_snapshots_read_as_before(catalog, version):
     assert "no snapshot 7" in table.refuses("scan", "--snapshot", 7)
 
 
-def test_version_1_allows_only_whole_files_and_its_manifests_outlive_an_upgrade(catalog, version):
+def test_the_manifests_of_version_1_outlive_an_upgrade(catalog, version):
     table = catalog.create([THREE_PARTITIONS], 1, ["p"])
-    assert "format version 1" in table.refuses("delete", "--where", "id < 15")
     assert fates(table.delete("p = 0")) == (1, 0)
     table.change("append", "--from", table.parquet("SELECT 30::BIGINT AS id, 3::BIGINT AS p"))
     table.assert_holds("SELECT i, i // 10 FROM range(10, 31) t(i)")
     table.upgrade(version)
     # DuckDB cannot read a version 1 manifest list in an upgraded table.
     assert fates(table.delete("id < 25", table.read("pyiceberg"))) == (1, 1)
-
-
-def test_copy_on_write_allows_only_whole_files(catalog, version):
-    table = catalog.create([THREE_PARTITIONS], version, ["p"], {"write.delete.mode": "copy-on-write"})
-    assert "write.delete.mode" in table.refuses("delete", "--where", "id < 15")
-    assert "write.delete.mode" in table.refuses("delete", "--where", "id < 15", "--dry-run")
-    assert fates(table.delete("p = 0")) == (1, 0)
 
 
 @pytest.mark.parametrize("file_format", ["ORC", "AVRO"])

@@ -145,6 +145,74 @@ def test_a_registered_file_may_hold_values_that_its_bounds_missed(catalog, value
     assert table.change("delete", "--where", where, "--dry-run")["rows_deleted"] == count
 
 
+def register(table, rows, **options):
+    path = table.catalog.folder / f"{uuid.uuid4()}.parquet"
+    pq.write_table(rows, path, **options)
+    table.pyiceberg.add_files([f"file://{path}"])
+
+
+@pytest.mark.parametrize("mode", ["merge-on-read", "copy-on-write"])
+@pytest.mark.parametrize("transform", ["identity", "truncate[1]"])
+@pytest.mark.parametrize("where", ["c = 'a'", "c = 'b'", "c <> 'a'"])
+def test_a_registered_file_may_hold_a_row_group_that_its_partition_denies(catalog, mode, transform, where):
+    rows = pa.table({"id": range(5), "c": ["a", "a", "b", "x" * 5000, "a"]})
+    table = catalog.create([rows.slice(0, 0)], partition_by=[("c", transform)], mode=mode)
+    register(table, rows, row_group_size=2)
+    assert list(table.live(DATA)[0]["partition"].values()) == ["a"]
+    # DuckDB takes an identity partition's value for the column's.
+    table.readers = ("lakecull", "pyiceberg")
+    table.delete("id = 0")
+    assert table.delete(where)["rows_deleted"] > 0
+    if mode == "copy-on-write":
+        for file in table.live(DATA):
+            [value] = file["partition"].values()
+            assert {text[0] for text in pq.read_table(file["file_path"][7:])["c"].to_pylist()} == {value[0]}
+
+
+def test_a_registered_file_may_hold_numbers_beside_a_nan_that_its_partition_denies(catalog):
+    rows = (
+        "SELECT (CASE WHEN i < 2048 THEN '1' WHEN i = 2048 THEN 'nan' ELSE '3' END)::DOUBLE AS f FROM range(2051) t(i)"
+    )
+    table = catalog.create([rows + " LIMIT 0"], partition_by=["f"])
+    arrow(f"COPY ({rows}) TO '{catalog.folder}/added.parquet' (ROW_GROUP_SIZE 2048)")
+    table.pyiceberg.add_files([f"file://{catalog.folder}/added.parquet"])
+    assert table.change("delete", "--where", "f = 3")["rows_deleted"] == 2
+
+
+@pytest.mark.parametrize("partition_by", [[], ["a"]])
+@pytest.mark.parametrize("where", ["a = 1", "a = 1 AND id = 0"])
+def test_a_registered_files_metrics_may_be_those_of_another_column(catalog, partition_by, where):
+    rows = pa.table({"id": [0, 1], "a": [1, 1], "b": [2, 1]})
+    table = catalog.create([rows.slice(0, 0)], partition_by=partition_by)
+    # pyiceberg assigns metrics by name, while readers go by these ids.
+    fields = [field.with_metadata({"PARQUET:field_id": id}) for field, id in zip(rows.schema, "132", strict=True)]
+    register(table, rows.cast(pa.schema(fields)))
+    table.readers = ("lakecull", "pyiceberg")
+    assert table.delete(where)["files_dropped"] == 0
+
+
+def test_a_registered_file_without_a_null_count_may_hold_nulls(catalog):
+    rows = pa.table({"c": [1, None]})
+    table = catalog.create([rows.slice(0, 0)], partition_by=["c"])
+    register(table, rows)
+    edit_files(table, lambda file: file.update(null_value_counts=None))
+    assert table.change("delete", "--where", "c = 1")["rows_deleted"] == 1
+
+
+@pytest.mark.parametrize("has_registered_files", [False, True])
+def test_a_writers_string_partition_settles_a_file_of_several_row_groups(catalog, has_registered_files):
+    rows = "SELECT i AS id, repeat('{}', 20) AS c FROM range(4) t(i)"
+    properties = {"write.parquet.row-group-limit": "2"}
+    table = catalog.create([rows.format("a") + " LIMIT 0"], partition_by=["c"], properties=properties)
+    if has_registered_files:
+        register(table, arrow(rows.format("b")))
+    else:
+        table.pyiceberg.append(arrow(rows.format("a")))
+    table.change("append", "--from", table.parquet(rows.format("a")))
+    report = table.delete(f"c = '{'a' * 20}'")
+    assert (report["files_scanned"], report["files_dropped"]) == (0, 1 if has_registered_files else 2)
+
+
 @pytest.mark.parametrize(("column", "where"), [("nullif(i, 1)::INT", "c IS NULL"), ("(i / 2)::FLOAT", "c = 0.5")])
 def test_a_null_or_float_partition_of_ours_is_settled_by_its_counts(catalog, version, column, where):
     rows = f"SELECT 2 * i + j AS id, {column} AS c FROM range(4) t(i), range(2) u(j)"

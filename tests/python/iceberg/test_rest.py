@@ -5,7 +5,7 @@ import pytest
 from harness import lakecull
 from iceberg.handmade import compact
 from iceberg.rest import Fault
-from iceberg.table import DATA, POSITIONS
+from iceberg.table import DATA, POSITIONS, arrow
 
 ROWS = "SELECT i AS id, i // 10 AS p FROM range(30) t(i)"
 QUICK = {"commit.retry.min-wait-ms": "1"}
@@ -20,14 +20,6 @@ def table(rest, version):
 def rival(rest, where):
     """A delete that commits straight to the SQL catalog while ours is on its way."""
     return Fault(before=lambda: rest.catalog.table().cull("delete", "--where", where))
-
-
-def assert_no_orphans(table):
-    metadata = table.metadata
-    named = {old["manifest-list"] for old in metadata["snapshots"]}
-    manifests = {one["manifest_path"] for location in named for one in table.avro(location)}
-    named |= manifests | {entry["data_file"]["file_path"] for path in manifests for entry in table.avro(path)}
-    assert {f"file://{path}" for path in table.files() if path.suffix != ".json"} == named
 
 
 def test_a_delete_takes_four_requests(rest, table):
@@ -73,6 +65,48 @@ def test_tables_are_created_in_nested_namespaces_and_found_across_pages(rest, ve
     assert "did you mean db.events?" in lakecull("scan", table.address, "db.evnts", status=1).stderr
 
 
+@pytest.mark.parametrize("status", [400, 403, 404, 503, 0])
+@pytest.mark.parametrize("request_end", ["?parent=prod", "sales/tables", "pageToken=2"])
+def test_a_failed_listing_never_makes_a_name_look_unique(rest, monkeypatch, request_end, status):
+    table, serve = rest.catalog.create([ROWS]), rest.answer
+    for namespace in ("other", "prod", "prod.sales"):
+        rest.catalog.pyiceberg.create_namespace(namespace)
+    rest.catalog.pyiceberg.create_table("prod.sales.t", arrow(ROWS).schema)
+    monkeypatch.setattr(
+        rest, "answer", lambda *asked: (status, {}) if asked[1].endswith(request_end) else serve(*asked)
+    )
+    before = table.location
+    assert "give its full name" in lakecull("delete", f"iceberg:{rest.url}", "t", "--all", status=1).stderr
+    assert table.location == before
+
+
+def test_a_bare_name_works_in_a_catalog_that_has_no_nested_namespaces(rest, monkeypatch):
+    rest.catalog.create([ROWS])
+    serve = rest.answer
+    monkeypatch.setattr(rest, "answer", lambda *asked: (400, {}) if "parent=" in asked[1] else serve(*asked))
+    assert lakecull("scan", f"iceberg:{rest.url}", "t", "--count").text.strip() == "30"
+
+
+def test_a_failed_create_leaves_no_table(rest):
+    table = rest.table()
+    rest.faults.append(Fault(403, applied=False))
+    table.cull("append", "--from", table.parquet(ROWS), "--create", status=1)
+    assert rest.catalog.pointer(table.identifier) is None
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("sign", ["says so", "serves one snapshot"])
+def test_an_idempotency_key_is_refused_by_a_catalog_that_forgets_it(rest, version, sign):
+    rest.catalog.create([ROWS, ROWS], version)
+    table = rest.table()
+    if sign == "says so":
+        rest.vended = {"config": {"nessie.is-nessie-catalog": "true"}}
+    else:
+        head = {key: value for key, value in table.snapshot.items() if key != "parent-snapshot-id"}
+        rest.vended = {"metadata": table.metadata | {"snapshots": [head], "snapshot-log": [], "metadata-log": []}}
+    assert "--idempotency-key" in table.refuses("append", "--from", table.parquet(ROWS), "--idempotency-key", "k")
+
+
 def test_branch_retention_survives_a_commit(table):
     with table.edit() as metadata:
         metadata["refs"]["main"]["min-snapshots-to-keep"] = 5
@@ -85,7 +119,7 @@ def test_of_two_deletes_on_one_file_one_conflicts(rest, table):
     message = table.cull("delete", "--where", "id = 1", "--retries", 0, status=3).stderr
     assert f"snapshot {table.snapshot['snapshot-id']} deleted from the same data file" in message
     table.assert_holds(f"{ROWS} WHERE id <> 2")
-    assert_no_orphans(table)
+    table.assert_no_orphans()
 
 
 def test_a_retry_keeps_both_deletes_in_one_delete_file(rest, table):
@@ -93,14 +127,14 @@ def test_a_retry_keeps_both_deletes_in_one_delete_file(rest, table):
     report = table.change("delete", "--where", "id IN (1, 2)")
     assert (report["rows_deleted"], report["attempts"], len(table.live(POSITIONS))) == (1, 2, 1)
     table.assert_holds(f"{ROWS} WHERE id NOT IN (1, 2, 3)")
-    assert_no_orphans(table)
+    table.assert_no_orphans()
 
 
 def test_deletes_on_different_files_both_commit_without_a_retry(rest, table):
     rest.faults.append(rival(rest, "p = 2"))
     table.change("delete", "--where", "id <= 10", "--retries", 0)
     table.assert_holds(f"{ROWS} WHERE id BETWEEN 11 AND 19")
-    assert_no_orphans(table)
+    table.assert_no_orphans()
 
 
 def test_a_delete_is_never_lost_to_a_compaction(rest, table):
@@ -127,7 +161,7 @@ def test_a_misleading_or_lost_answer_gives_the_true_outcome(rest, table, status,
     table.change("delete", "--where", "id < 15", "--retries", 0)
     assert len(table.metadata["snapshots"]) == 2
     table.assert_holds(f"{ROWS} WHERE id >= 15")
-    assert_no_orphans(table)
+    table.assert_no_orphans()
 
 
 @pytest.mark.parametrize(("answer", "failures", "status"), [(503, 3, 0), (503, 99, 5), (404, 99, 5)])
@@ -140,19 +174,19 @@ def test_a_409_for_a_commit_that_landed_removes_nothing_when_the_look_fails(
     table.cull("delete", "--where", "id < 15", "--retries", 0, status=status)
     failing.clear()
     table.assert_holds(f"{ROWS} WHERE id >= 15")
-    assert_no_orphans(table)
+    table.assert_no_orphans()
 
 
 def test_a_request_that_is_declined_every_time_is_built_anew(rest, table):
     rest.faults.extend([Fault(409, applied=False)] * 5)
     table.change("delete", "--where", "id < 15", "--retries", 0)
-    assert_no_orphans(table)
+    table.assert_no_orphans()
 
 
 def test_a_5xx_and_a_rival_on_the_same_file_prove_a_conflict(rest, table):
     rest.faults.append(Fault(502, applied=False, before=rival(rest, "id = 2").before))
     table.cull("delete", "--where", "id = 1", "--retries", 0, status=3)
-    assert_no_orphans(table)
+    table.assert_no_orphans()
 
 
 def test_a_commit_in_doubt_keeps_its_files_and_may_still_land(rest, table, monkeypatch):
@@ -163,7 +197,7 @@ def test_a_commit_in_doubt_keeps_its_files_and_may_still_land(rest, table, monke
     assert all(request == held[0] for request in held)
     commit(*held[0])
     table.assert_holds(f"{ROWS} WHERE id >= 15")
-    assert_no_orphans(table)
+    table.assert_no_orphans()
 
 
 @pytest.mark.parametrize("status", [301, 400, 403])

@@ -68,6 +68,7 @@ def test_a_real_rest_catalog(s3, tmp_path, creator, version):
     else:
         # A table bucket takes no Puffin file, and the table must then stay as it was.
         assert "403" in cull("delete", "--where", "id <= 13", status=1).stderr
+        cull("delete", "--where", "id <= 13", "--mode", "copy-on-write")
     pq.write_table(arrow("SELECT 99::BIGINT AS id, 2::BIGINT AS p"), rows)
     cull("overwrite", "--from", rows, "--where", "p = 2")
 
@@ -78,7 +79,6 @@ def test_a_real_rest_catalog(s3, tmp_path, creator, version):
         "duckdb": duck.run(s3.duckdb_secret, duck.attach(url), f"FROM ice.{name}"),
         "lakecull": pa.ipc.open_stream(cull("scan", "--format", "arrow").stdout).read_all(),
     }
-    first = 14 if version == 2 else 10
-    expected = rows_of(arrow(f"{ROWS} WHERE id BETWEEN {first} AND 19 UNION ALL VALUES (99, 2)"))
+    expected = rows_of(arrow(f"{ROWS} WHERE id BETWEEN 14 AND 19 UNION ALL VALUES (99, 2)"))
     for reader, seen in readers.items():
         assert_same_rows(rows_of(seen), expected, reader)

@@ -8,16 +8,9 @@ import pytest
 from pyiceberg.expressions import EqualTo
 
 from harness import lakecull
-from iceberg.table import DATA, POSITIONS, arrow
+from iceberg.table import DATA, POSITIONS, TYPES, arrow
 
 DAYS = "SELECT i AS id, DATE '2025-01-01' + (i // 10)::INT AS day, '{}' AS v FROM range({}, {}) t(i)"
-TYPES = """
-    SELECT i % 2 = 0 AS b, i::INT AS i, i AS l, (i / 2)::FLOAT AS f, i / 4 AS d, (i - 1.5)::DECIMAL(9, 2) AS small,
-        (i * 1e25)::DECIMAL(38, 4) AS big, DATE '1969-12-31' + i::INT AS day, TIME '10:00:00.000001' AS t,
-        TIMESTAMP '2025-01-01' + i * INTERVAL 1 HOUR AS ts, TIMESTAMPTZ '2025-01-01 00:00:00+02' AS tz,
-        repeat('é', 20) || i AS s, ('\\xFF' || i)::BLOB AS bin, {'a': i, 'z': [i, NULL]} AS st, MAP {'k': i} AS m
-    FROM range(3) t(i) UNION ALL BY NAME SELECT 9::BIGINT AS l
-"""
 
 
 def create(table, query, version, *arguments):
@@ -117,7 +110,19 @@ def test_keys_guards_and_history(catalog, version):
     assert (again["snapshot"], again["rows_deleted"]) == (first["snapshot"], 2)
     history = table.cull("history").text
     assert all(word in history for word in ("append: 3 data files added", str(first["snapshot"]), "erasure"))
-    assert "undo does not work on Iceberg" in table.refuses("undo", "--snapshot", first["snapshot"])
+
+
+def test_a_relative_location_is_written_to_only_from_its_own_working_folder(catalog, monkeypatch):
+    monkeypatch.chdir(catalog.folder)
+    rows = arrow(DAYS.format("a", 0, 10))
+    catalog.pyiceberg.create_table("db.t", rows.schema, location="warehouse/t").append(rows)
+    table = catalog.table()
+    table.cull("delete", "--where", "id = 1")
+    assert table.read("pyiceberg").num_rows == 9
+    (elsewhere := catalog.folder / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    assert "is relative" in table.refuses("append", "--from", table.parquet(DAYS.format("a", 10, 20)))
+    assert list(elsewhere.iterdir()) == []
 
 
 def test_check_finds_a_stray_file(catalog):

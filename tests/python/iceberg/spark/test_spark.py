@@ -5,7 +5,10 @@ Expected rows come from Spark's SELECT before the delete, never from its DELETE.
 
 import itertools
 from collections import Counter
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from py4j.protocol import Py4JJavaError
 
@@ -15,6 +18,7 @@ from iceberg.table import DATA, EQUALITY, POSITIONS, arrow, rows_of
 
 NUMBERS = itertools.count()
 ROWS = "SELECT id, CAST(id DIV 10 AS INT) AS p FROM range({}, {})"
+LINEAGE = "*, _row_id, _last_updated_sequence_number"
 
 
 class SparkTable:
@@ -63,7 +67,7 @@ def t(spark, shared_catalog):
 def test_drops_and_masks_among_sparks_own_deletes_and_then_its_maintenance(t, version):
     t.create("id BIGINT, p INT", version, "p")
     t.sql(f"INSERT INTO $t {ROWS.format(0, 50)}", "DELETE FROM $t WHERE id IN (1, 11, 21)")
-    columns = "*, _row_id, _last_updated_sequence_number" if version == 3 else "*"
+    columns = LINEAGE if version == 3 else "*"
     assert t.delete("p = 0 OR id IN (11, 12, 32)", columns=columns) == (1, 2)
     assert t.delete("id > 19 AND id < 30 AND id <> 21", columns=columns) == (1, 0)
     assert sorted(file["record_count"] for file in t.table.live(POSITIONS)) == [1, 2]
@@ -71,11 +75,7 @@ def test_drops_and_masks_among_sparks_own_deletes_and_then_its_maintenance(t, ve
     t.sql("DELETE FROM $t WHERE id = 13", "UPDATE $t SET id = 100 WHERE id = 33")
     expected = [10, *range(14, 20), 30, 31, *range(34, 50), 100]
     assert t.ids() == expected
-    t.sql(
-        f"CALL {NAME}.system.rewrite_manifests('$t')",
-        f"CALL {NAME}.system.rewrite_data_files(table => '$t', options => map('rewrite-all', 'true'))",
-        f"CALL {NAME}.system.expire_snapshots('$t', TIMESTAMP '2999-01-01')",
-    )
+    maintain(t)
     assert t.ids() == expected
     t.delete("id IN (14, 100)", columns=columns)
 
@@ -203,6 +203,100 @@ def test_orc_files_are_dropped_and_never_read(t, version):
     assert "ORC" in t.table.refuses("delete", "--where", "id = 1")
     assert t.table.change("delete", "--where", "p = 1")["files_dropped"] == 1
     assert t.ids() == list(range(10))
+
+
+def maintain(t):
+    t.sql(
+        f"CALL {NAME}.system.rewrite_manifests('$t')",
+        f"CALL {NAME}.system.rewrite_data_files(table => '$t', options => map('rewrite-all', 'true'))",
+        f"CALL {NAME}.system.expire_snapshots('$t', TIMESTAMP '2999-01-01')",
+    )
+
+
+def expire_incrementally(t):
+    """Java's own expiry, which removes the file of each DELETED entry. Spark's procedure compares whole snapshots."""
+    t.java().expireSnapshots().expireOlderThan(2**62).commit()
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_copy_on_write_keeps_the_changelog_and_row_lineage(t, version):
+    t.create("id BIGINT, p INT", version, "p")
+    t.sql("ALTER TABLE $t UNSET TBLPROPERTIES ('write.delete.mode')", f"INSERT INTO $t {ROWS.format(0, 30)}")
+    t.sql("UPDATE $t SET id = 100 WHERE id = 13")
+    start, columns = t.table.snapshot["snapshot-id"], LINEAGE if version == 3 else "*"
+    t.delete("id IN (1, 12) OR p = 2", columns=columns)
+    t.delete("id = 2", columns=columns)
+    options = f"changelog_view => 'changes', options => map('start-snapshot-id', '{start}')"
+    t.sql(f"CALL {NAME}.system.create_changelog_view(table => '$t', {options})")
+    changes = sorted(map(tuple, t.sql("SELECT id, _change_type FROM changes")))
+    assert changes == [(id, "DELETE") for id in (1, 2, 12, *range(20, 30))]
+    before = t.rows(columns=columns)
+    maintain(t)
+    assert t.rows(columns=columns) == before
+    t.delete("id = 3", columns=columns)
+
+
+def test_copy_on_write_applies_sparks_deletes_and_gives_ids_after_an_upgrade(t):
+    t.create("id BIGINT, p INT", 2, "p")
+    t.sql(f"INSERT INTO $t {ROWS.format(0, 30)}", "DELETE FROM $t WHERE id IN (1, 11, 21)")
+    t.sql("ALTER TABLE $t SET TBLPROPERTIES ('write.delete.mode' = 'copy-on-write')")
+    t.upgrade(3)
+    t.delete("id = 2")
+    assert len(t.rows("_row_id IS NOT NULL", "_row_id")) == 26
+    t.delete("id IN (3, 12)", columns=LINEAGE)
+    assert len(t.table.live(POSITIONS)) == 1
+
+
+def test_a_spark_delete_that_began_before_our_copy_cannot_commit(t, version):
+    t.create("id BIGINT, p INT", version, **{"write.delete.mode": "copy-on-write"})
+    t.sql(f"INSERT INTO $t {ROWS.format(0, 10)}")
+    java, everything = t.java(), t.spark._jvm.org.apache.iceberg.expressions.Expressions.alwaysTrue()
+    delta = java.newRowDelta().validateFromSnapshot(java.currentSnapshot().snapshotId())
+    delta.conflictDetectionFilter(everything).validateNoConflictingDataFiles()
+    t.delete("id = 1")
+    with pytest.raises(Py4JJavaError, match="conflicting files"):
+        delta.commit()
+
+
+@pytest.mark.parametrize("mode", ["merge-on-read", "copy-on-write"])
+def test_an_undo_outlives_the_expiry_of_the_delete(t, version, mode):
+    t.create("id BIGINT, p INT", version, "p", **{"write.delete.mode": mode})
+    t.sql(f"INSERT INTO $t {ROWS.format(0, 30)}")
+    columns = "*, _row_id" if version == 3 else "*"
+    before = t.rows(columns=columns)
+    t.delete("p = 0 OR id = 12")
+    t.table.change("undo", "--snapshot", t.table.snapshot["snapshot-id"])
+    expire_incrementally(t)
+    assert t.rows(columns=columns) == before
+    maintain(t)
+    assert t.rows(columns=columns) == before
+
+
+def test_expiry_keeps_a_puffin_file_while_one_of_its_vectors_is_live(t):
+    t.create("id BIGINT, p INT", 3, "p")
+    t.sql(f"INSERT INTO $t {ROWS.format(0, 30)}", "DELETE FROM $t WHERE id IN (1, 11, 21)")
+    [shared] = {file["file_path"] for file in t.table.live(POSITIONS)}
+    t.delete("id = 2 OR p = 1")
+    t.sql("INSERT INTO $t VALUES (30, 3)")
+    expire_incrementally(t)
+    assert t.ids("id % 10 < 3") == [0, 20, 22, 30]
+    t.delete("id = 22")
+    t.sql("INSERT INTO $t VALUES (31, 3)")
+    expire_incrementally(t)
+    assert not Path(shared.removeprefix("file:")).exists()
+
+
+def test_files_that_spark_registered_from_hive_folders(t, shared_catalog):
+    folder = shared_catalog.folder / "hive"
+    for p in "ab":
+        (folder / f"p={p}").mkdir(parents=True)
+        rows = pa.table({"id": range(4), "s": ["a", "a", "b", "x" * 5000]})
+        pq.write_table(rows, folder / f"p={p}/rows.parquet", row_group_size=2)
+    t.create("id BIGINT, s STRING, p STRING", 2, "p", **{"write.delete.mode": "copy-on-write"})
+    t.sql(f"CALL {NAME}.system.add_files('$t', '`parquet`.`{folder}`')")
+    assert t.table.change("delete", "--where", "p = 'a'", "--dry-run")["files_scanned"] == 0
+    assert t.table.change("delete", "--where", "s = 'b'", "--dry-run")["rows_deleted"] == 2
+    t.delete("s = 'a'")
 
 
 def test_version_1_drops_and_then_an_upgrade(t, version):
