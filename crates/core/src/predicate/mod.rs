@@ -40,7 +40,7 @@ mod tests;
 mod unbound;
 
 pub use self::bind::Clock;
-pub use self::bound::{BoundPredicate, Columns, OpaqueTest, Structure, Structure as Shape};
+pub use self::bound::{BoundPredicate, Columns, OpaqueTest, Structure};
 pub use self::builder::{Column, Literal, Operand, col};
 pub use self::history::RecordedCondition;
 pub use self::keys::{KeyColumn, KeySet, KeySetBuilder};

@@ -127,11 +127,6 @@ impl BoundPredicate {
         }
     }
 
-    /// The same as [`structure`](Self::structure).
-    pub fn shape(&self) -> Structure<'_> {
-        self.structure()
-    }
-
     /// For a [`Structure::Column`] that is TRUE for at most `limit` values and not for NULL: those values.
     ///
     /// None for floats and intervals, where equal values can be stored differently.
