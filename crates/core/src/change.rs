@@ -83,7 +83,7 @@ pub struct WrittenDelete {
 }
 
 /// A new data file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NewDataFile {
     /// Where it is, inside [`Layout::folder`](crate::Layout::folder).
     pub stored: StoredFile,
@@ -109,7 +109,7 @@ pub enum Lineage {
 }
 
 /// Exact statistics of one leaf field in a new data file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WrittenColumn {
     /// The leaf.
     pub field: FieldId,

@@ -37,7 +37,8 @@ pub(crate) async fn an_upsert_copies_the_rows_that_it_leaves(rig: &Rig) {
 }
 
 pub(crate) async fn a_copy_never_brings_back_a_row_that_a_rival_deleted(rig: &Rig) {
-    let losses = [(WriteMode::MergeOnRead, ConflictReason::DeletesChanged), (WriteMode::CopyOnWrite, ConflictReason::FileGone)];
+    let losses =
+        [(WriteMode::MergeOnRead, ConflictReason::DeletesChanged), (WriteMode::CopyOnWrite, ConflictReason::FileGone)];
     for (rivals_mode, reason) in losses {
         let events = rig.one_file(0..100).await;
         let (patient, rival) = (events.rival().await, events.rival().await);

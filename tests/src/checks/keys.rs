@@ -58,8 +58,7 @@ pub(crate) async fn a_spreadsheets_file_gives_the_clean_files_result(rig: &Rig) 
 
 pub(crate) async fn a_doubtful_list_deletes_nothing(rig: &Rig) {
     let events = rig.one_file(0..100).await;
-    for (list, cause) in
-        [("user,note\n1,a\n", "user"), ("id\n1\n1.2E+11\n", "allow_exponent"), ("id\n1\ntwo\n", "two")]
+    for (list, cause) in [("user,note\n1,a\n", "user"), ("id\n1\n1.2E+11\n", "allow_exponent"), ("id\n1\ntwo\n", "two")]
     {
         let error = rig.refusal(events.delete_keys(keys(rig, "keys.csv", list, "id"))).await;
         assert_error(&error, ErrorKind::InvalidInput, &[cause]);

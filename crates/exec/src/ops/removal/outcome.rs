@@ -34,12 +34,7 @@ pub(super) enum Action {
     /// A delete file hides the rows.
     Mask(DeleteFile),
     /// Copies replace the file. They are written after the scans, once the row limit is known to hold.
-    Rewrite {
-        keep: Arc<Positions>,
-        removed: Arc<Positions>,
-        #[serde(skip)]
-        copies: Option<Vec<NewDataFile>>,
-    },
+    Rewrite { keep: Arc<Positions>, removed: Arc<Positions>, copies: Option<Vec<NewDataFile>> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -16,8 +16,9 @@ use uuid::Uuid;
 
 use super::key_hits;
 use super::outcome::{Action, DeleteFile, FileOutcome, PlannedFile};
+use crate::delete_file::encode_delete;
 use crate::ops::engine::rows_where;
-use crate::read::{Found, KeyTally, Reader, Rows, encode_delete};
+use crate::read::{Found, KeyTally, Reader, Rows};
 use crate::workers::compute;
 
 /// All that a [`DeleteWorker`] in another process needs to know. It says nothing of the catalog, or of credentials.
