@@ -11,7 +11,7 @@ const OFFSETS_FROM: usize = 4;
 const ARRAY_LIMIT: usize = 4096;
 const BITMAP_BYTES: usize = 8192;
 
-/// A set in Roaring's portable format, the only way in which roaring shows its containers.
+/// A set serialised in Roaring's portable format, because the `roaring` crate gives no other access to its containers.
 pub(super) struct Blocks(Vec<(u32, Vec<u8>)>);
 
 /// The members that share all but their low 16 bits.
@@ -20,11 +20,11 @@ pub(super) struct Block<'a> {
     pub(super) high: u32,
     /// The low 32 bits of the first position that the block covers.
     pub(super) start: u32,
-    layout: Layout,
+    container: Container,
     bytes: &'a [u8],
 }
 
-enum Layout {
+enum Container {
     Array,
     Bitmap,
     Runs,
@@ -39,7 +39,7 @@ impl Blocks {
         serialized.collect::<Result<_, _>>().map(Self)
     }
 
-    /// In ascending order. None is empty.
+    /// The blocks that have members, in ascending order.
     pub(super) fn iter(&self) -> impl Iterator<Item = Block<'_>> {
         self.0.iter().flat_map(|(high, bytes)| containers(*high, bytes))
     }
@@ -54,39 +54,41 @@ fn containers(high: u32, bytes: &[u8]) -> impl Iterator<Item = Block<'_>> {
     let mut at = headers + count * if has_runs && count < OFFSETS_FROM { 4 } else { 8 };
     (0..count).map(move |index| {
         let members = number(headers + 4 * index + 2) + 1;
-        let (layout, content) = if has_runs && bytes[4 + index / 8] >> (index % 8) & 1 == 1 {
-            (Layout::Runs, at + 2..at + 2 + 4 * number(at))
+        let (container, content) = if has_runs && bytes[4 + index / 8] >> (index % 8) & 1 == 1 {
+            (Container::Runs, at + 2..at + 2 + 4 * number(at))
         } else if members <= ARRAY_LIMIT {
-            (Layout::Array, at..at + 2 * members)
+            (Container::Array, at..at + 2 * members)
         } else {
-            (Layout::Bitmap, at..at + BITMAP_BYTES)
+            (Container::Bitmap, at..at + BITMAP_BYTES)
         };
         at = content.end;
-        Block { high, start: u32::from(short(headers + 4 * index)) << 16, layout, bytes: &bytes[content] }
+        Block { high, start: u32::from(short(headers + 4 * index)) << 16, container, bytes: &bytes[content] }
     })
 }
 
 impl Block<'_> {
     /// Appends the low 32 bits of each member, in order.
+    ///
+    /// No sum can overflow. They wrap or are written with `|`, since checks would keep them from being vectorised.
     pub(super) fn expand(&self, out: &mut Vec<u32>) {
         let short = |bytes: [u8; 2]| u32::from(u16::from_le_bytes(bytes));
-        match self.layout {
-            Layout::Array => out.extend(self.bytes.as_chunks().0.iter().map(|low| self.start + short(*low))),
-            Layout::Runs => {
+        match self.container {
+            Container::Array => out.extend(self.bytes.as_chunks().0.iter().map(|low| self.start | short(*low))),
+            Container::Runs => {
                 for [a, b, c, d] in self.bytes.as_chunks().0 {
-                    let first = self.start + short([*a, *b]);
-                    out.extend((0..short([*c, *d]) + 1).map(|step| first + step));
+                    let first = self.start | short([*a, *b]);
+                    out.extend((0..short([*c, *d]) + 1).map(|step| first.wrapping_add(step)));
                 }
             }
-            Layout::Bitmap => {
+            Container::Bitmap => {
                 // Every byte writes eight members and keeps as many as it has, so nothing branches on the bits.
                 let mut end = out.len();
                 for (part, first) in self.bytes.chunks(64).zip((self.start..=u32::MAX).step_by(512)) {
                     out.resize(end + 512 + 8, 0);
-                    for (byte, step) in part.iter().zip(0..) {
+                    for (byte, step) in part.iter().zip(0..64u32) {
                         let (bits, count) = &SET_BITS[usize::from(*byte)];
-                        out[end..end + 8].copy_from_slice(&bits.map(|bit| first + 8 * step + bit));
-                        end += count;
+                        out[end..][..8].copy_from_slice(&bits.map(|bit| first | step << 3 | bit));
+                        end = end.wrapping_add(*count);
                     }
                 }
                 out.truncate(end);

@@ -23,9 +23,11 @@ pub(super) fn deltas(high: u32, values: &[u32], out: &mut Vec<u8>) {
             continue;
         }
         let (real, padding) = differences.split_at_mut(block.len());
-        real.iter_mut().zip(block).zip(before).for_each(|((difference, value), before)| *difference = value - before);
+        // Neither subtraction can overflow, since the values ascend. A check would keep them from being vectorised.
+        let pairs = block.iter().zip(before);
+        real.iter_mut().zip(pairs).for_each(|(difference, (value, before))| *difference = value.wrapping_sub(*before));
         let smallest = real.iter().copied().fold(u32::MAX, u32::min);
-        real.iter_mut().for_each(|difference| *difference -= smallest);
+        real.iter_mut().for_each(|difference| *difference = difference.wrapping_sub(smallest));
         padding.fill(0);
         varint(u64::from(smallest) << 1, out);
         let (miniblocks, _) = differences.as_chunks::<MINIBLOCK>();
