@@ -43,9 +43,10 @@ fn insert_block(positions: &mut Positions, start: u64, bits: &[u8]) {
     *positions |= Positions::from_bitmaps([((start >> 32) as u32, block)]);
 }
 
-/// The same set, in containers that suit their sizes.
+/// The same set, rebuilt if it would not survive serialisation.
 ///
-/// roaring can keep exactly 4,096 members in a bitmap container, and then serialises it under an array's header.
+/// The `roaring` crate can keep exactly 4,096 members in a bitmap container, and then serialises that under an array's
+/// header.
 pub(crate) fn serializable(bitmap: &RoaringBitmap) -> Cow<'_, RoaringBitmap> {
     if bitmap.internal_validate().is_ok() { Cow::Borrowed(bitmap) } else { Cow::Owned(bitmap.iter().collect()) }
 }
@@ -118,15 +119,15 @@ pub(crate) fn gather(mask: &BooleanBuffer, slots: &BooleanBuffer) -> BooleanBuff
     dense.finish()
 }
 
-/// Builds a set from single positions. Any order is right, and ascending order is fast.
+/// Builds a set from single positions. They may come in any order, but ascending order is fastest.
 #[derive(Debug, Default)]
-pub(crate) struct Collector {
+pub(crate) struct PositionCollector {
     done: Positions,
     block: u64,
     pending: Vec<u16>,
 }
 
-impl Collector {
+impl PositionCollector {
     #[inline]
     pub(crate) fn push(&mut self, position: u64) {
         if position / BLOCK != self.block || self.pending.len() == BLOCK as usize {

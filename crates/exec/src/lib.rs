@@ -14,7 +14,8 @@ pub mod source;
 pub mod workers;
 mod write;
 
-pub use parquet_file::{BatchReader, make_plain};
+pub use delete_file::{EncodedDelete, encode_delete};
+pub use parquet_file::BatchReader;
 pub use rewrite::{Provenance, provenance};
 pub use workers::panic_becomes_error;
 pub use write::{confirm_writable, from_zero, row_bytes, spanned};

@@ -92,7 +92,7 @@ impl ColumnWriter {
     }
 }
 
-/// At the fastest level: packed integers gain little from a higher one.
+/// Compresses at the codec's fastest level, since packed integers gain little from a higher one.
 fn compress(codec: Codec, bytes: Vec<u8>) -> io::Result<Vec<u8>> {
     match codec {
         Codec::Uncompressed => Ok(bytes),

@@ -10,7 +10,7 @@ use lakecull_core::{ColumnLookup, DataFile, Field, FieldId, Result, Schema, Stor
 use parquet::schema::types::TypePtr;
 
 use crate::parquet_file::columns::{Batches, TableFile};
-use crate::parquet_file::{ParquetFile, Source};
+use crate::parquet_file::{FileBytes, ParquetFile};
 
 /// The keys of one equality delete file.
 #[derive(Debug)]
@@ -22,7 +22,7 @@ pub(crate) struct EqualityKeys {
 }
 
 impl EqualityKeys {
-    /// Reads the keys as the columns of a data file such as `like` would be read.
+    /// Reads the keys with the schema, zone and name mapping of `like`, a data file that they apply to.
     pub(crate) fn read(stored: &StoredFile, bytes: Bytes, fields: &[Field], like: &TableFile) -> Result<Self> {
         let parquet = Arc::new(ParquetFile::from_bytes(&stored.location, bytes)?);
         let mut schema = Schema::clone(&like.schema);
@@ -56,7 +56,7 @@ impl EqualityKeys {
             return Err(file.parquet.damaged("it is an equality delete without key columns"));
         }
         let mut keys = KeySetBuilder::new(parts, file.zone)?;
-        let source = Source::direct(&file.parquet);
+        let source = FileBytes::direct(&file.parquet);
         for (index, group) in file.parquet.groups.iter().enumerate().filter(|(_, group)| group.rows > 0) {
             let mut batches =
                 Batches::new(&source, index, columns.clone(), &BooleanBuffer::new_set(group.rows), file.zone)?;

@@ -27,26 +27,26 @@ const DATE_NAME: &str = "_ducklake_internal_snapshot_id";
 
 /// A delete file, ready to store.
 #[derive(Clone, Debug)]
-pub(crate) struct EncodedDelete {
+pub struct EncodedDelete {
     /// The whole file.
-    pub(crate) bytes: Bytes,
+    pub bytes: Bytes,
     /// The extension of its name, without the dot.
-    pub(crate) extension: &'static str,
+    pub extension: &'static str,
     /// The length of a Parquet footer, without the closing 8 bytes.
-    pub(crate) footer_size: Option<u32>,
+    pub footer_size: Option<u32>,
     /// How many positions it lists.
-    pub(crate) count: u64,
+    pub count: u64,
     /// The bytes of the deletion vector within the file.
-    pub(crate) blob: Option<Range<u64>>,
+    pub blob: Option<Range<u64>>,
     /// The earliest and latest date in it, if it dates its positions.
-    pub(crate) dates: Option<RangeInclusive<SnapshotId>>,
+    pub dates: Option<RangeInclusive<SnapshotId>>,
 }
 
 /// Encodes the delete file of the data file at `data_location`.
 ///
 /// Under [`DeleteEncoding::DatedPositions`], content that absorbs older deletes is dated, its new positions with
 /// `snapshot`. [`DeleteEncoding::Refused`] is an `Unsupported` error.
-pub(crate) fn encode_delete(
+pub fn encode_delete(
     encoding: &DeleteEncoding,
     data_location: &str,
     content: &DeleteContent,
@@ -58,7 +58,7 @@ pub(crate) fn encode_delete(
             let dated = (!content.absorbs.is_empty()).then(|| {
                 DatedPositions::merge([content.carried.clone(), DatedPositions::new(snapshot, content.new.clone())])
             });
-            // Packed differences leave a compressor nothing to find.
+            // The positions are stored as packed differences, which a codec would not shrink further.
             position_writer::write(data_location, &positions, dated.as_ref(), DUCKLAKE_IDS, Codec::Uncompressed)
         }
         DeleteEncoding::Positions(codec) => {

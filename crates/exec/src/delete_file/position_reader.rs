@@ -10,9 +10,9 @@ use bytes::Bytes;
 use lakecull_core::{DatedPositions, Positions, Result, SnapshotId, Type, Zone};
 
 use super::{DATE_NAME, ICEBERG_IDS};
-use crate::bitmap::Collector;
+use crate::bitmap::PositionCollector;
 use crate::parquet_file::columns::{Batches, Column};
-use crate::parquet_file::{ParquetFile, Source};
+use crate::parquet_file::{FileBytes, ParquetFile};
 
 /// The positions for each data file, by the path that the delete file calls it.
 pub(crate) type ByPath = HashMap<Box<[u8]>, Positions>;
@@ -34,7 +34,7 @@ impl PositionFile {
             let found = found.filter(|column| column.leaf().is_some_and(|leaf| stored.contains(&leaf.stored)));
             found.map(Arc::new).ok_or_else(|| file.damaged("its columns are not a path and 64-bit positions"))
         };
-        // DuckLake goes by place, and its ids are not these.
+        // Iceberg's files name these columns by field id. DuckLake's have other ids, and are read by column order.
         let [path, position] = [0, 1].map(|place| Column::index_of(&file, ICEBERG_IDS[place]).unwrap_or(place));
         let dated = columns.get(2).is_some_and(|column| column.name() == DATE_NAME);
         Ok(Self {
@@ -51,7 +51,7 @@ impl PositionFile {
 
     /// Every position, whatever its path. Those without a date of their own get `since`.
     pub(crate) fn positions(&self, since: Option<SnapshotId>) -> Result<DatedPositions> {
-        let mut groups: BTreeMap<Option<SnapshotId>, Collector> = BTreeMap::new();
+        let mut groups: BTreeMap<Option<SnapshotId>, PositionCollector> = BTreeMap::new();
         self.for_each_batch(self.date.as_ref(), |positions, dates| {
             let Some(dates) = dates else {
                 let group = groups.entry(since).or_default();
@@ -77,7 +77,7 @@ impl PositionFile {
             while start < positions.len() {
                 let path = paths.value(start);
                 let end = (start..positions.len()).find(|row| paths.value(*row) != path).unwrap_or(positions.len());
-                let mut run = Collector::default();
+                let mut run = PositionCollector::default();
                 positions[start..end].iter().for_each(|position| run.push(position.cast_unsigned()));
                 *files.entry(path.as_bytes().into()).or_default() |= run.finish();
                 start = end;
@@ -92,7 +92,7 @@ impl PositionFile {
         beside: Option<&Arc<Column>>,
         mut visit: impl FnMut(&[i64], Option<&ArrayRef>),
     ) -> Result<()> {
-        let source = Source::direct(&self.file);
+        let source = FileBytes::direct(&self.file);
         for (index, group) in self.file.groups.iter().enumerate().filter(|(_, group)| group.rows > 0) {
             let columns = [&self.position].into_iter().chain(beside).cloned().collect();
             let mut batches = Batches::new(&source, index, columns, &BooleanBuffer::new_set(group.rows), Zone::UTC)?;

@@ -1,4 +1,7 @@
 //! Writing a Parquet file of positions: the path as one dictionary entry, the positions as packed differences.
+//!
+//! The pages are encoded here, because the `parquet` crate's writer hashes the path once for every row.
+//! `examples/position_files.rs` compares the two.
 
 use std::sync::Arc;
 

@@ -37,7 +37,10 @@ pub(super) fn write(data_location: &str, positions: &Positions) -> Result<Encode
     })
 }
 
-/// A whole file that belongs to one data file: a bare blob, or a container of cumulative blobs with their dates.
+/// Reads a whole file that belongs to one data file: a bare blob, or a Puffin file of one or more.
+///
+/// DuckLake 1.1 keeps a vector for each snapshot, and each includes those before it. A position is dated by the
+/// earliest vector that holds it, so any snapshot sees exactly the latest vector that is not after it.
 pub(crate) fn read(bytes: &[u8], since: Option<SnapshotId>) -> Result<DatedPositions, String> {
     if !bytes.starts_with(MAGIC) {
         return Ok(DatedPositions::new(since, vector::decode(bytes)?));

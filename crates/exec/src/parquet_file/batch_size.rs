@@ -13,7 +13,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::delta;
-use super::hybrid::Lookup;
+use super::hybrid::CodeTable;
 use super::pages::{PageObserver, Sections, levels_equal_to};
 
 /// Dictionary entries longer than this are counted in each page, so that one rare long value shortens few batches.
@@ -150,7 +150,7 @@ struct Dictionary {
     /// The longest entry that is within [`LONG_ENTRY`].
     longest_short: usize,
     /// Whether each entry exceeds [`LONG_ENTRY`], if any does.
-    is_long: Option<Lookup>,
+    is_long: Option<CodeTable>,
 }
 
 impl Dictionary {
@@ -169,7 +169,7 @@ impl Dictionary {
             return Self { longest, longest_short: longest, is_long: None };
         }
         let longest_short = lengths().filter(|length| *length <= LONG_ENTRY).max().unwrap_or(0);
-        Self { longest, longest_short, is_long: Some(Lookup::new(lengths().map(|length| length > LONG_ENTRY))) }
+        Self { longest, longest_short, is_long: Some(CodeTable::new(lengths().map(|length| length > LONG_ENTRY))) }
     }
 
     /// How many of a page's values are long entries. None if the dictionary has none, or they cannot be counted.

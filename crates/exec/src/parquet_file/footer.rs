@@ -26,19 +26,19 @@ const GUESSED_TAIL: u64 = 64 << 10;
 pub(crate) struct ParquetFile {
     pub(crate) location: String,
     pub(crate) metadata: ParquetMetaData,
-    pub(crate) groups: Vec<Group>,
+    pub(crate) groups: Vec<GroupRows>,
     pub(super) access: Access,
     pub(crate) size: u64,
 }
 
 /// Where a row group's rows lie in its file.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Group {
+pub(crate) struct GroupRows {
     pub(crate) first: u64,
     pub(crate) rows: usize,
 }
 
-impl Group {
+impl GroupRows {
     /// The positions of its rows.
     pub(crate) fn positions(self) -> Range<u64> {
         self.first..self.first + self.rows as u64
@@ -123,7 +123,7 @@ impl ParquetFile {
                 let (rows, columns) = (group.num_rows(), group.num_columns());
                 return Err(damaged(&location, format_args!("a row group claims {rows} rows in {columns} columns")));
             };
-            groups.push(Group { first, rows });
+            groups.push(GroupRows { first, rows });
             first += rows as u64;
         }
         let claimed = metadata.file_metadata().num_rows();

@@ -13,12 +13,12 @@ const WIDEST: u8 = 24;
 const WINDOW: usize = 8 * WIDEST as usize + 8;
 
 /// A result for each code: a dictionary index or a definition level.
-pub(crate) struct Lookup {
+pub(crate) struct CodeTable {
     entries: Vec<u16>,
     codes: usize,
 }
 
-impl Lookup {
+impl CodeTable {
     pub(crate) fn new(results: impl Iterator<Item = bool>) -> Self {
         let entries: Vec<u16> = results.map(u16::from).collect();
         Self { codes: entries.len(), entries }

@@ -5,20 +5,19 @@ mod batch_reader;
 mod batch_size;
 pub(crate) mod columns;
 pub(crate) mod delta;
+mod file_bytes;
 mod footer;
 pub(crate) mod hybrid;
 mod page_index;
 mod pages;
-mod source;
 
 pub use batch_reader::BatchReader;
+pub(crate) use file_bytes::FileBytes;
 pub(crate) use footer::{FooterDetail, ParquetFile};
 use lakecull_core::Codec;
 pub(crate) use page_index::PageIndex;
-pub use pages::make_plain;
 pub(crate) use pages::{Sections, levels_equal_to};
 use parquet::basic::Compression;
-pub(crate) use source::Source;
 
 pub(crate) use crate::workers::damaged;
 

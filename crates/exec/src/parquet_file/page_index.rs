@@ -12,7 +12,7 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 use parquet::schema::types::{SchemaDescriptor, Type as Node};
 
-use super::{ParquetFile, Source};
+use super::{FileBytes, ParquetFile};
 
 /// A chunk's offset index and column index, which agree with each other and with the row group.
 pub(crate) struct PageIndex {
@@ -33,7 +33,7 @@ impl PageIndex {
     }
 
     /// None if the chunk has no index, or one that makes no sense.
-    pub(crate) fn read(source: &Source, group: usize, leaf: usize) -> Result<Option<Self>> {
+    pub(crate) fn read(source: &FileBytes, group: usize, leaf: usize) -> Result<Option<Self>> {
         let file = &source.file;
         let Some([bounds, offsets]) = Self::ranges(file, group, leaf) else { return Ok(None) };
         Ok(Self::parse(file.chunk(group, leaf), &source.read(bounds)?, &source.read(offsets)?, file.groups[group].rows))

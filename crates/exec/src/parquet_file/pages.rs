@@ -9,7 +9,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
 use super::delta;
-use super::hybrid::Lookup;
+use super::hybrid::CodeTable;
 
 const SHORTER_THAN_LEVELS: &str = "a page is shorter than its levels";
 
@@ -76,7 +76,7 @@ impl Iterator for Pages {
 }
 
 /// Re-encodes a page of 32-bit differences as PLAIN, for the reason given in [`delta`]. None if the page is damaged.
-pub fn make_plain(page: &mut Page, column: &ColumnDescriptor) -> Option<()> {
+fn make_plain(page: &mut Page, column: &ColumnDescriptor) -> Option<()> {
     let Some(Sections { values, .. }) = Sections::of(page, column).ok()? else { return Some(()) };
     if let Page::DataPage { buf, encoding, num_values, .. } | Page::DataPageV2 { buf, encoding, num_values, .. } = page
     {
@@ -135,5 +135,5 @@ pub(crate) fn levels_equal_to(
         return Ok(BooleanBuffer::new_set(count));
     }
     let width = u8::try_from(i16::BITS - deepest.leading_zeros()).unwrap_or(u8::MAX);
-    Lookup::new((0..=deepest).map(|other| other == level)).map(encoded, width, count)
+    CodeTable::new((0..=deepest).map(|other| other == level)).map(encoded, width, count)
 }

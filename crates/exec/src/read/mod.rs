@@ -7,5 +7,3 @@ pub(crate) mod tests;
 
 pub use reader::{FileBatch, Reader, Rows};
 pub(crate) use scan::{Found, KeyTally};
-
-pub(crate) use crate::delete_file::encode_delete;

@@ -12,7 +12,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::source::SourceFile;
 use crate::parquet_file::columns::{Batches, Column, Leaf};
-use crate::parquet_file::{PageIndex, ParquetFile, Source};
+use crate::parquet_file::{FileBytes, PageIndex, ParquetFile};
 use crate::workers::decode;
 use crate::write::{Chunk, ChunkData, Measurements, check, counted, encoding_failed, leaves};
 
@@ -113,7 +113,7 @@ impl ColumnCopy {
         !inherits && self.leaf_indexes().all(is_sound)
     }
 
-    fn read_page_indexes(&self, bytes: &Source) -> Result<Option<Vec<PageIndex>>> {
+    fn read_page_indexes(&self, bytes: &FileBytes) -> Result<Option<Vec<PageIndex>>> {
         let read = |leaf: usize| {
             let chunk = bytes.file.chunk_range(self.group, leaf)?;
             let is_inside = |offset: i64| u64::try_from(offset).is_ok_and(|offset| chunk.contains(&offset));
@@ -142,7 +142,7 @@ impl ColumnCopy {
     }
 
     /// One chunk per leaf. The catalog's statistics must be exact, so the pages are decoded if the footer's are not.
-    pub(super) fn chunks(mut self, source: &SourceFile, bytes: &Arc<Source>) -> Result<Vec<Chunk>> {
+    pub(super) fn chunks(mut self, source: &SourceFile, bytes: &Arc<FileBytes>) -> Result<Vec<Chunk>> {
         let field = &source.config.fields[self.column];
         let measured =
             if self.is_described_by_footer(source) { None } else { Some(self.measure(source, field, bytes)?) };
@@ -161,7 +161,7 @@ impl ColumnCopy {
         chunks.collect()
     }
 
-    fn measure(&self, source: &SourceFile, field: &Field, bytes: &Arc<Source>) -> Result<Measurements> {
+    fn measure(&self, source: &SourceFile, field: &Field, bytes: &Arc<FileBytes>) -> Result<Measurements> {
         let column = vec![Arc::clone(&source.columns[self.column])];
         let mut batches = Batches::new(bytes, self.group, column, &source.kept_mask(self.group), source.zone())?;
         let mut measurements = Measurements::default();
@@ -178,7 +178,7 @@ impl ColumnCopy {
         leaf: &Leaf,
         target: &ColumnDescPtr,
         page_index: Option<PageIndex>,
-        bytes: &Source,
+        bytes: &FileBytes,
     ) -> Result<ColumnCloseResult> {
         let file = &bytes.file;
         let old = file.chunk(self.group, leaf.index);

@@ -10,7 +10,7 @@ use lakecull_core::Result;
 
 use super::copy::ColumnCopy;
 use super::source::SourceFile;
-use crate::parquet_file::Source;
+use crate::parquet_file::FileBytes;
 use crate::parquet_file::columns::Batches;
 use crate::workers::{compute, cores, decode, decoding, map_on_cores};
 use crate::write::{Chunk, ColumnEncoder, check};
@@ -82,7 +82,7 @@ impl GroupRewrite {
         group: usize,
         copies: &[ColumnCopy],
         most_bytes: usize,
-    ) -> Result<(Self, Arc<Source>)> {
+    ) -> Result<(Self, Arc<FileBytes>)> {
         let mut ranges = Vec::new();
         let mut is_copied = vec![false; source.columns.len()];
         for copy in copies {

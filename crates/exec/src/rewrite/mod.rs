@@ -65,7 +65,7 @@ pub(crate) struct Rewriter {
     target: Arc<TableState>,
     zone: Zone,
     uploads: Option<Uploads>,
-    /// For `rewrite`. It is made on first use, since a table that needs no rewrite may have types that cannot be written.
+    /// Shared by all calls of `rewrite`. The first makes it, and fails if the table's types cannot be written.
     config: OnceCell<Arc<WriterConfig>>,
     open_files: Arc<Semaphore>,
     groups: GroupBudget,

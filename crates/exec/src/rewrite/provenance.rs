@@ -20,7 +20,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::delete_file::vector;
-use crate::parquet_file::{FooterDetail, ParquetFile, Source};
+use crate::parquet_file::{FileBytes, FooterDetail, ParquetFile};
 use crate::workers::decode;
 use crate::write::Appendix;
 
@@ -79,7 +79,7 @@ pub async fn provenance(storage: &Storage, file: &StoredFile) -> Result<Option<P
     let Some(entry) = footer_entry(&parquet)? else { return Ok(None) };
     let blob = parquet.range(entry.offset, entry.length);
     let blob = blob.ok_or_else(|| parquet.damaged("its removed positions lie outside it"))?;
-    let bytes = Source::fetch(&parquet, vec![blob.clone()]).await?;
+    let bytes = FileBytes::fetch(&parquet, vec![blob.clone()]).await?;
     let removed =
         decode(&file.location, move || vector::decode(&bytes.read(blob)?).map_err(|cause| bytes.file.damaged(cause)));
     Ok(Some(Provenance { source: entry.source, removed: removed.await? }))
@@ -94,7 +94,7 @@ fn footer_entry(file: &ParquetFile) -> Result<Option<FooterEntry>> {
     let Versioned { version } = serde_json::from_str(text).map_err(malformed)?;
     if version != VERSION {
         return Err(Error::unsupported(format!(
-            "{} records its origin in format {version}, and this lakecull knows only format {VERSION}; upgrade lakecull",
+            "{} records its origin in format {version}, and only format {VERSION} is known; upgrade lakecull",
             file.location
         )));
     }

@@ -11,7 +11,7 @@ use lakecull_storage::Storage;
 
 use crate::bitmap::mask_of;
 use crate::parquet_file::columns::{Batches, Column, TableFile};
-use crate::parquet_file::{FooterDetail, ParquetFile, Source};
+use crate::parquet_file::{FileBytes, FooterDetail, ParquetFile};
 use crate::workers::{cores, decode, spawn};
 use crate::write::WriterConfig;
 
@@ -26,7 +26,7 @@ pub(super) struct SourceFile {
     file: TableFile,
     keep: Positions,
     /// All of a small file.
-    prefetched: Option<Arc<Source>>,
+    prefetched: Option<Arc<FileBytes>>,
 }
 
 impl SourceFile {
@@ -86,10 +86,10 @@ impl SourceFile {
     }
 
     /// Makes these ranges readable without waiting on the network.
-    pub(super) async fn fetch(&self, ranges: Vec<Range<u64>>) -> Result<Arc<Source>> {
+    pub(super) async fn fetch(&self, ranges: Vec<Range<u64>>) -> Result<Arc<FileBytes>> {
         match &self.prefetched {
             Some(whole) => Ok(Arc::clone(whole)),
-            None => Source::fetch(self.parquet(), ranges).await,
+            None => FileBytes::fetch(self.parquet(), ranges).await,
         }
     }
 

@@ -10,14 +10,14 @@ use foldhash::HashSet;
 use lakecull_core::Result;
 
 use super::Limits;
-use super::piece::{Kept, Piece, SharedBatch, gather, row_bytes};
+use super::piece::{Kept, Piece, SharedBatch, row_bytes, to_batches};
 use super::route::{Partition, Routed};
 use super::spill::Spill;
 
 /// Roughly what an Arrow array costs apart from its values.
 const ARRAY_OVERHEAD: usize = 256;
 
-pub(super) struct RowGroup {
+pub(super) struct BufferedGroup {
     pub(super) partition: Arc<Partition>,
     pub(super) pieces: Vec<Piece>,
     /// What it keeps alive until it is stored.
@@ -26,7 +26,7 @@ pub(super) struct RowGroup {
     pub(super) is_last: bool,
 }
 
-pub(super) struct Buffer {
+pub(super) struct RowBuffer {
     limits: Limits,
     row_group_rows: usize,
     /// By [`Partition::index`].
@@ -50,7 +50,7 @@ struct Queue {
     has_streamed: bool,
 }
 
-impl Buffer {
+impl RowBuffer {
     pub(super) fn new(limits: Limits, row_group_rows: usize) -> Self {
         let (queues, streaming) = Default::default();
         let row_group_rows = row_group_rows.max(1);
@@ -58,7 +58,7 @@ impl Buffer {
     }
 
     /// Takes a batch, and returns the row groups that can be written now.
-    pub(super) fn push(&mut self, Routed { batch, order, shares }: Routed) -> Result<Vec<RowGroup>> {
+    pub(super) fn push(&mut self, Routed { batch, order, shares }: Routed) -> Result<Vec<BufferedGroup>> {
         self.batches_seen += 1;
         let row_bytes = row_bytes(&batch);
         let memory = batch.num_rows() * row_bytes
@@ -91,13 +91,14 @@ impl Buffer {
     }
 
     /// The remaining row groups, partition by partition.
-    pub(super) fn drain(self) -> impl Iterator<Item = RowGroup> {
+    pub(super) fn drain(self) -> impl Iterator<Item = BufferedGroup> {
         let (rows, bytes) = (self.row_group_rows, self.limits.row_group_bytes);
         self.queues.into_iter().flat_map(move |mut queue| std::iter::from_fn(move || queue.cut(rows, bytes)))
     }
 
-    /// In sorted input, a partition that has had no row since this one began is complete, and gives up its place.
-    fn may_stream(&mut self, index: usize, full: &mut Vec<RowGroup>) -> bool {
+    /// Whether a partition may have an open file. If all are taken, it gets that of a partition that has had no row
+    /// since its own first one, which in sorted input is complete.
+    fn may_stream(&mut self, index: usize, full: &mut Vec<BufferedGroup>) -> bool {
         if self.queues[index].has_streamed {
             return self.streaming.contains(&index);
         }
@@ -150,7 +151,7 @@ impl Queue {
     }
 
     /// The next row group within these limits, of at least one row.
-    fn cut(&mut self, most_rows: usize, most_bytes: usize) -> Option<RowGroup> {
+    fn cut(&mut self, most_rows: usize, most_bytes: usize) -> Option<BufferedGroup> {
         let (mut pieces, mut rows, mut bytes) = (Vec::new(), 0, 0);
         while let Some(next) = self.pieces.front_mut() {
             let room = (most_rows - rows).min(most_bytes.saturating_sub(bytes) / next.row_bytes);
@@ -168,7 +169,7 @@ impl Queue {
         self.rows -= rows;
         self.bytes -= bytes;
         let partition = Arc::clone(&self.partition);
-        (rows > 0).then_some(RowGroup { partition, pieces, memory: bytes, is_last: self.rows == 0 })
+        (rows > 0).then_some(BufferedGroup { partition, pieces, memory: bytes, is_last: self.rows == 0 })
     }
 
     fn on_disk(&self) -> usize {
@@ -179,7 +180,7 @@ impl Queue {
         let in_memory = self.pieces.split_off(self.on_disk());
         self.rows -= in_memory.iter().map(|piece| piece.rows.len()).sum::<usize>();
         self.bytes -= in_memory.iter().map(Piece::bytes).sum::<usize>();
-        for batch in gather(in_memory)? {
+        for batch in to_batches(in_memory)? {
             let kept = Kept::OnDisk(spill.write(&batch)?);
             self.push(Piece { kept, rows: 0..batch.num_rows(), row_bytes: row_bytes(&batch) });
         }

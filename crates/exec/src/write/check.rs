@@ -87,7 +87,9 @@ pub fn spanned(values: &dyn Array, offsets: &OffsetBuffer<i32>) -> ArrayRef {
     values.slice(start, end - start)
 }
 
-/// A checked column in the form that the encoder takes. What does not fit lies under a NULL, and is never encoded.
+/// A checked column in the form that the encoder takes.
+///
+/// After [`check`], a value that does not fit is hidden by a NULL. It becomes zero, and is never encoded.
 pub(super) fn to_stored(array: &ArrayRef, stored: &ArrowField) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
     let array: ArrayRef = match stored.data_type() {

@@ -8,12 +8,12 @@ use lakecull_core::Result;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, compute_leaves};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::buffer::RowGroup;
+use super::buffer::BufferedGroup;
 use super::check::to_stored;
-use super::piece::{Piece, gather};
+use super::piece::{Piece, to_batches};
 use super::route::Partition;
 use super::schema::leaves;
-use super::stats::{Floats, summarise};
+use super::stats::{FloatStatistics, summarise};
 use super::{Chunk, ChunkData, WriterConfig, encoding_failed};
 use crate::workers::{compute, map_on_cores};
 
@@ -27,7 +27,7 @@ pub(crate) struct ColumnEncoder {
     index: usize,
     /// One per leaf.
     writers: Vec<ArrowColumnWriter>,
-    floats: Floats,
+    floats: FloatStatistics,
 }
 
 impl ColumnEncoder {
@@ -36,7 +36,7 @@ impl ColumnEncoder {
         let mut writers = config.leaf_writers()?.into_iter();
         let encoders = config.fields.iter().enumerate().map(|(index, field)| {
             let writers = writers.by_ref().take(leaves(field).len()).collect();
-            Self { config: Arc::clone(config), index, writers, floats: Floats::default() }
+            Self { config: Arc::clone(config), index, writers, floats: FloatStatistics::default() }
         });
         Ok(encoders.collect())
     }
@@ -66,7 +66,7 @@ impl ColumnEncoder {
 }
 
 /// A row group on its way to its partition's file.
-pub(super) struct Encoded {
+pub(super) struct EncodedGroup {
     pub(super) partition: Arc<Partition>,
     pub(super) is_last: bool,
     /// One per leaf, in file order.
@@ -77,13 +77,13 @@ pub(super) struct Encoded {
 /// Encodes a buffered row group, several columns at a time.
 pub(super) async fn encode(
     config: Arc<WriterConfig>,
-    group: RowGroup,
+    group: BufferedGroup,
     memory: OwnedSemaphorePermit,
-) -> Result<Encoded> {
-    let RowGroup { partition, pieces, is_last, .. } = group;
+) -> Result<EncodedGroup> {
+    let BufferedGroup { partition, pieces, is_last, .. } = group;
     let threads = pieces.iter().map(Piece::bytes).sum::<usize>() / BYTES_PER_THREAD;
     let (batches, mut encoders) =
-        compute(move || Ok((gather(pieces)?, ColumnEncoder::for_row_group(&config)?))).await?;
+        compute(move || Ok((to_batches(pieces)?, ColumnEncoder::for_row_group(&config)?))).await?;
     // The largest columns start first, so that no thread is left with one at the end.
     let size = |index: usize| batches.first().map(|batch| batch.column(index).get_buffer_memory_size());
     encoders.sort_by_cached_key(|encoder| Reverse(size(encoder.index)));
@@ -94,5 +94,10 @@ pub(super) async fn encode(
     };
     let mut columns = map_on_cores(encoders, threads, encode_column).await?;
     columns.sort_by_key(|(index, _)| *index);
-    Ok(Encoded { partition, is_last, chunks: columns.into_iter().flat_map(|(_, chunks)| chunks).collect(), memory })
+    Ok(EncodedGroup {
+        partition,
+        is_last,
+        chunks: columns.into_iter().flat_map(|(_, chunks)| chunks).collect(),
+        memory,
+    })
 }

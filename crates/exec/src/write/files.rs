@@ -8,7 +8,7 @@ use lakecull_core::{Error, NewDataFile, Result};
 use lakecull_storage::{GuardedUpload, Uploads};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::encode::Encoded;
+use super::encode::EncodedGroup;
 use super::{FileBuilder, FileOptions, Segment, WriterConfig};
 use crate::workers::compute;
 
@@ -41,8 +41,8 @@ impl OpenFiles {
     }
 
     /// Adds a row group to its partition's file, and returns the file if that completes it.
-    pub(super) async fn append(&mut self, group: Encoded) -> Result<Option<ClosingFile>> {
-        let Encoded { partition, is_last, chunks, memory } = group;
+    pub(super) async fn append(&mut self, group: EncodedGroup) -> Result<Option<ClosingFile>> {
+        let EncodedGroup { partition, is_last, chunks, memory } = group;
         let (builder, upload) = self.by_partition.remove(&partition.index).unzip();
         let mut builder = match builder {
             Some(builder) => builder,

@@ -28,13 +28,13 @@ use lakecull_core::{Error, ErrorKind, Lineage, NewDataFile, Result, TableState, 
 use lakecull_storage::Uploads;
 use tokio::sync::{Semaphore, mpsc};
 
-use self::buffer::{Buffer, RowGroup};
+use self::buffer::{BufferedGroup, RowBuffer};
 pub(crate) use self::builder::{Appendix, Chunk, ChunkData, FileBuilder, FileOptions, Segment};
 pub(crate) use self::check::check;
 pub use self::check::{from_zero, spanned};
 pub(crate) use self::config::WriterConfig;
 pub(crate) use self::encode::ColumnEncoder;
-use self::encode::{Encoded, encode};
+use self::encode::{EncodedGroup, encode};
 use self::files::OpenFiles;
 pub use self::piece::row_bytes;
 use self::route::Router;
@@ -123,7 +123,7 @@ async fn write_within(
     let router = Router::new(Arc::clone(&config), zone, limits.partitions)?;
     let Some(uploads) = uploads else { return count(&config, router, rows).await };
 
-    let buffer = Buffer::new(limits, config.layout.row_group_rows);
+    let buffer = RowBuffer::new(limits, config.layout.row_group_rows);
     let (queue, encoded) = mpsc::channel(2 * cores());
     let budget = Arc::new(Semaphore::new(limits.in_flight_bytes as usize));
     let encoder = Encoder { config: Arc::clone(&config), limits, budget, queue };
@@ -139,7 +139,7 @@ async fn count(config: &WriterConfig, mut router: Router, mut rows: ColumnStream
 }
 
 /// Cuts the rows into row groups, and starts to encode each.
-async fn cut(mut router: Router, mut buffer: Buffer, mut rows: ColumnStream<'_>, encoder: Encoder) -> Result<()> {
+async fn cut(mut router: Router, mut buffer: RowBuffer, mut rows: ColumnStream<'_>, encoder: Encoder) -> Result<()> {
     while let Some(batch) = rows.try_next().await? {
         let full;
         (full, router, buffer) = compute(move || Ok((buffer.push(router.route(batch)?)?, router, buffer))).await?;
@@ -157,12 +157,12 @@ struct Encoder {
     config: Arc<WriterConfig>,
     limits: Limits,
     budget: Arc<Semaphore>,
-    queue: mpsc::Sender<Task<Encoded>>,
+    queue: mpsc::Sender<Task<EncodedGroup>>,
 }
 
 impl Encoder {
     /// Waits until the row group fits in the memory budget and the queue, then encodes it in the background.
-    async fn start(&self, group: RowGroup) -> Result<()> {
+    async fn start(&self, group: BufferedGroup) -> Result<()> {
         let share = u32::try_from(group.memory).unwrap_or(u32::MAX).min(self.limits.in_flight_bytes);
         let memory = reserve(Arc::clone(&self.budget), share).await?;
         let slot =
@@ -173,7 +173,7 @@ impl Encoder {
 }
 
 /// Appends the row groups to their files. Nothing here is spawned, so no write can begin once this future is dropped.
-async fn store(files: OpenFiles, encoded: mpsc::Receiver<Task<Encoded>>) -> Result<Vec<NewDataFile>> {
+async fn store(files: OpenFiles, encoded: mpsc::Receiver<Task<EncodedGroup>>) -> Result<Vec<NewDataFile>> {
     let complete = stream::try_unfold((files, encoded), |(mut files, mut encoded)| async move {
         while let Some(task) = encoded.recv().await {
             if let Some(file) = files.append(task.await?).await? {

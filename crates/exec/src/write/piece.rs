@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use lakecull_core::Result;
 
 use super::check::spanned;
-use super::spill::Extent;
+use super::spill::SpilledBatch;
 
 /// A run shorter than this is merged with its neighbours, since each batch has a fixed cost downstream.
 const SHORT_RUN: usize = 1024;
@@ -29,7 +29,7 @@ pub(super) struct SharedBatch {
 #[derive(Clone)]
 pub(super) enum Kept {
     InMemory(Arc<SharedBatch>),
-    OnDisk(Extent),
+    OnDisk(SpilledBatch),
 }
 
 /// Consecutive rows of one partition within one batch.
@@ -55,13 +55,13 @@ impl Piece {
 }
 
 /// The rows of these pieces, in order.
-pub(super) fn gather(pieces: impl IntoIterator<Item = Piece>) -> Result<Vec<RecordBatch>> {
+pub(super) fn to_batches(pieces: impl IntoIterator<Item = Piece>) -> Result<Vec<RecordBatch>> {
     let mut batches = Vec::new();
     let mut short = Merger::default();
     for Piece { kept, rows, row_bytes } in pieces {
         let shared = match kept {
             Kept::InMemory(shared) => shared,
-            Kept::OnDisk(extent) => Arc::new(SharedBatch { batch: extent.read()?, order: None, memory: 0 }),
+            Kept::OnDisk(spilled) => Arc::new(SharedBatch { batch: spilled.read()?, order: None, memory: 0 }),
         };
         if shared.order.is_none() && rows.len() >= SHORT_RUN {
             batches.extend(short.finish()?);

@@ -16,7 +16,7 @@ pub(super) struct Spill(Arc<Mutex<File>>);
 
 /// Where one batch lies in a [`Spill`].
 #[derive(Clone)]
-pub(super) struct Extent {
+pub(super) struct SpilledBatch {
     spill: Spill,
     start: u64,
     length: usize,
@@ -27,14 +27,14 @@ impl Spill {
         Ok(Self(Arc::new(Mutex::new(tempfile::tempfile().map_err(failed)?))))
     }
 
-    pub(super) fn write(&self, batch: &RecordBatch) -> Result<Extent> {
+    pub(super) fn write(&self, batch: &RecordBatch) -> Result<SpilledBatch> {
         let mut encoder = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
         encoder.write(batch)?;
         let bytes = encoder.into_inner()?;
         let mut file = self.file();
         let start = file.seek(SeekFrom::End(0)).map_err(failed)?;
         file.write_all(&bytes).map_err(failed)?;
-        Ok(Extent { spill: self.clone(), start, length: bytes.len() })
+        Ok(SpilledBatch { spill: self.clone(), start, length: bytes.len() })
     }
 
     fn file(&self) -> MutexGuard<'_, File> {
@@ -42,7 +42,7 @@ impl Spill {
     }
 }
 
-impl Extent {
+impl SpilledBatch {
     pub(super) fn read(&self) -> Result<RecordBatch> {
         let mut bytes = vec![0; self.length];
         let mut file = self.spill.file();

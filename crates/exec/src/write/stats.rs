@@ -20,7 +20,7 @@ const LONGEST_FOOTER_BOUND: usize = 256;
 
 /// What the encoder does not tell about float leaves: it counts no NaN, and changes the sign of a zero bound.
 #[derive(Default)]
-pub(super) struct Floats(HashMap<FieldId, FloatSummary>);
+pub(super) struct FloatStatistics(HashMap<FieldId, FloatSummary>);
 
 #[derive(Clone, Copy, Default)]
 struct FloatSummary {
@@ -28,7 +28,7 @@ struct FloatSummary {
     bounds: Option<(f64, f64)>,
 }
 
-impl Floats {
+impl FloatStatistics {
     pub(super) fn observe(&mut self, column: &Field, array: &ArrayRef) -> Result<()> {
         if !leaves(column).iter().any(|leaf| leaf.ty.is_float()) {
             return Ok(());
@@ -59,7 +59,11 @@ impl FloatSummary {
 }
 
 /// The statistics of a finished chunk. Bounds that must not reach the footer are taken out of it.
-pub(super) fn summarise(leaf: &Field, chunk: &mut ColumnCloseResult, floats: &Floats) -> Result<WrittenColumn> {
+pub(super) fn summarise(
+    leaf: &Field,
+    chunk: &mut ColumnCloseResult,
+    floats: &FloatStatistics,
+) -> Result<WrittenColumn> {
     let statistics = chunk.metadata.statistics();
     let nulls = statistics.and_then(Statistics::null_count_opt).unwrap_or(0);
     let float = floats.0.get(&leaf.id).copied().unwrap_or_default();
@@ -100,7 +104,7 @@ fn hide_unfit_bounds(leaf: &Field, chunk: &mut ColumnCloseResult, column: &Writt
 /// The statistics of a column's leaves, taken from its values. A copied chunk needs them if its footer is not exact.
 #[derive(Default)]
 pub(crate) struct Measurements {
-    floats: Floats,
+    floats: FloatStatistics,
     leaves: HashMap<FieldId, Measured>,
 }
 

@@ -11,14 +11,14 @@ use lakecull_core::{Result, Zone};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 
 use super::convert::value_bytes;
-use super::locate::{Stored, schema_of};
+use super::locate::{StoredColumn, schema_of};
 use super::{Column, misfit};
-use crate::parquet_file::Source;
+use crate::parquet_file::FileBytes;
 use crate::parquet_file::batch_reader::{BATCH_BYTES, BatchReader, ReadLeaf, ReadRequest, rows_within};
 
 /// Some columns of the wanted rows of one row group, a batch at a time.
 pub(crate) struct Batches {
-    source: Arc<Source>,
+    source: Arc<FileBytes>,
     columns: Vec<Arc<Column>>,
     /// None if no column is stored in the file.
     reader: Option<BatchReader>,
@@ -34,7 +34,7 @@ pub(crate) struct Batches {
 impl Batches {
     /// `wanted` has one bit for each row of the group.
     pub(crate) fn new(
-        source: &Arc<Source>,
+        source: &Arc<FileBytes>,
         group: usize,
         columns: Vec<Arc<Column>>,
         wanted: &BooleanBuffer,
@@ -46,7 +46,7 @@ impl Batches {
     /// The same, in batches that aim for this many bytes at most.
     pub(crate) fn within(
         batch_bytes: usize,
-        source: &Arc<Source>,
+        source: &Arc<FileBytes>,
         group: usize,
         columns: Vec<Arc<Column>>,
         wanted: &BooleanBuffer,
@@ -57,7 +57,7 @@ impl Batches {
             _ => 0,
         });
         let added_bytes = constant_bytes.sum();
-        let stored: Vec<&Stored> = columns.iter().filter_map(|column| column.stored()).collect();
+        let stored: Vec<&StoredColumn> = columns.iter().filter_map(|column| column.stored()).collect();
         let mut reader = None;
         if !stored.is_empty() {
             // The reader sees a file of only these columns, so that no other column's type can trouble it.
@@ -107,7 +107,7 @@ impl Batches {
 
         let location = &source.file.location;
         let mut decoded = batch.iter().flat_map(|batch| batch.columns());
-        let mut convert = |stored: &Stored| {
+        let mut convert = |stored: &StoredColumn| {
             let converted = extract(stored, decoded.next().ok_or_else(miscounted)?, self.zone);
             converted.map_err(|error| misfit(error, stored.root.name(), location))
         };
@@ -136,7 +136,7 @@ impl Batches {
 }
 
 /// Takes a field out of its top-level column. It is NULL wherever a struct above it is.
-fn extract(stored: &Stored, mut array: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
+fn extract(stored: &StoredColumn, mut array: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
     let mut present: Option<NullBuffer> = None;
     for _ in 0..stored.depth {
         present = NullBuffer::union(present.as_ref(), array.nulls());

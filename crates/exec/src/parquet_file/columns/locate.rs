@@ -20,14 +20,14 @@ use crate::parquet_file::ParquetFile;
 #[derive(Debug)]
 pub(crate) enum Column {
     Constant(Value, Type),
-    Stored(Box<Stored>),
+    Stored(Box<StoredColumn>),
     /// Row ids or versions: the stored ones, if the file has such a column, and for the other rows the inherited ones.
-    Lineage(Option<Box<Stored>>, Inherited),
+    Lineage(Option<Box<StoredColumn>>, Inherited),
 }
 
 /// A field that is decoded from the file.
 #[derive(Debug)]
-pub(crate) struct Stored {
+pub(crate) struct StoredColumn {
     /// The top-level column, cut down to the structs that lead to the field.
     pub(super) root: TypePtr,
     /// What the Arrow reader is to make of `root`.
@@ -67,7 +67,7 @@ impl TableFile {
                 }
                 // The value holds only where the structs above it are present, which any of their members can tell.
                 route.push(0);
-                return Stored::build(&self.parquet, &route, field, |_| {
+                return StoredColumn::build(&self.parquet, &route, field, |_| {
                     Ok(Conversion::Constant(value, field.ty.clone()))
                 });
             };
@@ -80,7 +80,7 @@ impl TableFile {
                 (siblings, nodes) = (members, nodes[index].get_fields());
             }
         }
-        Stored::build(&self.parquet, &route, field, |stored| Conversion::plan(field, stored, matching, constants))
+        StoredColumn::build(&self.parquet, &route, field, |stored| Conversion::plan(field, stored, matching, constants))
     }
 }
 
@@ -88,7 +88,7 @@ impl Column {
     /// The top-level column at this index, read as a scalar type.
     pub(crate) fn at(file: &ParquetFile, index: usize, ty: Type) -> Result<Self> {
         let field = Field::new(FieldId(0), top_level(file)[index].name(), ty);
-        Stored::build(file, &[index], &field, |stored| Conversion::plan(&field, stored, Matching::Ids, &[]))
+        StoredColumn::build(file, &[index], &field, |stored| Conversion::plan(&field, stored, Matching::Ids, &[]))
     }
 
     /// The index of the top-level column with this field id.
@@ -105,7 +105,7 @@ impl Column {
     }
 
     /// What is decoded from the file for it.
-    pub(super) fn stored(&self) -> Option<&Stored> {
+    pub(super) fn stored(&self) -> Option<&StoredColumn> {
         match self {
             Self::Stored(stored) | Self::Lineage(Some(stored), _) => Some(stored),
             Self::Constant(..) | Self::Lineage(None, _) => None,
@@ -143,7 +143,7 @@ impl Column {
     }
 }
 
-impl Stored {
+impl StoredColumn {
     /// `route` gives the index of the column, then of each struct member down to the one to read.
     fn build(
         file: &ParquetFile,
@@ -219,7 +219,7 @@ fn leaf_count(node: &TypePtr) -> usize {
     if node.is_group() { node.get_fields().iter().map(leaf_count).sum() } else { 1 }
 }
 
-/// The node that `route` starts with, without the members that it does not lead through, and the leaves that remain.
+/// The column that `route` starts at, pruned to the struct members along the route, and the file's leaves under it.
 fn cut(nodes: &[TypePtr], route: &[usize]) -> ParquetResult<(TypePtr, Range<usize>)> {
     let node = &nodes[route[0]];
     let before: usize = nodes[..route[0]].iter().map(leaf_count).sum();

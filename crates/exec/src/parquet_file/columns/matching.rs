@@ -8,7 +8,7 @@ pub(super) enum Matching<'a> {
     Ids,
     Names(&'a [NameMapping]),
     Position,
-    /// What is left for the members of a struct that has neither ids nor a mapping.
+    /// By name: the last resort for the members of a struct that has neither ids nor a mapping.
     SameName,
 }
 

@@ -132,7 +132,7 @@ impl<K, V> Default for Cache<K, V> {
 }
 
 impl<K: Eq + Hash, V> Cache<K, V> {
-    /// The value for a key. Of all who ask, the first awaits `read`.
+    /// The value for a key. Only the first caller runs its `read`; the others wait for that result.
     async fn get(&self, key: K, read: impl Future<Output = Result<V>>) -> Result<Arc<V>> {
         let cell = Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
         cell.get_or_try_init(|| async { read.await.map(Arc::new) }).await.cloned()

@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use super::Reader;
 use crate::bitmap::insert_mask;
 use crate::parquet_file::columns::{Batches, Column, ROW_VERSION, TableFile};
-use crate::parquet_file::{FooterDetail, Source};
+use crate::parquet_file::{FileBytes, FooterDetail};
 use crate::read::scan::Scanner;
 use crate::workers::decode;
 
@@ -73,14 +73,14 @@ impl LazyFile {
     }
 }
 
-/// The rows that a merged file dates after a snapshot.
+/// The rows that were inserted after a snapshot, in a file that DuckLake merged from files of several snapshots.
 async fn later_rows(file: &TableFile, snapshot: SnapshotId) -> Result<Positions> {
     let parquet = &file.parquet;
     let undated = || parquet.damaged("the catalog says that it dates each row, but it does not");
     let column =
         Arc::new(Column::at(parquet, Column::index_of(parquet, ROW_VERSION.0).ok_or_else(undated)?, Type::Int64)?);
     let ranges = (0..parquet.groups.len()).map(|group| column.ranges(parquet, group)).collect::<Result<Vec<_>>>()?;
-    let (source, zone) = (Source::fetch(parquet, ranges.concat()).await?, file.zone);
+    let (source, zone) = (FileBytes::fetch(parquet, ranges.concat()).await?, file.zone);
     decode(&parquet.location, move || {
         let mut later = Positions::new();
         for (index, group) in source.file.groups.iter().enumerate().filter(|(_, group)| group.rows > 0) {

@@ -10,7 +10,7 @@ use lakecull_core::{Error, FieldId, Lineage, Positions, Result};
 
 use super::{LazyFile, Rows};
 use crate::bitmap::mask_of;
-use crate::parquet_file::Source;
+use crate::parquet_file::FileBytes;
 use crate::parquet_file::columns::{Batches, Column, TableFile, lineage_fields, require_rows_at};
 use crate::workers::{Task, cores, decode, spawn};
 
@@ -63,7 +63,7 @@ pub(super) fn stream(
     let groups = plans.map_ok(|plan| stream::iter(plan.map(wanted_groups).unwrap_or_default()).map(Ok)).try_flatten();
     let started =
         groups.map_ok(|(plan, group)| spawn(start(plan, group))).boxed().try_buffered(cores().clamp(2, 8) + 1);
-    started.map_ok(Step::into_stream).try_flatten().boxed()
+    started.map_ok(Decoded::into_stream).try_flatten().boxed()
 }
 
 fn wanted_groups(plan: FilePlan) -> Vec<(Arc<FilePlan>, usize)> {
@@ -73,10 +73,10 @@ fn wanted_groups(plan: FilePlan) -> Vec<(Arc<FilePlan>, usize)> {
     wanted.map(|(index, _)| (Arc::clone(&plan), index)).collect()
 }
 
-async fn start(plan: Arc<FilePlan>, index: usize) -> Result<Step> {
+async fn start(plan: Arc<FilePlan>, index: usize) -> Result<Decoded> {
     let parquet = Arc::clone(&plan.file.parquet);
     let ranges = plan.columns.iter().map(|column| column.ranges(&parquet, index)).collect::<Result<Vec<_>>>()?;
-    let source = Source::fetch(&parquet, ranges.concat()).await?;
+    let source = FileBytes::fetch(&parquet, ranges.concat()).await?;
     decode(&parquet.location, move || {
         let group = source.file.groups[index];
         let wanted = mask_of(&plan.positions, group.first, group.rows);
@@ -87,14 +87,14 @@ async fn start(plan: Arc<FilePlan>, index: usize) -> Result<Step> {
 }
 
 /// Some batches of a row group, and the reader of any that follow.
-struct Step {
+struct Decoded {
     ready: Vec<RecordBatch>,
     rest: Option<GroupReader>,
 }
 
-impl Step {
+impl Decoded {
     fn into_stream(self) -> BoxStream<'static, Result<RecordBatch>> {
-        // Each step is queued before the batches of the one before are handed on.
+        // The next batches start to decode before these are handed on, so decoding overlaps with the consumer.
         let advance = |step: Self| {
             let next = step.rest.map(|rest| decode(&Arc::clone(&rest.plan).file.parquet.location, || rest.step()));
             (stream::iter(step.ready).map(Ok), next)
@@ -114,7 +114,7 @@ struct GroupReader {
 }
 
 impl GroupReader {
-    fn step(mut self) -> Result<Step> {
+    fn step(mut self) -> Result<Decoded> {
         let (mut ready, mut bytes) = (Vec::new(), 0);
         while bytes < STEP_BYTES {
             let Some((rows, arrays)) = self.batches.next_batch()? else { break };
@@ -124,6 +124,6 @@ impl GroupReader {
             bytes += batch.get_array_memory_size() + rows;
             ready.push(batch);
         }
-        Ok(Step { ready, rest: (!self.batches.is_finished()).then_some(self) })
+        Ok(Decoded { ready, rest: (!self.batches.is_finished()).then_some(self) })
     }
 }

@@ -5,14 +5,14 @@ use std::ops::BitOrAssign;
 use lakecull_core::Positions;
 use roaring::RoaringBitmap;
 
-/// The matching rows of a file, and those of their keys that were at hand.
+/// The matching rows of a file, with their keys where the scan decoded those anyway.
 #[derive(Debug, Default)]
 pub(crate) struct Found {
     pub(crate) positions: Positions,
     pub(crate) keys: KeyTally,
 }
 
-/// The keys that some rows hold.
+/// Which keys of a key set occur in some rows.
 #[derive(Debug, Default)]
 pub(crate) struct KeyTally {
     pub(crate) rows: Positions,

@@ -11,17 +11,17 @@ use lakecull_core::{Error, Facts, FieldId, Result};
 use super::Found;
 use super::pages::{ColumnTest, is_all_dictionary};
 use crate::bitmap::{insert_mask, mask_of_ranges, scatter};
-use crate::parquet_file::Source;
+use crate::parquet_file::FileBytes;
 use crate::parquet_file::columns::{Batches, Column, TableFile};
 
 /// A file, and the predicate's columns in it.
-pub(super) struct Scope {
+pub(super) struct ScannedFile {
     pub(super) file: TableFile,
     columns: Vec<(FieldId, Arc<Column>)>,
     counted: Option<Arc<KeySet>>,
 }
 
-impl Scope {
+impl ScannedFile {
     pub(super) fn new(file: TableFile, predicate: &BoundPredicate, counted: Option<Arc<KeySet>>) -> Result<Self> {
         let columns = predicate.columns().iter().map(|id| Ok((*id, Arc::new(file.column(*id)?))));
         Ok(Self { columns: columns.collect::<Result<_>>()?, file, counted })
@@ -40,7 +40,7 @@ impl Scope {
 /// Rows of one row group that its statistics leave undecided.
 #[derive(Clone)]
 pub(super) struct GroupSearch {
-    pub(super) scope: Arc<Scope>,
+    pub(super) scope: Arc<ScannedFile>,
     pub(super) index: usize,
     /// What the statistics leave of the predicate.
     pub(super) predicate: BoundPredicate,
@@ -50,7 +50,7 @@ pub(super) struct GroupSearch {
 }
 
 impl GroupSearch {
-    pub(super) fn new(scope: &Arc<Scope>, index: usize, predicate: BoundPredicate, facts: Facts) -> Self {
+    pub(super) fn new(scope: &Arc<ScannedFile>, index: usize, predicate: BoundPredicate, facts: Facts) -> Self {
         let all = 0..scope.file.parquet.groups[index].rows;
         Self { scope: Arc::clone(scope), index, predicate, facts, undecided: vec![all] }
     }
@@ -80,7 +80,7 @@ impl GroupSearch {
     }
 
     /// Decodes and tests the undecided rows.
-    pub(super) fn run(&self, source: &Arc<Source>, found: &mut Found) -> Result<()> {
+    pub(super) fn run(&self, source: &Arc<FileBytes>, found: &mut Found) -> Result<()> {
         let group = source.file.groups[self.index];
         let wanted = mask_of_ranges(&self.undecided, group.rows);
         let matches = if let Some(keys) = self.keys_to_count() {
@@ -100,7 +100,8 @@ impl GroupSearch {
         Ok(())
     }
 
-    /// The counted keys, unless decoding whole rows would pass up a dictionary or a cheaper column.
+    /// The key set to tally, if that is free: the predicate reads only the key columns, and no dictionary would test
+    /// them faster.
     fn keys_to_count(&self) -> Option<&KeySet> {
         let keys = self.scope.counted.as_deref()?;
         let tested = self.predicate.columns();
@@ -116,7 +117,7 @@ impl GroupSearch {
     /// Those of the wanted rows for which `predicate` is TRUE. Each part sees only rows that are still undecided.
     fn by_part(
         &self,
-        source: &Arc<Source>,
+        source: &Arc<FileBytes>,
         predicate: &BoundPredicate,
         wanted: BooleanBuffer,
     ) -> Result<BooleanBuffer> {
@@ -157,10 +158,10 @@ impl GroupSearch {
         parts
     }
 
-    /// `see` is shown each batch with its matches.
+    /// Evaluates a predicate on decoded batches of the wanted rows. `see` is shown each batch with its matches.
     fn by_row(
         &self,
-        source: &Arc<Source>,
+        source: &Arc<FileBytes>,
         predicate: &BoundPredicate,
         wanted: &BooleanBuffer,
         mut see: impl FnMut(&Columns, &BooleanBuffer) -> Result<()>,

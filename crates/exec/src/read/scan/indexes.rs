@@ -9,7 +9,7 @@ use parquet::bloom_filter::Sbbf;
 
 use super::group::GroupSearch;
 use crate::parquet_file::columns::Leaf;
-use crate::parquet_file::{PageIndex, Source};
+use crate::parquet_file::{FileBytes, PageIndex};
 
 /// With more values than this, a filter's false positives leave little chance of ruling them all out.
 const MOST_POINTS: usize = 256;
@@ -25,7 +25,7 @@ impl GroupSearch {
     }
 
     /// Takes rows that an index decides out of the search, and adds those that match to `found`.
-    pub(super) fn narrow(&mut self, source: &Source, found: &mut Positions) -> Result<()> {
+    pub(super) fn narrow(&mut self, source: &FileBytes, found: &mut Positions) -> Result<()> {
         if self.is_ruled_out(source, &self.predicate)? {
             self.undecided.clear();
             return Ok(());
@@ -72,7 +72,7 @@ impl GroupSearch {
         }
     }
 
-    fn is_ruled_out(&self, source: &Source, predicate: &BoundPredicate) -> Result<bool> {
+    fn is_ruled_out(&self, source: &FileBytes, predicate: &BoundPredicate) -> Result<bool> {
         let (parts, decisive) = match predicate.structure() {
             Structure::All(parts) if parts.len() <= MOST_PARTS => (parts, true),
             Structure::Any(parts) if parts.len() <= MOST_PARTS => (parts, false),

@@ -14,8 +14,8 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::plain::{self, PlainValues};
 use crate::bitmap::{gather, scatter};
 use crate::parquet_file::columns::{Leaf, misfit};
-use crate::parquet_file::hybrid::Lookup;
-use crate::parquet_file::{Sections, Source, levels_equal_to};
+use crate::parquet_file::hybrid::CodeTable;
+use crate::parquet_file::{FileBytes, Sections, levels_equal_to};
 
 /// Plain values are tested in runs that stay in the cache.
 const RUN: usize = 4096;
@@ -32,7 +32,7 @@ impl ColumnTest<'_> {
     /// Those of the wanted rows of a row group that pass; none if the chunk's type or encoding needs the Arrow reader.
     pub(super) fn run(
         &self,
-        source: &Arc<Source>,
+        source: &Arc<FileBytes>,
         group: usize,
         wanted: &BooleanBuffer,
     ) -> Result<Option<BooleanBuffer>> {
@@ -63,7 +63,7 @@ impl ColumnTest<'_> {
                 if !entries.has_true() && !null_passes && is_all_dictionary(chunk) {
                     return Ok(Some(BooleanBuffer::new_unset(wanted.len())));
                 }
-                dictionary = Some(Lookup::new(entries.iter()));
+                dictionary = Some(CodeTable::new(entries.iter()));
                 continue;
             }
             let Some((present, values)) = self.split(source, &page)? else { return Ok(None) };
@@ -96,7 +96,7 @@ impl ColumnTest<'_> {
     }
 
     /// Which rows of a data page hold a value, and the bytes of those values.
-    fn split(&self, source: &Source, page: &Page) -> Result<Option<(BooleanBuffer, Bytes)>> {
+    fn split(&self, source: &FileBytes, page: &Page) -> Result<Option<(BooleanBuffer, Bytes)>> {
         let damaged = |cause| source.file.damaged(cause);
         let Some(sections) = Sections::of(page, &self.leaf.descriptor).map_err(damaged)? else { return Ok(None) };
         let deepest = self.leaf.descriptor.max_def_level();
@@ -107,7 +107,7 @@ impl ColumnTest<'_> {
     /// Tests `count` plain values. The result for one that is not in `keep` means nothing.
     fn test_plain(
         &self,
-        source: &Source,
+        source: &FileBytes,
         bytes: Bytes,
         count: usize,
         keep: Option<&BooleanBuffer>,
@@ -144,7 +144,7 @@ fn is_index(encoding: Encoding) -> bool {
 pub(super) fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
     match chunk.page_encoding_stats_mask() {
         Some(data_pages) if data_pages.encodings().next().is_some() => data_pages.encodings().all(is_index),
-        // Beside RLE_DICTIONARY, a list that lacks the dictionary page's own PLAIN is still complete for data pages.
+        // Without counts of pages, PLAIN in the chunk's list may mean a fallback page, so it must be absent.
         _ => chunk.encodings().next().is_some() && chunk.encodings().all(is_index),
     }
 }

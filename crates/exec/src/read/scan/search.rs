@@ -8,8 +8,8 @@ use lakecull_core::{Facts, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Found;
-use super::group::{GroupSearch, Scope};
-use crate::parquet_file::Source;
+use super::group::{GroupSearch, ScannedFile};
+use crate::parquet_file::FileBytes;
 use crate::parquet_file::columns::TableFile;
 use crate::workers::{Task, cores, decode, reserve, spawn};
 
@@ -33,9 +33,9 @@ impl Default for Budget {
     }
 }
 
-/// A search that has got as far as the footer takes it.
+/// The search of one file: the matches that its footer proves, and the row groups that remain to be decoded.
 pub(super) struct Search {
-    scope: Arc<Scope>,
+    scope: Arc<ScannedFile>,
     found: Found,
     groups: Vec<GroupSearch>,
 }
@@ -43,7 +43,7 @@ pub(super) struct Search {
 impl Search {
     /// Judges each row group by its statistics. A small local file is finished on the spot.
     pub(super) fn start(file: TableFile, predicate: &BoundPredicate, counted: Option<Arc<KeySet>>) -> Result<Self> {
-        let scope = Arc::new(Scope::new(file, predicate, counted)?);
+        let scope = Arc::new(ScannedFile::new(file, predicate, counted)?);
         let parquet = &scope.file.parquet;
         let (mut found, mut groups) = (Found::default(), Vec::new());
         for (index, group) in parquet.groups.iter().enumerate().filter(|(_, group)| group.rows > 0) {
@@ -58,7 +58,7 @@ impl Search {
             }
         }
         if !parquet.is_remote() && groups.iter().map(GroupSearch::rows).sum::<usize>() < 2 * JOB_ROWS {
-            found |= run(std::mem::take(&mut groups), &Source::direct(parquet))?;
+            found |= run(std::mem::take(&mut groups), &FileBytes::direct(parquet))?;
         }
         Ok(Self { scope, found, groups })
     }
@@ -73,7 +73,7 @@ impl Search {
                 |(bytes, groups)| spawn(search_remote(Arc::clone(&scope), groups, slices, budget.reserve(bytes)));
             batches(sized.collect::<Result<_>>()?, FETCH_BYTES).into_iter().map(fetch).collect()
         } else {
-            jobs(groups, slices, &Source::direct(parquet))
+            jobs(groups, slices, &FileBytes::direct(parquet))
         };
         found |= union(tasks).await?;
         Ok(found)
@@ -87,7 +87,7 @@ impl Budget {
 }
 
 async fn search_remote(
-    scope: Arc<Scope>,
+    scope: Arc<ScannedFile>,
     mut groups: Vec<GroupSearch>,
     slices: usize,
     reservation: impl Future<Output = Result<OwnedSemaphorePermit>>,
@@ -98,7 +98,7 @@ async fn search_remote(
     let indexes: Vec<Range<u64>> = groups.iter().flat_map(GroupSearch::index_ranges).collect();
     let mut found = Found::default();
     if !indexes.is_empty() && bytes(&chunks(&groups)?.concat()) >= INDEX_WORTHY_BYTES {
-        let source = Source::fetch(parquet, indexes).await?;
+        let source = FileBytes::fetch(parquet, indexes).await?;
         (found, groups) = decode(&parquet.location, move || {
             groups.iter_mut().try_for_each(|group| group.narrow(&source, &mut found.positions))?;
             groups.retain(|group| group.rows() > 0);
@@ -106,13 +106,13 @@ async fn search_remote(
         })
         .await?;
     }
-    let source = Source::fetch(parquet, chunks(&groups)?.concat()).await?;
+    let source = FileBytes::fetch(parquet, chunks(&groups)?.concat()).await?;
     found |= union(jobs(groups, slices, &source)).await?;
     Ok(found)
 }
 
 /// Queues the row groups, each large one in up to `slices` parts.
-fn jobs(groups: Vec<GroupSearch>, slices: usize, source: &Arc<Source>) -> Vec<Task<Found>> {
+fn jobs(groups: Vec<GroupSearch>, slices: usize, source: &Arc<FileBytes>) -> Vec<Task<Found>> {
     let parts = groups.into_iter().flat_map(|group| {
         let count = slices.min(group.rows() / SLICE_ROWS).max(1);
         group.split(count)
@@ -124,7 +124,7 @@ fn jobs(groups: Vec<GroupSearch>, slices: usize, source: &Arc<Source>) -> Vec<Ta
     batches(parts.map(|part| (part.rows() as u64, part)).collect(), JOB_ROWS as u64).into_iter().map(queue).collect()
 }
 
-fn run(groups: Vec<GroupSearch>, source: &Arc<Source>) -> Result<Found> {
+fn run(groups: Vec<GroupSearch>, source: &Arc<FileBytes>) -> Result<Found> {
     let mut found = Found::default();
     for mut group in groups {
         if !source.file.is_remote() {

@@ -2,7 +2,7 @@ use arrow::buffer::BooleanBuffer;
 use fastrand::Rng;
 use lakecull_core::Positions;
 
-use crate::bitmap::{Collector, gather, insert_mask, mask_of, scatter};
+use crate::bitmap::{PositionCollector, gather, insert_mask, mask_of, scatter};
 
 fn random_mask(rng: &mut Rng, rows: usize) -> BooleanBuffer {
     let (density, offset) = (rng.choice([0.0, 0.01, 0.5, 1.0]).unwrap(), rng.usize(..70));
@@ -41,7 +41,7 @@ fn positions_are_collected_in_any_order_and_with_repeats() {
     let rng = &mut Rng::with_seed(3);
     let mut values: Vec<u64> = (0..30_000).map(|_| rng.u64(..200_000)).chain([1 << 40]).collect();
     for _ in 0..2 {
-        let mut collector = Collector::default();
+        let mut collector = PositionCollector::default();
         values.iter().for_each(|value| collector.push(*value));
         assert_eq!(collector.finish(), values.iter().collect());
         values.sort_unstable();

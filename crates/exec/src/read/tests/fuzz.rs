@@ -19,7 +19,7 @@ use super::random::Sample;
 use crate::delete_file::encode_delete;
 use crate::delete_file::{puffin, vector};
 use crate::parquet_file::delta;
-use crate::parquet_file::hybrid::Lookup;
+use crate::parquet_file::hybrid::CodeTable;
 
 /// The first `always` seeds, and more for as long as the environment asks.
 fn seeds(always: u64) -> impl Iterator<Item = u64> {
@@ -112,7 +112,7 @@ fn fuzz_runs_of_levels_and_indices() {
         let rng = &mut Rng::with_seed(seed);
         let width = u8::try_from(seed % 18).unwrap();
         let results: Vec<bool> = (0..(1usize << width) - rng.usize(..2)).map(|_| rng.bool()).collect();
-        let mut lookup = Lookup::new(results.iter().copied());
+        let mut lookup = CodeTable::new(results.iter().copied());
         for _ in 0..20 {
             let mut data = Vec::new();
             for _ in 0..6 {

@@ -7,6 +7,7 @@ use lakecull_core::{
     DataFile, DatedPositions, DeleteSource, ErrorKind, FieldId, InlinedRows, Positions, Schema, SnapshotId, Type,
 };
 
+use super::deletes::container;
 use super::fixture::*;
 use crate::read::{FileBatch, Reader, Rows};
 
@@ -68,6 +69,22 @@ async fn an_older_snapshot_sees_neither_later_rows_nor_later_deletes() {
         let mut table = table(&one_long(), [file.clone()]);
         table.dated_through = through.map(SnapshotId::new);
         assert_eq!(scanned(&folder.reader(table)).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn each_snapshot_sees_the_latest_of_cumulative_vectors_that_is_not_after_it() {
+    let folder = Folder::local();
+    let mut file = folder.data_file(parquet(&batch([(1, "a", longs(0..4))]), groups_of(2))).await;
+    let puffin = folder.put(container(&[(3, [1].into()), (5, [1, 3].into()), (8, [0, 1, 3].into())])).await;
+    file.deletes = vec![delete(DeleteSource::Vector { file: puffin, blob: None }, Some(3))];
+    for (through, expected) in
+        [(Some(2), vec![0, 1, 2, 3]), (Some(4), vec![0, 2, 3]), (Some(5), vec![0, 2]), (None, vec![2])]
+    {
+        let mut table = table(&one_long(), [file.clone()]);
+        table.dated_through = through.map(SnapshotId::new);
+        let reader = folder.reader(table);
+        assert_eq!((reader.count().await.unwrap(), scanned(&reader).await), (expected.len() as u64, expected));
     }
 }
 

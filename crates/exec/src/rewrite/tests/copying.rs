@@ -12,7 +12,7 @@ use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::PageIndexPolicy;
 use parquet::file::properties::{EnabledStatistics, WriterPropertiesBuilder, WriterVersion};
 
-use super::{Lake, footer_with_indexes, treatment};
+use super::{Fixture, footer_with_indexes, treatment};
 use crate::read::tests::fixture::{Folder, batch, field, groups_of, longs, parquet, stored};
 
 fn fields() -> Vec<Field> {
@@ -82,12 +82,15 @@ async fn untouched_row_groups_are_copied_with_exact_statistics_whatever_their_fo
     let is_removed = |n: i64| n == 12 || (20..30).contains(&n);
     for (properties, untouched) in writers {
         for folder in [Folder::local(), Folder::remote()] {
-            let lake = Lake::new(folder, fields());
-            let source = lake.folder.data_file(parquet(&sample(0..40), properties.clone())).await;
-            let files = lake.remove(&source, (0..40).filter(|n| is_removed(*n)).map(i64::cast_unsigned)).await;
-            assert_eq!(treatment(&lake.bytes(&files[0]).await), [untouched, "eeeee", untouched]);
-            let kept = lake.folder.data_file(parquet(&sample((0..40).filter(|n| !is_removed(*n))), paged())).await;
-            assert_eq!(lake.rows(&files, &[]).await, lake.folder.rows(&kept, &lake.table.schema).await.unwrap());
+            let fixture = Fixture::new(folder, fields());
+            let source = fixture.folder.data_file(parquet(&sample(0..40), properties.clone())).await;
+            let files = fixture.remove(&source, (0..40).filter(|n| is_removed(*n)).map(i64::cast_unsigned)).await;
+            assert_eq!(treatment(&fixture.bytes(&files[0]).await), [untouched, "eeeee", untouched]);
+            let kept = fixture.folder.data_file(parquet(&sample((0..40).filter(|n| !is_removed(*n))), paged())).await;
+            assert_eq!(
+                fixture.rows(&files, &[]).await,
+                fixture.folder.rows(&kept, &fixture.table.schema).await.unwrap()
+            );
             assert_eq!(without_sizes(&files[0].columns), expected);
         }
     }
@@ -95,9 +98,9 @@ async fn untouched_row_groups_are_copied_with_exact_statistics_whatever_their_fo
 
 #[tokio::test]
 async fn page_indexes_and_bloom_filters_follow_their_chunks_but_bounds_beside_nan_do_not() {
-    let lake = Lake::local(fields());
-    let source = lake.folder.data_file(parquet(&sample(0..40), paged().set_bloom_filter_enabled(true))).await;
-    let bytes = lake.bytes(&lake.remove(&source, [12]).await[0]).await;
+    let fixture = Fixture::local(fields());
+    let source = fixture.folder.data_file(parquet(&sample(0..40), paged().set_bloom_filter_enabled(true))).await;
+    let bytes = fixture.bytes(&fixture.remove(&source, [12]).await[0]).await;
     let footer = footer_with_indexes(&bytes);
     assert_eq!(footer.offset_index().unwrap()[3][0].page_locations().len(), 3);
     assert_eq!(footer.column_index().unwrap()[3][0].num_pages(), 3);
@@ -129,48 +132,48 @@ async fn only_columns_that_the_file_stores_as_the_table_now_would_are_copied() {
         (3, "now required", longs(0..4)),
         (5, "reordered", pair([(6, "a"), (7, "b")])),
     ]);
-    let lake = Lake::local([
+    let fixture = Fixture::local([
         field(1, "renamed", Type::Int64),
         field(2, "widened", Type::Int64),
         Field { nullable: false, ..field(3, "now required", Type::Int64) },
         field(4, "from the partition", Type::Int64),
         field(5, "reordered", Type::Struct(vec![field(7, "b", Type::Int64), field(6, "a", Type::Int64)])),
     ]);
-    let mut source = lake.folder.data_file(parquet(&rows, groups_of(2))).await;
+    let mut source = fixture.folder.data_file(parquet(&rows, groups_of(2))).await;
     let value = Value::Integer(77);
     source.constants.push(lakecull_core::ConstantColumn { field: FieldId(4), value, overrides_file: false });
-    let files = lake.remove(&source, [3]).await;
-    assert_eq!(treatment(&lake.bytes(&files[0]).await), ["ceeeee", "eeeeee"]);
+    let files = fixture.remove(&source, [3]).await;
+    assert_eq!(treatment(&fixture.bytes(&files[0]).await), ["ceeeee", "eeeeee"]);
     let expected = ["4|0|0|77|{'b': 20, 'a': 10}", "5|1|1|77|{'b': 21, 'a': 11}", "6|2|2|77|{'b': 22, 'a': 12}"];
-    assert_eq!(lake.rows(&files, &[]).await, expected);
+    assert_eq!(fixture.rows(&files, &[]).await, expected);
 }
 
 #[tokio::test]
 async fn chunks_of_a_file_without_field_ids_get_them() {
-    let lake = Lake::local([field(1, "x", Type::Int64), field(2, "y", Type::Int64)]);
+    let fixture = Fixture::local([field(1, "x", Type::Int64), field(2, "y", Type::Int64)]);
     let rows = batch([(0, "b", longs(10..14)), (0, "a", longs(0..4))]);
-    let mut source = lake.folder.data_file(parquet(&rows, groups_of(2))).await;
+    let mut source = fixture.folder.data_file(parquet(&rows, groups_of(2))).await;
     let mapping = |name: &str, id| NameMapping { name: name.into(), field: FieldId(id), children: Vec::new() };
     source.lookup = ColumnLookup::IdsElseNames([mapping("a", 1), mapping("b", 2)].into());
-    let files = lake.remove(&source, [0]).await;
-    assert_eq!(treatment(&lake.bytes(&files[0]).await), ["ee", "cc"]);
-    assert_eq!(lake.rows(&files, &[]).await, ["1|11", "2|12", "3|13"]);
+    let files = fixture.remove(&source, [0]).await;
+    assert_eq!(treatment(&fixture.bytes(&files[0]).await), ["ee", "cc"]);
+    assert_eq!(fixture.rows(&files, &[]).await, ["1|11", "2|12", "3|13"]);
 }
 
 #[tokio::test]
 async fn a_large_remote_file_is_copied_in_pieces_and_read_once() {
-    let lake = Lake::new(Folder::remote(), [field(1, "n", Type::Int64)]);
+    let fixture = Fixture::new(Folder::remote(), [field(1, "n", Type::Int64)]);
     let properties = groups_of(600_000).set_dictionary_enabled(false);
     let original = parquet(&batch([(1, "n", longs(0..600_002))]), properties);
-    let source = lake.folder.data_file(original.clone()).await;
+    let source = fixture.folder.data_file(original.clone()).await;
     let mut task = super::RewriteTask { source: Arc::new(source), keep: Default::default(), removed: [600_000].into() };
     task.keep.insert_range(0..600_002);
     task.keep -= &task.removed;
-    let (files, _, read) = lake.folder.cost(lake.rewriter(&lake.table.schema).rewrite(task)).await;
+    let (files, _, read) = fixture.folder.cost(fixture.rewriter(&fixture.table.schema).rewrite(task)).await;
     assert!(read < original.len() as u64 + 1000, "{read} bytes");
     let first_chunk = |file: &Bytes| {
         let (start, length) = footer_with_indexes(file).row_group(0).column(0).byte_range();
         file.slice(usize::try_from(start).unwrap()..usize::try_from(start + length).unwrap())
     };
-    assert!(first_chunk(&lake.bytes(&files.unwrap()[0]).await) == first_chunk(&original));
+    assert!(first_chunk(&fixture.bytes(&files.unwrap()[0]).await) == first_chunk(&original));
 }

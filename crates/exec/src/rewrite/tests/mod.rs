@@ -15,14 +15,14 @@ use super::{GROUP_BYTES, GroupBudget, RewriteTask, Rewriter};
 use crate::read::tests::fixture::{Folder, entry, schema, table};
 
 /// An Iceberg table whose new files are compressed with Snappy.
-struct Lake {
+struct Fixture {
     folder: Folder,
     table: TableState,
     uploads: Uploads,
     group_bytes: u32,
 }
 
-impl Lake {
+impl Fixture {
     fn new(folder: Folder, fields: impl IntoIterator<Item = Field>) -> Self {
         let mut table = table(&schema(fields), []);
         table.layout.folder = format!("{}/", folder.prefix);

@@ -26,7 +26,7 @@ const PLAUSIBLE_PAGE: u64 = 16 << 20;
 
 /// Parts of a file, readable without waiting on the network.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub(crate) struct FileBytes {
     pub(crate) file: Arc<ParquetFile>,
     /// By offset.
     fetched: Vec<(u64, Bytes)>,
@@ -34,13 +34,13 @@ pub(crate) struct Source {
     failure: Mutex<Option<Error>>,
 }
 
-impl Source {
-    /// A source of any part of a file that is not remote.
+impl FileBytes {
+    /// Any part of a file that is not remote.
     pub(crate) fn direct(file: &Arc<ParquetFile>) -> Arc<Self> {
         Arc::new(Self { file: Arc::clone(file), fetched: Vec::new(), failure: Mutex::default() })
     }
 
-    /// A source of at least these ranges.
+    /// At least these ranges, which are fetched now if the file is remote.
     pub(crate) async fn fetch(file: &Arc<ParquetFile>, mut ranges: Vec<Range<u64>>) -> Result<Arc<Self>> {
         ranges.retain(|range| !range.is_empty());
         let (Access::Remote(storage), false) = (&file.access, ranges.is_empty()) else { return Ok(Self::direct(file)) };
@@ -57,7 +57,7 @@ impl Source {
         Ok(Arc::new(Self { file: Arc::clone(file), fetched, failure: Mutex::default() }))
     }
 
-    /// These bytes. It blocks on a local file.
+    /// Reads a range. This blocks if the file is local.
     pub(crate) fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let found = match &self.file.access {
             Access::Local(local) => return local.read(range),
@@ -78,7 +78,7 @@ impl Source {
         let range = self.file.readable_chunk(group, leaf)?;
         let whole = if range.end - range.start <= SMALL_CHUNK { Some(self.read(range.clone())?) } else { None };
         let largest_page = u64::try_from(chunk.uncompressed_size()).unwrap_or(0).max(PLAUSIBLE_PAGE);
-        let bytes = Arc::new(ChunkBytes(Arc::new(Chunk { source: Arc::clone(self), range, whole, largest_page })));
+        let bytes = Arc::new(SpanReader(Arc::new(ChunkSpan { source: Arc::clone(self), range, whole, largest_page })));
         let pages = if chunk.dictionary_page_offset().is_some_and(|offset| offset <= 0) {
             let repaired = chunk.clone().into_builder().set_dictionary_page_offset(None).build();
             repaired.and_then(|chunk| SerializedPageReader::new(bytes, &chunk, rows, None))
@@ -108,24 +108,25 @@ fn part(offset: u64, bytes: &Bytes, range: &Range<u64>) -> Option<Bytes> {
     (start <= end && end <= bytes.len()).then(|| bytes.slice(start..end))
 }
 
-impl ChunkPages for Arc<Source> {
+impl ChunkPages for Arc<FileBytes> {
     fn metadata(&self) -> &ParquetMetaData {
         &self.file.metadata
     }
 
     fn pages(&self, group: usize, leaf: usize) -> ParquetResult<Pages> {
-        Ok(Source::pages(self, group, leaf).map_err(|error| self.remember(error))?)
+        Ok(FileBytes::pages(self, group, leaf).map_err(|error| self.remember(error))?)
     }
 }
 
-struct Chunk {
-    source: Arc<Source>,
+/// The bytes of one column chunk. Reads outside it fail.
+struct ChunkSpan {
+    source: Arc<FileBytes>,
     range: Range<u64>,
     whole: Option<Bytes>,
     largest_page: u64,
 }
 
-impl Chunk {
+impl ChunkSpan {
     fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
         let outside = || io::Error::other("a page lies outside its column");
         if let Some(whole) = &self.whole {
@@ -138,15 +139,15 @@ impl Chunk {
     }
 }
 
-struct ChunkBytes(Arc<Chunk>);
+struct SpanReader(Arc<ChunkSpan>);
 
-impl Length for ChunkBytes {
+impl Length for SpanReader {
     fn len(&self) -> u64 {
         self.0.range.end
     }
 }
 
-impl ChunkReader for ChunkBytes {
+impl ChunkReader for SpanReader {
     type T = HeaderBytes;
 
     fn get_read(&self, start: u64) -> ParquetResult<HeaderBytes> {
@@ -158,8 +159,9 @@ impl ChunkReader for ChunkBytes {
     }
 }
 
+/// Reads a page header, whose length is not known beforehand.
 struct HeaderBytes {
-    chunk: Arc<Chunk>,
+    chunk: Arc<ChunkSpan>,
     start: u64,
     next: u64,
     ready: Bytes,
@@ -181,7 +183,9 @@ impl io::Read for HeaderBytes {
     }
 }
 
-/// The uncompressed size in a page header, which parquet would allocate unchecked. It follows the page's type.
+/// The uncompressed size in a page header, which the `parquet` crate would allocate unchecked.
+///
+/// It is the header's second Thrift field, after the page's type.
 fn claimed_size(header: &[u8]) -> Option<u64> {
     const NEXT_I32: u8 = 0x15;
     let [NEXT_I32, _, NEXT_I32, varint @ ..] = header else { return None };
