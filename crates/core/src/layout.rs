@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use crate::Lineage;
-use crate::partition::PartitionSpec;
+use crate::partition::{PartitionSpec, Transform};
+use crate::{Lineage, Result, Schema, Type, Value};
 
 /// How a table wants new files written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,37 @@ pub struct Layout {
     pub modes: Option<WriteModes>,
     /// What rows keep when they are copied to another file.
     pub lineage: Lineage,
+    /// What must exist in storage before anything is written. Empty if the folder cannot be mistaken.
+    pub landmarks: Vec<Landmark>,
+}
+
+impl Layout {
+    /// A file's partition values as the text that goes into folder names and a DuckLake's catalog; none for NULL.
+    pub fn partition_texts(&self, schema: &Schema, values: &[Value]) -> Result<Vec<Option<String>>> {
+        let mut texts = Vec::new();
+        for (key, value) in self.partitioning.fields.iter().zip(values) {
+            let ty = match (&key.transform, self.flavor) {
+                // DuckLake writes days since 1970 as a number, where Iceberg writes a date.
+                (Transform::Epoch(_), ParquetFlavor::DuckDb) => Type::Int64,
+                (transform, _) => transform.result_type(&schema.field(key.source)?.ty)?,
+            };
+            texts.push(if value.is_null() { None } else { Some(value.to_text(&ty)?) });
+        }
+        Ok(texts)
+    }
+}
+
+/// A file or folder that exists if [`Layout::folder`] leads this process to where the table's readers look.
+///
+/// A path can lead elsewhere when it is relative, starts with `~`, was overridden, or is not mounted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Landmark {
+    /// Its location. A folder's ends in `/`.
+    pub location: String,
+    /// Whether the doubt is too slight to be worth a request to an object store.
+    pub only_on_disk: bool,
+    /// The cause and the remedy to report if it is missing.
+    pub if_missing: String,
 }
 
 /// How rows are taken out of a data file that keeps some.

@@ -37,7 +37,7 @@ pub use expectations::{Expectations, ReadSet};
 pub use facts::{BucketFact, ColumnFacts, Facts};
 pub use history::{CommitRecord, Footprint, HistoryEntry, OnceKey, Operation};
 pub use id::{DataFileId, DeleteId, FieldId, InlinedRowKey, RowId, SnapshotId, TableId};
-pub use layout::{Codec, DeleteEncoding, Layout, ModeSetting, ParquetFlavor, WriteMode, WriteModes};
+pub use layout::{Codec, DeleteEncoding, Landmark, Layout, ModeSetting, ParquetFlavor, WriteMode, WriteModes};
 pub use name::{TableName, nearest};
 pub use positions::{DatedPositions, Positions};
 pub use schema::{ColumnDefault, Field, Schema};

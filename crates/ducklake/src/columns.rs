@@ -6,7 +6,7 @@ use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Type, 
 use lakecull_sql::{Row, Rows};
 
 use crate::db::Db;
-use crate::type_names::scalar_type;
+use crate::type_names::{is_null_type, scalar_type};
 
 /// Far deeper than real tables nest, and shallow enough for any stack.
 pub(crate) const MAX_NESTING: usize = 64;
@@ -15,11 +15,12 @@ pub(crate) const MAX_NESTING: usize = 64;
 #[derive(Debug)]
 pub(crate) struct Columns {
     /// In column order.
-    versions: Vec<Version>,
+    versions: Vec<ColumnVersion>,
 }
 
+/// A row of `ducklake_column`.
 #[derive(Debug)]
-struct Version {
+struct ColumnVersion {
     id: FieldId,
     parent: Option<FieldId>,
     begin: i64,
@@ -32,7 +33,14 @@ struct Version {
     default_is_expression: bool,
 }
 
-type Families<'a> = HashMap<Option<FieldId>, Vec<&'a Version>>;
+impl ColumnVersion {
+    fn is_live_at(&self, snapshot: i64) -> bool {
+        self.begin <= snapshot && self.end.is_none_or(|end| end > snapshot)
+    }
+}
+
+/// Columns by their parent.
+type ByParent<'a> = HashMap<Option<FieldId>, Vec<&'a ColumnVersion>>;
 
 impl Columns {
     pub(crate) fn query(db: &Db, table: i64) -> String {
@@ -46,7 +54,7 @@ impl Columns {
 
     pub(crate) fn new(rows: &Rows) -> Result<Self> {
         let version = |row: Row<'_>| {
-            Ok(Version {
+            Ok(ColumnVersion {
                 id: field_id(row.integer(0)?)?,
                 parent: row.optional_integer(1)?.map(field_id).transpose()?,
                 begin: row.integer(2)?,
@@ -64,21 +72,25 @@ impl Columns {
 
     /// The columns at a snapshot, or at the newest.
     pub(crate) fn schema(&self, at: Option<i64>) -> Result<Schema> {
-        let is_live = |version: &&Version| match at {
+        let is_live = |version: &&ColumnVersion| match at {
             None => version.end.is_none(),
-            Some(at) => version.begin <= at && version.end.is_none_or(|end| end > at),
+            Some(at) => version.is_live_at(at),
         };
-        let mut families = Families::new();
+        let mut by_parent = ByParent::new();
         for version in self.versions.iter().filter(is_live) {
-            families.entry(version.parent).or_default().push(version);
+            by_parent.entry(version.parent).or_default().push(version);
         }
-        Ok(Schema { fields: children(&mut families, None, 0)? })
+        Ok(Schema { fields: children(&mut by_parent, None, 0)? })
     }
 
-    /// Each scalar type that a field has ever had.
+    /// Each scalar type that a field's values may have been written in.
     pub(crate) fn types_of(&self, id: FieldId) -> Vec<Type> {
         let mut types = Vec::new();
-        for ty in self.versions_of(id).map(|version| scalar_type(&version.type_name)) {
+        for ty in self
+            .versions_of(id)
+            .filter(|version| !is_null_type(&version.type_name))
+            .map(|version| scalar_type(&version.type_name))
+        {
             if !types.contains(&ty) {
                 types.push(ty);
             }
@@ -86,25 +98,35 @@ impl Columns {
         types
     }
 
+    /// The fields that have the type `null` or once had it.
+    pub(crate) fn null_typed(&self) -> impl Iterator<Item = FieldId> {
+        self.versions.iter().filter(|version| is_null_type(&version.type_name)).map(|version| version.id)
+    }
+
+    /// Whether a field had the type `null` at a snapshot, so that it is NULL in every row written by then.
+    pub(crate) fn is_always_null(&self, id: FieldId, at: i64) -> bool {
+        self.versions_of(id).any(|version| is_null_type(&version.type_name) && version.is_live_at(at))
+    }
+
     /// The snapshot at which a field first existed.
     pub(crate) fn added_at(&self, id: FieldId) -> Option<i64> {
         self.versions_of(id).map(|version| version.begin).min()
     }
 
-    fn versions_of(&self, id: FieldId) -> impl Iterator<Item = &Version> {
+    fn versions_of(&self, id: FieldId) -> impl Iterator<Item = &ColumnVersion> {
         self.versions.iter().filter(move |version| version.id == id)
     }
 }
 
-fn children(families: &mut Families<'_>, parent: Option<FieldId>, depth: usize) -> Result<Vec<Field>> {
+fn children(by_parent: &mut ByParent<'_>, parent: Option<FieldId>, depth: usize) -> Result<Vec<Field>> {
     if depth > MAX_NESTING {
         return Err(Error::unsupported(format!("the table's columns are nested more than {MAX_NESTING} levels deep")));
     }
-    let family = families.remove(&parent).unwrap_or_default();
-    family.into_iter().map(|version| field(version, children(families, Some(version.id), depth + 1)?)).collect()
+    let siblings = by_parent.remove(&parent).unwrap_or_default();
+    siblings.into_iter().map(|version| field(version, children(by_parent, Some(version.id), depth + 1)?)).collect()
 }
 
-fn field(version: &Version, children: Vec<Field>) -> Result<Field> {
+fn field(version: &ColumnVersion, children: Vec<Field>) -> Result<Field> {
     let malformed = || {
         Error::corrupt(format!("the catalog gives {} column \"{}\" the wrong parts", version.type_name, version.name))
     };
@@ -127,7 +149,7 @@ fn field(version: &Version, children: Vec<Field>) -> Result<Field> {
         }
         text => literal(text.as_deref(), &ty),
     };
-    // Unlike stored values and the default of new rows, DuckDB reads this one in UTC whatever the session's zone.
+    // Unlike stored values and the default of new rows, DuckDB reads the initial default in UTC whatever the session's zone.
     let initial_default = literal(version.initial_default.as_deref(), &ty);
     Ok(Field {
         id: version.id,

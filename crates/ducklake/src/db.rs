@@ -8,11 +8,13 @@ use chrono::Utc;
 use lakecull_core::{Error, Result};
 use lakecull_sql::{Connector, Dialect, ErrorClass, IfMissing, Pool, Session, SqlError};
 
-use crate::Options;
-use crate::commit::HalfCommits;
-use crate::patience::Patience;
-use crate::script::{Answers, Script, Slot};
+use crate::backoff::Backoff;
+use crate::format::live_between;
+use crate::half_commits::HalfCommits;
+use crate::options::Options;
+use crate::script::{Results, Script, Slot};
 
+/// The connections to one catalog, and how SQL is written for it.
 #[derive(Debug)]
 pub(crate) struct Db {
     pub(crate) pool: Pool,
@@ -23,7 +25,7 @@ pub(crate) struct Db {
     qualifier: String,
 }
 
-/// What a step inside a transaction returns. `'t` is the loan of the transaction.
+/// What a step inside a transaction returns. It borrows the transaction for `'t`.
 pub(crate) type Step<'t, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 't>>;
 
 impl Db {
@@ -66,11 +68,33 @@ impl Db {
                 format!("SELECT 1 WHERE to_regclass({}) IS NOT NULL", self.dialect.text(&self.table(name))?)
             }
             Dialect::MySql => format!(
-                "SELECT 1 FROM information_schema.tables WHERE table_schema = COALESCE({}, DATABASE()) \
-                 AND table_name = 'ducklake_{name}'",
-                self.dialect.text_or_null(self.options.metadata_schema.as_deref())?
+                "SELECT 1 FROM information_schema.tables WHERE {} AND table_name = 'ducklake_{name}'",
+                self.in_mysql_database()?
             ),
         })
+    }
+
+    /// A query for the column names of a table whose name was read from the catalog, in their order.
+    pub(crate) fn column_names(&self, table: &str) -> Result<String> {
+        let name = self.dialect.text(table)?;
+        Ok(match self.dialect {
+            Dialect::Sqlite => format!("SELECT name FROM pragma_table_info({name}) ORDER BY cid"),
+            Dialect::Postgres => format!(
+                "SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass({}) AND attnum > 0 \
+                 AND NOT attisdropped ORDER BY attnum",
+                self.dialect.text(&self.named_table(table)?)?
+            ),
+            Dialect::MySql => format!(
+                "SELECT column_name FROM information_schema.columns WHERE {} AND table_name = {name} \
+                 ORDER BY ordinal_position",
+                self.in_mysql_database()?
+            ),
+        })
+    }
+
+    fn in_mysql_database(&self) -> Result<String> {
+        let database = self.dialect.text_or_null(self.options.metadata_schema.as_deref())?;
+        Ok(format!("table_schema = COALESCE({database}, DATABASE())"))
     }
 
     /// The present time, as SQL.
@@ -82,25 +106,30 @@ impl Db {
         }
     }
 
+    /// Starts the clock on one operation's wait for the catalog.
+    pub(crate) fn backoff(&self) -> Backoff<'_> {
+        Backoff::new(&self.pool, self.options.lock_wait)
+    }
+
     /// Runs `work` on one unchanging view of the catalog, again from the start if the database was busy.
     pub(crate) async fn read<'a, T>(
         &'a self,
         work: impl for<'t> Fn(&'t mut Transaction<'a>) -> Step<'t, T>,
     ) -> Result<T> {
-        let mut patience = Patience::new(self);
+        let mut backoff = self.backoff();
         loop {
-            let mut session = match self.pool.session().await {
-                Ok(session) => Transaction { db: self, session, opening: self.read_opening(), ends_early: true },
+            let mut reader = match self.pool.session().await {
+                Ok(session) => Transaction { db: self, session, opening: self.read_opening(), is_read_only: true },
                 Err(error) => {
-                    patience.after_connecting(error).await?;
+                    backoff.after_connecting(error).await?;
                     continue;
                 }
             };
-            let outcome = work(&mut session).await;
-            session.session.rollback().await;
+            let outcome = work(&mut reader).await;
+            reader.session.rollback().await;
             match outcome {
                 Ok(value) => return Ok(value),
-                Err(error) => patience.after(error).await?,
+                Err(error) => backoff.after(error).await?,
             }
         }
     }
@@ -153,11 +182,11 @@ impl Db {
                 format!("SELECT 1 FROM {} WHERE `key` = 'version' FOR UPDATE", self.table("metadata")),
             ],
         };
-        Ok(Transaction { db: self, session, opening, ends_early: false })
+        Ok(Transaction { db: self, session, opening, is_read_only: false })
     }
 
     /// Shortens the wait for locks once the claim is held, since every other writer then waits too.
-    pub(crate) fn hurry(&self) -> Option<String> {
+    pub(crate) fn shorten_lock_wait(&self) -> Option<String> {
         match self.dialect {
             Dialect::Sqlite => None,
             Dialect::Postgres => Some(format!("SELECT set_config('lock_timeout', '{WAIT_UNDER_CLAIM}s', true)")),
@@ -190,42 +219,40 @@ fn postgres_settings(lock_wait: Duration, idle: Duration) -> String {
 pub(crate) struct Transaction<'a> {
     pub(crate) db: &'a Db,
     pub(crate) session: Session,
+    /// The statements that begin the transaction, until they have been sent.
     opening: Vec<String>,
-    ends_early: bool,
+    is_read_only: bool,
 }
 
 impl<'a> Transaction<'a> {
     /// Carries on with a write transaction that is open.
     pub(crate) fn resume(db: &'a Db, session: Session) -> Self {
-        Self { db, session, opening: Vec::new(), ends_early: false }
+        Self { db, session, opening: Vec::new(), is_read_only: false }
     }
 
-    pub(crate) async fn run(&mut self, script: Script) -> Result<Answers> {
+    pub(crate) async fn run(&mut self, script: Script) -> Result<Results> {
         self.db.within_deadline(script.run(&mut self.session, std::mem::take(&mut self.opening))).await
     }
 
     /// Runs the last script of a read, and saves a round trip by ending the transaction with it.
-    pub(crate) async fn run_last(&mut self, mut script: Script) -> Result<Answers> {
-        if self.ends_early {
+    pub(crate) async fn run_last(&mut self, mut script: Script) -> Result<Results> {
+        if self.is_read_only {
             script.add("ROLLBACK");
         }
         self.run(script).await
     }
 
     /// Runs a script of one statement.
-    pub(crate) async fn ask(&mut self, statement: String) -> Result<(Answers, Slot)> {
+    pub(crate) async fn ask(&mut self, statement: String) -> Result<(Results, Slot)> {
         let mut script = Script::default();
         let slot = script.add(statement);
         Ok((self.run(script).await?, slot))
     }
 }
 
-/// The condition for rows that are live at a snapshot, or at the newest.
+/// The condition for rows of a fixed table that are live at a snapshot, or at the newest.
 pub(crate) fn live_at(snapshot: Option<i64>) -> String {
-    match snapshot {
-        None => "end_snapshot IS NULL".to_owned(),
-        Some(id) => format!("begin_snapshot <= {id} AND (end_snapshot IS NULL OR end_snapshot > {id})"),
-    }
+    live_between("begin_snapshot", "end_snapshot", snapshot)
 }
 
 /// A number or boolean as SQL.

@@ -1,27 +1,19 @@
 //! What is true of a whole lake: its snapshots and the names of its tables.
 
+use std::collections::BTreeMap;
+
 use lakecull_core::{Error, Result, TableName, nearest};
-use lakecull_sql::Row;
+use lakecull_sql::Rows;
 
 use crate::db::{Db, Transaction, live_at};
-use crate::script::{Answers, Script, Slot};
+use crate::format::Format;
+use crate::paths::{as_folder, resolve_path};
+use crate::script::{Results, Script, Slot};
 use crate::settings::Settings;
 
-pub(crate) const FORMAT_VERSION: &str = "1.0";
 pub(crate) const DEFAULT_SCHEMA: &str = "main";
-
-pub(crate) fn as_folder(path: &str) -> String {
-    if path.is_empty() || path.ends_with(['/', '\\']) { path.to_owned() } else { format!("{path}/") }
-}
-
-/// Resolves the path in this column of a row, whose next column says whether it is relative.
-pub(crate) fn resolve_path(base: &str, row: Row<'_>, column: usize) -> Result<String> {
-    Ok(match (row.optional_text(column)?, row.flag(column + 1)?) {
-        (None, _) => base.to_owned(),
-        (Some(path), Some(false)) => path.to_owned(),
-        (Some(path), _) => [base, path].concat(),
-    })
-}
+/// Far deeper than real schemas nest. Parents that form a circle reach it too.
+const MAX_SCHEMA_DEPTH: usize = 64;
 
 /// A snapshot with its counters.
 #[derive(Clone, Copy, Debug)]
@@ -34,17 +26,18 @@ pub(crate) struct Snapshot {
     pub(crate) is_claim: bool,
 }
 
-/// A schema.
+/// A row of `ducklake_schema`.
 #[derive(Debug)]
-pub(crate) struct Namespace {
+pub(crate) struct SchemaEntry {
     pub(crate) id: i64,
-    pub(crate) name: String,
+    /// The names of the schemas that it is nested in, outermost first, and then its own.
+    pub(crate) names: Vec<String>,
     folder: String,
 }
 
-/// A table under one of its names.
+/// A row of `ducklake_table`: a table under one of its names.
 #[derive(Clone, Debug)]
-pub(crate) struct Table {
+pub(crate) struct TableEntry {
     pub(crate) id: i64,
     pub(crate) name: TableName,
     pub(crate) folder: String,
@@ -60,17 +53,17 @@ pub(crate) struct Lake {
     pub(crate) newest: Snapshot,
     /// The snapshot that was asked for, unless that is the newest.
     pub(crate) past: Option<i64>,
-    namespaces: Vec<Namespace>,
-    tables: Vec<Table>,
+    schemas: Vec<SchemaEntry>,
+    tables: Vec<TableEntry>,
 }
 
-/// The questions that a [`Lake`] answers.
+/// The queries that a [`Lake`] is read from.
 pub(crate) struct LakeQuery {
     at: Option<i64>,
     settings: Slot,
     newest: Slot,
     wanted: Option<Slot>,
-    namespaces: Slot,
+    schemas: Slot,
     tables: Slot,
 }
 
@@ -87,10 +80,8 @@ impl LakeQuery {
                  FROM {snapshots} ORDER BY snapshot_id DESC LIMIT 1"
             )),
             wanted: at.map(|at| script.add(format!("SELECT 1 FROM {snapshots} WHERE snapshot_id = {at}"))),
-            namespaces: script.add(format!(
-                "SELECT schema_id, schema_name, path, path_is_relative FROM {} WHERE {not_ended}",
-                db.table("schema")
-            )),
+            // Only format 1.1 has the last column, `parent_schema_id`, and the format is not known yet.
+            schemas: script.add(format!("SELECT * FROM {} WHERE {not_ended}", db.table("schema"))),
             tables: script.add(format!(
                 "SELECT table_id, schema_id, table_name, path, path_is_relative, begin_snapshot, end_snapshot \
                  FROM {} WHERE {not_ended}{only}",
@@ -99,9 +90,9 @@ impl LakeQuery {
         }
     }
 
-    pub(crate) fn read(self, db: &Db, answers: &Answers) -> Result<Lake> {
-        let settings = Settings::new(db, &answers[self.settings])?;
-        let row = answers[self.newest].first().ok_or_else(|| Error::corrupt("the lake has no snapshot"))?;
+    pub(crate) fn read(self, db: &Db, results: &Results) -> Result<Lake> {
+        let settings = Settings::new(db, &results[self.settings])?;
+        let row = results[self.newest].first().ok_or_else(|| Error::corrupt("the lake has no snapshot"))?;
         let newest = Snapshot {
             id: row.integer(0)?,
             schema_version: row.integer(1)?,
@@ -109,30 +100,25 @@ impl LakeQuery {
             next_file_id: row.integer(3)?,
             is_claim: row.flag(4)? == Some(true),
         };
-        if let Some(at) = self.at.filter(|_| answers[self.wanted].is_empty()) {
+        if let Some(at) = self.at.filter(|_| results[self.wanted].is_empty()) {
             let why = if (0..newest.id).contains(&at) { "has expired" } else { "does not exist" };
             return Err(Error::not_found(format!("snapshot {at} {why}; the newest is {}", newest.id)));
         }
-        let namespace = |row: Row<'_>| {
-            let folder = as_folder(&resolve_path(&settings.data_path, row, 2)?);
-            Ok(Namespace { id: row.integer(0)?, name: row.text(1)?.to_owned(), folder })
-        };
-        let mut namespaces = answers[self.namespaces].iter().map(namespace).collect::<Result<Vec<_>>>()?;
-        namespaces.sort_by_key(|namespace| namespace.id);
+        let schemas = schema_entries(&results[self.schemas], &settings.data_path)?;
         let mut tables = Vec::new();
-        for row in answers[self.tables].iter() {
+        for row in results[self.tables].iter() {
             let schema_id = row.integer(1)?;
-            let Ok(index) = namespaces.binary_search_by_key(&schema_id, |namespace| namespace.id) else { continue };
-            tables.push(Table {
+            let Ok(index) = schemas.binary_search_by_key(&schema_id, |schema| schema.id) else { continue };
+            tables.push(TableEntry {
                 id: row.integer(0)?,
-                name: TableName::new([&namespaces[index].name], row.text(2)?),
-                folder: as_folder(&resolve_path(&namespaces[index].folder, row, 3)?),
+                name: TableName::new(&schemas[index].names, row.text(2)?),
+                folder: as_folder(&resolve_path(&schemas[index].folder, row, 3)?),
                 schema_id,
                 begin: row.integer(5)?,
                 end: row.optional_integer(6)?,
             });
         }
-        Ok(Lake { settings, newest, past: self.at.filter(|at| *at != newest.id), namespaces, tables })
+        Ok(Lake { settings, newest, past: self.at.filter(|at| *at != newest.id), schemas, tables })
     }
 }
 
@@ -149,16 +135,31 @@ impl Lake {
         names
     }
 
-    pub(crate) fn namespace(&self, name: &str) -> Option<&Namespace> {
-        self.namespaces.iter().find(|namespace| namespace.name.eq_ignore_ascii_case(name))
+    pub(crate) fn schema(&self, names: &[&str]) -> Option<&SchemaEntry> {
+        self.schemas.iter().find(|schema| same_names(&schema.names, names))
+    }
+
+    pub(crate) fn table_with_id(&self, id: i64) -> Option<&TableEntry> {
+        self.live_tables().find(|table| table.id == id)
+    }
+
+    /// The names that lead to a table's schema, outermost first.
+    pub(crate) fn schema_names<'n>(&self, table: &'n TableName) -> Result<Vec<&'n str>> {
+        match table.namespace() {
+            [] => Ok(vec![DEFAULT_SCHEMA]),
+            [_, _, ..] if self.settings.format == Format::V1_0 => Err(Error::invalid(format!(
+                "{table} has too many parts; write name or schema.name, without the name that DuckDB attaches the \
+                 lake as"
+            ))),
+            names => Ok(names.iter().map(String::as_str).collect()),
+        }
     }
 
     /// The table that had this name at the snapshot; failing that, the one that has been given the name since.
-    pub(crate) fn find(&self, name: &TableName) -> Result<Option<&Table>> {
-        let schema = schema_of(name)?;
-        let named = |table: &&Table| {
-            table.name.name().eq_ignore_ascii_case(name.name())
-                && table.name.namespace().iter().all(|own| own.eq_ignore_ascii_case(schema))
+    pub(crate) fn find(&self, name: &TableName) -> Result<Option<&TableEntry>> {
+        let schema = self.schema_names(name)?;
+        let named = |table: &&TableEntry| {
+            table.name.name().eq_ignore_ascii_case(name.name()) && same_names(table.name.namespace(), &schema)
         };
         Ok(self.live_tables().filter(named).max_by_key(|table| table.name.name() == name.name()).or_else(|| {
             let renamed = self.tables.iter().filter(named).find(|table| table.end.is_none())?;
@@ -167,7 +168,7 @@ impl Lake {
     }
 
     /// Like [`find`](Self::find), with an error that says what the name is or might have meant.
-    pub(crate) async fn resolve(&self, reader: &mut Transaction<'_>, name: &TableName) -> Result<&Table> {
+    pub(crate) async fn resolve(&self, reader: &mut Transaction<'_>, name: &TableName) -> Result<&TableEntry> {
         if let Some(table) = self.find(name)? {
             return Ok(table);
         }
@@ -187,27 +188,46 @@ impl Lake {
     }
 
     pub(crate) async fn refuse_view(&self, reader: &mut Transaction<'_>, name: &TableName) -> Result<()> {
-        let Some(namespace) = self.namespace(schema_of(name)?) else { return Ok(()) };
+        let Some(schema) = self.schema(&self.schema_names(name)?) else { return Ok(()) };
         let (views, live) = (reader.db.table("view"), live_at(self.past));
-        let query = format!("SELECT view_name FROM {views} WHERE schema_id = {} AND {live}", namespace.id);
-        let (answers, slot) = reader.ask(query).await?;
-        if answers[slot].iter().any(|row| row.text(0).is_ok_and(|view| view.eq_ignore_ascii_case(name.name()))) {
+        let query = format!("SELECT view_name FROM {views} WHERE schema_id = {} AND {live}", schema.id);
+        let (results, slot) = reader.ask(query).await?;
+        if results[slot].iter().any(|row| row.text(0).is_ok_and(|view| view.eq_ignore_ascii_case(name.name()))) {
             return Err(Error::unsupported(format!("{name} is a view; name the table that holds its rows")));
         }
         Ok(())
     }
 
-    fn live_tables(&self) -> impl Iterator<Item = &Table> {
+    fn live_tables(&self) -> impl Iterator<Item = &TableEntry> {
         self.tables.iter().filter(|table| self.past.is_none_or(|at| table.begin <= at))
     }
 }
 
-pub(crate) fn schema_of(name: &TableName) -> Result<&str> {
-    match name.namespace() {
-        [] => Ok(DEFAULT_SCHEMA),
-        [schema] => Ok(schema),
-        _ => Err(Error::invalid(format!(
-            "{name} has too many parts; write name or schema.name, without the name that DuckDB attaches the lake as"
-        ))),
+/// In id order. A nested schema's path is relative to the data path, not to its parent's.
+fn schema_entries(rows: &Rows, data_path: &str) -> Result<Vec<SchemaEntry>> {
+    const NAME: usize = 4;
+    const PATH: usize = 5;
+    const PARENT: usize = 7;
+    let by_id = rows.iter().map(|row| Ok((row.integer(0)?, row))).collect::<Result<BTreeMap<_, _>>>()?;
+    let mut schemas = Vec::new();
+    for (id, row) in &by_id {
+        let mut names = vec![row.text(NAME)?.to_owned()];
+        let mut next = row.optional_integer(PARENT)?;
+        while let Some(parent) = next {
+            let Some(parent) = by_id.get(&parent).filter(|_| names.len() < MAX_SCHEMA_DEPTH) else {
+                return Err(Error::corrupt(format!(
+                    "the parents of schema {id} are missing, form a circle, or nest more than {MAX_SCHEMA_DEPTH} deep"
+                )));
+            };
+            names.push(parent.text(NAME)?.to_owned());
+            next = parent.optional_integer(PARENT)?;
+        }
+        names.reverse();
+        schemas.push(SchemaEntry { id: *id, names, folder: as_folder(&resolve_path(data_path, *row, PATH)?) });
     }
+    Ok(schemas)
+}
+
+fn same_names(left: &[String], right: &[&str]) -> bool {
+    left.len() == right.len() && left.iter().zip(right).all(|(left, right)| left.eq_ignore_ascii_case(right))
 }

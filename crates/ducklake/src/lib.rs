@@ -1,58 +1,43 @@
-//! DuckLake 1.0 catalogs: their tables, value encodings and commit protocol, written once for every database.
+//! DuckLake catalogs of formats 0.4, 1.0 and 1.1: their tables, value encodings and commit protocol, written once for
+//! every database.
 //!
 //! A [`DuckLake`] is opened on a [`Connector`] from one of the driver crates, and is a
-//! [`Catalog`](lakecull_core::Catalog).
+//! [`Catalog`](lakecull_core::Catalog). It never changes a lake's format.
 
+mod backoff;
+mod catalog_tables;
 mod columns;
 mod commit;
 mod create;
 mod db;
+mod drop_table;
+mod format;
 #[cfg(test)]
 mod fuzz;
+mod half_commits;
 mod history;
 mod ids;
 mod lake;
 mod load;
+mod options;
 mod packed;
-mod patience;
+mod partition_zone;
+mod paths;
 mod script;
 mod settings;
 mod type_names;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use lakecull_core::{
     Begun, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader, MetadataWriter, NewTable,
-    OnceKey, Result, SnapshotId, TableName, TableState,
+    OnceKey, Result, SnapshotId, TableName, TableState, Zone,
 };
 use lakecull_sql::{Connector, IfMissing};
 
 use crate::db::Db;
-
-/// How a lake is opened.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Options {
-    /// For [`DuckLake::open`], a folder to use instead of the recorded one. For [`DuckLake::create`], the folder to
-    /// record; it defaults to `<catalog file>.files/`, and a catalog on a server has no default.
-    pub data_path: Option<String>,
-    /// The PostgreSQL schema or MySQL database that holds the catalog's tables. The default is `public` on PostgreSQL
-    /// and the connection's database on MySQL.
-    pub metadata_schema: Option<String>,
-    /// How long to wait for other writers before giving up.
-    pub lock_wait: Duration,
-    /// How long an open commit may do nothing before it is rolled back, so that it cannot block the lake for ever.
-    pub claim_limit: Duration,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        // A waiter outlasts a stalled claim.
-        let (lock_wait, claim_limit) = (Duration::from_secs(60), Duration::from_secs(45));
-        Self { data_path: None, metadata_schema: None, lock_wait, claim_limit }
-    }
-}
+pub use crate::options::Options;
 
 /// One lake. Cloning is cheap, and clones share their connections.
 #[derive(Clone, Debug)]
@@ -68,8 +53,10 @@ impl DuckLake {
 
     /// Creates a lake, or opens the one that is there. An existing lake with another data path is refused.
     pub async fn create(connector: Arc<dyn Connector>, options: Options) -> Result<Self> {
-        let db = Db::new(connector, IfMissing::Create, options)?;
-        create::lake(&db).await?;
+        let mut db = Db::new(connector, IfMissing::Create, options)?;
+        // Left in the options, the path would count as an override of the recorded one.
+        let data_path = db.options.data_path.take();
+        create::lake(&db, data_path.as_deref()).await?;
         Ok(Self(Arc::new(db)))
     }
 }
@@ -99,8 +86,15 @@ impl MetadataReader for DuckLake {
         self.0.read(|reader| Box::pin(history::footprint(reader, table, snapshot))).await
     }
 
-    async fn inventory(&self, table: &TableState) -> Result<Inventory> {
-        self.0.read(|reader| Box::pin(load::inventory(reader, table))).await
+    async fn inventory(&self, _table: &TableState) -> Result<Inventory> {
+        self.0.read(|reader| Box::pin(load::inventory(reader))).await
+    }
+
+    async fn confirm_partition_zone(&self, table: &TableState, zone: Zone) -> Result<()> {
+        if partition_zone::columns_of_instants(table).is_empty() {
+            return Ok(());
+        }
+        self.0.read(|reader| Box::pin(partition_zone::confirm(reader, table, zone))).await
     }
 }
 
@@ -108,6 +102,10 @@ impl MetadataReader for DuckLake {
 impl MetadataWriter for DuckLake {
     async fn create_table(&self, table: &NewTable) -> Result<bool> {
         create::table(&self.0, table).await
+    }
+
+    async fn drop_empty_table(&self, table: &TableState) -> Result<bool> {
+        drop_table::drop_empty_table(&self.0, table).await
     }
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {

@@ -1,3 +1,5 @@
+//! Several statements in one round trip.
+
 use std::ops::Index;
 
 use lakecull_core::Result;
@@ -12,7 +14,7 @@ pub(crate) struct Script {
     packed: Vec<Slot>,
 }
 
-/// Where a statement's rows will be among the [`Answers`].
+/// Where a statement's rows will be among the [`Results`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Slot(usize);
 
@@ -33,14 +35,14 @@ impl Script {
     }
 
     /// Sends the script, behind some statements whose results do not matter.
-    pub(crate) async fn run(self, session: &mut Session, mut opening: Vec<String>) -> Result<Answers> {
+    pub(crate) async fn run(self, session: &mut Session, mut opening: Vec<String>) -> Result<Results> {
         let skipped = opening.len();
         opening.extend(self.statements);
         let mut rows = session.run(&opening).await?.split_off(skipped);
         for Slot(index) in self.packed {
             rows[index] = packed::unpack(&rows[index])?;
         }
-        Ok(Answers { rows, none: Rows::default() })
+        Ok(Results { rows, none: Rows::default() })
     }
 }
 
@@ -52,12 +54,12 @@ impl Extend<String> for Script {
 
 /// What the statements of a [`Script`] gave.
 #[derive(Debug)]
-pub(crate) struct Answers {
+pub(crate) struct Results {
     rows: Vec<Rows>,
     none: Rows,
 }
 
-impl Index<Slot> for Answers {
+impl Index<Slot> for Results {
     type Output = Rows;
 
     fn index(&self, slot: Slot) -> &Rows {
@@ -65,8 +67,8 @@ impl Index<Slot> for Answers {
     }
 }
 
-/// A question that was not asked has no rows.
-impl Index<Option<Slot>> for Answers {
+/// A query that was left out of the script has no rows.
+impl Index<Option<Slot>> for Results {
     type Output = Rows;
 
     fn index(&self, slot: Option<Slot>) -> &Rows {

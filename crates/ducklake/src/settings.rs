@@ -4,15 +4,31 @@ use lakecull_core::{Error, Result};
 use lakecull_sql::{ErrorClass, Row, Rows, SqlError};
 
 use crate::db::{Db, Transaction};
-use crate::lake::{FORMAT_VERSION, Table, as_folder};
+use crate::format::Format;
+use crate::paths::{as_folder, expand_home, is_relative};
 use crate::script::{Script, Slot};
 
 /// The `metadata` table of a lake whose format is supported.
 #[derive(Debug)]
 pub(crate) struct Settings {
     entries: Vec<Setting>,
+    pub(crate) format: Format,
     /// The folder that paths are resolved against, ending in `/`.
     pub(crate) data_path: String,
+    pub(crate) data_path_kind: DataPathKind,
+}
+
+/// What decides where the data path leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DataPathKind {
+    /// The recorded path or URL alone.
+    Absolute,
+    /// The working folder.
+    Relative,
+    /// The user's home folder.
+    InHome,
+    /// The caller, who gave another path than the recorded one.
+    Overridden,
 }
 
 #[derive(Debug)]
@@ -27,7 +43,7 @@ impl Settings {
         let mut script = Script::default();
         let slot = Self::ask(reader.db, &mut script);
         match reader.run_last(script).await {
-            Ok(answers) => Self::new(reader.db, &answers[slot]),
+            Ok(results) => Self::new(reader.db, &results[slot]),
             Err(error) if SqlError::class_of(&error) == Some(ErrorClass::Missing) => Err(no_lake(reader.db)),
             Err(error) => Err(error),
         }
@@ -43,45 +59,46 @@ impl Settings {
             let scope = row.optional_text(2)?.map(str::to_owned).zip(row.optional_integer(3)?);
             Ok(Setting { key: row.text(0)?.to_owned(), value: row.text(1)?.to_owned(), scope })
         };
-        let mut settings = Self { entries: rows.iter().map(entry).collect::<Result<_>>()?, data_path: String::new() };
-        match settings.of_lake("version") {
-            Some(FORMAT_VERSION) => {}
-            None => return Err(no_lake(db)),
-            Some(other) => {
-                let remedy = if other.starts_with("0.") {
-                    "migrate it by attaching it in DuckDB with (AUTOMATIC_MIGRATION true)"
-                } else {
-                    "it needs a newer lakecull"
-                };
-                return Err(Error::unsupported(format!(
-                    "the lake has DuckLake format version {other}, and only {FORMAT_VERSION} is supported; {remedy}"
-                )));
-            }
-        }
-        if settings.of_lake("encrypted") == Some("true") {
+        let entries = rows.iter().map(entry).collect::<Result<Vec<_>>>()?;
+        let format = Format::of(find(&entries, "version", None).ok_or_else(|| no_lake(db))?)?;
+        if find(&entries, "encrypted", None) == Some("true") {
             return Err(Error::unsupported(
                 "the lake is encrypted, and only DuckDB can read the files that it encrypts; change it with DuckDB",
             ));
         }
-        let data_path = db.options.data_path.as_deref().or(settings.of_lake("data_path"));
-        settings.data_path = as_folder(data_path.ok_or_else(|| Error::corrupt("the lake records no data path"))?);
-        Ok(settings)
+        let recorded = find(&entries, "data_path", None).map(as_folder);
+        let (data_path, data_path_kind) = data_path(recorded.as_deref(), db.options.data_path.as_deref())?;
+        Ok(Self { entries, format, data_path, data_path_kind })
     }
 
     pub(crate) fn of_lake(&self, key: &str) -> Option<&str> {
-        self.in_scope(key, None)
+        find(&self.entries, key, None)
     }
 
-    /// The narrowest setting that covers a table.
-    pub(crate) fn of_table(&self, key: &str, table: &Table) -> Option<&str> {
-        let scopes = [Some(("table", table.id)), Some(("schema", table.schema_id)), None];
-        scopes.into_iter().find_map(|scope| self.in_scope(key, scope))
+    /// The narrowest setting that covers a table. A nested schema does not inherit the settings of its parent.
+    pub(crate) fn of_table(&self, key: &str, schema: i64, table: i64) -> Option<&str> {
+        let scopes = [Some(("table", table)), Some(("schema", schema)), None];
+        scopes.into_iter().find_map(|scope| find(&self.entries, key, scope))
     }
+}
 
-    fn in_scope(&self, key: &str, scope: Option<(&str, i64)>) -> Option<&str> {
-        let in_scope = |entry: &Setting| entry.scope.as_ref().map(|(kind, id)| (kind.as_str(), *id)) == scope;
-        self.entries.iter().find(|entry| entry.key == key && in_scope(entry)).map(|entry| entry.value.as_str())
-    }
+fn find<'a>(entries: &'a [Setting], key: &str, scope: Option<(&str, i64)>) -> Option<&'a str> {
+    let in_scope = |entry: &Setting| entry.scope.as_ref().map(|(kind, id)| (kind.as_str(), *id)) == scope;
+    entries.iter().find(|entry| entry.key == key && in_scope(entry)).map(|entry| entry.value.as_str())
+}
+
+fn data_path(recorded: Option<&str>, overriding: Option<&str>) -> Result<(String, DataPathKind)> {
+    let path = overriding.or(recorded).ok_or_else(|| Error::corrupt("the lake records no data path"))?;
+    let kind = if recorded != Some(path) {
+        DataPathKind::Overridden
+    } else if path.starts_with('~') {
+        DataPathKind::InHome
+    } else if is_relative(path) {
+        DataPathKind::Relative
+    } else {
+        DataPathKind::Absolute
+    };
+    Ok((expand_home(path)?, kind))
 }
 
 fn no_lake(db: &Db) -> Error {

@@ -39,9 +39,17 @@ const PERIODS: [(&str, Period); 4] =
 
 /// The scalar type of this name. The 128-bit integers are opaque, since files keep them only as doubles.
 pub(crate) fn scalar_type(name: &str) -> Type {
+    if is_null_type(name) {
+        return Type::Int32;
+    }
     let name = name.to_ascii_lowercase();
     let known = SCALARS.into_iter().find(|(known, _)| *known == name).map(|(_, ty)| ty);
     known.or_else(|| decimal_type(&name)).unwrap_or(Type::Opaque(name))
+}
+
+/// Format 1.1's type of a column that is always NULL. It is presented as an INTEGER, and a commit refuses any value.
+pub(crate) fn is_null_type(name: &str) -> bool {
+    name.eq_ignore_ascii_case("null")
 }
 
 fn decimal_type(name: &str) -> Option<Type> {
@@ -67,7 +75,11 @@ pub(crate) fn type_name(ty: &Type) -> Result<String> {
 }
 
 pub(crate) fn transform(name: &str) -> Transform {
-    let period = PERIODS.into_iter().find(|(known, _)| *known == name).map(|(_, period)| Transform::Calendar(period));
+    let period_named = |name| PERIODS.into_iter().find(|(known, _)| *known == name).map(|(_, period)| period);
+    let period = match name.strip_prefix("epoch_") {
+        Some(unit) => period_named(unit).map(Transform::Epoch),
+        None => period_named(name).map(Transform::Calendar),
+    };
     let bucket = || {
         let count = name.strip_prefix("bucket(")?.strip_suffix(')')?.parse().ok().filter(|count| *count > 0)?;
         Some(Transform::Bucket(Bucket { count, scheme: BucketScheme::DuckLake }))

@@ -44,12 +44,13 @@ impl LakeBuilder {
     }
 
     /// With [`create`](Self::create), the folder or URL for the files of a new DuckLake, or of new Iceberg tables.
+    /// A DuckLake records a local path as an absolute one, so that it works from any working folder.
     pub fn data_path(self, path: impl Into<String>) -> Self {
         Self { data_path: Some(path.into()), ..self }
     }
 
     /// Looks for an existing DuckLake's files here instead of under its recorded data path, like DuckDB's
-    /// `OVERRIDE_DATA_PATH`. New files go here too.
+    /// `OVERRIDE_DATA_PATH`. New files go here too, so a change first confirms that the table's files are here.
     pub fn override_data_path(self, path: impl Into<String>) -> Self {
         Self { override_data_path: Some(path.into()), ..self }
     }
@@ -76,10 +77,16 @@ impl LakeBuilder {
     /// Connects to the catalog.
     pub async fn open(self) -> Result<Lake> {
         if self.data_path.is_some() && !self.create {
-            return Err(Error::invalid("a data path is for what is created; to move an existing lake's, override it"));
+            return Err(Error::invalid(
+                "`LakeBuilder::data_path` needs `LakeBuilder::create`; for an existing lake whose files have moved, use \
+                 `LakeBuilder::override_data_path`",
+            ));
         }
         if self.override_data_path.is_some() && self.create {
-            return Err(Error::invalid("only an existing lake's data path can be overridden; give a new one its own"));
+            return Err(Error::invalid(
+                "`LakeBuilder::override_data_path` is for an existing lake; with `LakeBuilder::create`, use \
+                 `LakeBuilder::data_path`",
+            ));
         }
         let storage = Storage::default();
         for (prefix, store) in &self.stores {

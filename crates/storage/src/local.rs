@@ -118,7 +118,7 @@ pub(crate) fn list(root: &Path) -> io::Result<Vec<(String, u64)>> {
     Ok(files)
 }
 
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         result => result.map(Some),

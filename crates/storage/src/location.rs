@@ -1,5 +1,7 @@
 //! Splits locations by hand, because a URL parser would give `%`, `#` and `?` a meaning that stored paths lack.
 
+mod resolve;
+
 use lakecull_core::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

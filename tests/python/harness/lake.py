@@ -1,7 +1,8 @@
 """One lake, as DuckDB and lakecull each reach it."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,15 @@ class Lake:
     def catalog(self, statement: str) -> list[tuple[Any, ...]]:
         """Runs DuckDB SQL on the catalog's own tables, such as `ducklake_data_file`."""
         return self.plain.execute(statement.replace(" ducklake_", f" {CATALOG}.ducklake_")).fetchall()
+
+    def native(self, *statements: str) -> None:
+        """Runs statements in the catalog database's own dialect, behind DuckDB's back."""
+        for statement in statements:
+            if self.backend == "sqlite":
+                with closing(sqlite3.connect(self.folder / "lake.sqlite", isolation_level=None)) as database:
+                    database.execute(statement)
+            else:
+                self.plain.execute(f"CALL {self.backend}_execute('{CATALOG}', {literal(statement)})").fetchall()
 
     def catalog_tables(self) -> set[str]:
         """The names of the catalog's tables."""

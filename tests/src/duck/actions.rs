@@ -7,6 +7,10 @@ use super::view::{LiveFile, View};
 use super::{Action, Duck, LIVE, UPDATED};
 use crate::rows::{Row, rows};
 
+/// The columns that data files and delete files share.
+const FILE_COLUMNS: &str =
+    "table_id, begin_snapshot, path, path_is_relative, file_size_bytes, footer_size, partial_max";
+
 /// Writes the action's files and creates the tables it needs. What is returned registers them.
 pub(super) async fn script(duck: &Duck, view: &View, action: Action) -> Vec<String> {
     let mut commit = Commit {
@@ -93,7 +97,9 @@ impl Commit<'_> {
                 Dialect::MySql => ("DOUBLE", "TEXT"),
             };
             let columns = format!("id BIGINT, day INTEGER, score {score}, name {name}");
-            self.create(&store, &format!("row_id BIGINT, begin_snapshot BIGINT, end_snapshot BIGINT, {columns}")).await;
+            let prefix = self.duck.system_prefix;
+            let system = format!("{prefix}row_id BIGINT, {prefix}begin_snapshot BIGINT, {prefix}end_snapshot BIGINT");
+            self.create(&store, &format!("{system}, {columns}")).await;
             self.statements.push(format!(
                 "INSERT INTO ducklake_inlined_data_tables VALUES ({table}, '{store}', {schema_version})"
             ));
@@ -123,7 +129,8 @@ impl Commit<'_> {
             return version.clone();
         }
         let store = view.inlined_table.as_ref().unwrap();
-        self.statements.push(format!("UPDATE {store} SET end_snapshot = {snapshot} WHERE id = {id} AND {LIVE}"));
+        let end = format!("{}end_snapshot", self.duck.system_prefix);
+        self.statements.push(format!("UPDATE {store} SET {end} = {snapshot} WHERE id = {id} AND {end} IS NULL"));
         view.live_rows().find(|version| version.row.id == id).unwrap().clone()
     }
 
@@ -225,9 +232,14 @@ impl Commit<'_> {
         let dates = || versions.iter().map(|version| version.since);
         let (begin, partial_max) = if dated { (dates().min().unwrap(), dates().max()) } else { (self.snapshot, None) };
         self.statements.push(format!(
-            "INSERT INTO ducklake_data_file VALUES ({id}, {}, {begin}, NULL, NULL, '{}', true, 'parquet', {}, {}, {}, NULL, \
-             NULL, NULL, NULL, {})",
-            self.table, file.name, versions.len(), file.size, file.footer_size, or_null(partial_max)
+            "INSERT INTO ducklake_data_file (data_file_id, file_format, record_count, {FILE_COLUMNS}) \
+             VALUES ({id}, 'parquet', {}, {}, {begin}, '{}', true, {}, {}, {})",
+            versions.len(),
+            self.table,
+            file.name,
+            file.size,
+            file.footer_size,
+            or_null(partial_max)
         ));
         (id, format!("{}{}", self.duck.folder, file.name))
     }
@@ -236,9 +248,14 @@ impl Commit<'_> {
         let (id, file) = (self.new_file_id(), write_deletes(&self.duck.folder, data_path, deleted));
         let begin = deleted.values().min().unwrap();
         self.statements.push(format!(
-            "INSERT INTO ducklake_delete_file VALUES ({id}, {}, {begin}, NULL, {data_file}, '{}', true, 'parquet', {}, {}, \
-             {}, NULL, {})",
-            self.table, file.name, deleted.len(), file.size, file.footer_size, or_null(partial_max)
+            "INSERT INTO ducklake_delete_file (delete_file_id, data_file_id, format, delete_count, {FILE_COLUMNS}) \
+             VALUES ({id}, {data_file}, 'parquet', {}, {}, {begin}, '{}', true, {}, {}, {})",
+            deleted.len(),
+            self.table,
+            file.name,
+            file.size,
+            file.footer_size,
+            or_null(partial_max)
         ));
     }
 

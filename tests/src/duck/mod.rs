@@ -46,6 +46,8 @@ pub(crate) struct Duck {
     rig: Rig,
     table: i64,
     folder: String,
+    /// What starts the names of the system columns of inlined rows.
+    system_prefix: &'static str,
 }
 
 impl Duck {
@@ -54,7 +56,11 @@ impl Duck {
         let query = format!("SELECT table_id, path FROM ducklake_table WHERE table_name = '{name}' AND {LIVE}");
         let found = rig.database().query(query).await;
         let row = found.first().unwrap();
+        let key = rig.database().dialect().name("key").unwrap();
+        let version =
+            rig.database().query(format!("SELECT value FROM ducklake_metadata WHERE {key} = 'version'")).await;
         Self {
+            system_prefix: if version.first().unwrap().text(0).unwrap() == "1.1" { "_ducklake_" } else { "" },
             table: row.integer(0).unwrap(),
             folder: format!("{}main/{}", rig.data_path(), row.text(1).unwrap()),
             rig,

@@ -118,8 +118,7 @@ impl Duck {
     }
 
     async fn inlined_rows(&self, table: &str) -> Vec<(Version, Option<i64>)> {
-        let query =
-            format!("SELECT row_id, begin_snapshot, end_snapshot, id, day, score, name FROM {table} ORDER BY 1, 2");
+        let query = format!("SELECT * FROM {table} ORDER BY 1, 2");
         let version = |stored: lakecull_sql::Row<'_>| {
             let row = Row {
                 id: stored.integer(3).unwrap(),

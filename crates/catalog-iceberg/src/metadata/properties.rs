@@ -91,6 +91,7 @@ impl Metadata {
         Ok(Layout {
             folder: self.data_folder(),
             file_prefix: FILE_PREFIX.to_owned(),
+            landmarks: Vec::new(),
             partitioning: self.current_spec()?.to_core(),
             partition_folders: true,
             target_file_size: self.number("write.target-file-size-bytes", 512_u64 << 20).max(1),

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use lakecull_core::{Error, Field, FieldId, NewDataFile, Result, Type};
 
 use super::batch::path_columns;
-use super::stage::Staging;
-use super::statistics::{Extent, TableStatistics};
+use super::staging::Staging;
+use super::statistics::{ColumnSummary, TableStatistics};
 use crate::db::or_null;
 use crate::load::definition_of;
 
@@ -15,38 +15,41 @@ pub(super) async fn stage(
     files: &[NewDataFile],
     mut statistics: TableStatistics,
 ) -> Result<()> {
-    let (db, table, base) = (staging.batch.db, staging.table, &staging.expects.base);
+    let (db, table, snapshot, base) = (staging.batch.db, staging.table, staging.snapshot, &staging.expects.base);
     let spec = &base.layout.partitioning;
-    let key_types = spec.fields.iter().map(|key| key.transform.result_type(&base.schema.field(key.source)?.ty));
-    let key_types = key_types.collect::<Result<Vec<_>>>()?;
+    let definition = definition_of(base)?;
     let mut leaves = HashMap::new();
     collect_leaves(&base.schema.fields.iter().collect::<Vec<_>>(), &mut leaves);
 
     for file in files {
-        if file.partition.len() != key_types.len() {
+        if file.partition.len() != spec.fields.len() {
             return Err(Error::invalid(format!("{} does not follow the table's partitioning", file.stored.location)));
         }
         let id = staging.new_file_id()?;
         let values = format!(
-            "{id},{table},{},NULL,NULL,{},'parquet',{},{},{},{},{},NULL,NULL,NULL",
-            staging.snapshot,
+            "{id},{table},{snapshot},NULL,NULL,{},'parquet',{},{},{},{},{},NULL,NULL,NULL",
             path_columns(db, &file.stored.location, &base.layout.folder)?,
             file.record_count,
             file.stored.size,
             or_null(file.stored.footer_size),
             or_null(statistics.add_file(file)?),
-            or_null(spec.id.filter(|_| !key_types.is_empty())),
+            or_null(spec.id.filter(|_| !spec.fields.is_empty())),
         );
         staging.batch.insert("data_file", &values);
-        for (index, (value, ty)) in file.partition.iter().zip(&key_types).enumerate() {
-            let text = (!value.is_null()).then(|| value.to_text(ty)).transpose()?;
+        for (index, text) in base.layout.partition_texts(&base.schema, &file.partition)?.into_iter().enumerate() {
             let text = db.dialect.text_or_null(text.as_deref())?;
             staging.batch.insert("file_partition_value", &format!("{id},{table},{index},{text}"));
         }
         for column in &file.columns {
             let Some(ty) = leaves.get(&column.field) else { continue };
-            let extent = Extent::of(column);
-            let [min, max] = extent.bounds(ty, db.dialect);
+            if column.values > 0 && definition.columns.is_always_null(column.field, snapshot) {
+                return Err(Error::invalid(format!(
+                    "column \"{}\" has the type null, which holds no value but NULL; change its type in DuckDB first",
+                    base.schema.field(column.field)?.name
+                )));
+            }
+            let summary = ColumnSummary::of(column);
+            let [min, max] = summary.bounds(ty, db.dialect);
             let values = format!(
                 "{id},{table},{},{},{},{},{},{},{},NULL",
                 column.field.0,
@@ -58,11 +61,11 @@ pub(super) async fn stage(
                 or_null(ty.is_float().then_some(column.nans > 0))
             );
             staging.batch.insert("file_column_stats", &values);
-            statistics.add_column(column.field, extent);
+            statistics.add_column(column.field, summary);
         }
         staging.batch.send_if_full().await?;
     }
-    statistics.write(&mut staging.batch, definition_of(base)?, &leaves)
+    statistics.write(&mut staging.batch, definition, &leaves)
 }
 
 fn collect_leaves<'a>(fields: &[&'a Field], leaves: &mut HashMap<FieldId, &'a Type>) {

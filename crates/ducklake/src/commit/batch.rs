@@ -2,6 +2,7 @@
 
 use lakecull_core::{Conflict, Error, Result};
 
+use crate::catalog_tables::insert_into;
 use crate::db::{Db, Transaction};
 use crate::lake::Snapshot;
 use crate::script::{Script, Slot};
@@ -9,13 +10,14 @@ use crate::script::{Script, Slot};
 /// A script is sent once it is this long: a quarter of the smallest default packet limit, MySQL 5.7's.
 const SCRIPT_BYTES: usize = 1 << 20;
 
+/// The writes of one commit that have not been sent yet.
 pub(crate) struct Batch<'t, 'a> {
     pub(crate) db: &'a Db,
     writer: &'t mut Transaction<'a>,
     script: Script,
     /// Statements that must change an exact number of rows, and what it means if they do not.
     counted: Vec<(Slot, u64, Conflict)>,
-    /// One growing INSERT for each table. They follow the other statements, and do not depend on each other.
+    /// The rows to insert into each table, as SQL. They are sent after the other statements, in any order.
     inserts: Vec<(&'static str, String)>,
     bytes: usize,
 }
@@ -33,12 +35,12 @@ impl<'t, 'a> Batch<'t, 'a> {
         Self { db: writer.db, writer, script: Script::default(), counted: Vec::new(), inserts: Vec::new(), bytes: 0 }
     }
 
-    /// Adds a row, with its values in the table's physical order, which the format fixes.
+    /// Adds a row, with its values in the order of format 1.0's columns.
     pub(crate) fn insert(&mut self, table: &'static str, values: &str) {
         self.bytes += values.len() + 3;
         match self.inserts.iter_mut().find(|(name, _)| *name == table) {
-            Some((_, statement)) => statement.extend([",(", values, ")"]),
-            None => self.inserts.push((table, format!("INSERT INTO {} VALUES ({values})", self.db.table(table)))),
+            Some((_, rows)) => rows.extend([",(", values, ")"]),
+            None => self.inserts.push((table, format!("({values})"))),
         }
     }
 
@@ -74,10 +76,12 @@ impl<'t, 'a> Batch<'t, 'a> {
 
     async fn send(&mut self) -> Result<()> {
         let mut script = std::mem::take(&mut self.script);
-        script.extend(self.inserts.drain(..).map(|(_, statement)| statement));
+        for (table, rows) in self.inserts.drain(..) {
+            script.add(insert_into(self.db, table)? + &rows);
+        }
         self.bytes = 0;
-        let answers = self.writer.run(script).await?;
-        match self.counted.drain(..).find(|(slot, rows, _)| answers[*slot].affected != *rows) {
+        let results = self.writer.run(script).await?;
+        match self.counted.drain(..).find(|(slot, rows, _)| results[*slot].affected != *rows) {
             Some((_, _, conflict)) => Err(Error::from(conflict)),
             None => Ok(()),
         }

@@ -1,13 +1,12 @@
 //! Taking the next snapshot id. Every DuckLake writer inserts that row, so holding it blocks them all.
 
 use lakecull_core::Result;
-use lakecull_sql::{ErrorClass, SqlError};
+use lakecull_sql::{Dialect, ErrorClass, SqlError};
 
-use super::HalfCommits;
 use crate::db::{Db, Step, Transaction};
+use crate::half_commits::HalfCommits;
 use crate::lake::{Lake, LakeQuery, Snapshot};
-use crate::patience::Patience;
-use crate::script::{Answers, Script};
+use crate::script::{Results, Script};
 
 /// A snapshot id that this transaction holds.
 #[derive(Debug)]
@@ -23,12 +22,12 @@ pub(crate) async fn with_claim<'a, T>(
     db: &'a Db,
     work: impl for<'t> Fn(&'t mut Transaction<'a>) -> Step<'t, T>,
 ) -> Result<(Transaction<'a>, T)> {
-    let mut patience = Patience::new(db);
+    let mut backoff = db.backoff();
     loop {
         let mut writer = match db.pool.session().await {
-            Ok(session) => db.writer(session, patience.time_left())?,
+            Ok(session) => db.writer(session, backoff.time_left())?,
             Err(error) => {
-                patience.after_connecting(error).await?;
+                backoff.after_connecting(error).await?;
                 continue;
             }
         };
@@ -36,7 +35,7 @@ pub(crate) async fn with_claim<'a, T>(
             Ok(value) => return Ok((writer, value)),
             Err(error) => {
                 writer.session.rollback().await;
-                patience.after(error).await?;
+                backoff.after(error).await?;
             }
         }
     }
@@ -47,7 +46,7 @@ pub(crate) async fn claim<Q>(
     writer: &mut Transaction<'_>,
     only_table: Option<i64>,
     ask: impl FnOnce(&mut Script) -> Result<Q>,
-) -> Result<(Claim, Answers, Q)> {
+) -> Result<(Claim, Results, Q)> {
     let db = writer.db;
     let mut script = Script::default();
     script.add(format!(
@@ -56,18 +55,19 @@ pub(crate) async fn claim<Q>(
          ORDER BY snapshot_id DESC LIMIT 1",
         db.table("snapshot")
     ));
-    script.extend(db.hurry());
-    let unfinished = HalfCommits::ask(db, &mut script);
+    script.extend(db.shorten_lock_wait());
+    let unfinished = (db.dialect == Dialect::MySql)
+        .then(|| script.add(HalfCommits::query(&db.table("snapshot"), &db.table("snapshot_changes"))));
     let lake = LakeQuery::ask(db, &mut script, None, only_table);
-    let questions = ask(&mut script)?;
-    let answers = writer.run(script).await?;
-    let mut lake = lake.read(db, &answers)?;
+    let queries = ask(&mut script)?;
+    let results = writer.run(script).await?;
+    let mut lake = lake.read(db, &results)?;
     let snapshot = lake.newest;
     // The insert can land in a gap that expiry has just opened, behind newer snapshots.
     if !snapshot.is_claim {
         return Err(SqlError::new(ErrorClass::Busy, "another writer took a later snapshot id").into());
     }
-    db.half_commits.wait_for(&answers[unfinished], db.options.claim_limit)?;
+    db.half_commits.wait_for(&results[unfinished], db.options.claim_limit)?;
     lake.newest.id = snapshot.id.saturating_sub(1);
-    Ok((Claim { snapshot, lake }, answers, questions))
+    Ok((Claim { snapshot, lake }, results, queries))
 }

@@ -4,10 +4,10 @@ mod added;
 mod batch;
 mod claim;
 mod doubt;
-mod half_commits;
 mod pending;
 mod removed;
 mod stage;
+mod staging;
 mod statistics;
 mod winner;
 
@@ -16,9 +16,9 @@ use std::sync::Arc;
 use lakecull_core::{Begun, Expectations, HistoryEntry, Result, Selection, TableState};
 
 pub(crate) use self::batch::{Batch, Description};
-pub(crate) use self::claim::{Claim, claim, with_claim};
-pub(crate) use self::doubt::finish;
-pub(crate) use self::half_commits::HalfCommits;
+use self::claim::Claim;
+pub(crate) use self::claim::{claim, with_claim};
+pub(crate) use self::doubt::finish_if_staged;
 use self::pending::Pending;
 use crate::db::{Db, Transaction};
 use crate::history::OnceQuery;
@@ -29,8 +29,10 @@ use crate::script::Script;
 pub(crate) async fn begin(db: &Arc<Db>, expects: &Expectations) -> Result<Begun> {
     let (writer, checked) = with_claim(db, |writer| Box::pin(claim_and_check(writer, expects))).await?;
     Ok(match checked {
-        Checked::Holds(claim) => Begun::Claimed(Box::new(Pending::new(Arc::clone(db), writer.session, claim, expects))),
-        Checked::Repeats(earlier) => {
+        Checked::Claimed(claim) => {
+            Begun::Claimed(Box::new(Pending::new(Arc::clone(db), writer.session, claim, expects)))
+        }
+        Checked::AlreadyCommitted(earlier) => {
             writer.session.rollback().await;
             Begun::AlreadyCommitted(earlier)
         }
@@ -38,8 +40,8 @@ pub(crate) async fn begin(db: &Arc<Db>, expects: &Expectations) -> Result<Begun>
 }
 
 enum Checked {
-    Holds(Claim),
-    Repeats(Box<HistoryEntry>),
+    Claimed(Claim),
+    AlreadyCommitted(Box<HistoryEntry>),
 }
 
 async fn claim_and_check(writer: &mut Transaction<'_>, expects: &Expectations) -> Result<Checked> {
@@ -48,16 +50,16 @@ async fn claim_and_check(writer: &mut Transaction<'_>, expects: &Expectations) -
     let ask = |script: &mut Script| {
         Ok((DefinitionQuery::ask(db, script, table)?, OnceQuery::ask(db, script, table, &expects.once)))
     };
-    let (claim, answers, (definition, once)) = claim(writer, Some(table), ask).await?;
-    // A rerun is no conflict, although its first run has changed the very files that it expects.
-    if let Some(earlier) = once.read(&answers)? {
-        return Ok(Checked::Repeats(Box::new(earlier)));
+    let (claim, results, (definition, once)) = claim(writer, Some(table), ask).await?;
+    // The keys come first. A rerun would otherwise conflict with its own first run, which changed the same files.
+    if let Some(earlier) = once.read(&results)? {
+        return Ok(Checked::AlreadyCommitted(Box::new(earlier)));
     }
     let lake = &claim.lake;
     let current: Option<TableState> = match lake.find(&base.name)? {
         None => None,
         Some(table) => {
-            let definition = definition.read(lake, table, &answers)?;
+            let definition = definition.read(lake, table, &results)?;
             Some(if !expects.sees_added_rows() {
                 load::touched(writer, lake, definition, expects).await?
             } else if definition.schema == base.schema {
@@ -68,7 +70,7 @@ async fn claim_and_check(writer: &mut Transaction<'_>, expects: &Expectations) -
         }
     };
     match expects.verify(current.as_ref())? {
-        None => Ok(Checked::Holds(claim)),
+        None => Ok(Checked::Claimed(claim)),
         Some(conflict) => {
             let winner = winner::find(writer, expects, current.as_ref(), &conflict).await;
             Err(conflict.with_winner(winner.ok().flatten()).into())

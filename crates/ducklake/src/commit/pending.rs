@@ -1,4 +1,4 @@
-//! A claim in the hands of its caller.
+//! An open commit, between the calls that its caller makes on it.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -14,7 +14,9 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{Claim, finish, stage};
+use super::claim::Claim;
+use super::doubt::finish;
+use super::stage;
 use crate::db::{Db, Transaction};
 use crate::load;
 
@@ -23,7 +25,8 @@ pub(super) struct Pending {
     claim: Claim,
     parked: Arc<Mutex<Option<Parked>>>,
     watchdog: JoinHandle<()>,
-    /// What to report when the transaction cannot get past a flush, which locks inlined rows before its claim.
+    /// The conflict to report if a lock stays busy. A DuckDB flush locks inlined rows before it claims a snapshot, so
+    /// it and this transaction can wait for each other.
     collision: Conflict,
     staged: Option<Uuid>,
 }
@@ -52,7 +55,7 @@ impl Pending {
         })
     }
 
-    async fn settle<T>(&self, session: Session, outcome: Result<T>) -> Result<T> {
+    async fn park_or_roll_back<T>(&self, session: Session, outcome: Result<T>) -> Result<T> {
         let Err(error) = outcome else {
             *self.parked.lock().await = Some(Parked { session, since: Instant::now() });
             return outcome;
@@ -95,7 +98,7 @@ impl PendingCommit for Pending {
     async fn reload(&mut self, request: LoadRequest<'_>) -> Result<TableState> {
         let mut writer = Transaction::resume(&self.db, self.take().await?);
         let outcome = load::table_in(&mut writer, &self.claim.lake, request).await;
-        self.settle(writer.session, outcome).await
+        self.park_or_roll_back(writer.session, outcome).await
     }
 
     async fn stage(&mut self, expects: &Expectations, changes: &ChangeSet) -> Result<()> {
@@ -104,7 +107,7 @@ impl PendingCommit for Pending {
             None => stage::stage(&mut writer, &self.claim, expects, changes).await,
             Some(_) => Err(Error::invalid("a commit takes one change, and this one already has it")),
         };
-        self.settle(writer.session, outcome).await?;
+        self.park_or_roll_back(writer.session, outcome).await?;
         self.staged = Some(changes.record.tag);
         Ok(())
     }
@@ -113,7 +116,7 @@ impl PendingCommit for Pending {
         let session = self.take().await?;
         match self.staged {
             Some(tag) => finish(&self.db, session, self.claim.snapshot.id, tag).await,
-            None => self.settle(session, Err(Error::invalid("a commit needs a staged change"))).await,
+            None => self.park_or_roll_back(session, Err(Error::invalid("a commit needs a staged change"))).await,
         }
     }
 

@@ -9,8 +9,9 @@ use lakecull_core::{
 use lakecull_sql::Dialect;
 
 use super::batch::path_columns;
-use super::stage::Staging;
+use super::staging::Staging;
 use crate::db::or_null;
+use crate::format::InlinedColumns;
 use crate::ids::{Ids, file_number};
 use crate::load::inlined_delete_table;
 
@@ -27,10 +28,10 @@ pub(super) async fn stage_files(staging: &mut Staging<'_, '_, '_>, changes: &[Fi
             let absorbed = written.is_some_and(|written| written.absorbs.contains(&delete.id));
             let must_move = if retires { delete.on_retire == OnRetire::Folds } else { delete.carry == Carry::Always };
             match (&delete.id, delete.source.file()) {
-                _ if must_move && !absorbed => return Err(unfit(file, "leaves out older deletes")),
+                _ if must_move && !absorbed => return Err(falsifies_history(file, "leaves out older deletes")),
                 (DeleteId::Number(old), Some(stored)) if absorbed => {
                     replaced.push(*old);
-                    let path = path_columns(db, &stored.location, staging.data_path)?;
+                    let path = path_columns(db, &stored.location, &staging.settings.data_path)?;
                     staging.batch.insert("files_scheduled_for_deletion", &format!("{old},{path},{}", db.now()));
                 }
                 (DeleteId::Number(old), _) => ended.push(*old),
@@ -61,11 +62,11 @@ fn register(staging: &mut Staging<'_, '_, '_>, file: &DataFile, written: &Writte
     let snapshot = staging.snapshot;
     let latest = written.dates.as_ref().map(|dates| dates.end().get());
     if !retires && latest.is_some_and(|latest| latest != snapshot) {
-        return Err(unfit(file, "is dated for another snapshot"));
+        return Err(falsifies_history(file, "is dated for another snapshot"));
     }
     let absorbed = || file.deletes.iter().filter(|delete| written.absorbs.contains(&delete.id));
     if latest.is_none() && absorbed().any(|delete| delete.count != Some(0)) {
-        return Err(unfit(file, "does not date the older deletes"));
+        return Err(falsifies_history(file, "does not date the older deletes"));
     }
     let earliest = absorbed().filter_map(|delete| delete.since).min().filter(|_| latest.is_some());
     let values = format!(
@@ -90,6 +91,7 @@ pub(super) async fn stage_inlined_rows(staging: &mut Staging<'_, '_, '_>, keys: 
     for key in keys {
         by_store.entry(&key.store).or_default().push(key);
     }
+    let InlinedColumns { row_id, begin_snapshot, end_snapshot } = staging.settings.format.inlined_columns();
     for (store, keys) in by_store {
         let (table, snapshot) = (staging.batch.db.named_table(store)?, staging.snapshot);
         for keys in keys.chunks(KEYS_PER_STATEMENT) {
@@ -97,8 +99,8 @@ pub(super) async fn stage_inlined_rows(staging: &mut Staging<'_, '_, '_>, keys: 
             let pairs: Vec<String> = keys.iter().map(|key| format!("({},{})", key.row.0, key.since)).collect();
             let list = if staging.batch.db.dialect == Dialect::MySql { "" } else { "VALUES " };
             let statement = format!(
-                "UPDATE {table} SET end_snapshot = {snapshot} \
-                 WHERE end_snapshot IS NULL AND (row_id, begin_snapshot) IN ({list}{})",
+                "UPDATE {table} SET {end_snapshot} = {snapshot} \
+                 WHERE {end_snapshot} IS NULL AND ({row_id}, {begin_snapshot}) IN ({list}{})",
                 pairs.join(",")
             );
             let conflict = staging.expects.conflict(ConflictReason::InlinedRowChanged, None);
@@ -125,6 +127,6 @@ async fn change_each(
     Ok(())
 }
 
-fn unfit(file: &DataFile, why: &str) -> Error {
+fn falsifies_history(file: &DataFile, why: &str) -> Error {
     Error::invalid(format!("the change to {} {why}, so it would falsify the table's history", file.stored.location))
 }

@@ -2,31 +2,15 @@
 
 use lakecull_core::{ChangeSet, Error, Expectations, Result};
 
+use super::batch::{Batch, Description};
+use super::claim::Claim;
+use super::staging::Staging;
 use super::statistics::TableStatistics;
-use super::{Batch, Claim, Description, added, removed};
-use crate::db::{Transaction, advance};
+use super::{added, removed};
+use crate::db::Transaction;
 use crate::history::Record;
 use crate::ids::table_number;
 use crate::load::definition_of;
-
-/// What the parts of one change share.
-pub(super) struct Staging<'s, 't, 'a> {
-    pub(super) batch: Batch<'t, 'a>,
-    pub(super) expects: &'s Expectations,
-    pub(super) data_path: &'s str,
-    pub(super) table: i64,
-    pub(super) snapshot: i64,
-    next_file_id: i64,
-}
-
-impl Staging<'_, '_, '_> {
-    /// Data files and delete files draw on one counter.
-    pub(super) fn new_file_id(&mut self) -> Result<i64> {
-        let id = self.next_file_id;
-        self.next_file_id = advance(id, 1)?;
-        Ok(id)
-    }
-}
 
 pub(super) async fn stage(
     writer: &mut Transaction<'_>,
@@ -35,9 +19,10 @@ pub(super) async fn stage(
     changes: &ChangeSet,
 ) -> Result<()> {
     let (settings, record) = (&claim.lake.settings, &changes.record);
-    let required = settings.of_table("require_commit_message", &definition_of(&expects.base)?.table) == Some("true");
+    let entry = &definition_of(&expects.base)?.table;
+    let required = settings.of_table("require_commit_message", entry.schema_id, entry.id) == Some("true");
     if required && record.message.as_deref().is_none_or(str::is_empty) {
-        return Err(Error::invalid("this lake sets require_commit_message, so the change needs a message (--message)"));
+        return Err(Error::invalid("this lake sets require_commit_message, so the change needs `Change::message`"));
     }
     let (table, dialect) = (table_number(&expects.base.id)?, writer.db.dialect);
     let statistics = if changes.added.is_empty() { None } else { Some(TableStatistics::read(writer, table).await?) };
@@ -46,7 +31,7 @@ pub(super) async fn stage(
     let mut staging = Staging {
         batch: Batch::new(writer),
         expects,
-        data_path: &settings.data_path,
+        settings,
         table,
         snapshot: snapshot.id,
         next_file_id: snapshot.next_file_id,
@@ -59,7 +44,7 @@ pub(super) async fn stage(
     }
     snapshot.next_file_id = staging.next_file_id;
     let description = Description {
-        tokens: tokens(changes).into_iter().map(|kind| format!("{kind}:{table}")).collect(),
+        tokens: tokens(changes, expects).into_iter().map(|kind| format!("{kind}:{table}")).collect(),
         author: record.author.as_deref(),
         message: record.message.as_deref(),
         extra_info: Record::new(table, changes, first_added..snapshot.next_file_id)?.into_text(dialect)?,
@@ -68,17 +53,22 @@ pub(super) async fn stage(
 }
 
 /// DuckDB looks for conflicts by these tokens alone, so they name everything that it must not commit over.
-fn tokens(changes: &ChangeSet) -> Vec<&'static str> {
+fn tokens(changes: &ChangeSet, expects: &Expectations) -> Vec<&'static str> {
     let mut tokens = Vec::new();
     let replaces = changes.files.iter().filter_map(|change| change.written()).any(|file| !file.absorbs.is_empty());
     if !changes.added.is_empty() {
         tokens.push("inserted_into_table");
     } else if replaces {
-        // A replacement keeps its predecessor's snapshot, which DuckDB's per-file test would take for old news.
+        // A replacing delete file keeps its predecessor's `begin_snapshot`, so DuckDB's per-file test misses it. An
+        // insert makes every open DuckDB delete on the table abort.
         tokens.push("inlined_insert");
     }
+    let deletes = !changes.files.is_empty() || !changes.inlined.is_empty();
+    // An overwrite that found nothing to replace still relies on its keys being absent. DuckDB lets inserts pass each
+    // other, so only a delete token stops an open MERGE from adding the same keys.
+    let relies_on_absent_rows = expects.sees_added_rows() && !expects.base.selection.predicate.is_never();
     // DuckDB does not check its two kinds of delete against each other, and cannot parse an empty list.
-    if !changes.files.is_empty() || !changes.inlined.is_empty() || tokens.is_empty() {
+    if deletes || relies_on_absent_rows || tokens.is_empty() {
         tokens.splice(0..0, ["deleted_from_table", "inlined_delete"]);
     }
     tokens

@@ -7,10 +7,10 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 
-use lakecull_core::{FieldId, NewDataFile, Result, Type, Value, WrittenColumn, Zone};
+use lakecull_core::{FieldId, Lineage, NewDataFile, Result, Type, Value, WrittenColumn, Zone};
 use lakecull_sql::{Dialect, Row, Rows};
 
-use super::Batch;
+use super::batch::Batch;
 use crate::columns::{field_id, needs_zone};
 use crate::db::{Transaction, advance, or_null};
 use crate::load::Definition;
@@ -27,8 +27,8 @@ pub(super) struct TableStatistics {
     bytes: i64,
     stored: Rows,
     files_added: u64,
-    /// With each column's extent, the number of files that it covers.
-    added: BTreeMap<FieldId, (Extent, u64)>,
+    /// With each column's summary, the number of files that it covers.
+    added: BTreeMap<FieldId, (ColumnSummary, u64)>,
 }
 
 impl TableStatistics {
@@ -39,15 +39,15 @@ impl TableStatistics {
         };
         let counters = select("record_count, next_row_id, file_size_bytes", "table_stats");
         let columns = select("column_id, contains_null, contains_nan, min_value, max_value", "table_column_stats");
-        let answers = writer.run(script).await?;
-        let counters = answers[counters].first();
+        let results = writer.run(script).await?;
+        let counters = results[counters].first();
         let counter = |column| counters.map_or(Ok(0), |row| row.integer(column));
         Ok(Self {
             is_new: counters.is_none(),
             records: counter(0)?,
             next_row_id: counter(1)?,
             bytes: counter(2)?,
-            stored: answers[columns].clone(),
+            stored: results[columns].clone(),
             files_added: 0,
             added: BTreeMap::new(),
         })
@@ -58,17 +58,17 @@ impl TableStatistics {
         self.files_added += 1;
         self.records = advance(self.records, file.record_count)?;
         self.bytes = advance(self.bytes, file.stored.size)?;
-        if file.lineage != lakecull_core::Lineage::Fresh {
+        if file.lineage != Lineage::Fresh {
             return Ok(None);
         }
         let next = advance(self.next_row_id, file.record_count)?;
         Ok(Some(std::mem::replace(&mut self.next_row_id, next)))
     }
 
-    pub(super) fn add_column(&mut self, field: FieldId, extent: Extent) {
+    pub(super) fn add_column(&mut self, field: FieldId, summary: ColumnSummary) {
         let widened = match self.added.remove(&field) {
-            Some((so_far, files)) => (so_far.union(extent), files + 1),
-            None => (extent, 1),
+            Some((so_far, files)) => (so_far.union(summary), files + 1),
+            None => (summary, 1),
         };
         self.added.insert(field, widened);
     }
@@ -83,13 +83,13 @@ impl TableStatistics {
         let mut columns = Vec::new();
         self.added.retain(|_, (_, files)| *files == self.files_added);
         if self.is_new {
-            columns.extend(self.added.into_iter().map(|(field, (extent, _))| (field, extent)));
+            columns.extend(self.added.into_iter().map(|(field, (summary, _))| (field, summary)));
         } else {
             for row in self.stored.iter() {
                 let field = field_id(row.integer(0)?)?;
                 let (Some((added, _)), Some(ty)) = (self.added.remove(&field), leaves.get(&field)) else { continue };
                 let retyped = definition.columns.types_of(field).len() > 1;
-                columns.extend(Extent::stored(row, ty, retyped).map(|stored| (field, stored.union(added))));
+                columns.extend(ColumnSummary::stored(row, ty, retyped).map(|stored| (field, stored.union(added))));
             }
         }
 
@@ -97,16 +97,16 @@ impl TableStatistics {
             batch.execute(format!("DELETE FROM {} WHERE table_id = {table}", db.table(name)));
         }
         batch.insert("table_stats", &format!("{table},{},{},{}", self.records, self.next_row_id, self.bytes));
-        for (field, extent) in columns {
+        for (field, summary) in columns {
             let Some(ty) = leaves.get(&field) else { continue };
-            let [min, max] = extent.bounds(ty, db.dialect);
+            let [min, max] = summary.bounds(ty, db.dialect);
             // Blob bounds are hex from files but escaped from inlined rows, and nothing says which.
-            if !extent.has_values || (min.is_some() && max.is_some() && **ty != Type::Blob) {
+            if !summary.has_values || (min.is_some() && max.is_some() && **ty != Type::Blob) {
                 let values = format!(
                     "{table},{},{},{},{},{},NULL",
                     field.0,
-                    extent.has_null,
-                    or_null(extent.has_nan.filter(|_| ty.is_float())),
+                    summary.has_null,
+                    or_null(summary.has_nan.filter(|_| ty.is_float())),
                     db.dialect.text_or_null(min.as_deref())?,
                     db.dialect.text_or_null(max.as_deref())?
                 );
@@ -119,7 +119,7 @@ impl TableStatistics {
 
 /// What some rows hold in one column.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Extent {
+pub(super) struct ColumnSummary {
     has_values: bool,
     has_null: bool,
     has_nan: Option<bool>,
@@ -127,7 +127,7 @@ pub(super) struct Extent {
     max: Option<Value>,
 }
 
-impl Extent {
+impl ColumnSummary {
     pub(super) fn of(column: &WrittenColumn) -> Self {
         let (min, max) = (column.min.clone(), column.max.clone());
         Self { has_values: column.values > 0, has_null: column.nulls > 0, has_nan: Some(column.nans > 0), min, max }

@@ -19,7 +19,8 @@ pub(super) async fn find(
     let file = conflict.file_id().map(file_number).transpose()?.unwrap_or(-1);
     let of_file = |date: &str, from: &str| format!("SELECT {date} FROM {} WHERE data_file_id = {file}", db.table(from));
 
-    // Entries date the very change; tokens only say that a snapshot did something of the kind.
+    // A catalog row says exactly when it changed. Tokens say only that a snapshot did something of the kind, so they
+    // are the fallback.
     let (dated, kinds): (Vec<String>, &[&str]) = match conflict.reason() {
         ConflictReason::FileGone => {
             (vec![of_file("end_snapshot", "data_file")], &["merge_adjacent", "compacted_table"])
@@ -32,10 +33,19 @@ pub(super) async fn find(
             &["inlined_insert", "inserted_into_table", "inline_flush", "merge_adjacent"],
         ),
         ConflictReason::InlinedRowChanged => {
-            let rows = expects.inlined.iter().map(|key| key.row.0).collect::<Ids>().covering("row_id");
-            let stores = current.map(definition_of).transpose()?.into_iter().flat_map(|table| &table.stores);
-            let ends = |name| Ok(format!("SELECT end_snapshot FROM {} WHERE {rows}", db.named_table(name)?));
-            (stores.map(|store| ends(&store.name)).collect::<Result<_>>()?, &["inline_flush", "inlined_delete"])
+            let mut ends = Vec::new();
+            if let Some(definition) = current.map(definition_of).transpose()? {
+                let names = definition.format.inlined_columns();
+                let rows = expects.inlined.iter().map(|key| key.row.0).collect::<Ids>().covering(names.row_id);
+                for inlined in &definition.inlined_tables {
+                    ends.push(format!(
+                        "SELECT {} FROM {} WHERE {rows}",
+                        names.end_snapshot,
+                        db.named_table(&inlined.name)?
+                    ));
+                }
+            }
+            (ends, &["inline_flush", "inlined_delete"])
         }
         ConflictReason::TableReplaced => {
             (vec![format!("SELECT end_snapshot FROM {} WHERE table_id = {table}", db.table("table"))], &[])
@@ -48,10 +58,10 @@ pub(super) async fn find(
         "SELECT snapshot_id, changes_made FROM {} WHERE snapshot_id > {read} ORDER BY snapshot_id LIMIT 1000",
         db.table("snapshot_changes")
     ));
-    let answers = reader.run(script).await?;
+    let results = reader.run(script).await?;
 
     let mut dates: Vec<i64> =
-        dated.iter().flat_map(|slot| answers[*slot].iter()).flat_map(|row| row.integer(0)).collect();
+        dated.iter().flat_map(|slot| results[*slot].iter()).flat_map(|row| row.integer(0)).collect();
     let files = current.into_iter().flat_map(|state| &state.files);
     for delete in files.filter(|file| Some(&file.id) == conflict.file_id()).flat_map(|file| &file.deletes) {
         if let DeleteSource::Inlined(positions) = &delete.source {
@@ -60,7 +70,7 @@ pub(super) async fn find(
     }
     let by_token = || {
         let did = |tokens: &str| token_kinds(tokens, table).any(|kind| kinds.contains(&kind.as_str()));
-        answers[changes].iter().find(|row| row.text(1).is_ok_and(did))?.integer(0).ok()
+        results[changes].iter().find(|row| row.text(1).is_ok_and(did))?.integer(0).ok()
     };
     Ok(dates.into_iter().filter(|date| *date > read).min().or_else(by_token).map(SnapshotId::new))
 }

@@ -2,7 +2,6 @@
 
 mod lake;
 mod table;
-mod tables;
 
 pub(crate) use self::lake::lake;
 pub(crate) use self::table::table;

@@ -5,21 +5,16 @@ use lakecull_core::{ColumnDefault, Error, Field, NewTable, Result, Type};
 use uuid::Uuid;
 
 use crate::columns::MAX_NESTING;
-use crate::commit::{Batch, Description, claim, finish, with_claim};
+use crate::commit::{Batch, Description, claim, finish_if_staged, with_claim};
 use crate::db::{Db, Transaction, advance, or_null};
 use crate::history::Record;
-use crate::lake::schema_of;
 use crate::type_names::{period_name, transform, type_name};
 
 /// Commits a new table. `false` if it exists.
 pub(crate) async fn table(db: &Db, table: &NewTable) -> Result<bool> {
     let tag = Uuid::new_v4();
     let (writer, staged) = with_claim(db, |writer| Box::pin(stage(writer, table, tag))).await?;
-    match staged {
-        Some(snapshot) => finish(db, writer.session, snapshot, tag).await?,
-        None => writer.session.rollback().await,
-    }
-    Ok(staged.is_some())
+    finish_if_staged(db, writer.session, staged, tag).await
 }
 
 async fn stage(writer: &mut Transaction<'_>, table: &NewTable, tag: Uuid) -> Result<Option<i64>> {
@@ -28,6 +23,12 @@ async fn stage(writer: &mut Transaction<'_>, table: &NewTable, tag: Uuid) -> Res
         return Ok(None);
     }
     claim.lake.refuse_view(writer, &table.name).await?;
+    if let Some(reserved) = table.schema.fields.iter().find(|field| claim.lake.settings.format.reserves(&field.name)) {
+        return Err(Error::invalid(format!(
+            "the column name \"{}\" starts with _ducklake_, which this lake's format reserves; rename the column",
+            reserved.name
+        )));
+    }
     let (db, mut snapshot) = (writer.db, claim.snapshot);
     let begin = snapshot.id;
     snapshot.schema_version = advance(snapshot.schema_version, 1)?;
@@ -37,19 +38,29 @@ async fn stage(writer: &mut Transaction<'_>, table: &NewTable, tag: Uuid) -> Res
     };
     let (mut batch, mut tokens) = (Batch::new(writer), Vec::new());
 
-    let wanted = schema_of(&table.name)?;
-    let (schema_id, schema_name) = match claim.lake.namespace(wanted) {
-        Some(existing) => (existing.id, existing.name.as_str()),
-        None => {
+    let wanted = claim.lake.schema_names(&table.name)?;
+    let (schema_id, schema_path) = match (claim.lake.schema(&wanted), wanted.as_slice()) {
+        (Some(existing), _) => {
+            (existing.id, existing.names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join("."))
+        }
+        (None, [name]) => {
             let (id, uuid) = (new_id()?, Uuid::now_v7());
-            batch.insert("schema", &format!("{id},'{uuid}',{begin},NULL,{}", name_and_path(db, wanted, uuid)?));
-            tokens.push(format!("created_schema:{}", quoted(wanted)));
-            (id, wanted)
+            batch.insert("schema", &format!("{id},'{uuid}',{begin},NULL,{}", name_and_path(db, name, uuid)?));
+            tokens.push(format!("created_schema:{}", quoted(name)));
+            (id, quoted(name))
+        }
+        // `lake.main.t` is more likely DuckDB's spelling of `main.t` than a wish for two new schemas.
+        (None, _) => {
+            return Err(Error::not_found(format!(
+                "the nested schema of {} does not exist; create it in DuckDB, or leave out the name that DuckDB \
+                 attaches the lake as",
+                table.name
+            )));
         }
     };
     let (id, uuid, name) = (new_id()?, Uuid::now_v7(), table.name.name());
     batch.insert("table", &format!("{id},'{uuid}',{begin},NULL,{schema_id},{}", name_and_path(db, name, uuid)?));
-    tokens.push(format!("created_table:{}.{}", quoted(schema_name), quoted(name)));
+    tokens.push(format!("created_table:{}.{}", schema_path, quoted(name)));
 
     let mut columns = ColumnWriter { batch: &mut batch, table: id, begin, last_id: 0 };
     let column_ids =

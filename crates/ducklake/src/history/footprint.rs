@@ -67,7 +67,8 @@ pub(crate) async fn footprint(
     });
     let mut ended_rows = Vec::new();
     for store in answers[stores].iter().flat_map(|row| row.text(0)).filter(|name| touched.inlined.contains_key(*name)) {
-        let query = format!("SELECT 1 FROM {} WHERE end_snapshot = {id} LIMIT 1", db.named_table(store)?);
+        let end = lake.settings.format.inlined_columns().end_snapshot;
+        let query = format!("SELECT 1 FROM {} WHERE {end} = {id} LIMIT 1", db.named_table(store)?);
         ended_rows.push((store, script.add(query)));
     }
     // A flush moves inlined rows, with their dates, into a file that is newer than the commit but begins before it.

@@ -14,7 +14,7 @@ pub(crate) use self::record::Record;
 use crate::db::{Db, Transaction};
 use crate::ids::{Ids, table_number};
 use crate::lake::Lake;
-use crate::script::{Answers, Script, Slot};
+use crate::script::{Results, Script, Slot};
 
 /// The words for each kind of token that names a table.
 const WORDS: [(&str, &str); 10] = [
@@ -79,7 +79,7 @@ impl<'a> OnceQuery<'a> {
         Self { table, keys, slot: (!keys.is_empty()).then(|| script.add(entries_query(db, &condition))) }
     }
 
-    pub(crate) fn read(self, answers: &Answers) -> Result<Option<HistoryEntry>> {
+    pub(crate) fn read(self, answers: &Results) -> Result<Option<HistoryEntry>> {
         for row in answers[self.slot].iter() {
             let entry = entry(row, self.table)?;
             if entry.record.as_ref().is_some_and(|record| record.once.iter().any(|key| self.keys.contains(key))) {

@@ -4,23 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lakecull_core::partition::{PartitionField, PartitionSpec, Transform};
-use lakecull_core::{Codec, DeleteEncoding, Error, Layout, ParquetFlavor, Result, Schema};
+use lakecull_core::{Codec, DeleteEncoding, Error, Layout, Lineage, ParquetFlavor, Result, Schema};
 use lakecull_sql::Rows;
 
-use super::inlined_delete_table;
 use crate::columns::{Columns, field_id};
 use crate::db::Db;
-use crate::lake::{Lake, Table};
-use crate::script::{Answers, Script, Slot};
+use crate::format::Format;
+use crate::lake::{Lake, TableEntry};
+use crate::script::{Results, Script, Slot};
 use crate::type_names::{period_name, transform};
 
 /// DuckDB's defaults.
 const TARGET_FILE_SIZE: u64 = 1 << 29;
 const ROW_GROUP_ROWS: usize = 122_880;
 
+/// A table's columns, layout and side tables at one snapshot.
 #[derive(Debug)]
 pub(crate) struct Definition {
-    pub(crate) table: Table,
+    pub(crate) table: TableEntry,
+    pub(crate) format: Format,
     /// The snapshot that is being read, unless that is the newest.
     pub(crate) past: Option<i64>,
     pub(crate) columns: Columns,
@@ -28,24 +30,29 @@ pub(crate) struct Definition {
     pub(crate) layout: Layout,
     /// The keys of every partition spec that the table has had, each under its index.
     pub(crate) specs: BTreeMap<i64, BTreeMap<i64, PartitionField>>,
-    pub(crate) stores: Vec<Store>,
+    pub(crate) inlined_tables: Vec<InlinedTable>,
     pub(crate) has_inlined_deletes: bool,
 }
 
 /// A catalog table of inlined rows.
 #[derive(Debug)]
-pub(crate) struct Store {
+pub(crate) struct InlinedTable {
     pub(crate) name: Arc<str>,
-    /// A snapshot at which the table had the columns that this store has.
+    /// A snapshot at which the table had the columns that this one has, if the catalog credibly says so.
     pub(crate) columns_at: Option<i64>,
 }
 
-/// The questions that a [`Definition`] answers.
+/// The name of a table's inlined deletes, less the common prefix. It is created on first use and listed nowhere.
+pub(crate) fn inlined_delete_table(table: i64) -> String {
+    format!("inlined_delete_{}", table.unsigned_abs())
+}
+
+/// The queries that a [`Definition`] is read from.
 pub(crate) struct DefinitionQuery {
     columns: Slot,
     specs: Slot,
     keys: Slot,
-    stores: Slot,
+    inlined_tables: Slot,
     versions: Slot,
     inlined_deletes: Slot,
 }
@@ -58,29 +65,29 @@ impl DefinitionQuery {
         Ok(Self {
             specs: select("partition_id, begin_snapshot, end_snapshot", "partition_info"),
             keys: select("partition_id, partition_key_index, column_id, transform", "partition_column"),
-            stores: select("table_name, schema_version", "inlined_data_tables"),
+            inlined_tables: select("table_name, schema_version", "inlined_data_tables"),
             versions: select("schema_version, begin_snapshot", "schema_versions"),
             columns: script.add(Columns::query(db, table)),
             inlined_deletes: script.add(db.probe(&inlined_delete_table(table))?),
         })
     }
 
-    pub(crate) fn read(self, lake: &Lake, table: &Table, answers: &Answers) -> Result<Definition> {
-        let columns = Columns::new(&answers[self.columns])?;
+    pub(crate) fn read(self, lake: &Lake, table: &TableEntry, results: &Results) -> Result<Definition> {
+        let columns = Columns::new(&results[self.columns])?;
         let schema = columns.schema(lake.past)?;
         if schema.fields.is_empty() {
             return Err(Error::corrupt(format!("the catalog lists no column for {}", table.name)));
         }
-        let specs = specs(&answers[self.keys], &schema)?;
+        let specs = specs(&results[self.keys], &schema)?;
         let mut partitioning = PartitionSpec::default();
-        for row in answers[self.specs].iter() {
+        for row in results[self.specs].iter() {
             let (id, begin, end) = (row.integer(0)?, row.integer(1)?, row.optional_integer(2)?);
             if lake.past.map_or(end.is_none(), |at| begin <= at && end.is_none_or(|end| end > at)) {
                 let fields = specs.get(&id).into_iter().flat_map(BTreeMap::values).cloned().collect();
                 partitioning = PartitionSpec { id: Some(id), fields };
             }
         }
-        let setting = |key| lake.settings.of_table(key, table);
+        let setting = |key| lake.settings.of_table(key, table.schema_id, table.id);
         let layout = Layout {
             folder: table.folder.clone(),
             file_prefix: "ducklake-".to_owned(),
@@ -92,17 +99,19 @@ impl DefinitionQuery {
             flavor: ParquetFlavor::DuckDb,
             deletes: DeleteEncoding::DatedPositions,
             modes: None,
-            lineage: lakecull_core::Lineage::KeepsIds,
+            lineage: Lineage::KeepsIds,
+            landmarks: Vec::new(),
         };
         Ok(Definition {
             table: table.clone(),
+            format: lake.settings.format,
             past: lake.past,
             columns,
             schema: Arc::new(schema),
             layout,
             specs,
-            stores: stores(&answers[self.stores], &answers[self.versions])?,
-            has_inlined_deletes: !answers[self.inlined_deletes].is_empty(),
+            inlined_tables: inlined_tables(&results[self.inlined_tables], &results[self.versions])?,
+            has_inlined_deletes: !results[self.inlined_deletes].is_empty(),
         })
     }
 }
@@ -125,27 +134,41 @@ fn specs(keys: &Rows, schema: &Schema) -> Result<BTreeMap<i64, BTreeMap<i64, Par
         let mut taken = Vec::new();
         for key in spec.values_mut() {
             let column = schema.field(key.source).map_or("dropped", |field| &field.name);
-            let name = match key.transform {
-                Transform::Calendar(period) => period_name(period),
-                Transform::Bucket(_) => "bucket",
-                _ => column,
-            };
-            key.name = if taken.contains(&name) { format!("{name}_{column}") } else { name.to_owned() };
-            taken.push(name);
+            key.name = folder_key(&key.transform, column, &taken);
+            taken.push(key.name.clone());
         }
     }
     Ok(specs)
 }
 
-fn stores(stores: &Rows, versions: &Rows) -> Result<Vec<Store>> {
+/// DuckDB's name for a key in `key=value/` folders. It must differ from the earlier keys' names, in any letter case.
+fn folder_key(transform: &Transform, column: &str, taken: &[String]) -> String {
+    let short = match transform {
+        Transform::Calendar(period) => period_name(*period).to_owned(),
+        Transform::Epoch(period) => format!("epoch_{}", period_name(*period)),
+        Transform::Bucket(_) => "bucket".to_owned(),
+        _ => column.to_owned(),
+    };
+    let (mut name, mut tries) = (short.clone(), 0);
+    while taken.iter().any(|other| other.eq_ignore_ascii_case(&name)) {
+        tries += 1;
+        name = if tries == 1 { format!("{short}_{column}") } else { format!("{short}_{column}_{tries}") };
+    }
+    name
+}
+
+fn inlined_tables(tables: &Rows, versions: &Rows) -> Result<Vec<InlinedTable>> {
     let versions: BTreeMap<i64, i64> =
         versions.iter().map(|row| Ok((row.integer(0)?, row.integer(1)?))).collect::<Result<_>>()?;
     let by_version: BTreeSet<(i64, &str)> =
-        stores.iter().map(|row| Ok((row.integer(1)?, row.text(0)?))).collect::<Result<_>>()?;
-    // A change to another table raises the lake's version too, so the table may have no entry for this very one.
-    let columns_at = |version: i64| versions.range(..=version).next_back().map(|(_, begin)| *begin);
-    Ok(by_version
-        .into_iter()
-        .map(|(version, name)| Store { name: name.into(), columns_at: columns_at(version) })
-        .collect())
+        tables.iter().map(|row| Ok((row.integer(1)?, row.text(0)?))).collect::<Result<_>>()?;
+    let columns_at = |version: i64| {
+        // A change to another table raises the lake's version too, so the table may have no entry for this very one.
+        let mut begins = versions.range(..=version).rev().map(|(_, begin)| *begin);
+        let begin = begins.next()?;
+        // When DuckDB 1.5.0 migrated a lake, it dated every version of a table to the table's creation.
+        begins.next().is_none_or(|earlier| earlier < begin).then_some(begin)
+    };
+    let table = |(version, name): (i64, &str)| InlinedTable { name: name.into(), columns_at: columns_at(version) };
+    Ok(by_version.into_iter().map(table).collect())
 }

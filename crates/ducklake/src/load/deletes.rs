@@ -6,16 +6,11 @@ use lakecull_core::{
 };
 use lakecull_sql::Rows;
 
-use super::Definition;
-use super::files::{Candidate, stored_file};
+use super::definition::{Definition, inlined_delete_table};
+use super::entry::{Candidate, stored_file};
 use crate::db::{Db, live_at};
 use crate::ids::Ids;
 use crate::script::{Script, Slot};
-
-/// The name of a table's inlined deletes, less the common prefix. It is created on first use and listed nowhere.
-pub(crate) fn inlined_delete_table(table: i64) -> String {
-    format!("inlined_delete_{}", table.unsigned_abs())
-}
 
 pub(super) fn ask_inlined(db: &Db, script: &mut Script, definition: &Definition) -> Option<Slot> {
     let mut from = db.table(&inlined_delete_table(definition.table.id));

@@ -6,9 +6,9 @@ use lakecull_core::partition::Transform;
 use lakecull_core::{ColumnDefault, ColumnFacts, Field, Result, Selection, Type, Value, Zone};
 use lakecull_sql::{Row, Rows};
 
-use super::Definition;
 use super::bounds::BoundReader;
-use super::files::Candidate;
+use super::definition::Definition;
+use super::entry::Candidate;
 use super::mapping::{Mappings, Source};
 use crate::columns::needs_zone;
 use crate::db::Db;
@@ -16,14 +16,14 @@ use crate::ids::Ids;
 use crate::script::{Script, Slot};
 
 /// Turns statistics and partition values into facts.
-pub(super) struct Evidence<'a> {
+pub(super) struct FactReader<'a> {
     definition: &'a Definition,
     mappings: &'a Mappings,
-    columns: Vec<Watched<'a>>,
+    columns: Vec<PredicateColumn<'a>>,
 }
 
 /// One of the predicate's columns.
-struct Watched<'a> {
+struct PredicateColumn<'a> {
     field: &'a Field,
     is_top_level: bool,
     never_retyped: bool,
@@ -31,7 +31,7 @@ struct Watched<'a> {
     bounds: BoundReader,
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> FactReader<'a> {
     pub(super) fn new(definition: &'a Definition, mappings: &'a Mappings, selection: &Selection) -> Result<Self> {
         let mut columns = Vec::new();
         for id in selection.predicate.columns() {
@@ -40,7 +40,7 @@ impl<'a> Evidence<'a> {
             // Statistics below a list or a map describe elements, not rows.
             if above.iter().all(|parent| matches!(parent.ty, Type::Struct(_))) {
                 let types = definition.columns.types_of(*id);
-                columns.push(Watched {
+                columns.push(PredicateColumn {
                     field,
                     is_top_level: above.is_empty(),
                     never_retyped: types.len() == 1,
@@ -98,7 +98,7 @@ impl<'a> Evidence<'a> {
         Ok(())
     }
 
-    fn source(&self, file: &Candidate, column: &Watched<'_>) -> Result<Source> {
+    fn source(&self, file: &Candidate, column: &PredicateColumn<'_>) -> Result<Source> {
         file.mapping.map_or(Ok(Source::File), |id| Ok(self.mappings.get(id)?.source(column.field.id)))
     }
 
@@ -126,7 +126,8 @@ impl<'a> Evidence<'a> {
         let Some(spec) = spec else { return Ok(()) };
         for row in values {
             let Some(key) = spec.get(&row.integer(1)?) else { continue };
-            let usable = |column: &&Watched<'_>| column.field.id == key.source && column.can_use(&key.transform);
+            let usable =
+                |column: &&PredicateColumn<'_>| column.field.id == key.source && column.can_use(&key.transform);
             let Some(column) = self.columns.iter().find(usable) else { continue };
             let (Ok(text), Ok(ty)) = (row.optional_text(2), key.transform.result_type(&column.field.ty)) else {
                 continue;
@@ -143,7 +144,7 @@ impl<'a> Evidence<'a> {
     }
 }
 
-impl Watched<'_> {
+impl PredicateColumn<'_> {
     fn facts(&self, row: Row<'_>, file: &Candidate) -> ColumnFacts {
         let text = |column| row.optional_text(column).ok().flatten();
         let (min, max) = self.bounds.read(text(4), text(5), file.mapping.is_some());

@@ -5,31 +5,20 @@ use std::sync::Arc;
 
 use lakecull_core::predicate::{BoundPredicate, Verdict};
 use lakecull_core::{
-    ColumnFacts, ColumnLookup, DataFile, DataFileId, Error, Facts, FileFormat, Payload, Result, RowId, StoredFile,
-    TableState,
+    ColumnFacts, ColumnLookup, ConstantColumn, DataFile, DataFileId, Error, Facts, FileFormat, Payload, Result, RowId,
+    TableState, Value,
 };
 use lakecull_sql::{Row, Rows};
 
-use super::Definition;
+use super::definition::Definition;
 use super::deletes::{self, Deletes};
-use super::facts::Evidence;
-use super::inlined::{Census, RowsQuery};
+use super::entry::{Candidate, stored_file};
+use super::facts::FactReader;
+use super::inlined::{CountQuery, RowsQuery};
 use super::mapping::Mappings;
 use crate::db::{Transaction, live_at};
 use crate::ids::Ids;
-use crate::lake::resolve_path;
 use crate::script::Script;
-
-/// A live file, before it is known whether it matters.
-#[derive(Debug)]
-pub(super) struct Candidate {
-    pub(super) id: i64,
-    pub(super) record_count: u64,
-    /// The snapshot of its newest row.
-    pub(super) latest: i64,
-    pub(super) mapping: Option<i64>,
-    pub(super) facts: Facts,
-}
 
 /// Fills in a state's files, inlined rows and counts.
 pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, state: &mut TableState) -> Result<()> {
@@ -46,25 +35,26 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
     let delete_counts = deletes::ask_counts(db, &mut script, definition);
     let inlined_deletes = deletes::ask_inlined(db, &mut script, definition);
     let mappings = script.add(Mappings::query(db, table));
-    let census = Census::ask(db, &mut script, definition)?;
-    let answers = reader.run(script).await?;
-    let mut candidates = candidates(&answers[listed])?;
-    let mut deletes = Deletes::inlined(&answers[inlined_deletes])?;
-    let mappings = Mappings::new(&answers[mappings])?;
-    let (stores, inlined_rows) = census.read(&answers)?;
-    let in_files = deletes.live_rows(&answers[delete_counts], &candidates, definition.past)?;
+    let inlined_counts = CountQuery::ask(db, &mut script, definition)?;
+    let results = reader.run(script).await?;
+    let mut candidates = candidates(&results[listed])?;
+    let mut deletes = Deletes::inlined(&results[inlined_deletes])?;
+    let mappings = Mappings::new(&results[mappings])?;
+    let (inlined_tables, inlined_rows) = inlined_counts.read(&results)?;
+    let in_files = deletes.live_rows(&results[delete_counts], &candidates, definition.past)?;
     state.row_count = in_files.and_then(|rows| rows.checked_add(inlined_rows));
     let live_files = candidates.len();
-    drop(answers);
+    drop(results);
 
-    let evidence = Evidence::new(definition, &mappings, selection)?;
+    let fact_reader = FactReader::new(definition, &mappings, selection)?;
     let mut script = Script::default();
-    let statistics = evidence.ask_statistics(db, &mut script, &candidates);
-    let rows = RowsQuery::ask(db, &mut script, definition, &stores, &selection.top_level_columns(&definition.schema)?)?;
-    let answers = reader.run(script).await?;
-    evidence.learn_statistics(&answers[statistics], &mut candidates)?;
-    state.inlined = rows.read(&answers, db.dialect, selection.zone)?;
-    drop(answers);
+    let statistics = fact_reader.ask_statistics(db, &mut script, &candidates);
+    let columns = selection.top_level_columns(&definition.schema)?;
+    let rows = RowsQuery::ask(db, &mut script, definition, &inlined_tables, &columns)?;
+    let results = reader.run(script).await?;
+    fact_reader.learn_statistics(&results[statistics], &mut candidates)?;
+    state.inlined = rows.read(&results, db.dialect, selection.zone)?;
+    drop(results);
     let undecided = rule_out(&mut candidates, &selection.predicate);
 
     let mut script = Script::default();
@@ -77,26 +67,31 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
         )
     });
     let delete_files = (!kept.is_empty()).then(|| deletes::ask_files(db, &mut script, definition, &kept));
-    let partition_values = evidence.ask_partition_values(db, &mut script, &undecided);
-    let answers = reader.run_last(script).await?;
-    deletes.add_files(&answers[delete_files], definition, &kept)?;
-    let partition_values = by_file(&answers[partition_values])?;
-    let entries = by_file(&answers[entries])?;
+    let partition_values = fact_reader.ask_partition_values(db, &mut script, &undecided);
+    let results = reader.run_last(script).await?;
+    deletes.add_files(&results[delete_files], definition, &kept)?;
+    let partition_values = by_file(&results[partition_values])?;
+    let entries = by_file(&results[entries])?;
 
+    let null_typed: Vec<_> = definition.columns.null_typed().collect();
     let mut files = Vec::with_capacity(candidates.len());
     for mut candidate in candidates {
         let gone = || Error::corrupt(format!("data file {} left the catalog while it was being read", candidate.id));
         let (_, entry) = *rows_of(&entries, candidate.id).first().ok_or_else(gone)?;
         let stored = stored_file(&definition.table.folder, entry, 1)?;
-        let (lookup, constants) = match candidate.mapping {
+        let (lookup, mut constants) = match candidate.mapping {
             None => (ColumnLookup::IdsElsePosition, Vec::new()),
             Some(id) => mappings.get(id)?.apply(&stored.location, &definition.schema, selection)?,
         };
+        // A file that is older than a column's first real type holds it in an arbitrary one, which may not convert.
+        for field in null_typed.iter().filter(|field| definition.columns.is_always_null(**field, candidate.latest)) {
+            constants.push(ConstantColumn { field: *field, value: Value::Null, overrides_file: true });
+        }
         for constant in constants.iter().filter(|constant| selection.predicate.columns().contains(&constant.field)) {
             candidate.facts.learn(constant.field, ColumnFacts::constant(&constant.value));
         }
         let values = rows_of(&partition_values, candidate.id);
-        evidence.learn_partition(entry.optional_integer(7)?, values.iter().map(|(_, row)| *row), &mut candidate)?;
+        fact_reader.learn_partition(entry.optional_integer(7)?, values.iter().map(|(_, row)| *row), &mut candidate)?;
         let learned_more = !constants.is_empty() || !values.is_empty();
         if learned_more && matches!(selection.predicate.verdict(&candidate.facts), Verdict::Skip) {
             continue;
@@ -165,14 +160,4 @@ fn by_file(rows: &Rows) -> Result<Vec<(i64, Row<'_>)>> {
 fn rows_of<'s, 'r>(sorted: &'s [(i64, Row<'r>)], file: i64) -> &'s [(i64, Row<'r>)] {
     let from_first = &sorted[sorted.partition_point(|(id, _)| *id < file)..];
     &from_first[..from_first.iter().take_while(|(id, _)| *id == file).count()]
-}
-
-/// The file in four columns of a row: path, whether that is relative, size and footer size.
-pub(super) fn stored_file(folder: &str, row: Row<'_>, first: usize) -> Result<StoredFile> {
-    let footer_size = row.optional_integer(first + 3)?.and_then(|size| u32::try_from(size).ok());
-    Ok(StoredFile {
-        location: resolve_path(folder, row, first)?,
-        size: row.count(first + 2)?,
-        footer_size: footer_size.filter(|size| *size > 0),
-    })
 }

@@ -9,41 +9,84 @@ use lakecull_core::{
 };
 use lakecull_sql::{Cell, Dialect, Row, Rows};
 
-use super::Definition;
-use super::definition::Store;
-use crate::db::{Db, live_at};
-use crate::script::{Answers, Script, Slot};
+use super::definition::{Definition, InlinedTable};
+use crate::db::Db;
+use crate::format::InlinedColumns;
+use crate::script::{Results, Script, Slot};
 
-/// Asks how many live rows each store holds.
-pub(super) struct Census<'a>(Vec<(&'a Store, Slot)>);
+/// PostgreSQL cuts a longer name short.
+const POSTGRES_NAME_BYTES: usize = 63;
+/// The row id and the two snapshots, which come before the table's own columns.
+const SYSTEM_COLUMNS: usize = 3;
 
-impl<'a> Census<'a> {
+/// Asks each inlined table how many live rows it holds, and what its columns are called.
+pub(super) struct CountQuery<'a>(Vec<(&'a InlinedTable, [Slot; 2])>);
+
+/// An inlined table that holds live rows.
+pub(super) struct NonEmptyTable<'a> {
+    table: &'a InlinedTable,
+    /// The snapshot that wrote its oldest live row.
+    first_written: i64,
+    /// As the database has them, without the system columns.
+    column_names: Vec<String>,
+}
+
+impl<'a> CountQuery<'a> {
     pub(super) fn ask(db: &Db, script: &mut Script, definition: &'a Definition) -> Result<Self> {
-        let live = live_at(definition.past);
-        let ask = |store: &'a Store| {
-            Ok((store, script.add(format!("SELECT COUNT(*) FROM {} WHERE {live}", db.named_table(&store.name)?))))
+        let names = definition.format.inlined_columns();
+        let (begin, live) = (names.begin_snapshot, names.live_at(definition.past));
+        let ask = |table: &'a InlinedTable| {
+            let count = format!("SELECT COUNT(*), MIN({begin}) FROM {} WHERE {live}", db.named_table(&table.name)?);
+            Ok((table, [script.add(count), script.add(db.column_names(&table.name)?)]))
         };
-        definition.stores.iter().map(ask).collect::<Result<_>>().map(Self)
+        definition.inlined_tables.iter().map(ask).collect::<Result<_>>().map(Self)
     }
 
-    /// The stores that hold any, and how many there are in all.
-    pub(super) fn read(self, answers: &Answers) -> Result<(Vec<&'a Store>, u64)> {
-        let (mut stores, mut total) = (Vec::new(), 0);
-        for (store, slot) in self.0 {
-            let rows = answers[slot].first().map_or(Ok(0), |row| row.count(0))?;
-            stores.extend((rows > 0).then_some(store));
-            total = lakecull_core::add_counts(total, rows)?;
+    /// The tables that hold live rows, and how many such rows there are in all.
+    pub(super) fn read(self, results: &Results) -> Result<(Vec<NonEmptyTable<'a>>, u64)> {
+        let (mut tables, mut total) = (Vec::new(), 0);
+        for (table, [count, names]) in self.0 {
+            let Some(row) = results[count].first() else { continue };
+            let Some(first_written) = row.optional_integer(1)? else { continue };
+            total = lakecull_core::add_counts(total, row.count(0)?)?;
+            let names = results[names].iter().skip(SYSTEM_COLUMNS).map(|row| row.text(0).map(str::to_owned));
+            tables.push(NonEmptyTable { table, first_written, column_names: names.collect::<Result<_>>()? });
         }
-        Ok((stores, total))
+        Ok((tables, total))
     }
 }
 
-/// Asks for some columns of the live rows in some stores.
+impl NonEmptyTable<'_> {
+    /// The fields that its columns hold. Nothing in an inlined table names a field id, so these are the table's
+    /// columns at the snapshot that the catalog gives, or else at the one that wrote its rows. Either must have the
+    /// inlined table's column names, since a wrong pairing would test one column's values as another's.
+    fn fields(&self, definition: &Definition, dialect: Dialect) -> Result<Vec<Field>> {
+        let is_named = |(field, stored): (&Field, &String)| {
+            let longest = if dialect == Dialect::Postgres { POSTGRES_NAME_BYTES } else { usize::MAX };
+            field.name[..field.name.floor_char_boundary(longest)].eq_ignore_ascii_case(stored)
+        };
+        for snapshot in self.table.columns_at.into_iter().chain([self.first_written]) {
+            let fields = definition.columns.schema(Some(snapshot))?.fields;
+            if fields.len() == self.column_names.len() && fields.iter().zip(&self.column_names).all(is_named) {
+                return Ok(fields);
+            }
+        }
+        Err(Error::corrupt(format!(
+            "the rows inlined in {} have the columns {}, which {} did not have when they were written; rewrite the \
+             table in DuckDB",
+            self.table.name,
+            self.column_names.join(", "),
+            definition.table.name
+        )))
+    }
+}
+
+/// Asks for the keys of the live rows in some inlined tables, and for some of their columns.
 pub(super) struct RowsQuery<'a> {
     definition: &'a Definition,
     columns: Vec<FieldId>,
-    /// With each store, the wanted columns that it has, as they were then.
-    stores: Vec<(&'a Store, Vec<Field>, Slot)>,
+    /// With each table, the wanted columns that it has, as they were when it was made.
+    tables: Vec<(&'a InlinedTable, Vec<Field>, Slot)>,
 }
 
 impl<'a> RowsQuery<'a> {
@@ -51,41 +94,48 @@ impl<'a> RowsQuery<'a> {
         db: &Db,
         script: &mut Script,
         definition: &'a Definition,
-        stores: &[&'a Store],
+        tables: &[NonEmptyTable<'a>],
         columns: &[FieldId],
     ) -> Result<Self> {
-        let mut query = Self { definition, columns: columns.to_vec(), stores: Vec::new() };
-        for store in stores {
-            let mut fields = Vec::new();
-            if !columns.is_empty() {
-                let at = store.columns_at.ok_or_else(|| {
-                    Error::corrupt(format!("the catalog does not say which columns {} has", store.name))
-                })?;
-                fields = definition.columns.schema(Some(at))?.fields;
+        let mut query = Self { definition, columns: columns.to_vec(), tables: Vec::new() };
+        for table in tables {
+            let (mut fields, mut expressions) = (Vec::new(), Vec::new());
+            let stored = if columns.is_empty() { Vec::new() } else { table.fields(definition, db.dialect)? };
+            // DuckDB quotes only some names and PostgreSQL folds the others, so the database's spelling is used.
+            for (field, name) in stored.into_iter().zip(&table.column_names) {
+                if columns.contains(&field.id) {
+                    expressions.push(expression(db.dialect.name(name)?, &field.ty, db.dialect));
+                    fields.push(field);
+                }
             }
-            let (mut table, live) = (db.named_table(&store.name)?, live_at(definition.past));
-            let mut names = fields.iter().map(|field| db.dialect.name(&field.name)).collect::<Result<Vec<_>>>()?;
-            if db.dialect == Dialect::Postgres && !names.is_empty() {
-                // DuckDB quotes only some names, and PostgreSQL folds the others to lower case, so go by position.
-                names = (0..names.len()).map(|position| format!("c{position}")).collect();
-                table = format!("{table} AS store (row_id, begin_snapshot, end_snapshot, {})", names.join(", "));
-            }
-            let wanted = fields.iter().zip(names).filter(|(field, _)| columns.contains(&field.id));
-            let mut selected = vec!["row_id, begin_snapshot".to_owned()];
-            selected.extend(wanted.map(|(field, name)| expression(name, &field.ty, db.dialect)));
-            fields.retain(|field| columns.contains(&field.id));
-            let slot = script.add(format!("SELECT {} FROM {table} WHERE {live} ORDER BY 1, 2", selected.join(", ")));
-            query.stores.push((store, fields, slot));
+            query.tables.push((table.table, fields, script.add(select(db, definition, table.table, &expressions)?)));
         }
         Ok(query)
     }
 
-    pub(super) fn read(self, answers: &Answers, dialect: Dialect, zone: Zone) -> Result<Vec<InlinedRows>> {
-        let filled = self.stores.iter().filter(|(_, _, slot)| !answers[*slot].is_empty());
-        filled.map(|(store, fields, slot)| self.rows(store, fields, &answers[*slot], dialect, zone)).collect()
+    pub(super) fn ask_keys(
+        db: &Db,
+        script: &mut Script,
+        definition: &'a Definition,
+        tables: impl Iterator<Item = &'a InlinedTable>,
+    ) -> Result<Self> {
+        let ask = |table| Ok((table, Vec::new(), script.add(select(db, definition, table, &[])?)));
+        Ok(Self { definition, columns: Vec::new(), tables: tables.map(ask).collect::<Result<_>>()? })
     }
 
-    fn rows(&self, store: &Store, stored: &[Field], rows: &Rows, dialect: Dialect, zone: Zone) -> Result<InlinedRows> {
+    pub(super) fn read(self, results: &Results, dialect: Dialect, zone: Zone) -> Result<Vec<InlinedRows>> {
+        let filled = self.tables.iter().filter(|(_, _, slot)| !results[*slot].is_empty());
+        filled.map(|(table, fields, slot)| self.rows(table, fields, &results[*slot], dialect, zone)).collect()
+    }
+
+    fn rows(
+        &self,
+        table: &InlinedTable,
+        stored: &[Field],
+        rows: &Rows,
+        dialect: Dialect,
+        zone: Zone,
+    ) -> Result<InlinedRows> {
         let schema = &self.definition.schema;
         let arrow_schema = schema.to_arrow(&self.columns)?;
         let mut arrays = Vec::new();
@@ -101,18 +151,26 @@ impl<'a> RowsQuery<'a> {
             };
             let array = rows.iter().map(value).collect::<Result<Vec<_>>>().and_then(|all| to_array(&all, &field.ty));
             arrays.push(array.map_err(|error| {
-                let place = format!("column \"{}\" of the rows inlined in {} cannot be read", field.name, store.name);
+                let place = format!("column \"{}\" of the rows inlined in {} cannot be read", field.name, table.name);
                 error.with_kind(ErrorKind::Unsupported).context(place)
             })?);
         }
         let key = |row: Row<'_>| {
             let (row, since) = (RowId(row.integer(0)?), SnapshotId::new(row.integer(1)?));
-            Ok(InlinedRowKey { store: Arc::clone(&store.name), row, since })
+            Ok(InlinedRowKey { store: Arc::clone(&table.name), row, since })
         };
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
         let batch = RecordBatch::try_new_with_options(arrow_schema, arrays, &options)?;
         Ok(InlinedRows { keys: rows.iter().map(key).collect::<Result<_>>()?, batch })
     }
+}
+
+/// A query for the row id, the snapshot and these expressions of each live row.
+fn select(db: &Db, definition: &Definition, table: &InlinedTable, expressions: &[String]) -> Result<String> {
+    let names @ InlinedColumns { row_id, begin_snapshot, .. } = definition.format.inlined_columns();
+    let more: String = expressions.iter().flat_map(|expression| [", ", expression]).collect();
+    let (table, live) = (db.named_table(&table.name)?, names.live_at(definition.past));
+    Ok(format!("SELECT {row_id}, {begin_snapshot}{more} FROM {table} WHERE {live} ORDER BY 1, 2"))
 }
 
 /// Selects a column in a form that loses nothing and depends on no setting of the server.

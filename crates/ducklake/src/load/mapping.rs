@@ -32,7 +32,7 @@ pub(super) enum Source {
     Nowhere,
 }
 
-type Families<'a> = HashMap<Option<i64>, Vec<Row<'a>>>;
+type ByParent<'a> = HashMap<Option<i64>, Vec<Row<'a>>>;
 
 impl Mappings {
     pub(super) fn query(db: &Db, table: i64) -> String {
@@ -45,16 +45,16 @@ impl Mappings {
     }
 
     pub(super) fn new(rows: &Rows) -> Result<Self> {
-        let mut by_id: HashMap<i64, Families<'_>> = HashMap::new();
+        let mut by_id: HashMap<i64, ByParent<'_>> = HashMap::new();
         for row in rows.iter() {
             by_id.entry(row.integer(0)?).or_default().entry(row.optional_integer(2)?).or_default().push(row);
         }
-        let mapping = |mut families| {
+        let mapping = |mut by_parent| {
             let mut mapping = Mapping { names: Arc::new([]), from_path: Vec::new(), sources: HashMap::new() };
-            mapping.names = mapping.read_children(&mut families, None, 0)?.into();
+            mapping.names = mapping.read_children(&mut by_parent, None, 0)?.into();
             Ok::<_, Error>(mapping)
         };
-        by_id.into_iter().map(|(id, families)| Ok((id, mapping(families)?))).collect::<Result<_>>().map(Self)
+        by_id.into_iter().map(|(id, by_parent)| Ok((id, mapping(by_parent)?))).collect::<Result<_>>().map(Self)
     }
 
     pub(super) fn get(&self, id: i64) -> Result<&Mapping> {
@@ -65,7 +65,7 @@ impl Mappings {
 impl Mapping {
     fn read_children(
         &mut self,
-        families: &mut Families<'_>,
+        by_parent: &mut ByParent<'_>,
         parent: Option<i64>,
         depth: usize,
     ) -> Result<Vec<NameMapping>> {
@@ -73,14 +73,14 @@ impl Mapping {
             return Err(Error::unsupported(format!("a name mapping is nested more than {MAX_NESTING} levels deep")));
         }
         let mut names = Vec::new();
-        for row in families.remove(&parent).unwrap_or_default() {
+        for row in by_parent.remove(&parent).unwrap_or_default() {
             let (name, field) = (row.text(3)?.to_owned(), field_id(row.integer(4)?)?);
             if row.flag(5)? == Some(true) {
                 self.sources.insert(field, Source::Path);
                 self.from_path.push((name, field));
             } else {
                 self.sources.entry(field).or_insert(Source::File);
-                let children = self.read_children(families, Some(row.integer(1)?), depth + 1)?;
+                let children = self.read_children(by_parent, Some(row.integer(1)?), depth + 1)?;
                 names.push(NameMapping { name, field, children });
             }
         }

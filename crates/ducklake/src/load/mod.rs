@@ -3,10 +3,12 @@
 pub(crate) mod bounds;
 mod definition;
 mod deletes;
+mod entry;
 mod facts;
 mod files;
 pub(crate) mod inlined;
 mod inventory;
+mod landmarks;
 mod mapping;
 mod touched;
 
@@ -14,9 +16,9 @@ use std::sync::Arc;
 
 use lakecull_core::{LoadRequest, Payload, Result, Selection, SnapshotId, TableId, TableState};
 
-pub(crate) use self::definition::{Definition, DefinitionQuery};
-pub(crate) use self::deletes::inlined_delete_table;
+pub(crate) use self::definition::{Definition, DefinitionQuery, inlined_delete_table};
 pub(crate) use self::inventory::inventory;
+use self::landmarks::LandmarkQuery;
 pub(crate) use self::touched::touched;
 use crate::db::{Transaction, advance, live_at};
 use crate::ids::not_ours;
@@ -38,7 +40,10 @@ pub(crate) async fn table_in(
     let table = lake.resolve(reader, request.table).await?;
     let mut script = Script::default();
     let query = DefinitionQuery::ask(reader.db, &mut script, table.id)?;
-    let definition = query.read(lake, table, &reader.run(script).await?)?;
+    let landmarks = LandmarkQuery::ask(reader.db, &mut script, lake, table);
+    let results = reader.run(script).await?;
+    let mut definition = query.read(lake, table, &results)?;
+    definition.layout.landmarks = landmarks.read(reader.db, lake, table, &results)?;
     let selection = request.filter.select(&definition.schema)?;
     selected(reader, lake, definition, selection).await
 }

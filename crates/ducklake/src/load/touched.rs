@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lakecull_core::{DataFile, Expectations, Result, Selection, TableState, Zone};
 
+use super::definition::InlinedTable;
 use super::deletes::{self, Deletes};
 use super::inlined::RowsQuery;
 use super::{Definition, definition_of, empty_state};
@@ -33,13 +34,13 @@ pub(crate) async fn touched(
         delete_files = Some(deletes::ask_files(db, &mut script, definition, &ids));
         inlined_deletes = deletes::ask_inlined(db, &mut script, definition);
     }
-    let stores = definition.stores.iter().filter(|store| expects.inlined.iter().any(|key| key.store == store.name));
-    let rows = RowsQuery::ask(db, &mut script, definition, &stores.collect::<Vec<_>>(), &[])?;
-    let answers = reader.run(script).await?;
+    let is_touched = |table: &&InlinedTable| expects.inlined.iter().any(|key| key.store == table.name);
+    let rows = RowsQuery::ask_keys(db, &mut script, definition, definition.inlined_tables.iter().filter(is_touched))?;
+    let results = reader.run(script).await?;
 
-    let live = answers[live].iter().map(|row| row.integer(0)).collect::<Result<Ids>>()?;
-    let mut deletes = Deletes::inlined(&answers[inlined_deletes])?;
-    deletes.add_files(&answers[delete_files], definition, &ids)?;
+    let live = results[live].iter().map(|row| row.integer(0)).collect::<Result<Ids>>()?;
+    let mut deletes = Deletes::inlined(&results[inlined_deletes])?;
+    deletes.add_files(&results[delete_files], definition, &ids)?;
     let mut files = Vec::with_capacity(expects.files.len());
     for file in &expects.files {
         let id = file_number(&file.id)?;
@@ -53,6 +54,6 @@ pub(crate) async fn touched(
             });
         }
     }
-    (state.inlined, state.files) = (rows.read(&answers, db.dialect, Zone::UTC)?, files);
+    (state.inlined, state.files) = (rows.read(&results, db.dialect, Zone::UTC)?, files);
     Ok(state)
 }

@@ -193,7 +193,7 @@ async fn table_statistics_widen_or_go_and_deletes_leave_them_alone() {
     let lake = with_files(2).await;
     lake.append(vec![file_of(Value::Integer(-5), Value::Integer(3))]).await;
     lake.mask(1).await;
-    lake.append(vec![NewDataFile { lineage: lakecull_core::Lineage::KeepsIds, ..decades(1).remove(0) }]).await;
+    lake.append(vec![NewDataFile { lineage: Lineage::KeepsIds, ..decades(1).remove(0) }]).await;
     assert_eq!(lake.sql(TABLE_BOUNDS).await, ["-5|19"]);
     assert_eq!(lake.sql("SELECT record_count, next_row_id FROM ducklake_table_stats").await, ["40|30"]);
     assert_eq!(

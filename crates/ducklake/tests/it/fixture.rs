@@ -142,7 +142,7 @@ pub(crate) fn file_of(min: Value, max: Value) -> NewDataFile {
         record_count: 10,
         partition: Vec::new(),
         columns: vec![column],
-        lineage: lakecull_core::Lineage::Fresh,
+        lineage: Lineage::Fresh,
     }
 }
 
@@ -152,16 +152,7 @@ pub(crate) fn decades(count: i128) -> Vec<NewDataFile> {
 }
 
 pub(crate) fn changing(files: Vec<FileChange>) -> ChangeSet {
-    let record = CommitRecord {
-        tag: Uuid::new_v4(),
-        operation: Operation::Delete,
-        author: None,
-        message: None,
-        condition: None,
-        once: Vec::new(),
-        rows_deleted: 0,
-        rows_inserted: 0,
-    };
+    let record = CommitRecord::new(Uuid::new_v4(), Operation::Delete);
     ChangeSet { files, inlined: Vec::new(), added: Vec::new(), record }
 }
 
@@ -187,13 +178,7 @@ pub(crate) fn retiring<'a>(files: impl IntoIterator<Item = &'a Arc<DataFile>>) -
 }
 
 pub(crate) fn expecting(base: &Arc<TableState>, changes: &ChangeSet) -> Expectations {
-    Expectations {
-        files: changes.files.iter().map(|change| Arc::clone(change.file())).collect(),
-        inlined: changes.inlined.clone(),
-        adds_rows: !changes.added.is_empty(),
-        once: changes.record.once.clone(),
-        ..Expectations::new(Arc::clone(base))
-    }
+    Expectations::of(Arc::clone(base), changes, ReadSet::TouchedFiles)
 }
 
 /// Counts what goes to the database, and can cut the next COMMIT.

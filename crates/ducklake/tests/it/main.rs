@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a failed step is a failed test")]
 
 mod committing;
+mod dropping;
 mod fixture;
 mod history;
 mod opening;

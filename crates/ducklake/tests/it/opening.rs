@@ -32,9 +32,12 @@ async fn what_is_no_lake_is_named_and_left_as_it_was() {
 
 #[tokio::test]
 async fn other_versions_and_encrypted_lakes_are_refused() {
-    for (from, to, words) in
-        [("1.0", "0.3", "version 0.3"), ("1.0", "1.1-dev1", "newer"), ("false", "true", "encrypted")]
-    {
+    for (from, to, words) in [
+        ("1.0", "0.3", "version 0.3"),
+        ("1.0", "1.1-dev1", "development"),
+        ("1.0", "1.2", "newer"),
+        ("false", "true", "encrypted"),
+    ] {
         let lake = Fixture::new().await;
         lake.sql(&format!("UPDATE ducklake_metadata SET value = '{to}' WHERE value = '{from}'")).await;
         assert_refused(

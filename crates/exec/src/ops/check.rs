@@ -1,4 +1,6 @@
-use std::collections::HashMap;
+//! Comparing a table with its files.
+
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -101,11 +103,18 @@ impl Engine {
     }
 
     async fn unreferenced_files(&self, table: &TableState) -> Result<Vec<Finding>> {
-        // Listed first, so that a file committed in between counts as known.
+        // Storage is listed before the catalog is read, so that a file committed in between counts as known.
         let mut stored = self.storage.list(&table.layout.folder).await?;
         let known = self.catalog.inventory(table).await?.known;
         stored.retain(|(location, _)| !known.contains(location));
-        stored.sort();
+        if !stored.is_empty() {
+            // The catalog may know the rest by another spelling.
+            let known: HashSet<String> =
+                self.storage.resolve_locations(known.into_iter().collect()).await?.into_iter().collect();
+            let resolved = self.storage.resolve_locations(stored.iter().map(|file| file.0.clone()).collect()).await?;
+            let unknown = stored.into_iter().zip(resolved).filter(|(_, resolved)| !known.contains(resolved));
+            stored = unknown.map(|(file, _)| file).collect();
+        }
         let describe = |(location, size): (String, u64)| {
             finding(FindingKind::UnreferencedFile, &location, format!("{size} bytes that no snapshot names"))
         };
@@ -169,7 +178,7 @@ fn check_deletes(file: &DataFile, deletes: Vec<OldDelete>) -> Result<Vec<Finding
         let detail = format!("{twice} of its positions are both inlined and in a delete file; {REMEDY}");
         findings.push(finding(FindingKind::PositionDeletedTwice, location, detail));
     }
-    // Deciding on no matches fails exactly where a real delete would refuse the old positions.
+    // A delete that matches nothing validates the old positions just as a real one would.
     if let Err(error) = decide(file, &Matches::Some(Positions::new()), deletes, WriteMode::MergeOnRead) {
         findings.push(unreadable(location, error)?);
     }

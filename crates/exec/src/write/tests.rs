@@ -43,6 +43,7 @@ impl Fixture {
         let layout = Layout {
             folder: format!("{}/", folder.path().display()),
             file_prefix: "data-".to_owned(),
+            landmarks: Vec::new(),
             partitioning: PartitionSpec::default(),
             partition_folders: true,
             target_file_size: 1 << 30,

@@ -25,6 +25,8 @@ pub(crate) async fn a_commit_announces_what_duckdb_must_not_commit_over(rig: &Ri
         (events.delete("id = 2"), vec![deleted, inlined, "inlined_insert:T"]),
         (events.delete("id = 200"), vec![deleted, inlined]),
         (events.overwrite(input(&rows([3])), matching("id = 3")), vec![deleted, inlined, inserted]),
+        // It replaces nothing, and must still stop an open MERGE from adding the same key.
+        (events.overwrite(input(&rows([300])), matching("id = 300")), vec![deleted, inlined, inserted]),
     ] {
         change.await.unwrap();
         assert_eq!(duck.newest_tokens().await, tokens);
@@ -76,9 +78,11 @@ pub(crate) async fn another_version_or_an_encrypted_lake_is_refused(rig: &Rig) {
     let set = async |name, value| {
         rig.database().query(format!("UPDATE ducklake_metadata SET value = '{value}' WHERE {key} = '{name}'")).await;
     };
-    for (name, value, usual, mentions) in
-        [("version", "9.9", "1.0", "9.9"), ("encrypted", "true", "false", "encrypted")]
-    {
+    let version = rig.database().query(format!("SELECT value FROM ducklake_metadata WHERE {key} = 'version'")).await;
+    for (name, value, usual, mentions) in [
+        ("version", "9.9", version.first().unwrap().text(0).unwrap(), "9.9"),
+        ("encrypted", "true", "false", "encrypted"),
+    ] {
         set(name, value).await;
         // Both a client that connects now and one that connected before.
         let newcomer =

@@ -150,6 +150,7 @@ pub(crate) fn table(schema: &Schema, files: impl IntoIterator<Item = DataFile>) 
         layout: Layout {
             folder: String::new(),
             file_prefix: String::new(),
+            landmarks: Vec::new(),
             partitioning: Default::default(),
             partition_folders: false,
             target_file_size: 1,

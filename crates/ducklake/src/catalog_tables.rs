@@ -1,6 +1,8 @@
-//! The tables of a DuckLake 1.0 catalog. DuckDB inserts without column lists, so their order is part of the format.
+//! The fixed tables of a DuckLake 1.0 catalog, whose columns every supported format has.
+//!
+//! DuckDB inserts without column lists, so the order of the columns is part of the format.
 
-use lakecull_core::Result;
+use lakecull_core::{Error, Result};
 use lakecull_sql::Dialect;
 
 use crate::db::Db;
@@ -68,15 +70,32 @@ const RUNS: [(&str, &str); 3] = [
     ),
 ];
 
+/// `INSERT INTO table (columns) VALUES `, for rows that list their values in the order above. The columns are named
+/// because format 1.1 appends more.
+pub(crate) fn insert_into(db: &Db, table: &str) -> Result<String> {
+    let (_, columns) = TABLES
+        .into_iter()
+        .find(|(name, _)| *name == table)
+        .ok_or_else(|| Error::invalid(format!("a DuckLake catalog has no table {table}")))?;
+    let names = columns_in(columns).map(|(name, _)| db.dialect.name(name)).collect::<Result<Vec<_>>>()?;
+    Ok(format!("INSERT INTO {} ({}) VALUES ", db.table(table), names.join(",")))
+}
+
+/// The name and kind of each column in one entry of [`TABLES`].
+fn columns_in(list: &str) -> impl Iterator<Item = (&str, &str)> {
+    let spelt_out = |word| RUNS.iter().find(|(run, _)| *run == word).map_or(word, |(_, columns)| *columns);
+    let columns = list.split(' ').flat_map(move |word| spelt_out(word).split(' '));
+    columns.map(|column| column.split_once(':').unwrap_or((column, "")))
+}
+
 /// Statements that create whichever tables are missing, with the types that DuckDB gives them.
-pub(super) fn statements(db: &Db) -> Result<Vec<String>> {
+pub(crate) fn create_statements(db: &Db) -> Result<Vec<String>> {
     let (text, flag, uuid, time, suffix) = match db.dialect {
         Dialect::Sqlite => ("VARCHAR", "BIGINT", "VARCHAR", "VARCHAR", ""),
         Dialect::Postgres => ("VARCHAR", "BOOLEAN", "UUID", "TIMESTAMPTZ", ""),
         Dialect::MySql => ("TEXT", "BOOLEAN", "TEXT", "DATETIME", " ENGINE = InnoDB CHARACTER SET utf8mb4"),
     };
-    let column = |column: &str| {
-        let (name, kind) = column.split_once(':').unwrap_or((column, ""));
+    let column = |(name, kind): (&str, &str)| {
         let (ty, constraint) = match kind {
             "key" => ("BIGINT", " PRIMARY KEY"),
             "required" => (text, " NOT NULL"),
@@ -89,8 +108,7 @@ pub(super) fn statements(db: &Db) -> Result<Vec<String>> {
         Ok(format!("{} {ty}{constraint}", db.dialect.name(name)?))
     };
     let table = |(name, columns): (&str, &str)| {
-        let columns = RUNS.iter().fold(columns.to_owned(), |columns, (run, spelt)| columns.replace(run, spelt));
-        let columns = columns.split(' ').map(column).collect::<Result<Vec<_>>>()?;
+        let columns = columns_in(columns).map(column).collect::<Result<Vec<_>>>()?;
         Ok(format!("CREATE TABLE IF NOT EXISTS {} ({}){suffix}", db.table(name), columns.join(", ")))
     };
     TABLES.into_iter().map(table).collect()

@@ -3,29 +3,28 @@
 use std::time::{Duration, Instant};
 
 use lakecull_core::{Error, Result};
-use lakecull_sql::{ErrorClass, SqlError};
-
-use crate::db::Db;
+use lakecull_sql::{ErrorClass, Pool, SqlError};
 
 /// Decides whether a transaction that failed before its commit is tried again, and when.
-pub(crate) struct Patience<'a> {
-    db: &'a Db,
+pub(crate) struct Backoff<'a> {
+    pool: &'a Pool,
+    lock_wait: Duration,
     started: Instant,
     tries: u32,
-    mishaps: u32,
+    transient_errors: u32,
     warned: bool,
 }
 
-impl<'a> Patience<'a> {
+impl<'a> Backoff<'a> {
     /// A connection may have gone stale, and a flush may drop a table under a reader. Neither happens often in a row.
-    const MAX_MISHAPS: u32 = 3;
+    const MAX_TRANSIENT_ERRORS: u32 = 3;
 
-    pub(crate) fn new(db: &'a Db) -> Self {
-        Self { db, started: Instant::now(), tries: 0, mishaps: 0, warned: false }
+    pub(crate) fn new(pool: &'a Pool, lock_wait: Duration) -> Self {
+        Self { pool, lock_wait, started: Instant::now(), tries: 0, transient_errors: 0, warned: false }
     }
 
     pub(crate) fn time_left(&self) -> Duration {
-        self.db.options.lock_wait.saturating_sub(self.started.elapsed())
+        self.lock_wait.saturating_sub(self.started.elapsed())
     }
 
     /// A server that cannot be reached is reported at once.
@@ -40,17 +39,19 @@ impl<'a> Patience<'a> {
                 Err(error.context(format_args!(
                     "gave up after waiting {:.0?} for the catalog; end the transaction that another program has open \
                      on it, and run again",
-                    self.db.options.lock_wait
+                    self.lock_wait
                 )))
             }
             Some(ErrorClass::Busy | ErrorClass::Duplicate) => {
                 tokio::time::sleep(self.pause()).await;
                 Ok(())
             }
-            Some(class @ (ErrorClass::Lost | ErrorClass::Missing)) if self.mishaps < Self::MAX_MISHAPS => {
-                self.mishaps += 1;
+            Some(class @ (ErrorClass::Lost | ErrorClass::Missing))
+                if self.transient_errors < Self::MAX_TRANSIENT_ERRORS =>
+            {
+                self.transient_errors += 1;
                 if class == ErrorClass::Lost {
-                    self.db.pool.discard_idle();
+                    self.pool.discard_idle();
                 }
                 Ok(())
             }
@@ -58,13 +59,13 @@ impl<'a> Patience<'a> {
         }
     }
 
-    /// SQLite has no queue, so the longer a process has waited, the more often it asks. That keeps newcomers from
-    /// starving it. The rest ask seldom, or a crowd of them would take the processor from the lock's holder.
+    /// SQLite has no queue for its lock, so the longer a process has waited, the more often it tries. That keeps
+    /// newcomers from starving it. Newcomers try seldom, or a crowd of them would take the CPU from the lock's holder.
     fn pause(&mut self) -> Duration {
         self.tries += 1;
         let waited = self.started.elapsed();
         if waited > Duration::from_secs(5) && !std::mem::replace(&mut self.warned, true) {
-            tracing::warn!("waiting for another program to end its transaction on {}", self.db.pool.address());
+            tracing::warn!("waiting for another program to end its transaction on {}", self.pool.address());
         }
         let longest_micros = match waited.as_millis() {
             _ if self.tries <= 3 => 2_000 << self.tries,

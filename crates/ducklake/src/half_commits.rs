@@ -7,33 +7,29 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use lakecull_core::Result;
-use lakecull_sql::{Dialect, ErrorClass, Rows, SqlError};
+use lakecull_sql::{ErrorClass, Rows, SqlError};
 
-use crate::db::Db;
-use crate::script::{Script, Slot};
-
-/// Another DuckDB may commit on top of such a snapshot. One whose writer has died delays this many commits.
+/// How many of the newest snapshots are looked at, since another DuckDB may commit on top of an unfinished one. If the
+/// writer of one has died, it delays this many commits.
 const SNAPSHOTS_WATCHED: u32 = 3;
 
-/// The unfinished snapshot that was seen last, and since when. Its own time is that of its transaction's start.
+/// The unfinished snapshot that was seen last, and when it was first seen. The snapshot's recorded time is of no use,
+/// being that of its transaction's start.
 #[derive(Debug, Default)]
 pub(crate) struct HalfCommits(Mutex<Option<(i64, Instant)>>);
 
 impl HalfCommits {
-    /// Asks, once the claim is held, for the newest of them.
-    pub(super) fn ask(db: &Db, script: &mut Script) -> Option<Slot> {
-        let (snapshots, changes) = (db.table("snapshot"), db.table("snapshot_changes"));
-        (db.dialect == Dialect::MySql).then(|| {
-            script.add(format!(
-                "SELECT MAX(snapshot_id) FROM \
-                 (SELECT snapshot_id FROM {snapshots} ORDER BY snapshot_id DESC LIMIT {SNAPSHOTS_WATCHED} OFFSET 1) AS recent \
-                 WHERE NOT EXISTS (SELECT 1 FROM {changes} AS changes WHERE changes.snapshot_id = recent.snapshot_id)"
-            ))
-        })
+    /// A query for the newest unfinished snapshot, given the two tables' names. It is run once the claim is held.
+    pub(crate) fn query(snapshots: &str, changes: &str) -> String {
+        format!(
+            "SELECT MAX(snapshot_id) FROM \
+             (SELECT snapshot_id FROM {snapshots} ORDER BY snapshot_id DESC LIMIT {SNAPSHOTS_WATCHED} OFFSET 1) AS recent \
+             WHERE NOT EXISTS (SELECT 1 FROM {changes} AS changes WHERE changes.snapshot_id = recent.snapshot_id)"
+        )
     }
 
     /// Reports the catalog as busy, until the same snapshot has been unfinished for as long as `limit`.
-    pub(super) fn wait_for(&self, answer: &Rows, limit: Duration) -> Result<()> {
+    pub(crate) fn wait_for(&self, answer: &Rows, limit: Duration) -> Result<()> {
         let Some(snapshot) = answer.first().map(|row| row.optional_integer(0)).transpose()?.flatten() else {
             return Ok(());
         };
@@ -55,12 +51,12 @@ mod tests {
 
     #[test]
     fn each_unfinished_snapshot_is_waited_for_up_to_the_limit() {
-        let (limit, mut answers) = (Duration::from_secs(10), [Rows::default(), Rows::default(), Rows::default()]);
-        answers
+        let (limit, mut results) = (Duration::from_secs(10), [Rows::default(), Rows::default(), Rows::default()]);
+        results
             .iter_mut()
             .zip([Cell::Null, Cell::Integer(7), Cell::Integer(8)])
             .for_each(|(rows, id)| rows.push(&[id]));
         let watch = HalfCommits(Mutex::new(Some((7, Instant::now() - limit))));
-        assert_eq!(answers.map(|answer| watch.wait_for(&answer, limit).is_ok()), [true, true, false]);
+        assert_eq!(results.map(|answer| watch.wait_for(&answer, limit).is_ok()), [true, true, false]);
     }
 }
