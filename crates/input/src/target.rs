@@ -111,6 +111,15 @@ impl Target {
         matches!(self.purpose, Purpose::Keys(_))
     }
 
+    /// Whether the field's values say which stored rows go.
+    pub(crate) fn selects_rows(&self, field: &Field) -> bool {
+        match &self.purpose {
+            Purpose::Rows(request) => request.key_columns.contains(&field.id),
+            Purpose::Keys(_) => true,
+            Purpose::Values => false,
+        }
+    }
+
     pub(crate) fn needs_rows_in_each_part(&self) -> bool {
         matches!(&self.purpose, Purpose::Rows(request) if request.replaces_rows && !request.allow_empty)
     }

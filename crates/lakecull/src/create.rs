@@ -4,6 +4,15 @@ use lakecull_core::{Field, FieldId, NewTable, Result, Schema, TableName, value};
 use lakecull_input::Input;
 
 /// The columns and partitioning of a table to create.
+///
+/// ```
+/// use lakecull::TableDefinition;
+/// use lakecull::arrow::datatypes::{DataType, Field, Schema};
+///
+/// let columns = Schema::new(vec![Field::new("id", DataType::Int64, false), Field::new("day", DataType::Date32, true)]);
+/// let definition = TableDefinition::new(&columns)?.partition_by("day")?;
+/// # Ok::<(), lakecull::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct TableDefinition {
@@ -13,6 +22,8 @@ pub struct TableDefinition {
 
 impl TableDefinition {
     /// Columns of these names and types. A field that is not nullable becomes NOT NULL.
+    ///
+    /// A type that no table can hold, such as a union or a geometry, is [`Unsupported`](crate::ErrorKind::Unsupported).
     pub fn new(schema: &ArrowSchema) -> Result<Self> {
         let fields = schema.fields().iter().map(|field| {
             let ty = value::type_of(field).map_err(|error| error.context(format!("column \"{}\"", field.name())))?;
@@ -21,7 +32,7 @@ impl TableDefinition {
         Ok(Self { schema: Schema { fields: fields.collect::<Result<_>>()? }, partition_by: Vec::new() })
     }
 
-    /// Columns that would hold this input, which can still be appended afterwards.
+    /// Columns that would hold this input, which can still be appended afterwards. Text is read to its end for this.
     pub async fn infer(input: &mut Input) -> Result<Self> {
         Ok(Self { schema: input.infer_schema().await?, partition_by: Vec::new() })
     }

@@ -5,7 +5,6 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
 use std::mem::take;
 use std::str::FromStr;
 
@@ -89,13 +88,13 @@ fn lines(batch: &RecordBatch, line: impl Fn(&[Value]) -> Result<String>) -> Resu
 
 struct CsvWriter {
     fields: Vec<Field>,
-    /// The column names in lower case. A row that starts with one of them unquoted could pass for a second header.
-    names: HashSet<String>,
+    /// The column names. A row that starts with one of them unquoted could pass for a second header.
+    names: Vec<String>,
 }
 
 impl CsvWriter {
     fn new(fields: Vec<Field>) -> Self {
-        Self { names: fields.iter().map(|field| field.name.trim().to_lowercase()).collect(), fields }
+        Self { names: fields.iter().map(|field| field.name.trim().to_owned()).collect(), fields }
     }
 
     fn header(&self) -> String {
@@ -114,7 +113,7 @@ impl CsvWriter {
                 continue;
             }
             let text = value.to_text(&field.ty)?;
-            let is_a_name = cells.is_empty() && self.names.contains(&text.to_lowercase());
+            let is_a_name = cells.is_empty() && self.names.iter().any(|name| name.eq_ignore_ascii_case(&text));
             cells.push(csv_cell(text, is_a_name));
         }
         if values.iter().all(Value::is_null)

@@ -10,6 +10,14 @@ use crate::convert::narrowed;
 ///
 /// Keys take the types of the table's columns, so `007` stays `007` in a text column. A key with a blank part matches
 /// nothing.
+///
+/// ```
+/// use lakecull::{Input, KeyName, Keys, ReadOptions};
+///
+/// // The file's column "uid" holds values of the table's "user_id".
+/// let file = Input::files(["leavers.csv"], ReadOptions::default());
+/// let keys = Keys::new(file, [KeyName::new("uid", "user_id")]).filter("region = 'eu'");
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Keys {

@@ -13,7 +13,17 @@ use lakecull_core::{Field, Result, Schema, Selection, SnapshotId, TableState, Zo
 use crate::convert::narrowed;
 use crate::{IntoPredicate, Table};
 
-/// A read of one snapshot of a table, with its deletes applied.
+/// A read of one snapshot of a table, with its deletes applied. Commits made while it runs do not show in it.
+///
+/// An unknown column or a malformed filter is [`InvalidInput`](crate::ErrorKind::InvalidInput), an expired snapshot is
+/// [`NotFound`](crate::ErrorKind::NotFound), and a missing or damaged file is [`Corrupt`](crate::ErrorKind::Corrupt).
+///
+/// ```no_run
+/// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+/// let batches = events.scan().filter("user_id = 42").columns(["ts", "kind"]).collect().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Scan {

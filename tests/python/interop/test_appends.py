@@ -181,3 +181,33 @@ def test_csv_takes_the_tables_types_and_defaults(lake):
     path.write_text("zip,id\n007,\n")
     assert "NULL" in lake.refuses("append", "t", "--from", path)
     assert_sound(lake)
+
+
+def test_folders_that_duckdb_partitioned_by_are_columns(lake):
+    query = (
+        "FROM (VALUES (1, DATE '2026-03-01', 'a/b =é%'), (2, NULL, 'a b'), (3, '2026-03-02', NULL)) v(id, day, shop)"
+    )
+    lake.sql(f"COPY ({query}) TO {literal(lake.folder / 'out')} (FORMAT parquet, PARTITION_BY (day, shop))")
+    parts = sorted((lake.folder / "out").rglob("*.parquet"))
+    lake.change("append", "t", "--from", *parts, "--create", "--partition-by", "day")
+    assert lake.rows() == text_rows(lake.con, query)
+    assert lake.change("overwrite", "t", "--from", parts[0], "--partitions")["rows_deleted"] == 1
+    assert lake.rows() == text_rows(lake.con, query)
+    assert '"day"' in lake.refuses("overwrite", "t", "--from", parts[0], "--partitions", "--no-hive-partitioning")
+
+
+@pytest.mark.parametrize(("kind", "value"), [("GEOMETRY", "'POINT (1 2)'::GEOMETRY"), ("VARIANT", "{'a': 1}::VARIANT")])
+def test_a_type_that_would_lose_its_meaning_creates_no_table(lake, kind, value):
+    assert kind in lake.refuses("append", "t", "--from", lake.parquet(f"SELECT 1 AS id, {value} AS v"), "--create")
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "arrow"])
+def test_a_scan_restores_its_table(lake, form):
+    lake.sql(
+        "CREATE TABLE t (note VARCHAR, doc JSON, share DECIMAL(3,3))",
+        """INSERT INTO t VALUES (chr(65279) || 'a', '{"a": 1}', 0.5), (NULL, NULL, NULL), ('', 'null', -0.001)""",
+    )
+    before = lake.rows()
+    scanned = lake.cull("scan", "t", "--format", form).stdout
+    lake.cull("overwrite", "t", "--all", "--from", "-", "--idempotency-key", "restore", stdin=scanned)
+    assert lake.rows() == before

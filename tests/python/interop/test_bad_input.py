@@ -153,3 +153,27 @@ def test_input_that_is_missing_or_truncated_is_named(events):
     path.write_bytes(path.read_bytes()[:-20])
     assert path.name in events.refuses("append", "events", "--from", path)
     assert "absent.csv" in events.refuses("append", "events", "--from", events.folder / "absent.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "flag", "stored"),
+    [
+        (b"id,tag\n1,new\n", ["--allow-missing-columns"], "new"),
+        (b"id,seen,tag,key,op\n1,,new,,U\n", ["--ignore-extra-columns"], "new"),
+        ("id,seen,tag,key\n1,,Peče,\n".encode("iso-8859-2"), ["--encoding", "iso-8859-2"], "Peče"),
+    ],
+)
+def test_a_refused_overwrite_names_the_flag_that_settles_it(events, content, flag, stored):
+    path = events.folder / "rows.csv"
+    path.write_bytes(content)
+    assert flag[0] in events.refuses("overwrite", "events", "--from", path, "--on", "id")
+    events.change("overwrite", "events", "--from", path, "--on", "id", *flag)
+    assert events.sql("SELECT tag, seen FROM events WHERE id = 1") == [(stored, None)]
+
+
+def test_an_empty_part_stops_an_overwrite(events):
+    parts = events.parquet("FROM events LIMIT 5"), events.parquet("FROM events LIMIT 0", "empty.parquet")
+    message = events.refuses("overwrite", "events", "--all", "--from", *parts, status=4)
+    assert "empty.parquet" in message
+    assert "--allow-empty" in message
+    assert events.change("overwrite", "events", "--all", "--from", *parts, "--allow-empty")["rows_inserted"] == 5

@@ -1,4 +1,4 @@
-"""What standard error shows on a terminal."""
+"""What lakecull shows on a terminal."""
 
 import os
 import pty
@@ -39,3 +39,18 @@ def test_no_color_turns_colour_off(lake, no_color, coloured):
     with terminal:
         assert (b"\x1b[1;31m" in read_until(terminal, b"is empty")) == coloured
         process.communicate()
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"),
+    [("csv", rb"\u{1b}[2J\u{9b}\r end"), ("jsonl", rb"\u001b[2J\u{9b}\r end"), ("arrow", b"file or a pipe")],
+)
+def test_a_scan_sends_control_codes_to_a_pipe_and_none_to_a_terminal(lake, form, expected):
+    lake.sql("CREATE TABLE t AS SELECT chr(27) || '[2J' || chr(155) || chr(13) || ' end' AS note")
+    assert "\x9b".encode() in lake.cull("scan", "t", "--format", form).stdout
+    ours, theirs = pty.openpty()
+    command = [binary(), "scan", lake.attach_string, "t", "--format", form]
+    subprocess.run(command, stdout=theirs, stderr=theirs, env={**os.environ, "NO_COLOR": "1"}, check=False)
+    os.close(theirs)
+    with os.fdopen(ours, "rb", buffering=0) as terminal:
+        assert b"\x1b" not in read_until(terminal, expected)

@@ -56,6 +56,14 @@ fn no_option_or_default_stands_in_for_a_key_column() {
 }
 
 #[test]
+fn spaces_round_an_overwrites_key_are_refused_since_they_would_double_its_row() {
+    let request = RowRequest { key_columns: vec![FieldId(2)], ..overwrite_on_id(&users()) };
+    let padded = [("a", "id,name,day\n1,ann ,2\n")];
+    refused(read_files(&padded, &request, plain()), &["line 2", "'ann '", "trim(true)"]);
+    assert_eq!(read_files(&padded, &overwrite_on_id(&users()), plain()).unwrap(), ["1|ann |2"]);
+}
+
+#[test]
 fn an_append_needs_its_partition_column() {
     let request = RowRequest { partition_columns: vec![FieldId(3)], ..append_to(&users()) };
     refused(read_files(&[("a", "id\n1\n")], &request, plain()), &["\"day\"", "partitioned", "allow_missing_columns"]);

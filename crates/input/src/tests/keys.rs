@@ -116,14 +116,21 @@ fn a_title_that_mentions_the_key_column_is_not_taken_for_the_header() {
 }
 
 #[test]
-fn what_is_passed_over_or_hard_to_see_is_noted() {
-    let (_folder, input) = files(&[("a", "Leavers of March\n\ncode\na\u{a0}1\n"), ("b", "")], plain());
+fn what_is_passed_over_is_noted() {
+    let (_folder, input) = files(&[("a", "Leavers of March\n\ncode\na1\n"), ("b", "")], plain());
     let notes = Notes::default();
     keys_of(input, &users(), "code", Zone::UTC, &notes).unwrap();
     let notes = notes.take().join("\n");
-    for part in ["line 1: passed over 'Leavers of March'", "line 4: 'a\u{a0}1' holds U+00A0", "b has no rows"] {
+    for part in ["line 1: passed over 'Leavers of March'", "b has no rows"] {
         assert!(notes.contains(part), "{notes}");
     }
+}
+
+#[test]
+fn a_key_with_a_character_that_is_hard_to_see_needs_quotes_or_an_option() {
+    refused(keys("code\nZoe\u{308}\n", "code"), &["line 2", "U+0308", "trim(false)"]);
+    assert_eq!(keys("code\n\"a\u{a0}b\"\n", "code").unwrap(), ["a\u{a0}b"]);
+    assert_eq!(keys_with("code\na\u{a0}b\n", "code", plain().trim(false)).unwrap(), ["a\u{a0}b"]);
 }
 
 #[test]

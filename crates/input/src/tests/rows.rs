@@ -222,7 +222,7 @@ fn a_row_above_the_header_is_no_title() {
 
 #[test]
 fn an_endless_line_is_refused_at_the_limit() {
-    for start in ["id,name\n1,", "id,name\n1,\"a\n"] {
+    for start in ["id,name\n1,", "id,name\n1,\"a"] {
         let endless = std::io::Read::chain(start.as_bytes(), std::io::repeat(b'x'));
         let mut text = text::Text::open(Box::new(endless), "endless".into(), &plain()).unwrap();
         let records = text::Splitter::new(Some(b',')).next_records(&mut text, 10);

@@ -67,7 +67,9 @@ impl Text {
         while !self.is_complete && (!has_line_end || self.buffer.len() < wanted) {
             let decoded = self.buffer.len();
             if decoded > LONGEST_RECORD {
-                return Err(self.fault(self.line, "a record is longer than 64 MiB; is a closing quote missing?"));
+                // Without a line end in the new text, the last line is the one at fault.
+                let line = self.line + if has_line_end { 0 } else { line_breaks(self.buffer.as_bytes()) };
+                return Err(self.fault(line, "a record is longer than 64 MiB; is a closing quote missing?"));
             }
             self.decode_block()?;
             has_line_end |= memchr::memchr2(b'\n', b'\r', &self.buffer.as_bytes()[decoded..]).is_some();

@@ -268,7 +268,7 @@ impl CsvFile {
     ) -> Result<ArrayRef, ValueError> {
         let mut texts = Vec::with_capacity(rows.len());
         for (index, row) in rows.iter().enumerate() {
-            texts.push(self.text(*row, position, &field.ty, parser).map_err(ValueError::at(index))?);
+            texts.push(self.text(*row, position, field, parser).map_err(ValueError::at(index))?);
         }
         parser.column(texts.iter().copied(), field)
     }
@@ -279,16 +279,16 @@ impl CsvFile {
         &self,
         row: Record<'a>,
         position: usize,
-        ty: &Type,
+        field: &Field,
         parser: &ValueParser<'_>,
     ) -> Result<Option<&'a str>> {
-        let (cell, target) = (row.cell(position), parser.target);
+        let (cell, ty, target) = (row.cell(position), &field.ty, parser.target);
         let trimmed = cell.trimmed();
         if (trimmed.is_empty() || target.options.is_null(trimmed)) && self.is_null(cell, ty, parser)? {
             return Ok(None);
         }
         if is_text(ty) {
-            let text = self.string(row, position, target)?;
+            let text = self.string(row, position, field, target)?;
             return Ok((cell.is_quoted || !text.is_empty()).then_some(text));
         }
         if cell.is_quoted && matches!(ty, Type::Json | Type::Fixed(_)) {
@@ -342,7 +342,7 @@ impl CsvFile {
     }
 
     /// The value of a text column.
-    fn string<'a>(&self, row: Record<'a>, position: usize, target: &Target) -> Result<&'a str> {
+    fn string<'a>(&self, row: Record<'a>, position: usize, field: &Field, target: &Target) -> Result<&'a str> {
         let (cell, options) = (row.cell(position), &target.options);
         let (trimmed, is_literal) = (cell.trimmed(), cell.is_quoted && !self.quotes_everything);
         let text = match options.trim {
@@ -358,14 +358,16 @@ impl CsvFile {
             let doubt = || format!("'{}' has space round it", excerpt(text));
             match self.delimiter {
                 None => {}
-                Some(_) if target.is_keys() => return Err(Error::invalid(format!("{}; {TRIM_OR_NOT}", doubt()))),
+                Some(_) if target.selects_rows(field) => {
+                    return Err(Error::invalid(format!("{}; {TRIM_OR_NOT}", doubt())));
+                }
                 Some(_) => target.notes.add_once("spaces", || {
                     format!("{}: {}, which was kept; `ReadOptions::trim` removes it", row.location(), doubt())
                 }),
             }
         }
-        if target.is_keys() {
-            self.check_text_key(text, row, target)?;
+        if target.selects_rows(field) && self.delimiter.is_some() && options.trim.is_none() {
+            check_text_key(text, is_literal, target)?;
         }
         // A spreadsheet quotes `1,2E+11` for its comma, but has no reason to quote `1.2E+11`.
         if looks_rounded(trimmed) && !options.allow_exponent && (target.is_keys() || !is_literal || text.contains(','))
@@ -374,36 +376,31 @@ impl CsvFile {
         }
         Ok(text)
     }
+}
 
-    fn check_text_key(&self, text: &str, row: Record<'_>, target: &Target) -> Result<()> {
-        if self.delimiter.is_some() && target.options.trim.is_none() && text.contains(['\n', '\r']) {
-            return Err(Error::invalid(format!(
-                "'{}' spans lines, as happens after a stray quote; use `ReadOptions::trim(false)` if it is one key",
-                excerpt(text)
-            )));
+/// Refuses a key that would match other rows than it seems to.
+fn check_text_key(text: &str, is_literal: bool, target: &Target) -> Result<()> {
+    let why = match hard_to_see(text) {
+        _ if target.is_keys() && text.contains(['\n', '\r']) => {
+            "spans lines, as happens after a stray quote".to_owned()
         }
-        if !text.is_ascii()
-            && let Some(hidden) = text.chars().find(|letter| is_hard_to_see(*letter))
-        {
-            target.notes.add_once("hidden", || {
-                format!(
-                    "{}: '{}' holds U+{:04X}, which is hard to see; a key matches only the very same characters",
-                    row.location(),
-                    excerpt(text),
-                    u32::from(hidden)
-                )
-            });
+        Some(hidden) if !is_literal => {
+            format!(
+                "holds U+{:04X}, which is hard to see, and matches only the very same characters",
+                u32::from(hidden)
+            )
         }
-        Ok(())
-    }
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!("'{}' {why}; use `ReadOptions::trim(false)` if that is the key", excerpt(text))))
 }
 
 /// Whether a value between commas needs quotes to be read back as it is, and without a question.
 pub fn needs_csv_quotes(text: &str) -> bool {
     text.is_empty()
-        || text.contains([',', '"', '\n', '\r'])
+        || b",\"\n\r".iter().any(|byte| text.as_bytes().contains(byte))
         || text.trim().len() < text.len()
-        || text.starts_with(BYTE_ORDER_MARK)
+        || hard_to_see(text).is_some()
         || looks_rounded(text)
         || is_totals_label(text)
 }
@@ -413,7 +410,14 @@ fn is_text(ty: &Type) -> bool {
     matches!(ty, Type::Varchar | Type::Blob)
 }
 
-/// What copying from a web page or from macOS leaves: odd spaces, marks of no width, and accents apart from their letters.
-fn is_hard_to_see(letter: char) -> bool {
-    matches!(letter, '\u{a0}' | '\u{ad}' | '\u{300}'..='\u{36f}' | '\u{2000}'..='\u{200f}' | '\u{202a}'..='\u{202f}' | '\u{feff}')
+/// The first character that copying from a web page or from macOS may have left: an odd space, a mark of no width or
+/// an accent apart from its letter. The joiners of Persian and emoji are ordinary spelling.
+fn hard_to_see(text: &str) -> Option<char> {
+    if text.is_ascii() {
+        return None;
+    }
+    let is_space = |letter| matches!(letter, '\u{a0}' | '\u{2000}'..='\u{200b}' | '\u{202f}');
+    let is_mark =
+        |letter| matches!(letter, '\u{ad}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | BYTE_ORDER_MARK);
+    text.chars().find(|letter| is_space(*letter) || is_mark(*letter) || ('\u{300}'..='\u{36f}').contains(letter))
 }
