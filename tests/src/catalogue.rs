@@ -23,8 +23,8 @@ type Check = fn(&Rig) -> LocalBoxFuture<'_, ()>;
 ///
 /// | Group | Checks |
 /// |---|---|
-/// | `every_format` | deletes, overwrites, keys, guards, races and faults |
-/// | `ducklake` | inlining, the claim, DuckDB's maintenance, and undo |
+/// | `every_format` | deletes, overwrites, keys, undo, guards, races and faults |
+/// | `ducklake` | inlining, the claim, and DuckDB's changes and maintenance |
 /// | `iceberg` | copy-on-write, and what only Iceberg's SQL catalog does |
 /// | `slow` | more sweeps of faults, and 100,000 files in one commit; ignored unless asked for |
 #[macro_export]
@@ -128,6 +128,22 @@ macro_rules! checks_in {
         $crate::$then! { $arguments model:
             statistics_never_contradict_the_rows
             random_changes_equal_a_model_at_every_snapshot
+            random_undos_equal_a_replay_of_the_other_changes
+        }
+        $crate::$then! { $arguments undo:
+            a_delete_an_overwrite_and_an_append_are_each_taken_back
+            a_tables_first_append_is_taken_back
+            replaced_rows_are_not_doubled_unless_forced
+            a_later_change_blocks_it_only_if_it_might_have_matched
+            a_later_condition_is_read_with_its_own_clock
+            a_change_that_commits_meanwhile_blocks_it_too
+            added_rows_are_followed_through_deletes_and_undos
+            twice_is_harmless_and_so_is_twice_at_once
+            a_key_replays_only_its_own_request
+            a_key_is_not_reused_for_another_undo_or_after_its_own
+            the_record_holds_no_text_of_a_condition
+            guards_apply
+            each_call_loses_its_answer
         }
         $crate::$then! { $arguments races:
             of_two_deletes_on_one_file_the_later_conflicts
@@ -253,19 +269,16 @@ macro_rules! checks_in {
             teeth_without_the_rule_on_inlined_rows
             teeth_without_the_rule_on_added_inlined_rows
         }
-        $crate::$then! { $arguments undo:
+        $crate::$then! { $arguments undo_beside_duckdb:
             rows_come_back_under_their_old_row_ids
             earlier_and_later_changes_stay
             an_overwrite_is_taken_back_on_both_sides
             overwrites_are_taken_back_one_after_another
-            twice_is_harmless_and_so_is_twice_at_once
             restored_rows_survive_expiry_and_cleanup
             restored_rows_take_the_present_columns
             after_maintenance_it_is_exact_or_refused
             it_is_refused_once_its_history_has_expired
             only_our_own_deletes_on_this_table_are_taken_back
-            guards_apply
-            each_call_loses_its_answer
         }
     };
     (iceberg, $then:ident $arguments:tt) => {
@@ -281,7 +294,6 @@ macro_rules! checks_in {
             a_delete_conflicts_with_a_table_created_again
             a_delete_conflicts_with_a_rollback
             a_staged_commit_can_be_overtaken
-            undo_is_refused_by_name
         }
     };
     (slow, $then:ident $arguments:tt) => {

@@ -135,11 +135,8 @@ impl MetadataReader for IcebergCatalog {
         Ok(now.filter(|now| now.id() == table.id).and_then(|now| history::find(&now, keys)))
     }
 
-    async fn footprint(&self, table: &TableState, _snapshot: SnapshotId) -> Result<Footprint> {
-        Err(Error::unsupported(format!(
-            "undo does not work on Iceberg tables such as {}; roll back with Spark's rollback_to_snapshot",
-            table.name
-        )))
+    async fn footprint(&self, table: &TableState, snapshot: SnapshotId) -> Result<Footprint> {
+        history::footprint(&self.storage, table, snapshot).await
     }
 
     async fn inventory(&self, table: &TableState) -> Result<Inventory> {

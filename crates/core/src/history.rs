@@ -1,8 +1,12 @@
+//! What lakecull records with each of its commits, and what a catalog can tell about anybody's.
+
 use std::fmt;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SecondsFormat, Utc};
 use uuid::Uuid;
 
+use crate::partition::PartitionSpec;
+use crate::predicate::Clock;
 use crate::{DataFileId, InlinedRowKey, SnapshotId};
 
 /// The kinds of change that lakecull commits.
@@ -15,7 +19,7 @@ pub enum Operation {
     Append,
     /// Rows were deleted and added in one snapshot.
     Overwrite,
-    /// An earlier delete or overwrite was taken back.
+    /// An earlier delete, append or overwrite was taken back.
     Undo,
 }
 
@@ -63,8 +67,13 @@ pub struct CommitRecord {
     pub author: Option<String>,
     /// The caller's message.
     pub message: Option<String>,
-    /// The condition, for people to read: at most [`Self::MAX_CONDITION_BYTES`] long, and free of key values.
+    /// The condition, without its keys and its text, blob and UUID literals. People read it, and undo tests rows against
+    /// it. One that is over [`Self::MAX_CONDITION_BYTES`] long is cut short, and ends in `…`.
     pub condition: Option<String>,
+    /// The time and the zone under which the condition was evaluated. Older records lack it.
+    pub clock: Option<Clock>,
+    /// A short, salted digest of the request, kept only beside an idempotency key. Older records lack it.
+    pub request: Option<String>,
     /// The keys that no later commit on this table may repeat.
     pub once: Vec<OnceKey>,
     /// Live rows that were removed.
@@ -79,8 +88,38 @@ impl CommitRecord {
 
     /// The record of a change that has no details and changes no row.
     pub fn new(tag: Uuid, operation: Operation) -> Self {
-        let (author, message, condition) = (None, None, None);
-        Self { tag, operation, author, message, condition, once: Vec::new(), rows_deleted: 0, rows_inserted: 0 }
+        Self {
+            tag,
+            operation,
+            author: None,
+            message: None,
+            condition: None,
+            clock: None,
+            request: None,
+            once: Vec::new(),
+            rows_deleted: 0,
+            rows_inserted: 0,
+        }
+    }
+
+    /// The snapshot that this commit took back, if it is an undo.
+    pub fn undoes(&self) -> Option<SnapshotId> {
+        self.once.iter().find_map(|key| match key {
+            OnceKey::Undo(snapshot) => Some(*snapshot),
+            OnceKey::Caller(_) => None,
+        })
+    }
+
+    /// The clock as catalogs store it: an RFC 3339 instant, a space, and the zone.
+    pub fn clock_text(&self) -> Option<String> {
+        let Clock { now, zone } = self.clock?;
+        Some(format!("{} {zone}", now.to_rfc3339_opts(SecondsFormat::AutoSi, true)))
+    }
+
+    /// The inverse of [`clock_text`](Self::clock_text).
+    pub fn parse_clock(text: &str) -> Option<Clock> {
+        let (now, zone) = text.split_once(' ')?;
+        Some(Clock { now: now.parse().ok()?, zone: zone.parse().ok()? })
     }
 }
 
@@ -97,6 +136,13 @@ pub struct HistoryEntry {
     pub message: Option<String>,
     /// What it did to the table, in a few words.
     pub summary: String,
+    /// Whether it may have added rows, or new versions of rows.
+    pub adds_rows: bool,
+    /// Whether it is a delete or an update. None where the catalog announces a flush of inlined deletes in the same
+    /// words as a delete, so that only the table's row count can tell.
+    pub removes_rows: Option<bool>,
+    /// Whether it is maintenance that moved rows into other files.
+    pub moves_rows: bool,
     /// The details, if lakecull made it.
     pub record: Option<CommitRecord>,
 }
@@ -106,12 +152,14 @@ pub struct HistoryEntry {
 pub struct Footprint {
     /// The commit's record.
     pub record: CommitRecord,
-    /// The snapshot just before it.
-    pub parent: SnapshotId,
-    /// The data files that lost rows.
+    /// The snapshot just before it; none for the first snapshot of an Iceberg table.
+    pub parent: Option<SnapshotId>,
+    /// The data files that lost rows, and perhaps others.
     pub files: Vec<DataFileId>,
     /// The inlined rows that ended.
     pub inlined: Vec<InlinedRowKey>,
-    /// The data files that began and still hold live rows.
+    /// The data files that began.
     pub added: Vec<DataFileId>,
+    /// The partition spec of the added files, where a load of the snapshot would give a later one.
+    pub partitioning: Option<PartitionSpec>,
 }

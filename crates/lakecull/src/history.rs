@@ -36,7 +36,8 @@ impl Commit {
         self.0.record.as_ref().map(|record| record.operation)
     }
 
-    /// The condition, for people to read. A long one is cut short, and a list of keys shows only its size.
+    /// The condition, for people to read. Text, blob and UUID literals are masked, a list of keys shows only its size,
+    /// and a long condition is cut short.
     pub fn condition(&self) -> Option<&str> {
         self.0.record.as_ref()?.condition.as_deref()
     }

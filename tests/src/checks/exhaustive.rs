@@ -113,14 +113,9 @@ async fn commit(events: &Events, change: impl FnOnce(SnapshotId) -> (Vec<FileCha
     };
     let (files, added) = change(claim.snapshot());
     let record = CommitRecord {
-        tag: uuid::Uuid::new_v4(),
-        operation: if added.is_empty() { Operation::Delete } else { Operation::Append },
-        author: None,
-        message: None,
-        condition: None,
-        once: Vec::new(),
         rows_deleted: files.len() as u64,
         rows_inserted: added.iter().map(|file| file.record_count).sum(),
+        ..CommitRecord::new(uuid::Uuid::new_v4(), if added.is_empty() { Operation::Delete } else { Operation::Append })
     };
     claim.stage(&expects, &ChangeSet { files, inlined: Vec::new(), added, record }).await.unwrap();
     claim.commit().await.unwrap();

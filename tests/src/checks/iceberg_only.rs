@@ -1,8 +1,8 @@
 //! What only Iceberg tables in a SQL catalog do.
 
-use lakecull::{ConflictReason, ErrorKind};
+use lakecull::ConflictReason;
 
-use super::{all_but, assert_error, conflict};
+use super::{all_but, conflict};
 use crate::events::Events;
 use crate::rig::Rig;
 use crate::rows::{input, rows};
@@ -42,10 +42,4 @@ pub(crate) async fn a_staged_commit_can_be_overtaken(rig: &Rig) {
     rival.append(input(&rows([200]))).idempotency_key("once").await.unwrap();
     assert!(held.finish().await.unwrap().replayed);
     events.expect_ids(all_but(201, &[1, 3, 101])).await;
-}
-
-pub(crate) async fn undo_is_refused_by_name(rig: &Rig) {
-    let events = rig.one_file(0..100).await;
-    let snapshot = events.delete("id = 5").await.unwrap().snapshot.unwrap();
-    assert_error(&rig.refusal(events.undo(snapshot)).await, ErrorKind::Unsupported, &["Iceberg"]);
 }

@@ -16,8 +16,9 @@ pub(crate) mod overwrite;
 pub(crate) mod races;
 pub(crate) mod scale;
 pub(crate) mod teeth;
+pub(crate) mod undo;
 
-pub(crate) use ducklake::{beside_duckdb, claim, inlining, metadata, undo};
+pub(crate) use ducklake::{beside_duckdb, claim, inlining, metadata, undo as undo_beside_duckdb};
 use lakecull::{Conflict, ConflictReason, Error, ErrorKind, Predicate, Replace, Report, Result};
 
 /// How [`conflict`] begins its complaint about a change that should have lost and did not.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use fastrand::Rng;
-use lakecull::{Replace, Report};
+use lakecull::{ErrorKind, Replace, Report, SnapshotId};
 
 use super::matching;
 use crate::events::Events;
@@ -13,6 +13,8 @@ use crate::rows::{Row, input};
 type Accepts = fn(Ordering) -> bool;
 /// What a condition yields for a row: none is NULL.
 type Truth = dyn Fn(&Row) -> Option<bool>;
+/// What a change does to any rows.
+type Replay = dyn Fn(&mut Vec<Row>);
 
 const SCORES: [f64; 7] = [f64::NEG_INFINITY, -1.5, -0.0, 0.0, 2.0, f64::INFINITY, f64::NAN];
 const COMPARISONS: [(&str, Accepts); 6] = [
@@ -53,12 +55,37 @@ pub(crate) async fn random_changes_equal_a_model_at_every_snapshot(rig: &Rig) {
     }
 }
 
+/// An undo leaves the rows that the other changes would have left without the undone one, or else it refuses.
+pub(crate) async fn random_undos_equal_a_replay_of_the_other_changes(rig: &Rig) {
+    let (mut past_later_changes, mut refused) = (0, 0);
+    for (seed, partitioning) in (30..).zip(PARTITIONINGS) {
+        let mut model = Model::new(rig, partitioning, seed).await;
+        for _ in 0..20 {
+            model.change().await;
+            while model.rng.u8(0..5) < 2 && !model.log.is_empty() {
+                let later_changes = model.rng.usize(..model.log.len().min(4));
+                match model.undo(model.log.len() - 1 - later_changes).await {
+                    true => past_later_changes += u32::from(later_changes > 0),
+                    false => refused += 1,
+                }
+            }
+        }
+        model.events.expect(&model.rows).await;
+    }
+    assert!(
+        past_later_changes >= 8 && refused >= 3,
+        "{past_later_changes} undos passed changes, {refused} were refused"
+    );
+}
+
 /// A table, and the rows that it should hold.
 pub(super) struct Model {
     pub(super) events: Events,
     pub(super) rows: Vec<Row>,
     pub(super) rng: Rng,
     pub(super) next_id: i64,
+    /// The changes that were committed and have not been undone.
+    log: Vec<(SnapshotId, Box<Replay>)>,
 }
 
 struct Condition {
@@ -69,7 +96,8 @@ struct Condition {
 impl Model {
     pub(super) async fn new(rig: &Rig, partitioning: Option<&str>, seed: u64) -> Self {
         println!("seed {seed}, partitioned by {partitioning:?}");
-        Self { events: rig.table(partitioning, []).await, rows: Vec::new(), rng: Rng::with_seed(seed), next_id: 0 }
+        let events = rig.table(partitioning, []).await;
+        Self { events, rows: Vec::new(), rng: Rng::with_seed(seed), next_id: 0, log: Vec::new() }
     }
 
     pub(super) async fn change(&mut self) {
@@ -82,7 +110,7 @@ impl Model {
                 let condition = self.narrow_condition();
                 println!("delete {}", condition.sql);
                 let report = self.events.delete(&condition.sql).await.unwrap();
-                self.remove(&condition, &report);
+                self.replace(condition, Vec::new(), &report);
             }
         }
         self.events.expect_now(&self.rows).await;
@@ -91,8 +119,8 @@ impl Model {
     pub(super) async fn append(&mut self) {
         let new = self.new_rows();
         println!("append {new:?}");
-        self.events.append(input(&new)).await.unwrap();
-        self.rows.extend(new);
+        let report = self.events.append(input(&new)).await.unwrap();
+        self.apply(&report, move |rows| rows.extend(new.clone()));
     }
 
     async fn replace_by_key(&mut self) {
@@ -100,9 +128,11 @@ impl Model {
         let old_ids = self.rng.choose_multiple(self.rows.iter().map(|row| row.id), 3);
         new.iter_mut().zip(old_ids).for_each(|(row, id)| row.id = id);
         println!("replace by id {new:?}");
-        self.events.overwrite(input(&new), Replace::On(vec!["id".to_owned()])).await.unwrap();
-        self.rows.retain(|old| new.iter().all(|row| row.id != old.id));
-        self.rows.extend(new);
+        let report = self.events.overwrite(input(&new), Replace::On(vec!["id".to_owned()])).await.unwrap();
+        self.apply(&report, move |rows| {
+            rows.retain(|old| new.iter().all(|row| row.id != old.id));
+            rows.extend(new.clone());
+        });
     }
 
     async fn replace_by_condition(&mut self) {
@@ -110,13 +140,44 @@ impl Model {
         new.retain(|row| condition.holds(row));
         println!("replace {} by {new:?}", condition.sql);
         let report = self.events.overwrite(input(&new), matching(&condition.sql)).allow_empty(true).await.unwrap();
-        self.remove(&condition, &report);
-        self.rows.extend(new);
+        self.replace(condition, new, &report);
     }
 
-    fn remove(&mut self, condition: &Condition, report: &Report) {
+    fn replace(&mut self, condition: Condition, new: Vec<Row>, report: &Report) {
         assert_eq!(report.rows_deleted, condition.count(&self.rows), "{}", condition.sql);
-        self.rows.retain(|row| !condition.holds(row));
+        self.apply(report, move |rows| {
+            rows.retain(|row| !condition.holds(row));
+            rows.extend(new.clone());
+        });
+    }
+
+    fn apply(&mut self, report: &Report, change: impl Fn(&mut Vec<Row>) + 'static) {
+        change(&mut self.rows);
+        if let Some(snapshot) = report.snapshot {
+            self.log.push((snapshot, Box::new(change)));
+        }
+    }
+
+    /// Undoes one change of the log, and says whether that was allowed.
+    async fn undo(&mut self, index: usize) -> bool {
+        let snapshot = self.log[index].0;
+        let outcome = self.events.undo(snapshot).await;
+        println!("undo of the change {} before the last: {:?}", self.log.len() - 1 - index, outcome.as_ref().err());
+        match &outcome {
+            // Later deletes have already removed all that it added.
+            Ok(report) if report.snapshot.is_none() => {}
+            Ok(_) => {
+                drop(self.log.remove(index));
+                self.rows.clear();
+                self.log.iter().for_each(|(_, change)| change(&mut self.rows));
+            }
+            Err(error) => {
+                assert_eq!(error.kind(), ErrorKind::Guard, "{error}");
+                assert_ne!(self.events.newest_commit().await.snapshot(), snapshot, "nothing came later: {error}");
+            }
+        }
+        self.events.expect_now(&self.rows).await;
+        outcome.is_ok()
     }
 
     /// Each column draws on few values at a time, so that statistics often settle a file.

@@ -4,9 +4,7 @@ mod footprint;
 mod record;
 
 use chrono::DateTime;
-use lakecull_core::{
-    CommitRecord, HistoryEntry, OnceKey, Result, SnapshotId, TableName, TableState, Type, Value, Zone,
-};
+use lakecull_core::{HistoryEntry, OnceKey, Result, SnapshotId, TableName, TableState, Type, Value, Zone};
 use lakecull_sql::Row;
 
 pub(crate) use self::footprint::footprint;
@@ -30,20 +28,26 @@ const WORDS: [(&str, &str); 10] = [
     ("compacted_table", "compacted files"),
 ];
 
+/// The snapshots that changed a table, oldest first.
 pub(crate) async fn of_table(reader: &mut Transaction<'_>, name: &TableName) -> Result<Vec<HistoryEntry>> {
     let db = reader.db;
     let table = Lake::read(reader, None).await?.resolve(reader, name).await?.id;
     // Tokens for a creation or a rename give a name, not an id.
-    let (answers, slot) =
+    let (results, slot) =
         reader.ask(format!("SELECT begin_snapshot FROM {} WHERE table_id = {table}", db.table("table"))).await?;
-    let named = answers[slot].iter().map(|row| row.integer(0)).collect::<Result<Ids>>()?;
+    let named = results[slot].iter().map(|row| row.integer(0)).collect::<Result<Ids>>()?;
     let mut script = Script::default();
-    let condition = format!("changes_made LIKE '%:{table}%' OR {}", named.covering("c.snapshot_id"));
+    // From format 1.1 on, expiry leaves a snapshot's row of changes behind.
+    let condition = format!(
+        "(changes_made LIKE '%:{table}%' OR {}) AND c.snapshot_id IN (SELECT snapshot_id FROM {})",
+        named.covering("c.snapshot_id"),
+        db.table("snapshot")
+    );
     let slot = script.add(entries_query(db, &condition));
-    let answers = reader.run_last(script).await?;
+    let results = reader.run_last(script).await?;
 
     let mut entries = Vec::new();
-    for row in answers[slot].iter() {
+    for row in results[slot].iter() {
         let mut entry = entry(row, table)?;
         if named.contains(entry.snapshot.get()) {
             let what = if named.iter().next() == Some(entry.snapshot.get()) { "created" } else { "renamed" };
@@ -55,6 +59,7 @@ pub(crate) async fn of_table(reader: &mut Transaction<'_>, name: &TableName) -> 
     Ok(entries)
 }
 
+/// The commit on a table that carries one of these keys.
 pub(crate) async fn find_commit(
     reader: &mut Transaction<'_>,
     table: &TableState,
@@ -79,8 +84,8 @@ impl<'a> OnceQuery<'a> {
         Self { table, keys, slot: (!keys.is_empty()).then(|| script.add(entries_query(db, &condition))) }
     }
 
-    pub(crate) fn read(self, answers: &Results) -> Result<Option<HistoryEntry>> {
-        for row in answers[self.slot].iter() {
+    pub(crate) fn read(self, results: &Results) -> Result<Option<HistoryEntry>> {
+        for row in results[self.slot].iter() {
             let entry = entry(row, self.table)?;
             if entry.record.as_ref().is_some_and(|record| record.once.iter().any(|key| self.keys.contains(key))) {
                 return Ok(Some(entry));
@@ -99,33 +104,49 @@ fn entries_query(db: &Db, condition: &str) -> String {
     )
 }
 
-/// From a row of [`entries_query`]. The summary is empty if no token names the table.
+/// Reads a row of [`entries_query`]. The summary is empty if no token names the table.
 fn entry(row: Row<'_>, table: i64) -> Result<HistoryEntry> {
     let text = |column| row.optional_text(column).ok().flatten();
     let (author, message) = (text(3).map(str::to_owned), text(4).map(str::to_owned));
     let record = text(5).and_then(|info| Record::parse(info, table)?.to_commit_record(&author, &message));
-    let summary = record.as_ref().map(own_summary).unwrap_or_else(|| {
-        let kinds: Vec<String> = token_kinds(text(2).unwrap_or_default(), table).collect();
-        let mut words: Vec<&str> =
-            WORDS.iter().filter(|(kind, _)| kinds.iter().any(|found| found == kind)).map(|(_, words)| *words).collect();
-        words.dedup();
-        words.join(", ")
-    });
     let instant = Type::TimestampTz(arrow::datatypes::TimeUnit::Microsecond);
     let time = match text(1).map(|time| Value::parse(time, &instant, Zone::UTC)) {
         Some(Ok(Value::Integer(micros))) => i64::try_from(micros).ok().and_then(DateTime::from_timestamp_micros),
         _ => None,
     };
-    Ok(HistoryEntry { snapshot: SnapshotId::new(row.integer(0)?), time, author, message, summary, record })
-}
+    let snapshot = SnapshotId::new(row.integer(0)?);
 
-/// lakecull's own tokens say more than it did, to make DuckDB cautious, so they are not used here.
-fn own_summary(record: &CommitRecord) -> String {
-    let undone = record.once.iter().find_map(|key| match key {
-        OnceKey::Undo(snapshot) => Some(format!("undo of snapshot {snapshot}")),
-        OnceKey::Caller(_) => None,
-    });
-    undone.unwrap_or_else(|| record.operation.to_string())
+    // lakecull's own tokens claim more than it did, to make DuckDB cautious, so its record speaks instead.
+    if let Some(own) = &record {
+        let summary = own.undoes().map_or(own.operation.to_string(), |undone| format!("undo of snapshot {undone}"));
+        let (adds_rows, removes_rows, moves_rows) = (own.rows_inserted > 0, Some(own.rows_deleted > 0), false);
+        return Ok(HistoryEntry {
+            snapshot,
+            time,
+            author,
+            message,
+            summary,
+            adds_rows,
+            removes_rows,
+            moves_rows,
+            record,
+        });
+    }
+
+    let kinds: Vec<String> = token_kinds(text(2).unwrap_or_default(), table).collect();
+    let has = |wanted: &[&str]| kinds.iter().any(|kind| wanted.contains(&kind.as_str()));
+    let mut words: Vec<&str> = WORDS.iter().filter(|(kind, _)| has(&[kind])).map(|(_, words)| *words).collect();
+    words.dedup();
+    let adds_rows = has(&["inserted_into_table", "inlined_insert"]);
+    let removes_rows = match (has(&["deleted_from_table"]), has(&["inlined_delete"])) {
+        (false, false) => Some(false),
+        // DuckDB also writes this token when it only moves inlined deletes into delete files.
+        (true, false) if !adds_rows => None,
+        _ => Some(true),
+    };
+    let moves_rows = has(&["merge_adjacent", "rewrite_delete", "compacted_table"]);
+    let summary = words.join(", ");
+    Ok(HistoryEntry { snapshot, time, author, message, summary, adds_rows, removes_rows, moves_rows, record })
 }
 
 /// The kinds of the tokens that name this table by its id, in lower case.

@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{Ids, file_number};
 
+/// Readers ignore a record of another version, so a new field must be optional and leave this number alone.
 const VERSION: u32 = 1;
 
+/// A [`CommitRecord`] and what the commit touched, as JSON.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     lakecull: u32,
@@ -21,10 +23,15 @@ pub(crate) struct Record {
     inserted: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     condition: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    clock: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    request: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     keys: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     undoes: Vec<i64>,
+    /// One [`search_mark`] for each of `keys` and `undoes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     marks: Vec<String>,
     /// None if it was too long to store.
@@ -32,7 +39,7 @@ pub(crate) struct Record {
     pub(super) touched: Option<Touched>,
 }
 
-/// Ids are in the text of [`Ids`].
+/// The files and inlined rows that a commit changed. Ids are in the text form of [`Ids`].
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Touched {
     pub(super) files: String,
@@ -69,6 +76,8 @@ impl Record {
             deleted: record.rows_deleted,
             inserted: record.rows_inserted,
             condition: record.condition.clone(),
+            clock: record.clock_text(),
+            request: record.request.clone(),
             keys,
             undoes,
             marks: record.once.iter().map(|key| search_mark(table, key)).collect(),
@@ -81,7 +90,7 @@ impl Record {
         format!(r#"{{"lakecull":{VERSION},"tag":"{tag}"}}"#)
     }
 
-    /// Leaves out what was touched if the column cannot hold that. The commit then cannot be undone.
+    /// Leaves out what was touched if the column cannot hold it. An undo then finds that in the catalog's own rows.
     pub(crate) fn into_text(mut self, dialect: Dialect) -> Result<String> {
         let limit = if dialect == Dialect::MySql { usize::from(u16::MAX) } else { 16 << 20 };
         loop {
@@ -93,9 +102,6 @@ impl Record {
             if self.touched.take().is_none() {
                 return Err(Error::invalid(format!("the idempotency key is too long: {dialect} stores {limit} bytes")));
             }
-            tracing::warn!(
-                "the list of files that this change touches is too long for {dialect}, so it cannot be undone"
-            );
         }
     }
 
@@ -112,6 +118,8 @@ impl Record {
             author: author.clone(),
             message: message.clone(),
             condition: self.condition.clone(),
+            clock: self.clock.as_deref().and_then(CommitRecord::parse_clock),
+            request: self.request.clone(),
             once: self.keys.iter().cloned().map(OnceKey::Caller).chain(undoes).collect(),
             rows_deleted: self.deleted,
             rows_inserted: self.inserted,

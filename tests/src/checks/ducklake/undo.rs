@@ -1,18 +1,14 @@
-//! Taking back a delete or an overwrite.
+//! Undo beside DuckDB: row ids, inlined rows, and its deletes and maintenance.
 
-use lakecull::{Change, ErrorKind, Operation, Replace, SnapshotId, Table};
+use lakecull::{ErrorKind, Operation, Replace, SnapshotId};
 
 use super::prepared;
-use crate::checks::faults::{Fault, Trial, sweep};
+use crate::checks::undo::committed;
 use crate::checks::{all_but, assert_error, matching};
-use crate::duck::Action::{Delete, Flush, Insert, Merge, ReplaceScore, Rewrite};
+use crate::duck::Action::{Delete, Flush, Insert, Merge, ReplaceScore, Rewrite, Update};
+use crate::duck::UPDATED;
 use crate::rig::Rig;
 use crate::rows::{Row, input, rows, rows_named};
-use crate::seams::Moment;
-
-async fn committed(change: Change) -> SnapshotId {
-    change.await.unwrap().snapshot.unwrap()
-}
 
 pub(crate) async fn rows_come_back_under_their_old_row_ids(rig: &Rig) {
     let (events, duck) = prepared(rig, [0..10, 10..20], &[Insert(20..23), Delete(0)]).await;
@@ -35,8 +31,22 @@ pub(crate) async fn earlier_and_later_changes_stay(rig: &Rig) {
     events.delete("id = 3").await.unwrap();
     duck.run(Delete(4)).await;
     events.append(input(&rows([20]))).await.unwrap();
-    assert_eq!(events.undo(snapshot).await.unwrap().rows_inserted, 1);
+    // DuckDB does not record its condition, which might have covered row 2.
+    let duckdbs = format!("later snapshot {} ", snapshot.get() + 2);
+    assert_error(&rig.refusal(events.undo(snapshot)).await, ErrorKind::Guard, &[&duckdbs, "force"]);
+    assert_eq!(events.undo(snapshot).force(true).await.unwrap().rows_inserted, 1);
     duck.expect(&events, &rows(all_but(21, &[1, 3, 4]))).await;
+
+    // Nothing comes back when an append is undone, so only an update of its own rows is in the way.
+    let first = committed(events.append(input(&rows(30..33)))).await;
+    let second = committed(events.append(input(&rows(40..43)))).await;
+    duck.run(Delete(30)).await;
+    duck.run(Update(40)).await;
+    assert_eq!(events.undo(first).await.unwrap().rows_deleted, 2);
+    let duckdbs = format!("later snapshot {} ", second.get() + 2);
+    assert_error(&rig.refusal(events.undo(second)).await, ErrorKind::Guard, &[&duckdbs]);
+    assert_eq!(events.undo(second).force(true).await.unwrap().rows_deleted, 2);
+    duck.expect(&events, &[rows(all_but(21, &[1, 3, 4])), rows_named([40], UPDATED)].concat()).await;
 }
 
 pub(crate) async fn an_overwrite_is_taken_back_on_both_sides(rig: &Rig) {
@@ -57,17 +67,6 @@ pub(crate) async fn overwrites_are_taken_back_one_after_another(rig: &Rig) {
     events.undo(second).await.unwrap();
     duck.expect(&events, &[rows(0..5), rows_named(5..15, "first"), rows(15..20)].concat()).await;
     events.undo(first).await.unwrap();
-    duck.expect(&events, &rows(0..20)).await;
-}
-
-pub(crate) async fn twice_is_harmless_and_so_is_twice_at_once(rig: &Rig) {
-    let (events, duck) = prepared(rig, [0..10, 10..20], &[]).await;
-    let snapshot = committed(events.delete("id < 15")).await;
-    let held = events.plan(events.undo(snapshot)).await;
-    let first = committed(events.rival().await.undo(snapshot)).await;
-    for again in [held.finish().await.unwrap(), rig.without_a_trace(events.undo(snapshot)).await.unwrap()] {
-        assert_eq!((again.replayed, again.snapshot, again.rows_inserted), (true, Some(first), 15));
-    }
     duck.expect(&events, &rows(0..20)).await;
 }
 
@@ -124,32 +123,9 @@ pub(crate) async fn only_our_own_deletes_on_this_table_are_taken_back(rig: &Rig)
     let neighbour = rig.one_file(0..10).await;
     let (events, _) = prepared(rig, [0..10, 10..20], &[Delete(0)]).await;
     let duckdbs = events.state().await.snapshot.unwrap();
-    let append = committed(events.append(input(&rows([20])))).await;
     let neighbours = committed(neighbour.delete("id = 1")).await;
-    for snapshot in [duckdbs, append, neighbours, SnapshotId::new(987_654)] {
+    for snapshot in [duckdbs, neighbours, SnapshotId::new(987_654)] {
         let error = rig.refusal(events.undo(snapshot)).await;
         assert!(error.to_string().contains(&format!("snapshot {snapshot}")), "{error}");
     }
-}
-
-pub(crate) async fn guards_apply(rig: &Rig) {
-    let events = rig.one_file(0..20).await;
-    let snapshot = committed(events.delete("id < 15")).await;
-    let preview = rig.without_a_trace(events.undo(snapshot).dry_run(true)).await.unwrap();
-    assert_eq!((preview.rows_inserted, preview.snapshot), (15, None));
-    assert_error(&rig.refusal(events.undo(snapshot).max_rows(14)).await, ErrorKind::Guard, &["15"]);
-}
-
-pub(crate) async fn each_call_loses_its_answer(rig: &Rig) {
-    let set_up = async |rig: &Rig| {
-        let events = rig.one_file(0..10).await;
-        let snapshot = committed(events.delete("id < 5")).await;
-        Trial {
-            events,
-            change: Box::new(move |table: &Table| table.undo(snapshot)),
-            old: rows(5..10),
-            new: rows(0..10),
-        }
-    };
-    sweep(rig, set_up, Fault::Cut(Moment::After)).await;
 }

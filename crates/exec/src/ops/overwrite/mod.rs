@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use lakecull_core::{Operation, ReadSet, Result, TableName};
 
 pub use self::scope::Replace;
+pub(super) use self::scope::partition_key;
 use self::scope::{Scope, ScopeBuilder};
 use super::attempt::Attempt;
 use super::commit::commit;

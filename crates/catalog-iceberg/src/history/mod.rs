@@ -1,8 +1,11 @@
 //! Snapshots as a history, and lakecull's own record in a snapshot's summary.
 
+mod footprint;
+
 use chrono::DateTime;
 use lakecull_core::{CommitRecord, HistoryEntry, OnceKey, Operation, SnapshotId};
 
+pub(crate) use self::footprint::footprint;
 use crate::metadata::{Metadata, Snapshot, Summary};
 
 const TAG: &str = "lakecull.tag";
@@ -10,12 +13,15 @@ const OPERATION: &str = "lakecull.operation";
 const AUTHOR: &str = "lakecull.author";
 const MESSAGE: &str = "lakecull.message";
 const CONDITION: &str = "lakecull.condition";
+const CLOCK: &str = "lakecull.clock";
+const REQUEST: &str = "lakecull.request";
 const ROWS_DELETED: &str = "lakecull.rows-deleted";
 const ROWS_INSERTED: &str = "lakecull.rows-inserted";
 /// Followed by `.N` for each key after the first.
 const CALLER_KEY: &str = "lakecull.idempotency-key";
 const UNDO_KEY: &str = "lakecull.undoes";
 
+/// The summary's counts that a history shows, each with its noun and verb.
 const CHANGES: [(&str, &str, &str); 4] = [
     ("added-data-files", "data file", "added"),
     ("deleted-data-files", "data file", "dropped"),
@@ -43,17 +49,31 @@ pub(crate) fn find(table: &Metadata, keys: &[OnceKey]) -> Option<HistoryEntry> {
 fn entry(snapshot: &Snapshot) -> HistoryEntry {
     let summary = snapshot.summary();
     let record = read_record(&summary);
+    let (adds_rows, removes_rows, moves_rows) = match (&record, summary.get("operation").map(String::as_str)) {
+        (Some(own), _) => (own.rows_inserted > 0, own.rows_deleted > 0, false),
+        (None, Some("append")) => (true, false, false),
+        (None, Some("replace")) => (false, false, true),
+        (None, Some("delete")) => (summary.get("added-data-files").is_some_and(|count| count != "0"), true, false),
+        // An overwrite, or a version 1 snapshot without a summary.
+        (None, _) => (true, true, false),
+    };
     HistoryEntry {
         snapshot: SnapshotId::new(snapshot.id),
         time: DateTime::from_timestamp_millis(snapshot.timestamp_ms),
         author: summary.get(AUTHOR).or_else(|| summary.get("engine-name").filter(|_| record.is_none())).cloned(),
         message: summary.get(MESSAGE).cloned(),
-        summary: describe(&summary),
+        summary: describe(&summary, record.as_ref()),
+        adds_rows,
+        removes_rows: Some(removes_rows),
+        moves_rows,
         record,
     }
 }
 
-fn describe(summary: &Summary) -> String {
+fn describe(summary: &Summary, record: Option<&CommitRecord>) -> String {
+    if let Some(undone) = record.and_then(CommitRecord::undoes) {
+        return format!("undo of snapshot {undone}");
+    }
     let change = |(key, noun, verb): &(&str, &str, &str)| {
         let count: u64 = summary.get(*key)?.parse().ok().filter(|count| *count > 0)?;
         Some(format!("{count} {noun}{} {verb}", if count == 1 { "" } else { "s" }))
@@ -63,6 +83,7 @@ fn describe(summary: &Summary) -> String {
     if changes.is_empty() { operation.to_owned() } else { format!("{operation}: {}", changes.join(", ")) }
 }
 
+/// Adds lakecull's record to a new snapshot's summary.
 pub(crate) fn write_record(record: &CommitRecord, summary: &mut Summary) {
     let values = [
         (TAG, Some(record.tag.to_string())),
@@ -70,6 +91,8 @@ pub(crate) fn write_record(record: &CommitRecord, summary: &mut Summary) {
         (AUTHOR, record.author.clone()),
         (MESSAGE, record.message.clone()),
         (CONDITION, record.condition.clone()),
+        (CLOCK, record.clock_text()),
+        (REQUEST, record.request.clone()),
         (ROWS_DELETED, Some(record.rows_deleted.to_string())),
         (ROWS_INSERTED, Some(record.rows_inserted.to_string())),
     ];
@@ -95,6 +118,8 @@ fn read_record(summary: &Summary) -> Option<CommitRecord> {
         author: summary.get(AUTHOR).cloned(),
         message: summary.get(MESSAGE).cloned(),
         condition: summary.get(CONDITION).cloned(),
+        clock: summary.get(CLOCK).and_then(|text| CommitRecord::parse_clock(text)),
+        request: summary.get(REQUEST).cloned(),
         once: (0..).map_while(key).collect(),
         rows_deleted: summary.get(ROWS_DELETED)?.parse().ok()?,
         rows_inserted: summary.get(ROWS_INSERTED)?.parse().ok()?,

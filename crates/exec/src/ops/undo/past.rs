@@ -1,0 +1,157 @@
+//! A table's history, and the rows that lakecull's commits in it removed and inserted.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use lakecull_core::predicate::BoundPredicate;
+use lakecull_core::{
+    DataFile, DataFileId, Error, FieldId, Filter, Footprint, HistoryEntry, Positions, Result, Schema, Selection,
+    SnapshotId, TableState, Zone,
+};
+
+use super::rows::{RowSet, files_by_id};
+use crate::ops::engine::Engine;
+use crate::rewrite::provenance;
+
+/// The history that leads to one loaded state of a table.
+pub(super) struct History<'a> {
+    pub(super) engine: &'a Engine,
+    pub(super) now: &'a Arc<TableState>,
+    pub(super) zone: Zone,
+    /// Oldest first. Only this order counts, because Iceberg's snapshot ids are random.
+    entries: Vec<HistoryEntry>,
+    undone: HashSet<SnapshotId>,
+}
+
+/// The rows that one of lakecull's commits changed.
+pub(super) struct PastCommit {
+    /// The rows that it removed, in the snapshot before it.
+    pub(super) removed: RowSet,
+    /// The rows that it inserted or restored, in its own snapshot.
+    pub(super) inserted: RowSet,
+    /// The rows that it kept, of each file that it rewrote.
+    pub(super) copied: Vec<Copied>,
+}
+
+/// The surviving rows of a file that a copy-on-write change rewrote.
+pub(super) struct Copied {
+    pub(super) from: RowSet,
+    pub(super) to: RowSet,
+}
+
+impl<'a> History<'a> {
+    pub(super) async fn load(engine: &'a Engine, now: &'a Arc<TableState>, zone: Zone) -> Result<Self> {
+        let mut entries = engine.catalog.history(&now.name).await?;
+        // Snapshots newer than `now` make the commit conflict, and are left to the next attempt.
+        match now.next_snapshot {
+            Some(next) => entries.retain(|entry| entry.snapshot < next),
+            None => entries.truncate(
+                entries.iter().position(|entry| Some(entry.snapshot) == now.snapshot).map_or(0, |last| last + 1),
+            ),
+        }
+        let undone = entries.iter().filter_map(|entry| entry.record.as_ref()?.undoes()).collect();
+        Ok(Self { engine, now, zone, entries, undone })
+    }
+
+    /// A snapshot's entry and those after it. Empty if the snapshot is not in the history.
+    pub(super) fn starting_at(&self, snapshot: SnapshotId) -> &[HistoryEntry] {
+        let index = self.entries.iter().position(|entry| entry.snapshot == snapshot);
+        index.map_or(&[], |index| &self.entries[index..])
+    }
+
+    pub(super) fn is_undone(&self, snapshot: SnapshotId) -> bool {
+        self.undone.contains(&snapshot)
+    }
+
+    pub(super) async fn footprint(&self, snapshot: SnapshotId) -> Result<Footprint> {
+        self.engine.catalog.footprint(self.now, snapshot).await
+    }
+
+    /// The table at a snapshot, with every file and inlined row.
+    pub(super) async fn state(&self, snapshot: SnapshotId) -> Result<Arc<TableState>> {
+        self.load_at(snapshot, &|_: &Schema| Ok(self.every_row(Vec::new()))).await
+    }
+
+    /// The table's columns and layout at a snapshot.
+    pub(super) async fn definition(&self, snapshot: SnapshotId) -> Result<Arc<TableState>> {
+        self.load_at(snapshot, &|_: &Schema| Ok(Selection::nothing())).await
+    }
+
+    /// Compares the states on either side of a commit. Fails unless they bear out the row counts of its record.
+    ///
+    /// Only the footprint's files are compared, because DuckDB dates some of its own deletes too early.
+    pub(super) async fn commit(&self, snapshot: SnapshotId, footprint: &Footprint) -> Result<PastCommit> {
+        let record = &footprint.record;
+        let after = self.state(snapshot).await?;
+        let before = match footprint.parent.filter(|_| record.rows_deleted > 0) {
+            Some(parent) => self.load_at(parent, &|schema: &Schema| Ok(self.every_row(self.readable(schema)))).await?,
+            None => Arc::clone(&after),
+        };
+        let (old_files, new_files) = (files_by_id(&before), files_by_id(&after));
+        let find = |files: &HashMap<&DataFileId, &Arc<DataFile>>, id| {
+            files.get(id).map(|file| Arc::clone(file)).ok_or_else(|| rewritten(snapshot))
+        };
+
+        let added = footprint.added.iter().map(|id| find(&new_files, id)).collect::<Result<Vec<_>>>()?;
+        let has_copies = RowSet::whole_files(&after, added.clone()).len() != record.rows_inserted;
+        let mut inserted = Vec::new();
+        let mut copies: HashMap<String, (Positions, Vec<Arc<DataFile>>)> = HashMap::new();
+        for file in added {
+            let origin = if has_copies { provenance(&self.engine.storage, &file.stored).await? } else { None };
+            match origin {
+                Some(origin) => copies.entry(origin.source).or_insert((origin.removed, Vec::new())).1.push(file),
+                None => inserted.push(file),
+            }
+        }
+
+        let (old_reader, new_reader) = (self.engine.reader(&before), self.engine.reader(&after));
+        let (mut removed, mut copied) = (RowSet::empty(&before), Vec::new());
+        for id in footprint.files.iter().filter(|_| record.rows_deleted > 0) {
+            let file = find(&old_files, id)?;
+            let live = old_reader.live(&file, &BoundPredicate::always()).await?;
+            let kept = if let Some(masked) = new_files.get(id) {
+                new_reader.live(masked, &BoundPredicate::always()).await?
+            } else if let Some((left_out, files)) = copies.remove(&file.stored.location) {
+                let (kept, mut from) = (&live - left_out, RowSet::empty(&before));
+                from.add(&file, kept.clone());
+                copied.push(Copied { from, to: RowSet::whole_files(&after, files) });
+                kept
+            } else {
+                Positions::new()
+            };
+            removed.add(&file, live - kept);
+        }
+        let ended: HashSet<_> = footprint.inlined.iter().collect();
+        let inlined = before.inlined.iter().flat_map(|rows| &rows.keys);
+        removed.inlined = inlined.filter(|key| ended.contains(key)).cloned().collect();
+
+        let inserted = RowSet::whole_files(&after, inserted);
+        if (removed.len(), inserted.len()) != (record.rows_deleted, record.rows_inserted) {
+            return Err(rewritten(snapshot));
+        }
+        Ok(PastCommit { removed, inserted, copied })
+    }
+
+    async fn load_at(&self, snapshot: SnapshotId, filter: &dyn Filter) -> Result<Arc<TableState>> {
+        let state = self.engine.load(&self.now.name, Some(snapshot), filter).await?;
+        if state.id != self.now.id {
+            return Err(Error::unsupported(format!("at snapshot {snapshot}, another table was called {}", state.name)));
+        }
+        Ok(state)
+    }
+
+    fn every_row(&self, output: Vec<FieldId>) -> Selection {
+        Selection { predicate: BoundPredicate::always(), output, zone: self.zone }
+    }
+
+    /// The columns of an older schema, less those that cannot be read and have been dropped since.
+    fn readable(&self, schema: &Schema) -> Vec<FieldId> {
+        let needed =
+            schema.fields.iter().filter(|field| field.to_arrow().is_ok() || self.now.schema.field(field.id).is_ok());
+        needed.map(|field| field.id).collect()
+    }
+}
+
+pub(super) fn rewritten(snapshot: SnapshotId) -> Error {
+    Error::unsupported(format!("maintenance has merged or rewritten the files that snapshot {snapshot} changed"))
+}
