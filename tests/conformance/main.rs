@@ -3,6 +3,7 @@
 //! Those that need a server are ignored by `cargo test`. `cargo xtask conformance` starts one and runs them.
 
 mod format_1_1;
+mod released;
 mod sqlite_files;
 
 use lakecull_tests::{Database, DuckLakeOn, IcebergOn, conformance};
