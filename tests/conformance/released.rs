@@ -58,7 +58,8 @@ mod sqlite {
 
         async fn names(&self) -> String {
             let batches: Vec<_> = self.table.scan().stream().await.unwrap().try_collect().await.unwrap();
-            let mut names: Vec<&str> = batches.iter().flat_map(|batch| batch["name"].as_string::<i32>()).flatten().collect();
+            let mut names: Vec<&str> =
+                batches.iter().flat_map(|batch| batch["name"].as_string::<i32>()).flatten().collect();
             names.sort_unstable();
             names.join(" ")
         }

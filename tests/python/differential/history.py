@@ -10,7 +10,8 @@ from typing import Any
 from harness import Connection, Lake, Rows, assert_same_rows, assert_sound, fresh_lake, literal, text_rows
 
 _MEMORY = Path("/dev/shm")
-_COLUMNS = "* EXCLUDE (born, died)"
+_COLUMNS = "* EXCLUDE (born, died, origin)"
+_GUARD = 4
 _MAINTENANCE = {
     "flush": ["CALL ducklake_flush_inlined_data('lake')"],
     "merge": ["CALL ducklake_merge_adjacent_files('lake')"],
@@ -42,7 +43,8 @@ def replay(backend: str = "sqlite", con: Connection | None = None) -> Iterator["
 
 class History:
     """The plain table keeps each version of each row, with the snapshots at which it was `born` and `died`. So it
-    gives the change feed and the rows that an undo must restore, under whatever columns the table has by then."""
+    gives the change feed and the rows that an undo must restore, under whatever columns the table has by then. A
+    restored row is born again, and keeps the `origin` that first inserted it."""
 
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
@@ -50,7 +52,10 @@ class History:
         self.snapshot = 0
         self.rows_at: dict[int, Rows] = {}
         self.undoable: list[int] = []
-        self.undos: list[int] = []
+        self.blockers: defaultdict[int, set[int]] = defaultdict(set)
+        """For each undoable snapshot, the later ones that would have removed a row that it removed."""
+        self.opaque: set[int] = set()
+        """The snapshots whose records may not show which rows they would have removed."""
         self.maintained_at = 0
         self.rewrites: set[str] = set()
         self.inputs = 0
@@ -59,7 +64,7 @@ class History:
     # DuckDB's steps
 
     def create(self, columns: str) -> None:
-        self.plain.execute(f"CREATE OR REPLACE TABLE t (born INTEGER, died INTEGER, id INTEGER, {columns})")
+        self.plain.execute(f"CREATE OR REPLACE TABLE t (born INTEGER, died INTEGER, origin INTEGER, id INTEGER, {columns})")
         self.lake_only(f"CREATE TABLE t (id INTEGER, {columns})")
 
     def lake_only(self, statement: str) -> None:
@@ -77,11 +82,11 @@ class History:
     def update(self, column: str, value: str, where: str) -> None:
         self._remove(where)
         self._add(f"SELECT {_COLUMNS} REPLACE ({value} AS {column}) FROM t WHERE died = {self.snapshot + 1}")
-        self.lake_only(f"UPDATE t SET {column} = {value} WHERE {where}")
+        self._duckdb_removes(f"UPDATE t SET {column} = {value}", where)
 
     def duckdb_delete(self, where: str) -> None:
         self._remove(where)
-        self.lake_only(f"DELETE FROM t WHERE {where}")
+        self._duckdb_removes("DELETE FROM t", where)
 
     def import_file(self, rows: str) -> None:
         self._add(rows)
@@ -101,32 +106,44 @@ class History:
         assert_same_rows(self.lake.scan_rows("t", f"--where={where}"), self._live(where), "lakecull's filtered scan")
 
     def delete(self, where: str) -> None:
-        self._committed("delete", self.lake.change("delete", "t", f"--where={where}"), self._remove(where), 0)
+        self._committed("delete", self.lake.change("delete", "t", f"--where={where}"), self._remove(where), 0, where)
 
     def append(self, rows: str) -> None:
         self._committed("append", self.lake.change("append", "t", "--from", self._file(rows)), 0, self._add(rows))
 
     def overwrite(self, where: str, rows: str) -> None:
         report = self.lake.change("overwrite", "t", f"--where={where}", "--from", self._file(rows))
-        self._committed("overwrite", report, self._remove(where), self._add(rows))
+        self._committed("overwrite", report, self._remove(where), self._add(rows), where)
 
     def undo(self, choice: int) -> None:
-        """Takes back one of the deletes and overwrites that still stand, counting from the newest."""
+        """Takes back one of lakecull's changes that still stand, counting from the newest. It is forced if need be."""
         if not self.undoable:
             return
-        target = self.undoable.pop(-1 - choice % len(self.undoable))
-        may_refuse = self.maintained_at >= target
-        run = self.lake.cull("undo", "t", "--snapshot", target, "--json", status=None if may_refuse else 0)
+        target = self.undoable[-1 - choice % len(self.undoable)]
+        command = ("undo", "t", "--snapshot", target, "--json")
+        run = self.lake.cull(*command, status=None)
+        if run.status == _GUARD:
+            assert self.lake.snapshot() == self.snapshot, "a refused undo made a snapshot"
+            possible = self.blockers[target] | {later for later in self.opaque if later > target}
+            assert any(f"later snapshot {later} " in run.stderr for later in possible), run.stderr
+            self.tally["undos forced"] += 1
+            run = self.lake.cull(*command, "--force", status=None)
+        elif run.status == 0:
+            assert not self.blockers[target], f"the undo of {target} went ahead despite {self.blockers[target]}"
+        self.undoable.remove(target)
         if run.status:
-            assert run.status == 1, run.stderr
+            assert run.status == 1 and self.maintained_at >= target, run.stderr
             assert "cannot be undone" in run.stderr or "expired" in run.stderr, run.stderr
             assert self.lake.snapshot() == self.snapshot, "a refused undo made a snapshot"
             self.tally["undos refused after maintenance"] += 1
             return
-        # Rows that the target added may since have been removed and restored, under the same ids.
-        restored = f"born IN ({', '.join(map(str, [target, *self.undos]))})"
-        removed = self._remove(f"{restored} AND id IN (SELECT id FROM t WHERE born = {target})")
-        self._committed("undo", run.report, removed, self._add(f"SELECT {_COLUMNS} FROM t WHERE died = {target}"))
+        removed = self._remove(f"origin = {target}")
+        restore = f"SELECT * EXCLUDE (died) REPLACE ({self.snapshot + 1} AS born) FROM t WHERE died = {target}"
+        self._committed("undo", run.report, removed, self._count(f"INSERT INTO t BY NAME {restore}"))
+        if run.report["snapshot"]:
+            self.opaque.discard(target)
+            for blockers in self.blockers.values():
+                blockers.discard(target)
 
     # Comparing
 
@@ -158,14 +175,29 @@ class History:
             del feed[row]
         assert_same_rows(+feed, expected, f"DuckDB's feed of {kind}")
 
-    def _committed(self, command: str, report: dict[str, Any], removed: int, added: int) -> None:
+    def _duckdb_removes(self, statement: str, where: str) -> None:
+        before = self.snapshot
+        self.lake_only(f"{statement} WHERE {where}")
+        if self.snapshot > before:
+            self.opaque.add(self.snapshot)
+            self._note_blocker(self.snapshot, where)
+
+    def _note_blocker(self, snapshot: int, where: str) -> None:
+        matched = f"SELECT DISTINCT died FROM t WHERE died < {snapshot} AND ({where})"
+        for (earlier,) in self.plain.execute(matched).fetchall():
+            self.blockers[earlier].add(snapshot)
+
+    def _committed(self, command: str, report: dict[str, Any], removed: int, added: int, where: str = "false") -> None:
         snapshot = self.snapshot + 1 if removed or added else None
         told = report["rows_deleted"], report["rows_inserted"], report["snapshot"]
         assert told == (removed, added, snapshot), f"{command} reports {told}, not {(removed, added, snapshot)}"
-        if snapshot and command in ("delete", "overwrite"):
-            self.undoable.append(snapshot)
-        if snapshot and command == "undo":
-            self.undos.append(snapshot)
+        if snapshot:
+            self._note_blocker(snapshot, where)
+            # The history masks quoted literals, and an undo may have taken back the insert of a removed row.
+            if "'" in where or command == "undo":
+                self.opaque.add(snapshot)
+            if command != "undo":
+                self.undoable.append(snapshot)
         self.tally[f"{command}s that changed rows"] += snapshot is not None
         self._record()
 
@@ -178,7 +210,8 @@ class History:
         return text_rows(self.plain, f"SELECT {_COLUMNS} FROM t WHERE died IS NULL AND ({where})")
 
     def _add(self, rows: str) -> int:
-        return self._count(f"INSERT INTO t BY NAME SELECT {self.snapshot + 1} AS born, * FROM ({rows})")
+        born = self.snapshot + 1
+        return self._count(f"INSERT INTO t BY NAME SELECT {born} AS born, {born} AS origin, * FROM ({rows})")
 
     def _remove(self, where: str) -> int:
         return self._count(f"UPDATE t SET died = {self.snapshot + 1} WHERE died IS NULL AND ({where})")

@@ -73,7 +73,7 @@ def test_restored_rows_survive_all_maintenance(lake, model):
     model.cull("day = 1")
 
 
-def test_an_undo_keeps_later_changes_and_is_harmless_twice(lake, model):
+def test_a_forced_undo_keeps_later_changes_and_is_harmless_twice(lake, model):
     snapshot = lake.change("delete", "t", "--where", "id BETWEEN 20 AND 100")["snapshot"]
     model.history.clear()
     for change in (
@@ -85,11 +85,57 @@ def test_an_undo_keeps_later_changes_and_is_harmless_twice(lake, model):
     ):
         lake.sql(change.format(t="t"))
         model.plain(change)
-    lake.change("undo", "t", "--snapshot", snapshot)
+    refusal = lake.refuses("undo", "t", "--snapshot", snapshot, status=4)
+    assert f"later snapshot {snapshot + 2} " in refusal and "--force" in refusal
+    lake.change("undo", "t", "--snapshot", snapshot, "--force")
     model.verify()
     before = lake.state()
     lake.change("undo", "t", "--snapshot", snapshot)
     assert lake.state() == before
+
+
+def test_duckdbs_inserts_and_maintenance_do_not_stop_an_undo(lake, model):
+    """DuckDB announces a flush of inlined deletes as a delete."""
+    snapshot = lake.change("delete", "t", "--where", "id BETWEEN 20 AND 100 OR id = 162")["snapshot"]
+    model.history.clear()
+    insert = f"INSERT INTO {{t}} {rows(200, 203, '1', 'later')}"
+    lake.sql(insert.format(t="t"))
+    model.plain(insert)
+    lake.maintain("flush", "rewrite")
+    lake.change("undo", "t", "--snapshot", snapshot)
+    assert_same_rows(lake.rows(), model.rows(), "DuckDB's rows after the undo")
+
+
+@pytest.mark.parametrize(
+    ("flags", "harmless", "harmful"),
+    [
+        (["--where", "tag = 'new'"], "tag = 'inlined'", "tag = 'new' AND id = 300"),
+        (["--partitions"], "day = 2", "day = 1"),
+    ],
+    ids=["masked text", "partitions"],
+)
+def test_an_undo_reads_a_later_overwrites_keys_from_its_rows(lake, model, flags, harmless, harmful):
+    lake.change("append", "t", "--from", lake.parquet(rows(300, 302, "1", "new")))
+    free, blocked = (lake.change("delete", "t", "--where", where) for where in (harmless, harmful))
+    later = lake.change("overwrite", "t", "--from", lake.parquet(rows(400, 402, "1", "new")), *flags)["snapshot"]
+    assert f"later snapshot {later} " in lake.refuses("undo", "t", "--snapshot", blocked["snapshot"], status=4)
+    assert lake.change("undo", "t", "--snapshot", free["snapshot"])["rows_inserted"] == free["rows_deleted"]
+
+
+def test_no_undo_is_offered_for_rows_that_cannot_be_copied(lake):
+    lake.sql("CREATE TABLE t AS SELECT range AS id, range::HUGEINT AS wide FROM range(20)")
+    assert lake.change("delete", "t", "--where", "id = 1")["undo"] is None
+
+
+@pytest.mark.backends("mysql")
+def test_a_delete_of_more_rows_than_mysqls_record_can_list_is_undone(lake):
+    lake.sql("CALL lake.set_option('data_inlining_row_limit', 100000)", "CREATE TABLE t (id INTEGER, odd BOOLEAN)")
+    lake.sql("INSERT INTO t SELECT range, range % 2 = 1 FROM range(30000)")
+    original = with_row_ids(lake)
+    report = lake.change("delete", "t", "--where", "odd")
+    assert report["undo"]
+    lake.change("undo", "t", "--snapshot", report["snapshot"])
+    assert_same_rows(with_row_ids(lake), original, "rows and ids after the undo")
 
 
 def test_changes_to_the_same_rows_can_be_undone_newest_first(lake, model):
