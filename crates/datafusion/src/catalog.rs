@@ -23,16 +23,14 @@ pub(crate) struct Lake {
     pub(crate) options: Options,
     /// DataFusion lists tables synchronously, so these are the ones that existed at the start.
     listed: Vec<TableName>,
-    pub(crate) last: Mutex<Last>,
+    pub(crate) last: Mutex<LastStatement>,
 }
 
 /// What DataFusion has no way to pass on, kept for a caller that runs one statement at a time.
 #[derive(Debug, Default)]
-pub(crate) struct Last {
+pub(crate) struct LastStatement {
     pub(crate) report: Option<Report>,
     pub(crate) unknown_table: Option<Error>,
-    /// The change spends the retries itself.
-    pub(crate) retries_itself: bool,
 }
 
 impl LakeCatalog {
@@ -53,7 +51,7 @@ impl LakeCatalog {
 }
 
 impl Lake {
-    pub(crate) fn last(&self) -> std::sync::MutexGuard<'_, Last> {
+    pub(crate) fn last(&self) -> std::sync::MutexGuard<'_, LastStatement> {
         self.last.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -14,39 +14,43 @@ use datafusion::physical_plan::ExecutionPlan;
 use lakecull_core::FieldId;
 use lakecull_core::predicate::BoundPredicate;
 
-use crate::change::{ChangeExec, Work};
+use crate::apply::{ChangeKind, PlannedChange};
+use crate::checked::checked_condition;
 use crate::condition::{DataFusionTest, Translator, confirm_null_aware, sound, subquery_of};
 use crate::error::{external, refusal};
 use crate::fold::{folded, without_simplifier};
+use crate::history::recorded;
 use crate::intercept::DeleteNode;
 use crate::positions::{self, POSITION, PositionedRows, SOURCE};
 use crate::scope::Scope;
 
-pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<ChangeExec> {
+pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<PlannedChange> {
     let table = &node.table;
     let (state, scope) = (session.as_any().downcast_ref::<SessionState>().zip(Scope::of(session)))
         .ok_or_else(|| refusal("a DELETE must be planned with a SessionState"))?;
     let columns = columns_of(node, &node.condition)?;
     let arrow = table.described.schema.to_arrow(&columns).map_err(external)?;
 
-    let schema = DFSchema::try_from_qualified_schema(node.qualifier.clone(), &table.schema())?;
-    let condition = folded(sound(node.condition.clone(), &schema)?, Arc::new(schema), state)?;
+    let schema = Arc::new(DFSchema::try_from_qualified_schema(node.qualifier.clone(), &table.schema())?);
+    let condition = checked_condition(sound(node.condition.clone(), &schema)?, Arc::clone(&schema))?;
+    let condition = folded(condition, schema, state)?;
     let translation = Translator::new(&table.described, Some(session)).translate(&condition);
-    let text = node.condition.human_display().to_string();
+    let text = recorded(&node.condition, &translation, &table.described.schema)?;
+    let lake = Arc::clone(&table.lake);
 
     if node.condition.exists(|expr| Ok(subquery_of(expr).is_some()))? {
         let selected = table.load(&scope, translation.may, columns).await?;
         let engine = table.lake.engine.metered();
         let rows =
             PositionedRows { engine: engine.clone(), table: Arc::clone(&selected), schema: positions::extend(&arrow) };
-        let places = [SOURCE, POSITION].map(|name| Expr::Column(Column::new(Some(node.qualifier.clone()), name)));
+        let address = [SOURCE, POSITION].map(|name| Expr::Column(Column::new(Some(node.qualifier.clone()), name)));
         let query = LogicalPlanBuilder::scan(node.qualifier.clone(), provider_as_source(Arc::new(rows)), None)?
             .filter(condition)?
-            .project(places)?
+            .project(address)?
             .build()?;
         let query = plan_query(query, state).await?;
-        let work = Work::DeleteFound { condition: text, query, scope, engine };
-        return Ok(ChangeExec::new(Arc::clone(&table.lake), selected, work, None));
+        let kind = ChangeKind::DeleteFound { condition: text, query, reader: engine };
+        return Ok(PlannedChange { lake, table: selected, scope, kind });
     }
 
     let volatile = condition.is_volatile();
@@ -63,7 +67,7 @@ pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<Cha
         translation.completed_by(BoundPredicate::opaque(Arc::new(test.map_err(external)?)))
     };
     let selected = table.load(&scope, predicate, Vec::new()).await?;
-    Ok(ChangeExec::new(Arc::clone(&table.lake), selected, Work::Delete { condition: text, volatile }, None))
+    Ok(PlannedChange { lake, table: selected, scope, kind: ChangeKind::Delete { condition: text, volatile } })
 }
 
 /// The table's columns that a condition reads, those that its subqueries refer back to included.

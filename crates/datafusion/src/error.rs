@@ -11,6 +11,10 @@ pub(crate) fn refusal(message: impl Into<String>) -> DataFusionError {
     external(Error::unsupported(message))
 }
 
+pub(crate) fn invalid(message: impl Into<String>) -> DataFusionError {
+    external(Error::invalid(message))
+}
+
 pub(crate) fn from_datafusion(error: DataFusionError) -> Error {
     let error = match error {
         DataFusionError::Context(_, inner) | DataFusionError::Diagnostic(_, inner) => return from_datafusion(*inner),

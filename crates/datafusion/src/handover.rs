@@ -8,16 +8,16 @@ use lakecull_core::{Error, Result, TableName};
 use lakecull_exec::ops::{Engine, Options, Report};
 
 use crate::error::{from_datafusion, refusal};
-use crate::statement::{Outcome, Runner};
+use crate::statement::{Outcome, SqlStatement};
 
-/// Deletes by such a condition. Whatever follows it, such as a LIMIT or a second statement, is refused in planning.
+/// Deletes by a condition that lakecull's predicates refuse. Whatever follows it, such as a LIMIT or a second statement, is refused in planning.
 pub async fn delete_where(engine: Engine, options: Options, table: &TableName, condition: &str) -> Result<Report> {
     let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
     let schema = (!table.namespace().is_empty()).then(|| quoted(&table.namespace().join(".")) + ".");
     let sql = format!("DELETE FROM {}{} WHERE {condition}", schema.unwrap_or_default(), quoted(table.name()));
-    let runner = Runner::new(engine, options)?;
-    runner.plan(&sql).await?.apply_with_subqueries(refuse_other_meanings).map_err(from_datafusion)?;
-    let Outcome::Changed(mut report) = runner.run(&sql).await? else {
+    let statement = SqlStatement::new(engine, options, sql)?;
+    statement.logical_plan().await?.apply_with_subqueries(refuse_other_meanings).map_err(from_datafusion)?;
+    let Outcome::Changed(mut report) = statement.run().await? else {
         return Err(Error::invalid("the condition did not make a DELETE"));
     };
     report
@@ -33,7 +33,7 @@ fn refuse_other_meanings(plan: &LogicalPlan) -> datafusion::error::Result<TreeNo
             None => Ok(TreeNodeRecursion::Continue),
             Some(what) => Err(refusal(format!(
                 "this condition needs DataFusion, for which {what} means something else than for DuckDB; write it \
-                 another way, or run it with `lakecull sql` to ask for DataFusion's meaning"
+                 another way, or run it as a SQL statement to ask for DataFusion's meaning"
             ))),
         })
     })

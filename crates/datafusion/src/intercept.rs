@@ -1,4 +1,7 @@
-//! Takes DELETE and TRUNCATE out of the optimiser's reach, and refuses every shape that it does not know.
+//! Catches each statement that changes a lake's table before DataFusion optimises it.
+//!
+//! A DELETE or TRUNCATE is taken out of the optimiser's reach, and refused unless its shape is known. An INSERT stays
+//! in the plan, with its query checked.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -13,48 +16,93 @@ use datafusion::common::{DFSchemaRef, TableReference};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    DmlStatement, Expr, Extension, LogicalPlan, TableSource, UserDefinedLogicalNodeCore, WriteOp, lit,
+    DmlStatement, Expr, Extension, LogicalPlan, LogicalPlanBuilder, TableSource, UserDefinedLogicalNodeCore, WriteOp,
+    lit,
 };
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
+use crate::checked::{checked_query, with_exact_casts};
+use crate::condition::sound_query;
 use crate::error::refusal;
 use crate::provider::LakeTable;
 
-#[derive(Debug)]
-pub(crate) struct InterceptDelete;
+/// The alias that marks an INSERT's input as checked. Once the optimiser has been over it, its implicit casts can no
+/// longer be told from those that the user wrote.
+const CHECKED: &str = "lakecull_checked";
 
-impl AnalyzerRule for InterceptDelete {
+#[derive(Debug)]
+pub(crate) struct InterceptChanges;
+
+impl AnalyzerRule for InterceptChanges {
     fn name(&self) -> &str {
-        "lakecull_delete"
+        "lakecull_changes"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let intercept = |plan: LogicalPlan| {
-            let LogicalPlan::Dml(statement) = &plan else { return Ok(Transformed::no(plan)) };
-            Ok(match delete_node(statement)? {
-                Some(node) => Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(node) })),
-                None => Transformed::no(plan),
-            })
-        };
         plan.transform_down(intercept).data()
     }
+}
+
+fn intercept(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let Some((statement, table)) = lake_change(&plan) else { return Ok(Transformed::no(plan)) };
+    let (qualifier, condition) = match &statement.op {
+        WriteOp::Delete => condition_of(&statement.input, &table)?,
+        WriteOp::Truncate => (statement.table_name.clone(), lit(true)),
+        WriteOp::Insert(_) => {
+            return plan.map_children(|rows| checked_rows(sound_query(rows)?, &table).map(Transformed::yes));
+        }
+        WriteOp::Update => return Err(refusal("UPDATE is not supported; overwrite the rows by their keys")),
+        WriteOp::MergeInto(_) => return Err(refusal("MERGE is not supported; overwrite the rows by their keys")),
+        _ => return Ok(Transformed::no(plan)),
+    };
+    let node = DeleteNode { table, qualifier, condition, schema: Arc::clone(&statement.output_schema) };
+    Ok(Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(node) })))
+}
+
+fn checked_rows(rows: LogicalPlan, table: &LakeTable) -> Result<LogicalPlan> {
+    if is_checked(&rows) {
+        return checked_query(rows);
+    }
+    let rows = checked_query(with_exact_casts(rows, &table.described.schema)?)?;
+    LogicalPlanBuilder::from(rows).alias(CHECKED)?.build()
+}
+
+fn is_checked(rows: &LogicalPlan) -> bool {
+    matches!(rows, LogicalPlan::SubqueryAlias(aliased) if aliased.alias.table() == CHECKED)
+}
+
+/// PREPARE optimises a statement without analysing it, which would fold an overflow or a lossy cast into a constant.
+/// This rule comes first in the optimiser, and finds nothing to do in a statement that was analysed.
+#[derive(Debug)]
+pub(crate) struct CheckPrepared;
+
+impl OptimizerRule for CheckPrepared {
+    fn name(&self) -> &str {
+        "lakecull_check_prepared"
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        match lake_change(&plan) {
+            Some((DmlStatement { op: WriteOp::Insert(_), input, .. }, table)) if !is_checked(input) => {
+                plan.map_children(|rows| checked_rows(rows, &table).map(Transformed::yes))
+            }
+            Some((DmlStatement { op: WriteOp::Delete, .. }, _)) => {
+                plan.map_children(|rows| checked_query(rows).map(Transformed::yes))
+            }
+            _ => Ok(Transformed::no(plan)),
+        }
+    }
+}
+
+/// The statement and its target, if this step of a plan changes a lake's table.
+pub(crate) fn lake_change(step: &LogicalPlan) -> Option<(&DmlStatement, Arc<LakeTable>)> {
+    let LogicalPlan::Dml(statement) = step else { return None };
+    Some((statement, lake_table(&statement.target)?))
 }
 
 fn lake_table(source: &Arc<dyn TableSource>) -> Option<Arc<LakeTable>> {
     let provider: Arc<dyn TableProvider> = source_as_provider(source).ok()?;
     Arc::downcast(provider).ok()
-}
-
-fn delete_node(statement: &DmlStatement) -> Result<Option<DeleteNode>> {
-    let Some(table) = lake_table(&statement.target) else { return Ok(None) };
-    let (qualifier, condition) = match &statement.op {
-        WriteOp::Delete => condition_of(&statement.input, &table)?,
-        WriteOp::Truncate => (statement.table_name.clone(), lit(true)),
-        WriteOp::Update => return Err(refusal("UPDATE is not supported; replace the rows with `overwrite --on`")),
-        WriteOp::MergeInto(_) => return Err(refusal("MERGE is not supported; replace the rows with `overwrite --on`")),
-        _ => return Ok(None),
-    };
-    Ok(Some(DeleteNode { table, qualifier, condition, schema: Arc::clone(&statement.output_schema) }))
 }
 
 /// The name that the condition calls the table by, and the condition, if the input is no more than that.

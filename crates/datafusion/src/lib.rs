@@ -3,14 +3,18 @@
 //! A DELETE is taken before DataFusion optimises it. By the time that `TableProvider::delete_from` is called,
 //! `WHERE false`, a subquery and a LIMIT have all turned into no filter at all, which means every row.
 
+mod apply;
+mod calendar;
 mod catalog;
 mod change;
+mod checked;
 mod condition;
 mod delete;
 mod error;
 mod fold;
 mod functions;
 mod handover;
+mod history;
 mod intercept;
 mod planner;
 mod positions;

@@ -14,12 +14,14 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
+use crate::change::ChangeExec;
+use crate::condition::confirm_null_aware;
 use crate::fold::without_simplifier;
-use crate::intercept::{DeleteNode, InterceptDelete};
+use crate::intercept::{CheckPrepared, DeleteNode, InterceptChanges, lake_change};
 use crate::scope::Scope;
-use crate::{delete, functions};
+use crate::{calendar, delete};
 
-/// Teaches a context to plan DELETE and TRUNCATE on lake tables. Doing so again changes nothing.
+/// Teaches a context to plan DELETE and TRUNCATE on lake tables, and to check INSERT. Doing so again changes nothing.
 ///
 /// The context's own query planner goes on planning everything else, the subqueries of a DELETE included. The
 /// functions `year`, `month` and `day` are added if it has none of those names. Statements that were
@@ -27,18 +29,20 @@ use crate::{delete, functions};
 pub fn install(context: &SessionContext) {
     let shared = context.state_ref();
     let mut state = shared.write();
-    if state.analyzer().rules.iter().any(|rule| rule.name() == InterceptDelete.name()) {
+    if state.analyzer().rules.iter().any(|rule| rule.name() == InterceptChanges.name()) {
         return;
     }
     let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned());
     let inner = Some(Arc::clone(state.query_planner()));
-    let mut extended = builder.with_query_planner(Arc::new(LakePlanner { inner })).build();
+    let mut rules = state.optimizer().rules.clone();
+    rules.insert(0, Arc::new(CheckPrepared));
+    let mut extended = builder.with_optimizer_rules(rules).with_query_planner(Arc::new(LakePlanner { inner })).build();
     // Building registers the functions again in any order, so a built-in's alias can displace the user's own.
     displaced(state.scalar_functions(), extended.scalar_functions()).for_each(|own| drop(extended.register_udf(own)));
     displaced(state.aggregate_functions(), extended.aggregate_functions())
         .for_each(|own| drop(extended.register_udaf(own)));
     displaced(state.window_functions(), extended.window_functions()).for_each(|own| drop(extended.register_udwf(own)));
-    *state = with_delete_rule(extended);
+    *state = with_lake_rules(extended);
 }
 
 /// A session with DataFusion's functions and ours, whose queries go by the same rules as its DELETEs.
@@ -48,14 +52,14 @@ pub(crate) fn session(config: SessionConfig) -> SessionState {
         .with_default_features()
         .with_optimizer_rules(without_simplifier(&Optimizer::new()).rules)
         .with_query_planner(Arc::new(LakePlanner { inner: None }));
-    let mut state = with_delete_rule(builder.build());
+    let mut state = with_lake_rules(builder.build());
     state.mark_start_execution();
     state
 }
 
-fn with_delete_rule(mut state: SessionState) -> SessionState {
-    state.add_analyzer_rule(Arc::new(InterceptDelete));
-    for function in functions::all() {
+fn with_lake_rules(mut state: SessionState) -> SessionState {
+    state.add_analyzer_rule(Arc::new(InterceptChanges));
+    for function in calendar::functions() {
         if !state.scalar_functions().contains_key(function.name()) {
             drop(state.register_udf(function));
         }
@@ -85,6 +89,9 @@ impl QueryPlanner for LakePlanner {
         });
         let session = scoped.as_ref().map_or(session, |state| state as &dyn Session);
 
+        if plan.exists(|step| Ok(lake_change(step).is_some()))? {
+            confirm_null_aware(plan)?;
+        }
         let is_delete = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Extension(extension) if extension.node.as_any().is::<DeleteNode>());
         match &self.inner {
             Some(inner) if !plan.exists(|plan| Ok(is_delete(plan)))? => inner.create_physical_plan(plan, session).await,
@@ -110,7 +117,7 @@ impl ExtensionPlanner for DeletePlanner {
         _: &PhysicalPlanningContext,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         match node.as_any().downcast_ref::<DeleteNode>() {
-            Some(node) => Ok(Some(Arc::new(delete::plan(node, session).await?))),
+            Some(node) => Ok(Some(Arc::new(ChangeExec::new(delete::plan(node, session).await?)))),
             None => Ok(None),
         }
     }

@@ -97,23 +97,23 @@ fn located(
     positions: impl Iterator<Item = u64>,
 ) -> lakecull_core::Result<RecordBatch> {
     let rows = batch.num_rows();
-    let places: [ArrayRef; 2] = [
+    let addresses: [ArrayRef; 2] = [
         Arc::new(UInt64Array::from_value(source as u64, rows)),
         Arc::new(UInt64Array::from(positions.take(rows).collect::<Vec<_>>())),
     ];
     let columns =
-        schema.fields().iter().rev().skip(places.len()).rev().filter_map(|field| batch.column_by_name(field.name()));
-    Ok(RecordBatch::try_new(Arc::clone(schema), columns.cloned().chain(places).collect())?)
+        schema.fields().iter().rev().skip(addresses.len()).rev().filter_map(|field| batch.column_by_name(field.name()));
+    Ok(RecordBatch::try_new(Arc::clone(schema), columns.cloned().chain(addresses).collect())?)
 }
 
 /// Gathers the sources and positions that a query returns.
 pub(crate) async fn collect(
     table: &TableState,
-    mut places: SendableRecordBatchStream,
+    mut addresses: SendableRecordBatchStream,
 ) -> lakecull_core::Result<FoundRows> {
     let unknown = || Error::invalid("the query returned a row that the table does not have");
     let mut found = vec![Positions::new(); table.files.len() + table.inlined.len()];
-    while let Some(batch) = places.try_next().await.map_err(from_datafusion)? {
+    while let Some(batch) = addresses.try_next().await.map_err(from_datafusion)? {
         let column = |index: usize| batch.columns().get(index)?.as_primitive_opt::<UInt64Type>();
         let (sources, positions) = column(0).zip(column(1)).ok_or_else(unknown)?;
         for (source, position) in sources.values().iter().zip(positions.values()) {

@@ -14,8 +14,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use lakecull_core::predicate::BoundPredicate;
 use lakecull_core::{ColumnDefault, Field, FieldId, Selection, TableState, Zone, value};
 
+use crate::apply::{ChangeKind, PlannedChange};
 use crate::catalog::Lake;
-use crate::change::{ChangeExec, Work};
+use crate::change::ChangeExec;
 use crate::condition::Translator;
 use crate::error::{external, refusal};
 use crate::scan::ScanExec;
@@ -127,12 +128,17 @@ impl TableProvider for LakeTable {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let work = match operation {
-            InsertOp::Append => Work::Append,
-            InsertOp::Overwrite => Work::Overwrite(Scope::of(session).ok_or_else(|| refusal(NOT_INSTALLED))?),
-            InsertOp::Replace => return Err(refusal("REPLACE INTO is not supported; use `overwrite --on`")),
+        // Without the planner, nothing has checked the query's arithmetic and casts.
+        let scope = Scope::of(session).ok_or_else(|| refusal(NOT_INSTALLED))?;
+        let kind = match operation {
+            InsertOp::Append => ChangeKind::Append { rows: input },
+            InsertOp::Overwrite => ChangeKind::Overwrite { rows: input },
+            InsertOp::Replace => {
+                return Err(refusal("REPLACE INTO is not supported; overwrite the rows by their keys"));
+            }
         };
-        Ok(Arc::new(ChangeExec::new(Arc::clone(&self.lake), Arc::clone(&self.described), work, Some(input))))
+        let (lake, table) = (Arc::clone(&self.lake), Arc::clone(&self.described));
+        Ok(Arc::new(ChangeExec::new(PlannedChange { lake, table, scope, kind })))
     }
 
     /// The filters that arrive here are only those that survived optimisation, so they are never acted on.

@@ -9,6 +9,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Visit, Visitor};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
+use lakecull_core::value::excerpt;
 use lakecull_core::{Error, Result};
 
 /// Refuses what is not supported, and what DataFusion would silently ignore.
@@ -21,8 +22,16 @@ pub(crate) fn vet(statement: &mut Statement) -> Result<bool> {
         Statement::Statement(statement) => statement.as_mut(),
         other => return Err(unsupported(other)),
     };
+    let changes_table = !matches!(statement, ast::Statement::Query(_));
+    if changes_table && let ControlFlow::Break(error) = ast::visit_expressions(&*statement, refuse_long_number) {
+        return Err(error);
+    }
     let became_select = match statement {
-        ast::Statement::Query(_) | ast::Statement::Insert(_) | ast::Statement::Truncate(_) => false,
+        ast::Statement::Query(_) | ast::Statement::Truncate(_) => false,
+        ast::Statement::Insert(insert) => {
+            let _ = ast::VisitMut::visit(insert, &mut KeepWrittenCasts);
+            false
+        }
         ast::Statement::Delete(delete) => match vet_delete(delete)? {
             Some(aliased) => {
                 *statement = select(aliased, delete.selection.take())?;
@@ -32,11 +41,53 @@ pub(crate) fn vet(statement: &mut Statement) -> Result<bool> {
         },
         other => return Err(unsupported(other)),
     };
-    match statement.visit(&mut IgnoredClause) {
+    match Visit::visit(&*statement, &mut IgnoredClause) {
         ControlFlow::Break(clause) => Err(Error::unsupported(format!(
             "DataFusion would ignore {clause}; leave it out, and say which rows in WHERE"
         ))),
         ControlFlow::Continue(()) => Ok(became_select),
+    }
+}
+
+/// DataFusion reads any number but a 64-bit integer as a DOUBLE, and drops the digits that do not fit.
+fn refuse_long_number(expr: &ast::Expr) -> ControlFlow<Error> {
+    let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(text, _), .. }) = expr else {
+        return ControlFlow::Continue(());
+    };
+    let digits = |number: &str| {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or(number);
+        mantissa.replace('.', "").trim_matches('0').to_owned()
+    };
+    match text.parse::<f64>() {
+        Ok(double) if text.parse::<u64>().is_err() && digits(&format!("{double:e}")) != digits(text) => {
+            ControlFlow::Break(Error::invalid(format!(
+                "{0} would lose digits as a DOUBLE; write '{0}'::DECIMAL(precision, scale), or '{0}'::DOUBLE to round it",
+                excerpt(text)
+            )))
+        }
+        _ => ControlFlow::Continue(()),
+    }
+}
+
+/// In a plan, the outermost cast of a value in VALUES counts as implicit, and must lose nothing. So a cast that the user
+/// wrote there, such as `now()::DATE`, is written twice.
+struct KeepWrittenCasts;
+
+impl ast::VisitorMut for KeepWrittenCasts {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<()> {
+        let ast::SetExpr::Values(list) = query.body.as_mut() else { return ControlFlow::Continue(()) };
+        for mut cell in list.rows.iter_mut().flat_map(|row| &mut row.content) {
+            while let ast::Expr::Nested(inner) = cell {
+                cell = inner;
+            }
+            let written = matches!(cell, ast::Expr::Cast { .. }).then(|| cell.clone());
+            if let (Some(written), ast::Expr::Cast { expr, .. }) = (written, cell) {
+                **expr = written;
+            }
+        }
+        ControlFlow::Continue(())
     }
 }
 

@@ -64,7 +64,7 @@ impl Lake {
             refuse_cluster(&options)?;
             if options.idempotency_key.is_some() {
                 // Every statement after the first would be taken for its rerun, and do nothing.
-                return Err(Error::invalid("an idempotency key names one change, so give it to Lake::sql instead"));
+                return Err(Error::invalid("an idempotency key names one change, so give it to `Lake::sql` instead"));
             }
             context.register_catalog(name, Arc::new(LakeCatalog::open(engine, options).await?));
             lakecull_datafusion::install(&context);

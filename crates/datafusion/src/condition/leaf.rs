@@ -22,7 +22,7 @@ impl<'a> Translator<'a> {
         let predicate = match expr {
             Expr::Literal(ScalarValue::Boolean(Some(value)), _) if *value != negated => Predicate::always(),
             Expr::Literal(value, _) if value.is_null() || value.data_type() == DataType::Boolean => {
-                return Some(Translation::exact(BoundPredicate::never()));
+                return Some(Translation::exact(BoundPredicate::never(), Some(!Predicate::always())));
             }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
                 let op = if negated { op.negate()? } else { *op };
@@ -35,7 +35,7 @@ impl<'a> Translator<'a> {
             _ if negated => !self.plain_test(expr)?,
             _ => self.plain_test(expr)?,
         };
-        self.bind(predicate).map(Translation::exact)
+        self.exactly(predicate)
     }
 
     fn plain_test(&self, expr: &Expr) -> Option<Predicate> {
@@ -69,11 +69,11 @@ impl<'a> Translator<'a> {
         let test = subject.compare(op, &value)?;
         // The two agree on floats, except that DataFusion puts a NaN with its sign bit set below every number.
         let is_ordering = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
-        let Value::Float(number) = value else { return self.bind(test).map(Translation::exact) };
+        let Value::Float(number) = value else { return self.exactly(test) };
         match op {
             _ if is_ordering => {}
             Operator::IsDistinctFrom | Operator::IsNotDistinctFrom if number == 0.0 => return None,
-            _ => return self.bind(test).map(Translation::exact),
+            _ => return self.exactly(test),
         }
         let is_nan = subject.compare(Operator::Eq, &Value::Float(f64::NAN))?;
         self.except_for(test, is_nan)
@@ -85,6 +85,7 @@ impl<'a> Translator<'a> {
             must: self.bind(test.clone().and(!unsure.clone()))?,
             may: self.bind(test.or(unsure.clone()))?,
             unsure: self.bind(unsure)?,
+            equivalent: None,
         })
     }
 

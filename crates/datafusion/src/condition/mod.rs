@@ -15,7 +15,7 @@ use lakecull_core::predicate::{BoundPredicate, Clock, Predicate};
 use lakecull_core::{TableState, Zone};
 
 pub(crate) use self::opaque::DataFusionTest;
-pub(crate) use self::subquery::{confirm_null_aware, sound, subquery_of};
+pub(crate) use self::subquery::{confirm_null_aware, sound, sound_query, subquery_of};
 
 /// The rows for which a condition is TRUE, enclosed from both sides.
 pub(crate) struct Translation {
@@ -25,15 +25,18 @@ pub(crate) struct Translation {
     pub(crate) may: BoundPredicate,
     /// Outside these rows, the two agree.
     unsure: BoundPredicate,
+    /// The predicate that is TRUE for the same rows, if there is one.
+    pub(crate) equivalent: Option<Predicate>,
 }
 
 impl Translation {
-    fn exact(predicate: BoundPredicate) -> Self {
-        Self { must: predicate.clone(), may: predicate, unsure: BoundPredicate::never() }
+    fn exact(bound: BoundPredicate, equivalent: Option<Predicate>) -> Self {
+        Self { must: bound.clone(), may: bound, unsure: BoundPredicate::never(), equivalent }
     }
 
     fn unknown() -> Self {
-        Self { must: BoundPredicate::never(), may: BoundPredicate::always(), unsure: BoundPredicate::always() }
+        let (must, may) = (BoundPredicate::never(), BoundPredicate::always());
+        Self { must, may, unsure: BoundPredicate::always(), equivalent: None }
     }
 
     pub(crate) fn is_exact(&self) -> bool {
@@ -83,6 +86,10 @@ impl<'a> Translator<'a> {
         }
     }
 
+    fn exactly(&self, predicate: Predicate) -> Option<Translation> {
+        Some(Translation::exact(self.bind(predicate.clone())?, Some(predicate)))
+    }
+
     fn bind(&self, predicate: Predicate) -> Option<BoundPredicate> {
         // Every constant is folded and typed by now, so the clock is never read.
         let clock = Clock { now: chrono::DateTime::UNIX_EPOCH, zone: Zone::UTC };
@@ -118,8 +125,11 @@ fn joined(parts: Vec<Translation>, conjunction: bool) -> Translation {
         if conjunction { BoundPredicate::all(sides) } else { BoundPredicate::any(sides) }
     };
     if parts.iter().all(Translation::is_exact) {
-        return Translation::exact(join(|part| &part.must));
+        let bound = join(|part| &part.must);
+        let terms: Option<Vec<Predicate>> = parts.into_iter().map(|part| part.equivalent).collect();
+        let join = if conjunction { Predicate::and } else { Predicate::or };
+        return Translation::exact(bound, terms.and_then(|terms| terms.into_iter().reduce(join)));
     }
     let unsure = BoundPredicate::any(parts.iter().map(|part| part.unsure.clone()));
-    Translation { must: join(|part| &part.must), may: join(|part| &part.may), unsure }
+    Translation { must: join(|part| &part.must), may: join(|part| &part.may), unsure, equivalent: None }
 }

@@ -16,7 +16,7 @@ use lakecull_core::{Type, Value, value};
 
 use super::leaf::Subject;
 use super::{Translation, Translator};
-use crate::functions::{CalendarField, CalendarFunction};
+use crate::calendar::{CalendarField, CalendarFunction};
 
 /// What the column is called while the function is probed.
 const ARGUMENT: &str = "argument";

@@ -8,7 +8,8 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, lit,
+    BinaryExpr, Distinct, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery,
+    lit,
 };
 
 use super::{correlated, terms};
@@ -26,6 +27,21 @@ pub(crate) fn sound(condition: Expr, schema: &DFSchema) -> Result<Expr> {
     let condition = condition.transform_up(without_unused_columns).data()?;
     vet_filter(&condition, schema)?;
     Ok(condition)
+}
+
+/// Likewise for a whole query, such as that of an INSERT.
+pub(crate) fn sound_query(query: LogicalPlan) -> Result<LogicalPlan> {
+    let sound_step = |step: LogicalPlan| match step {
+        LogicalPlan::Filter(filter) => {
+            let condition = sound(filter.predicate, filter.input.schema())?;
+            Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(condition, filter.input)?)))
+        }
+        other => {
+            other.expressions().iter().try_for_each(|expr| vet(expr, Position::Other))?;
+            Ok(Transformed::no(other))
+        }
+    };
+    query.transform_up(sound_step).data()
 }
 
 /// EXISTS looks at no column, and those of `SELECT *` over a join would only have names to confuse.
@@ -67,7 +83,7 @@ pub(crate) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
 
 /// Where an expression stands, which decides whether a join may answer FALSE for NULL.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Position {
     /// Between a filter's outermost ANDs, where NOT IN becomes a join that knows about NULL.
     Conjunct,
     /// Under nothing but AND and OR, where FALSE is as good as NULL.
@@ -78,7 +94,7 @@ enum Place {
 fn vet_filter(condition: &Expr, schema: &DFSchema) -> Result<()> {
     split_conjunction(condition).into_iter().try_for_each(|conjunct| match conjunct {
         Expr::InSubquery(within) if within.negated && !minds_null(within, schema)? => Err(forgets_null()),
-        _ => vet(conjunct, Place::Conjunct),
+        _ => vet(conjunct, Position::Conjunct),
     })
 }
 
@@ -91,28 +107,30 @@ fn minds_null(within: &InSubquery, schema: &DFSchema) -> Result<bool> {
         && (columns.into_iter().any(is_nullable) || !within.expr.nullable(schema)?))
 }
 
-fn vet(expr: &Expr, place: Place) -> Result<()> {
-    let mut pending = vec![(expr, place)];
-    while let Some((expr, place)) = pending.pop() {
+fn vet(expr: &Expr, position: Position) -> Result<()> {
+    let mut pending = vec![(expr, position)];
+    while let Some((expr, position)) = pending.pop() {
         if let (Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }), true) =
-            (expr, place != Place::Other)
+            (expr, position != Position::Other)
         {
-            pending.extend(terms(expr, *op).map(|term| (term, Place::Positive)));
+            pending.extend(terms(expr, *op).map(|term| (term, Position::Positive)));
             continue;
         }
         expr.apply(|inner| {
-            vet_node(inner, if std::ptr::eq(inner, expr) { place } else { Place::Other })?;
+            vet_node(inner, if std::ptr::eq(inner, expr) { position } else { Position::Other })?;
             Ok(TreeNodeRecursion::Continue)
         })?;
     }
     Ok(())
 }
 
-fn vet_node(expr: &Expr, place: Place) -> Result<()> {
+fn vet_node(expr: &Expr, position: Position) -> Result<()> {
     match expr {
-        Expr::SetComparison(_) => Err(refusal("ANY and ALL are not supported in a DELETE; write EXISTS")),
+        Expr::SetComparison(_) => {
+            Err(refusal("ANY and ALL are not supported in a statement that changes a table; write EXISTS"))
+        }
         Expr::InSubquery(InSubquery { negated, .. })
-            if place == Place::Other || (*negated && place == Place::Positive) =>
+            if position == Position::Other || (*negated && position == Position::Positive) =>
         {
             Err(forgets_null())
         }
@@ -132,7 +150,7 @@ fn vet_subquery(expr: &Expr, subquery: &Subquery) -> Result<()> {
     subquery.subquery.apply(|plan| {
         match plan {
             LogicalPlan::Filter(filter) => vet_filter(&filter.predicate, filter.input.schema())?,
-            _ => plan.expressions().iter().try_for_each(|expr| vet(expr, Place::Other))?,
+            _ => plan.expressions().iter().try_for_each(|expr| vet(expr, Position::Other))?,
         }
         Ok(TreeNodeRecursion::Continue)
     })?;

@@ -17,7 +17,7 @@ use datafusion::optimizer::OptimizerConfig;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 pub(crate) use self::casts::keeps_values_apart;
-pub(crate) use self::rules::without_simplifier;
+pub(crate) use self::rules::{input_schema, without_simplifier};
 use crate::error::refusal;
 
 /// Their rewrites trust a subquery's word that it is never NULL, and they run as they are.

@@ -24,6 +24,16 @@ pub(crate) fn without_simplifier(optimizer: &Optimizer) -> Optimizer {
     Optimizer::with_rules(rules.collect())
 }
 
+/// The columns that the expressions of one step of a plan can name.
+pub(crate) fn input_schema(step: &LogicalPlan) -> Result<DFSchema> {
+    match step {
+        LogicalPlan::TableScan(scan) => {
+            DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())
+        }
+        _ => Ok(merge_schema(&step.inputs())),
+    }
+}
+
 #[derive(Debug)]
 struct FoldConstants;
 
@@ -37,13 +47,7 @@ impl OptimizerRule for FoldConstants {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let schema = match &plan {
-            LogicalPlan::TableScan(scan) => {
-                DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?
-            }
-            _ => merge_schema(&plan.inputs()),
-        };
-        let (folder, names) = (Folder::new(Arc::new(schema), config), NamePreserver::new(&plan));
+        let (folder, names) = (Folder::new(Arc::new(input_schema(&plan)?), config), NamePreserver::new(&plan));
         let fold = |expr: Expr| {
             let name = names.save(&expr);
             Ok(folder.fold(expr)?.update_data(|expr| name.restore(expr)))

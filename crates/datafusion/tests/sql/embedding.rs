@@ -61,11 +61,13 @@ async fn a_users_function_keeps_the_name_of_a_built_ins_alias() {
 }
 
 #[tokio::test]
-async fn without_the_planner_a_delete_is_refused() {
+async fn without_the_planner_a_change_is_refused() {
     let fixture = Fixture::with_table(Format::DuckLake).await;
     let bare = SessionContext::new_with_config(config());
     bare.register_catalog("lake", fixture.context.catalog("lake").unwrap());
-    for statement in ["DELETE FROM t WHERE false", "DELETE FROM t WHERE id = 1", "TRUNCATE t"] {
+    for statement in
+        ["DELETE FROM t WHERE false", "DELETE FROM t WHERE id = 1", "TRUNCATE t", "INSERT INTO seed VALUES (2)"]
+    {
         assert_eq!(kind(&query(&bare, statement).await.unwrap_err()), ErrorKind::Unsupported, "{statement}");
     }
     assert_eq!(query(&bare, "SELECT count(*) FROM t").await.unwrap(), [["300"]]);
@@ -125,8 +127,8 @@ async fn without_the_optimiser_a_narrowing_cast_keeps_its_meaning() {
         SessionStateBuilder::new().with_config(config()).with_default_features().with_optimizer_rules(Vec::new());
     let context = SessionContext::new_with_state(state.build());
     fixture.lake.register(&context, "lake").await.unwrap();
-    assert_eq!(query(&context, "DELETE FROM t WHERE fee::INT > 3").await.unwrap(), [["4"]]);
-    assert_eq!(fixture.count("fee >= 3.75").await, 1);
+    assert_eq!(query(&context, "DELETE FROM t WHERE fee::DECIMAL(6,0) > 3").await.unwrap(), [["6"]]);
+    assert_eq!(fixture.count("fee >= 3.25").await, 1);
 }
 
 #[tokio::test]
@@ -135,4 +137,27 @@ async fn one_idempotency_key_cannot_serve_every_statement() {
     let error = fixture.lake.register(&context, "lake").idempotency_key("run-1").await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidInput);
     assert!(context.catalog("lake").is_none());
+}
+
+#[tokio::test]
+async fn overflow_and_lossy_casts_are_errors_here_too_even_when_prepared() {
+    let fixture = Fixture::with_table(Format::DuckLake).await;
+    let statements = [
+        "DELETE FROM t WHERE id > 9223372036854775807 + 1",
+        "INSERT INTO t VALUES (1.7, 0, 0)",
+        "INSERT INTO t SELECT id + 9223372036854775807, part, k FROM t",
+        "INSERT INTO t SELECT id / 2.0, part, k FROM t",
+    ];
+    for (index, statement) in statements.iter().enumerate() {
+        let error = query(&fixture.context, statement).await.unwrap_err();
+        assert_eq!(kind(&error), ErrorKind::InvalidInput, "{statement}");
+        let prepared = async {
+            query(&fixture.context, &format!("PREPARE p{index} AS {statement}")).await?;
+            query(&fixture.context, &format!("EXECUTE p{index}")).await
+        };
+        assert_eq!(kind(&prepared.await.unwrap_err()), ErrorKind::InvalidInput, "prepared {statement}");
+    }
+    query(&fixture.context, "PREPARE one(BIGINT) AS INSERT INTO t VALUES ($1, 2.0, 1 + 1)").await.unwrap();
+    query(&fixture.context, "EXECUTE one(900)").await.unwrap();
+    assert_eq!((fixture.count("true").await, fixture.count("id = 900 AND part = 2 AND k = 2").await), (301, 1));
 }

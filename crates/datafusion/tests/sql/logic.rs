@@ -35,6 +35,11 @@ const NUMBERS: &str = "SELECT column1 AS id, column2::DOUBLE AS d, column2::FLOA
 const TIMES: &str = "SELECT column1 AS id, arrow_cast(column2, 'Timestamp(µs)') AS ts FROM (VALUES \
                      (1, '2024-01-01T05:00:00'), (2, '2024-01-01T11:00:00'), (3, '9999-12-31T00:00:00'))";
 
+const LARGE: &str = "SELECT value AS id, 9223372036854775807 - value AS a, -9223372036854775807 - value AS b, \
+                     2147483647::INT AS i, repeat('9', 38)::DECIMAL(38,0) AS wide FROM range(2)";
+const TYPED: &str = "SELECT 0::INT AS i, 0::DECIMAL(6,2) AS fee, 0::FLOAT AS f, 0::DOUBLE AS d, DATE '2024-01-01' AS day, \
+                     arrow_cast(0, 'Timestamp(µs)') AS ts, false AS flag, 'a' AS s, named_struct('w', 0) AS box";
+
 async fn run(file: &str) {
     for format in [Format::DuckLake, Format::Iceberg] {
         let fixture = Fixture::new(format).await;
@@ -42,6 +47,10 @@ async fn run(file: &str) {
         fixture.create("people", PEOPLE, "score").await;
         fixture.create("numbers", NUMBERS, "").await;
         fixture.create("times", TIMES, "").await;
+        if file == "checked.slt" {
+            fixture.create("large", LARGE, "").await;
+            fixture.create("typed", TYPED, "").await;
+        }
         let mut runner = Runner::new(|| std::future::ready(Ok(Database(fixture.lake.clone()))));
         let path = format!("{}/tests/sql/slt/{file}", env!("CARGO_MANIFEST_DIR"));
         if let Err(error) = runner.run_file_async(path).await {
@@ -73,4 +82,9 @@ async fn values() {
 #[tokio::test]
 async fn simplifier() {
     run("simplifier.slt").await;
+}
+
+#[tokio::test]
+async fn checked() {
+    run("checked.slt").await;
 }

@@ -40,7 +40,7 @@ fn leaf(random: &mut Rng) -> String {
         format!("(d {op} '{float}'::DOUBLE)"),
         format!("d {not} IN ('{float}'::DOUBLE, 1, 2, 3, 4)"),
         format!("(fee {op} {day}.254)"),
-        format!("(fee::INT {op} {day})"),
+        format!("(fee::DECIMAL(6,0) {op} {day})"),
         format!("(fee::DOUBLE {op} {day}.25)"),
         format!("(s {op} 'a{}')", day % 4),
         format!("(lower(s) {op} 'ab')"),
@@ -106,7 +106,7 @@ async fn delete_equals_select(format: Format, optimised: bool, seed: u64) {
         let mut expected = ids(&plain, &condition).await;
         expected.retain(|id| live.contains(id));
         // The optimiser drops that cast from a SELECT, which then returns other rows than the text says.
-        if !(optimised && condition.contains("fee::INT")) {
+        if !(optimised && condition.contains("fee::DECIMAL")) {
             assert_eq!(ids(&context, &condition).await, expected, "SELECT WHERE {condition}");
         }
 

@@ -135,3 +135,27 @@ async fn a_delete_by_subquery_can_be_undone() {
     fixture.lake.table("t").unwrap().undo(deleted.snapshot.unwrap()).await.unwrap();
     assert_eq!(fixture.count("true").await, 300);
 }
+
+#[tokio::test]
+async fn the_history_shows_no_text_or_blob_of_a_condition() {
+    let fixture = Fixture::new(Format::DuckLake).await;
+    fixture.create("t", "SELECT value AS id, 'hush' || value::VARCHAR AS s, X'ab' AS b FROM range(9)", "").await;
+    for (statement, recorded) in [
+        ("DELETE FROM t WHERE s = 'hush0' AND id < 5", "s = <text> AND id < 5"),
+        ("DELETE FROM t WHERE lower(s) = 'hush1' AND b = X'ab'", "sql: lower(t.s) = <text> AND t.b = <blob>"),
+        ("DELETE FROM t WHERE id IN (SELECT id FROM t WHERE s = 'hush2')", "sql: t.id IN (<subquery>)"),
+        ("TRUNCATE t", "TRUE"),
+    ] {
+        report(fixture.lake.sql(statement).await);
+        let history = fixture.lake.table("t").unwrap().history().await.unwrap();
+        assert_eq!(history.last().unwrap().condition(), Some(recorded));
+    }
+}
+
+#[tokio::test]
+async fn an_idempotency_key_makes_an_insert_happen_once() {
+    let fixture = Fixture::with_table(Format::DuckLake).await;
+    let insert = || fixture.lake.sql("INSERT INTO t SELECT id + 300, part, k FROM t").idempotency_key("run-1");
+    assert_eq!(report(insert().await).snapshot, report(insert().await).snapshot);
+    assert_eq!(fixture.count("true").await, 600);
+}
