@@ -11,7 +11,7 @@ use lakecull_core::{Error, Operation, ReadSet, Result, Selection, TableState};
 use lakecull_exec::ops::{Engine, Report, Statement, StatementPlanner, StatementRows};
 use lakecull_input::Input;
 
-use crate::catalog::Lake;
+use crate::catalog::SharedLake;
 use crate::error::from_datafusion;
 use crate::positions;
 use crate::scope::Scope;
@@ -19,7 +19,7 @@ use crate::scope::Scope;
 /// One planning of a statement that changes a table.
 #[derive(Clone, Debug)]
 pub(crate) struct PlannedChange {
-    pub(crate) lake: Arc<Lake>,
+    pub(crate) lake: Arc<SharedLake>,
     /// The table as it was at planning, which the commit checks for conflicts.
     pub(crate) table: Arc<TableState>,
     pub(crate) scope: Arc<Scope>,
@@ -68,7 +68,7 @@ impl PlannedChange {
         };
         let source = context.session_config().get_extension();
         let mut planner = Plannings { first: Some(self.clone()), source, context, bytes_read: 0 };
-        let Lake { engine, options, .. } = self.lake.as_ref();
+        let SharedLake { engine, options, .. } = self.lake.as_ref();
         let mut report = engine.apply_with(&self.table.name, operation, &mut planner, options.clone()).await?;
         report.bytes_read = report.bytes_read.saturating_add(planner.bytes_read);
         Ok(report)

@@ -15,10 +15,11 @@ pub(crate) const NO_SCHEMA: &str = "";
 
 /// A lake as a DataFusion catalog. Each statement looks its tables up afresh.
 #[derive(Clone, Debug)]
-pub struct LakeCatalog(pub(crate) Arc<Lake>);
+pub struct LakeCatalog(pub(crate) Arc<SharedLake>);
 
+/// What a catalog's tables and plans share.
 #[derive(Debug)]
-pub(crate) struct Lake {
+pub(crate) struct SharedLake {
     pub(crate) engine: Engine,
     pub(crate) options: Options,
     /// DataFusion lists tables synchronously, so these are the ones that existed at the start.
@@ -26,7 +27,7 @@ pub(crate) struct Lake {
     pub(crate) last: Mutex<LastStatement>,
 }
 
-/// What DataFusion has no way to pass on, kept for a caller that runs one statement at a time.
+/// Results that DataFusion cannot pass on, kept for a caller that runs one statement at a time.
 #[derive(Debug, Default)]
 pub(crate) struct LastStatement {
     pub(crate) report: Option<Report>,
@@ -46,11 +47,11 @@ impl LakeCatalog {
                 "SQL statements read times in UTC and take no other time zone; write an offset, or AT TIME ZONE",
             ));
         }
-        Ok(Self(Arc::new(Lake { engine, options, listed, last: Mutex::default() })))
+        Ok(Self(Arc::new(SharedLake { engine, options, listed, last: Mutex::default() })))
     }
 }
 
-impl Lake {
+impl SharedLake {
     pub(crate) fn last(&self) -> std::sync::MutexGuard<'_, LastStatement> {
         self.last.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -69,7 +70,7 @@ impl CatalogProvider for LakeCatalog {
 
 #[derive(Debug)]
 struct LakeSchema {
-    lake: Arc<Lake>,
+    lake: Arc<SharedLake>,
     name: String,
 }
 

@@ -15,7 +15,7 @@ use lakecull_core::predicate::BoundPredicate;
 use lakecull_core::{ColumnDefault, Field, FieldId, Selection, TableState, Zone, value};
 
 use crate::apply::{ChangeKind, PlannedChange};
-use crate::catalog::Lake;
+use crate::catalog::SharedLake;
 use crate::change::ChangeExec;
 use crate::condition::Translator;
 use crate::error::{external, refusal};
@@ -25,14 +25,14 @@ use crate::scope::Scope;
 /// A table with the columns that it had when the statement named it.
 #[derive(Debug)]
 pub(crate) struct LakeTable {
-    pub(crate) lake: Arc<Lake>,
+    pub(crate) lake: Arc<SharedLake>,
     pub(crate) described: Arc<TableState>,
     schema: SchemaRef,
     defaults: HashMap<String, Expr>,
 }
 
 impl LakeTable {
-    pub(crate) fn new(lake: Arc<Lake>, described: Arc<TableState>) -> Self {
+    pub(crate) fn new(lake: Arc<SharedLake>, described: Arc<TableState>) -> Self {
         // A column that cannot be read keeps its place, and is refused when a statement needs it.
         let unreadable = |field: &Field| ArrowField::new(&field.name, DataType::Null, true);
         let fields = &described.schema.fields;

@@ -25,7 +25,7 @@ enum Timeline {
     Table(TableKey),
 }
 
-/// The same for one table even if its lake was opened twice.
+/// Identifies a table, even if its lake was opened twice.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct TableKey(TableId, String);
 
@@ -54,7 +54,7 @@ impl Scope {
             Error::new(ErrorKind::Conflict, message)
         };
         let filter = |schema: &Schema| if *schema == *planned.schema { Ok(selection.clone()) } else { Err(changed()) };
-        // Ids can be foreseen only where one sequence numbers the whole lake.
+        // Only a DuckLake knows its next snapshot's id, and it numbers the snapshots of all its tables in one sequence.
         let timeline = match planned.next_snapshot {
             Some(_) => Timeline::Lake { catalog_address: Arc::as_ptr(engine.catalog()).cast::<()>().addr() },
             None => Timeline::Table(TableKey::of(planned)),

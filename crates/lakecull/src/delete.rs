@@ -31,7 +31,7 @@ pub(crate) async fn delete(
     }
 }
 
-/// Tells a predicate that was refused from a table that was.
+/// Whether the predicate fits the table. If it does, the refusal was about the table, and DataFusion would not help.
 async fn binds(table: &Table, predicate: &Predicate, options: &Options) -> bool {
     let clock = Clock { now: chrono::Utc::now(), zone: options.zone };
     let described = table.engine.describe(&table.name).await.ok();

@@ -8,7 +8,7 @@ use lakecull_core::{Error, Result};
 use crate::{Connection, Connector, Dialect, ErrorClass, IfMissing, RowSink, Rows, SqlError};
 
 const MAX_CONNECTIONS: usize = 16;
-/// A connection that has rested for longer is tried before it is handed out.
+/// A connection that has been idle for longer is pinged before it is handed out.
 const TRUSTED_FOR: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -23,7 +23,7 @@ pub(crate) struct Translation {
     pub(crate) must: BoundPredicate,
     /// It is TRUE for none but these.
     pub(crate) may: BoundPredicate,
-    /// Outside these rows, the two agree.
+    /// `must` and `may` differ on none but these rows.
     unsure: BoundPredicate,
     /// The predicate that is TRUE for the same rows, if there is one.
     pub(crate) equivalent: Option<Predicate>,
@@ -97,7 +97,8 @@ impl<'a> Translator<'a> {
     }
 }
 
-/// Each member costs a search for its range, and a list tells floats apart in its own way.
+/// Whether an IN list may be treated as a chain of `=`. Each member costs a bisection, and DataFusion's lists compare
+/// floats by their bits.
 fn is_short_and_exact(members: &[Expr]) -> bool {
     let is_exact =
         |member: &Expr| member.as_literal().is_some_and(|value| !value.is_null() && !value.data_type().is_floating());

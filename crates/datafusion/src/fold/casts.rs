@@ -44,8 +44,8 @@ fn digits(ty: &DataType) -> Option<(i16, i8)> {
     })
 }
 
-/// Moves a cast that [keeps values apart](keeps_values_apart) from a compared value to the literals beside it, so that statistics can be used, and so that the
-/// year 9999 need not fit in nanoseconds.
+/// Moves a cast that [keeps values apart](keeps_values_apart) from a compared value to the literals beside it.
+/// Statistics can then be used, and the year 9999 need not fit in nanoseconds.
 pub(super) fn unwrapped(expr: Expr, context: &SimplifyContext) -> Result<Transformed<Expr>> {
     let simpler = match &expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match (left.as_literal(), right.as_literal()) {

@@ -20,7 +20,7 @@ pub(crate) use self::casts::keeps_values_apart;
 pub(crate) use self::rules::{input_schema, without_simplifier};
 use crate::error::refusal;
 
-/// Their rewrites trust a subquery's word that it is never NULL, and they run as they are.
+/// Functions that are evaluated as written, because their rewrites assume that a scalar subquery is never NULL.
 const NOT_REWRITTEN: [&str; 2] = ["power", "log"];
 
 /// An expression over these columns, with `now()` fixed and constants folded.
