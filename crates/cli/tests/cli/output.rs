@@ -109,12 +109,12 @@ fn help_has_examples_and_completions_know_the_flags() {
 }
 
 #[test]
-fn an_undo_behind_a_later_overwrite_warns() {
+fn an_undo_behind_a_later_overwrite_is_refused() {
     let sandbox = Sandbox::with_table();
     sandbox.on_table("delete", &["--where", "id = 2"]).exits(0);
     sandbox.write("new.csv", "id,part\n2,7\n");
     sandbox.on_table("overwrite", &["--from", "new.csv", "--on", "id"]).exits(0);
-    sandbox.on_table("undo", &["--snapshot", "3", "--dry-run"]).exits(0).complains("snapshot 4 has overwritten");
+    sandbox.on_table("undo", &["--snapshot", "3", "--dry-run"]).exits(4).complains("later snapshot 4");
     sandbox.on_table("undo", &["--snapshot", "4"]).exits(0);
     assert_eq!(sandbox.on_table("undo", &["--snapshot", "3"]).exits(0).stderr, "");
     assert_eq!(sandbox.on_table("scan", &["--where", "id = 2"]).stdout, "id,part\n2,0\n");
