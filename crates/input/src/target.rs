@@ -242,15 +242,15 @@ fn check_lacking(fields: &[Field], lacking: impl Iterator<Item = (usize, Need)>)
         Need::Key => "which says what to replace; add it, with NULL if that is meant",
         Need::NotNull => "which the table needs: it is NOT NULL and has no default",
         Need::KeepsStoredValues => {
-            "so the rows that are replaced would lose its values; add it, or use \
-             `ReadOptions::allow_missing_columns` to store its default or NULL"
+            "so the rows that are replaced would lose values; add what is missing, or use \
+             `ReadOptions::allow_missing_columns` to store defaults or NULL"
         }
         Need::Partition => {
             "by which the table is partitioned; add it, or use `ReadOptions::allow_missing_columns` to put the rows \
              in the NULL partition"
         }
     };
-    Err(Error::invalid(format!("the input has no column {}, {why}", listed(&names))))
+    Err(Error::invalid(format!("there is no column {}, {why}", listed(&names))))
 }
 
 fn now_in(zone: Zone) -> Clock {
