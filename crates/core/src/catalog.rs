@@ -40,9 +40,7 @@ pub trait MetadataReader: Debug + Send + Sync {
     async fn inventory(&self, table: &TableState) -> Result<Inventory>;
 
     /// Fails if the table's files show that their calendar partitions were worked out in another zone than this.
-    async fn confirm_partition_zone(&self, _table: &TableState, _zone: Zone) -> Result<()> {
-        Ok(())
-    }
+    async fn confirm_partition_zone(&self, table: &TableState, zone: Zone) -> Result<()>;
 }
 
 /// Changes a lake. Operations differ only in the [`ChangeSet`] that they pass.
@@ -53,9 +51,7 @@ pub trait MetadataWriter: Debug + Send + Sync {
 
     /// Takes back [`create_table`](Self::create_table). `false`, with nothing done, if the name now leads to another
     /// table or to one that has had rows.
-    async fn drop_empty_table(&self, _table: &TableState) -> Result<bool> {
-        Err(crate::Error::unsupported("this catalog cannot drop a table"))
-    }
+    async fn drop_empty_table(&self, table: &TableState) -> Result<bool>;
 
     /// Opens the commit's transaction and claims the next snapshot id. Inside it, looks for an earlier commit with
     /// one of the expected keys, and then passes the table's present state to [`Expectations::verify`].

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
 use futures::future::join_all;
-use lakecull::{ConflictReason, ErrorKind, Input, Replace};
+use lakecull::{ConflictReason, ErrorKind, Input, ReadOptions, Replace};
 
 use super::{assert_error, conflict, matching};
 use crate::rig::Rig;
@@ -53,7 +53,10 @@ pub(crate) async fn everything_can_be_replaced(rig: &Rig) {
 
 pub(crate) async fn input_that_would_do_harm_is_refused(rig: &Rig) {
     let events = rig.events_by_day(0..200).await;
-    let column = |name, values: ArrayRef| Input::batches([RecordBatch::try_from_iter([(name, values)]).unwrap()]);
+    let column = |name, values: ArrayRef| {
+        let batch = RecordBatch::try_from_iter([(name, values)]).unwrap();
+        Input::batches([batch]).options(ReadOptions::default().allow_missing_columns(true))
+    };
     let dayless = Row { day: None, ..Row::new(1) };
     for (rows, replace, mentions) in [
         (input(&rows(99..101)), matching("day = 0"), "day = \"1\""),

@@ -22,7 +22,6 @@ pub(super) struct ChangeContext {
     pub(super) request: Option<Fingerprint>,
     /// The condition as people wrote it, with the word `keys` or `partitions` for a list. It is compared with a record
     /// that holds no fingerprint.
-    #[allow(dead_code)]
     pub(super) wording: Option<String>,
     pub(super) uploads: Uploads,
 }
