@@ -85,7 +85,7 @@ class Lake:
             "postgres": "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'",
             "mysql": "SELECT table_name FROM information_schema.tables WHERE table_schema = database()",
         }[self.backend]
-        names = self.sql(f"FROM {self.backend}_query('{CATALOG}', {literal(listing)})")
+        names = self.plain.execute(f"FROM {self.backend}_query('{CATALOG}', {literal(listing)})").fetchall()
         texts = (name.decode() if isinstance(name, bytes) else name for (name,) in names)
         return {name for name in texts if name.startswith("ducklake_")}
 

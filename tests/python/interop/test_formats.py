@@ -139,6 +139,7 @@ def test_a_null_column_holds_only_null_until_it_gets_a_type(lake):
         rows = {row["id"]: row["n"] for row in lake.scan().to_pylist()}
         assert rows == {**dict.fromkeys(range(1, 22)), 22: "a"}
         assert lake.change("delete", "t", "--where", "n = 'a'")["rows_deleted"] == 1
+        lake.native("UPDATE ducklake_column SET column_type = 'int32' WHERE column_type = 'null'")
 
 
 def date_every_version_to_the_creation(lake):
