@@ -53,7 +53,7 @@ class History:
         self.rows_at: dict[int, Rows] = {}
         self.undoable: list[int] = []
         self.blockers: defaultdict[int, set[int]] = defaultdict(set)
-        """For each undoable snapshot, the later ones that would have removed a row that it removed."""
+        """For each undoable snapshot, the later ones that would have removed its old rows, or replaced its new."""
         self.opaque: set[int] = set()
         """The snapshots whose records may not show which rows they would have removed."""
         self.maintained_at = 0
@@ -64,7 +64,9 @@ class History:
     # DuckDB's steps
 
     def create(self, columns: str) -> None:
-        self.plain.execute(f"CREATE OR REPLACE TABLE t (born INTEGER, died INTEGER, origin INTEGER, id INTEGER, {columns})")
+        self.plain.execute(
+            f"CREATE OR REPLACE TABLE t (born INTEGER, died INTEGER, origin INTEGER, id INTEGER, {columns})"
+        )
         self.lake_only(f"CREATE TABLE t (id INTEGER, {columns})")
 
     def lake_only(self, statement: str) -> None:
@@ -132,7 +134,8 @@ class History:
             assert not self.blockers[target], f"the undo of {target} went ahead despite {self.blockers[target]}"
         self.undoable.remove(target)
         if run.status:
-            assert run.status == 1 and self.maintained_at >= target, run.stderr
+            assert run.status == 1, run.stderr
+            assert self.maintained_at >= target, run.stderr
             assert "cannot be undone" in run.stderr or "expired" in run.stderr, run.stderr
             assert self.lake.snapshot() == self.snapshot, "a refused undo made a snapshot"
             self.tally["undos refused after maintenance"] += 1
@@ -196,6 +199,9 @@ class History:
             # The history masks quoted literals, and an undo may have taken back the insert of a removed row.
             if "'" in where or command == "undo":
                 self.opaque.add(snapshot)
+            if command == "overwrite" and added:
+                for (origin,) in self.plain.execute(f"SELECT origin FROM t WHERE died = {snapshot}").fetchall():
+                    self.blockers[origin].add(snapshot)
             if command != "undo":
                 self.undoable.append(snapshot)
         self.tally[f"{command}s that changed rows"] += snapshot is not None

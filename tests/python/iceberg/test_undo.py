@@ -23,7 +23,8 @@ def test_a_delete_comes_back_as_copies_in_a_new_overwrite(table):
     files = {file["file_path"] for file in table.live(DATA)}
     deleted = table.change("delete", "--where", "id < 13")
     dropped = files - {file["file_path"] for file in table.live(DATA)}
-    assert dropped and deleted["undo"]
+    assert dropped
+    assert deleted["undo"]
 
     assert undo(table, deleted)["rows_inserted"] == 13
     table.assert_holds(OLD)

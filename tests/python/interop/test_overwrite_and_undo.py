@@ -86,7 +86,8 @@ def test_a_forced_undo_keeps_later_changes_and_is_harmless_twice(lake, model):
         lake.sql(change.format(t="t"))
         model.plain(change)
     refusal = lake.refuses("undo", "t", "--snapshot", snapshot, status=4)
-    assert f"later snapshot {snapshot + 2} " in refusal and "--force" in refusal
+    assert f"later snapshot {snapshot + 2} " in refusal
+    assert "--force" in refusal
     lake.change("undo", "t", "--snapshot", snapshot, "--force")
     model.verify()
     before = lake.state()

@@ -51,6 +51,9 @@ pub(crate) async fn a_tables_first_append_is_taken_back(rig: &Rig) {
     let events = rig.events([0..10, 10..20]).await;
     let history = events.history().await.unwrap();
     let first = history.iter().find(|commit| commit.operation() == Some(Operation::Append)).unwrap();
+    let upsert = committed(events.overwrite(input(&rows_named([1], "new")), by_id())).await;
+    expect_blocked(&events, first.snapshot(), upsert).await;
+    events.undo(upsert).await.unwrap();
     events.undo(first.snapshot()).await.unwrap();
     events.expect_ids(10..20).await;
 }

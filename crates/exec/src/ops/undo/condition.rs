@@ -16,7 +16,7 @@ use super::rows::{RowSet, columns_holding};
 use crate::ops::overwrite::partition_key;
 
 /// How the recorded condition of a SQL statement starts. Only the SQL engine could evaluate the rest.
-pub(super) const SQL_PREFIX: &str = "sql: ";
+const SQL_PREFIX: &str = "sql: ";
 
 /// A recorded condition, taken apart. A row matched if it passed the filter and had one of each list's keys.
 pub(super) struct PastCondition {

@@ -135,7 +135,7 @@ impl UndoPlanner {
             if let Some(entry) = later.iter().rfind(|entry| trace.replaced_by.contains(&entry.snapshot))
                 && !context.options.force
             {
-                let objection = "may have updated or copied rows that it added, and those would stay";
+                let objection = "has replaced rows that it added, perhaps by new versions of them, which would stay";
                 return Err(guard::refusal(self.snapshot, entry, objection));
             }
             rows = trace.live;

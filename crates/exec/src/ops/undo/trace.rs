@@ -9,9 +9,8 @@ use std::hash::{BuildHasher, RandomState};
 use arrow::row::{RowConverter, SortField};
 use futures::TryStreamExt;
 use lakecull_core::predicate::BoundPredicate;
-use lakecull_core::{CommitRecord, DataFileId, Error, HistoryEntry, Positions, Result, Schema, SnapshotId};
+use lakecull_core::{CommitRecord, DataFileId, Error, HistoryEntry, Operation, Positions, Result, Schema, SnapshotId};
 
-use super::condition::SQL_PREFIX;
 use super::past::{History, rewritten};
 use super::rows::{RowSet, files_by_id};
 
@@ -61,9 +60,8 @@ impl Trace {
 
         let removed = take(&mut self.live, &commit.removed);
         if !removed.is_empty() {
-            // The new rows of a SQL statement can come from a query of the table itself.
-            let is_sql = record.condition.as_ref().is_some_and(|text| text.starts_with(SQL_PREFIX));
-            if is_sql && record.rows_inserted > 0 && !history.is_undone(snapshot) {
+            // An overwrite's input may have been worked out from the rows that it replaces, as an update's is.
+            if record.operation == Operation::Overwrite && record.rows_inserted > 0 && !history.is_undone(snapshot) {
                 self.replaced_by.push(snapshot);
             }
             self.removed_by.insert(snapshot, (commit.removed, removed));
