@@ -13,8 +13,9 @@ impl Fixture {
         lake.append(decades(2)).await;
         lake.inline(&[5]).await;
         let state = lake.load().await;
-        let changes =
+        let mut changes =
             ChangeSet { added: decades(1), inlined: state.inlined[0].keys.clone(), ..retiring(&state.files[..1]) };
+        (changes.record.rows_deleted, changes.record.rows_inserted) = (11, 10);
         assert_eq!(lake.commit(&state, changes).await.unwrap(), 4);
         lake
     }
@@ -81,8 +82,9 @@ async fn a_footprint_lists_what_was_touched_and_follows_a_flush() {
     assert_eq!(lake.footprint(3).await.unwrap_err().kind(), ErrorKind::InvalidInput);
 
     let flush = "DELETE FROM ducklake_inlined_data_1_1; \
-        INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot) VALUES (3, 1, 3); \
-        INSERT INTO ducklake_delete_file (delete_file_id, table_id, begin_snapshot, data_file_id) VALUES (4, 1, 4, 3)";
+        INSERT INTO ducklake_data_file VALUES \
+        (3, 1, 3, NULL, NULL, 'f', TRUE, 'parquet', 1, 9, 9, 5, NULL, NULL, NULL, 3); \
+        INSERT INTO ducklake_delete_file VALUES (4, 1, 4, NULL, 3, 'd', TRUE, 'parquet', 1, 9, 9, NULL, NULL)";
     lake.foreign("inline_flush:1", flush).await;
     let footprint = lake.footprint(4).await.unwrap();
     assert_eq!((footprint.files, footprint.inlined), (vec![DataFileId::Number(0), DataFileId::Number(3)], vec![]));
