@@ -12,7 +12,7 @@ use uuid::Uuid;
 use zstd::zstd_safe::DCtx;
 
 use super::encode::put_size;
-use super::{Cursor, Shape, malformed, put_bytes};
+use super::{AvroType, Cursor, malformed, put_bytes};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const SCHEMA: &str = "avro.schema";
@@ -24,8 +24,8 @@ const LARGEST_INFLATED: u64 = 1 << 30;
 /// An Avro object container file.
 pub(crate) struct Container<'a> {
     pub(crate) header: BTreeMap<&'a str, &'a [u8]>,
-    pub(crate) shape: Shape,
-    /// Of the whole file.
+    pub(crate) avro_type: AvroType,
+    /// The length of the whole file.
     pub(crate) length: u64,
     sync: &'a [u8],
     blocks: Cursor<'a>,
@@ -40,8 +40,8 @@ impl<'a> Container<'a> {
             header.insert(key, cursor.bytes()?);
             Ok(())
         })?;
-        let shape = shape_of(header.get(SCHEMA).copied().unwrap_or_default())?;
-        Ok(Self { header, shape, length: bytes.len() as u64, sync: cursor.take(16)?, blocks: cursor })
+        let avro_type = parse_schema(header.get(SCHEMA).copied().unwrap_or_default())?;
+        Ok(Self { header, avro_type, length: bytes.len() as u64, sync: cursor.take(16)?, blocks: cursor })
     }
 
     pub(crate) fn schema(&self) -> Result<Json> {
@@ -71,7 +71,7 @@ impl<'a> Container<'a> {
     }
 }
 
-/// Decompresses a file's blocks. pyiceberg writes one for each record, so nothing is set up twice.
+/// Decompresses a file's blocks. pyiceberg writes one for each record, so the decoders are reused.
 struct Inflater<'a> {
     codec: &'a [u8],
     deflate: Option<DeflateDecoder<&'a [u8]>>,
@@ -121,7 +121,7 @@ pub(crate) fn read_at_most(source: impl Read, inflated: &mut Vec<u8>) -> std::io
 
 fn unsnap(stored: &[u8]) -> Option<Vec<u8>> {
     let (data, checksum) = stored.split_last_chunk()?;
-    // Snappy never expands more than this, so a longer claim is refused before any memory is set aside.
+    // Snappy never expands data by more than this, so a larger stated length is refused before memory is set aside.
     snap::raw::decompress_len(data).ok().filter(|length| length / 32 <= data.len())?;
     let inflated = snap::raw::Decoder::new().decompress_vec(data).ok()?;
     (crc32fast::hash(&inflated) == u32::from_be_bytes(*checksum)).then_some(inflated)
@@ -131,19 +131,20 @@ fn schema_of(text: &[u8]) -> Result<Json> {
     serde_json::from_slice(text).map_err(|error| malformed(&format!("the schema is not JSON: {error}")))
 }
 
-/// A table's manifests share a few schemas, and parsing one costs more than reading a small manifest.
-fn shape_of(text: &[u8]) -> Result<Shape> {
+/// Parses a schema through a cache. A table's manifests share a few schemas,
+/// and parsing one costs more than reading a small manifest.
+fn parse_schema(text: &[u8]) -> Result<AvroType> {
     const KEPT: usize = 16;
-    static RECENT: Mutex<Vec<(Vec<u8>, Shape)>> = Mutex::new(Vec::new());
+    static RECENT: Mutex<Vec<(Vec<u8>, AvroType)>> = Mutex::new(Vec::new());
     let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, shape)) = recent().iter().find(|(known, _)| known == text) {
-        return Ok(shape.clone());
+    if let Some((_, avro_type)) = recent().iter().find(|(known, _)| known == text) {
+        return Ok(avro_type.clone());
     }
-    let shape = Shape::parse(&schema_of(text)?)?;
+    let avro_type = AvroType::parse(&schema_of(text)?)?;
     let mut recent = recent();
-    recent.insert(0, (text.to_vec(), shape.clone()));
+    recent.insert(0, (text.to_vec(), avro_type.clone()));
     recent.truncate(KEPT);
-    Ok(shape)
+    Ok(avro_type)
 }
 
 /// Builds a container file in memory.

@@ -1,6 +1,6 @@
 use lakecull_core::Result;
 
-use super::{Shape, malformed};
+use super::{AvroType, malformed};
 
 /// Reads values off the front of some bytes.
 #[derive(Clone, Copy)]
@@ -52,60 +52,68 @@ impl<'a> Cursor<'a> {
 
     /// Reads which branch of a union follows. Any other type is its own branch.
     #[inline]
-    pub(crate) fn branch<'s>(&mut self, shape: &'s Shape) -> Result<&'s Shape> {
-        match shape {
-            Shape::Union(branches) => branches.get(self.size()?).ok_or_else(|| malformed("a union has no such branch")),
+    pub(crate) fn branch<'s>(&mut self, avro_type: &'s AvroType) -> Result<&'s AvroType> {
+        match avro_type {
+            AvroType::Union(branches) => {
+                branches.get(self.size()?).ok_or_else(|| malformed("a union has no such branch"))
+            }
             other => Ok(other),
         }
     }
 
     #[inline]
-    pub(crate) fn integer(&mut self, shape: &Shape) -> Result<Option<i64>> {
-        match self.branch(shape)? {
-            Shape::Null => Ok(None),
-            Shape::Int | Shape::Long => self.long().map(Some),
+    pub(crate) fn integer(&mut self, avro_type: &AvroType) -> Result<Option<i64>> {
+        match self.branch(avro_type)? {
+            AvroType::Null => Ok(None),
+            AvroType::Int | AvroType::Long => self.long().map(Some),
             _ => Err(malformed("an integer was expected")),
         }
     }
 
-    pub(crate) fn int(&mut self, shape: &Shape) -> Result<Option<i32>> {
-        self.integer(shape)?.map(|value| i32::try_from(value).map_err(|_| malformed("an int is too large"))).transpose()
+    pub(crate) fn int(&mut self, avro_type: &AvroType) -> Result<Option<i32>> {
+        self.integer(avro_type)?
+            .map(|value| i32::try_from(value).map_err(|_| malformed("an int is too large")))
+            .transpose()
     }
 
-    pub(crate) fn count(&mut self, shape: &Shape) -> Result<Option<u64>> {
-        self.integer(shape)?.map(|value| u64::try_from(value).map_err(|_| malformed("a count is negative"))).transpose()
+    pub(crate) fn count(&mut self, avro_type: &AvroType) -> Result<Option<u64>> {
+        self.integer(avro_type)?
+            .map(|value| u64::try_from(value).map_err(|_| malformed("a count is negative")))
+            .transpose()
     }
 
-    pub(crate) fn boolean(&mut self, shape: &Shape) -> Result<Option<bool>> {
-        match self.branch(shape)? {
-            Shape::Null => Ok(None),
-            Shape::Boolean => Ok(Some(self.array()? != [0])),
+    pub(crate) fn boolean(&mut self, avro_type: &AvroType) -> Result<Option<bool>> {
+        match self.branch(avro_type)? {
+            AvroType::Null => Ok(None),
+            AvroType::Boolean => Ok(Some(self.array()? != [0])),
             _ => Err(malformed("a boolean was expected")),
         }
     }
 
     #[inline]
-    pub(crate) fn blob(&mut self, shape: &Shape) -> Result<Option<&'a [u8]>> {
-        match self.branch(shape)? {
-            Shape::Null => Ok(None),
-            Shape::Bytes => self.bytes().map(Some),
+    pub(crate) fn blob(&mut self, avro_type: &AvroType) -> Result<Option<&'a [u8]>> {
+        match self.branch(avro_type)? {
+            AvroType::Null => Ok(None),
+            AvroType::Bytes => self.bytes().map(Some),
             _ => Err(malformed("bytes were expected")),
         }
     }
 
-    pub(crate) fn text(&mut self, shape: &Shape) -> Result<Option<&'a str>> {
-        self.blob(shape)?.map(|bytes| str::from_utf8(bytes).map_err(|_| malformed("a string is not UTF-8"))).transpose()
+    pub(crate) fn text(&mut self, avro_type: &AvroType) -> Result<Option<&'a str>> {
+        self.blob(avro_type)?
+            .map(|bytes| str::from_utf8(bytes).map_err(|_| malformed("a string is not UTF-8")))
+            .transpose()
     }
 
     /// Calls `item` for each item of an array that may be null, and says whether there was an array.
     pub(crate) fn list(
         &mut self,
-        shape: &Shape,
-        mut item: impl FnMut(&mut Self, &Shape) -> Result<()>,
+        avro_type: &AvroType,
+        mut item: impl FnMut(&mut Self, &AvroType) -> Result<()>,
     ) -> Result<bool> {
-        match self.branch(shape)? {
-            Shape::Null => Ok(false),
-            Shape::Array(items) => self.items(|cursor| item(cursor, items)).map(|()| true),
+        match self.branch(avro_type)? {
+            AvroType::Null => Ok(false),
+            AvroType::Array(items) => self.items(|cursor| item(cursor, items)).map(|()| true),
             _ => Err(malformed("an array was expected")),
         }
     }
@@ -131,39 +139,39 @@ impl<'a> Cursor<'a> {
     }
 
     /// Steps over a value, and returns its bytes.
-    pub(crate) fn raw(&mut self, shape: &Shape) -> Result<&'a [u8]> {
+    pub(crate) fn raw(&mut self, avro_type: &AvroType) -> Result<&'a [u8]> {
         let start = self.0;
-        self.skip(shape)?;
+        self.skip(avro_type)?;
         Ok(&start[..start.len() - self.0.len()])
     }
 
     #[inline]
-    pub(crate) fn skip(&mut self, shape: &Shape) -> Result<()> {
-        match shape {
-            Shape::Int | Shape::Long => self.long().map(drop),
-            Shape::Bytes => self.bytes().map(drop),
+    pub(crate) fn skip(&mut self, avro_type: &AvroType) -> Result<()> {
+        match avro_type {
+            AvroType::Int | AvroType::Long => self.long().map(drop),
+            AvroType::Bytes => self.bytes().map(drop),
             other => self.skip_other(other),
         }
     }
 
-    fn skip_other(&mut self, shape: &Shape) -> Result<()> {
-        match shape {
-            Shape::Null => Ok(()),
-            Shape::Int | Shape::Long | Shape::Bytes => self.skip(shape),
-            Shape::Boolean => self.take(1).map(drop),
-            Shape::Float => self.take(4).map(drop),
-            Shape::Double => self.take(8).map(drop),
-            Shape::Fixed(size) => self.take(*size).map(drop),
-            Shape::Array(items) => match &**items {
-                // Metrics, which are most of a manifest.
-                Shape::Record(members) if members.len() == 2 => {
-                    self.items(|cursor| cursor.skip(&members[0].shape).and_then(|()| cursor.skip(&members[1].shape)))
-                }
+    fn skip_other(&mut self, avro_type: &AvroType) -> Result<()> {
+        match avro_type {
+            AvroType::Null => Ok(()),
+            AvroType::Int | AvroType::Long | AvroType::Bytes => self.skip(avro_type),
+            AvroType::Boolean => self.take(1).map(drop),
+            AvroType::Float => self.take(4).map(drop),
+            AvroType::Double => self.take(8).map(drop),
+            AvroType::Fixed(size) => self.take(*size).map(drop),
+            AvroType::Array(items) => match &**items {
+                // A fast path for metrics, which are most of a manifest.
+                AvroType::Record(members) if members.len() == 2 => self.items(|cursor| {
+                    cursor.skip(&members[0].avro_type).and_then(|()| cursor.skip(&members[1].avro_type))
+                }),
                 items => self.items(|cursor| cursor.skip(items)),
             },
-            Shape::Map(values) => self.items(|cursor| cursor.bytes().and_then(|_| cursor.skip(values))),
-            Shape::Union(_) => self.branch(shape).and_then(|branch| self.skip(branch)),
-            Shape::Record(members) => members.iter().try_for_each(|member| self.skip(&member.shape)),
+            AvroType::Map(values) => self.items(|cursor| cursor.bytes().and_then(|_| cursor.skip(values))),
+            AvroType::Union(_) => self.branch(avro_type).and_then(|branch| self.skip(branch)),
+            AvroType::Record(members) => members.iter().try_for_each(|member| self.skip(&member.avro_type)),
         }
     }
 }

@@ -1,6 +1,6 @@
 use lakecull_core::{Error, Result};
 
-use super::Shape;
+use super::AvroType;
 
 /// A value to write.
 pub(crate) enum Datum<'a> {
@@ -70,29 +70,29 @@ pub(crate) fn put_array<T>(
 /// Writes a record, asking for the value of each field by its id.
 pub(crate) fn put_record<'a>(
     out: &mut Vec<u8>,
-    record: &Shape,
-    mut value: impl FnMut(i32, &Shape) -> Result<Datum<'a>>,
+    record: &AvroType,
+    mut value: impl FnMut(i32, &AvroType) -> Result<Datum<'a>>,
 ) -> Result<()> {
     for member in record.members()? {
-        put(out, &member.shape, value(member.id, member.shape.required())?)?;
+        put(out, &member.avro_type, value(member.id, member.avro_type.required())?)?;
     }
     Ok(())
 }
 
-pub(crate) fn put(out: &mut Vec<u8>, shape: &Shape, datum: Datum<'_>) -> Result<()> {
+pub(crate) fn put(out: &mut Vec<u8>, avro_type: &AvroType, datum: Datum<'_>) -> Result<()> {
     let misfit = || Error::corrupt("a value does not fit its field in the manifest's Avro schema");
-    match (shape, datum) {
-        (Shape::Union(branches), datum) => {
+    match (avro_type, datum) {
+        (AvroType::Union(branches), datum) => {
             let is_null = matches!(datum, Datum::Null);
-            let index = branches.iter().position(|branch| (*branch == Shape::Null) == is_null).ok_or_else(misfit)?;
+            let index = branches.iter().position(|branch| (*branch == AvroType::Null) == is_null).ok_or_else(misfit)?;
             put_size(out, index);
             put(out, &branches[index], datum)?;
         }
-        (Shape::Null, Datum::Null) => {}
-        (Shape::Boolean, Datum::Boolean(value)) => out.push(value.into()),
-        (Shape::Int, Datum::Integer(value)) if i32::try_from(value).is_ok() => put_long(out, value),
-        (Shape::Long, Datum::Integer(value)) => put_long(out, value),
-        (Shape::Bytes, Datum::Bytes(bytes)) => put_bytes(out, bytes),
+        (AvroType::Null, Datum::Null) => {}
+        (AvroType::Boolean, Datum::Boolean(value)) => out.push(value.into()),
+        (AvroType::Int, Datum::Integer(value)) if i32::try_from(value).is_ok() => put_long(out, value),
+        (AvroType::Long, Datum::Integer(value)) => put_long(out, value),
+        (AvroType::Bytes, Datum::Bytes(bytes)) => put_bytes(out, bytes),
         (_, Datum::Encoded(bytes)) => out.extend_from_slice(&bytes),
         _ => return Err(misfit()),
     }

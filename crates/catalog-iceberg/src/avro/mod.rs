@@ -7,12 +7,12 @@
 mod container;
 mod cursor;
 mod encode;
-mod shape;
+mod types;
 
 pub(crate) use self::container::{Container, ContainerWriter, read_at_most};
 pub(crate) use self::cursor::Cursor;
 pub(crate) use self::encode::{Datum, put, put_array, put_bytes, put_long, put_record};
-pub(crate) use self::shape::{Member, Shape, legal_name};
+pub(crate) use self::types::{AvroType, Member, legal_name};
 
 fn malformed(what: &str) -> lakecull_core::Error {
     lakecull_core::Error::corrupt(format!("malformed Avro: {what}"))

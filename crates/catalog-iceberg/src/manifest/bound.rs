@@ -34,7 +34,7 @@ pub(super) fn unscaled_width(number: i128) -> usize {
     (129 - sign_bits as usize).div_ceil(8)
 }
 
-/// None if the type cannot hold the value.
+/// The binary form of a value; none if the type cannot hold it.
 pub(super) fn encode(value: &Value, ty: &Type) -> Option<Vec<u8>> {
     Some(match (value, ty) {
         (Value::Integer(flag), Type::Boolean) => vec![(*flag != 0).into()],

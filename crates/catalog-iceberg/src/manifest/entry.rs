@@ -6,7 +6,7 @@ use lakecull_core::{Error, FieldId, Result};
 
 use super::partition::PartitionReader;
 use super::{ManifestFile, Partition, id, required, status};
-use crate::avro::{Container, Cursor, Shape};
+use crate::avro::{AvroType, Container, Cursor};
 use crate::metadata::{FILE_PREFIX, Spec};
 
 /// What a file holds.
@@ -69,28 +69,28 @@ pub(crate) struct Metrics<'a> {
 
 /// A map from field ids that is decoded only when it is asked.
 #[derive(Default)]
-struct ByColumn<'a>(Option<(&'a [u8], &'a Shape)>);
+struct ByColumn<'a>(Option<(&'a [u8], &'a AvroType)>);
 
 impl<'a> ByColumn<'a> {
-    fn read(cursor: &mut Cursor<'a>, shape: &'a Shape) -> Result<Self> {
-        Ok(Self(Some((cursor.raw(shape)?, shape))))
+    fn read(cursor: &mut Cursor<'a>, avro_type: &'a AvroType) -> Result<Self> {
+        Ok(Self(Some((cursor.raw(avro_type)?, avro_type))))
     }
 
     fn get<T>(
         &self,
         field: FieldId,
-        value: impl Fn(&mut Cursor<'a>, &Shape) -> Result<Option<T>>,
+        value: impl Fn(&mut Cursor<'a>, &AvroType) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let Some((bytes, shape)) = self.0 else { return Ok(None) };
+        let Some((bytes, avro_type)) = self.0 else { return Ok(None) };
         let mut found = None;
-        Cursor::new(bytes).list(shape, |cursor, pair| {
+        Cursor::new(bytes).list(avro_type, |cursor, pair| {
             let [key, held] = cursor.branch(pair)?.members()? else {
                 return Err(Error::corrupt("an entry's metrics are not pairs"));
             };
-            if cursor.integer(&key.shape)? != Some(field.0.into()) {
-                return cursor.skip(&held.shape);
+            if cursor.integer(&key.avro_type)? != Some(field.0.into()) {
+                return cursor.skip(&held.avro_type);
             }
-            found = value(cursor, &held.shape)?;
+            found = value(cursor, &held.avro_type)?;
             Ok(())
         })?;
         Ok(found)
@@ -153,15 +153,15 @@ pub(super) fn visit_entries(
     spec: &Spec,
     mut visit: impl FnMut(Entry<'_>) -> Result<()>,
 ) -> Result<()> {
-    let file = container.shape.member(id::DATA_FILE)?;
+    let file = container.avro_type.member(id::DATA_FILE)?;
     for id in [id::PATH, id::FORMAT, id::RECORD_COUNT, id::SIZE] {
         file.member(id)?;
     }
-    let partitions = PartitionReader::new(spec, file.member(id::PARTITION).unwrap_or(&Shape::Null))?;
+    let partitions = PartitionReader::new(spec, file.member(id::PARTITION).unwrap_or(&AvroType::Null))?;
     let (mut ordinal, mut live, mut next_row_id) = (0, 0_u64, manifest.first_row_id);
     container.records(|cursor| {
         let mut rest = *cursor;
-        let mut entry = read_entry(&mut rest, &container.shape, manifest, &partitions)?;
+        let mut entry = read_entry(&mut rest, &container.avro_type, manifest, &partitions)?;
         cursor.take(cursor.rest().len() - rest.rest().len())?;
         entry.ordinal = ordinal;
         ordinal += 1;
@@ -181,24 +181,24 @@ pub(super) fn visit_entries(
 
 fn read_entry<'a>(
     cursor: &mut Cursor<'a>,
-    record: &'a Shape,
+    record: &'a AvroType,
     manifest: &ManifestFile,
     partitions: &PartitionReader<'_>,
 ) -> Result<Entry<'a>> {
     let mut entry = Entry::default();
     let (mut state, mut snapshot, mut sequence_number) = (None, None, None);
     for member in record.members()? {
-        let shape = &member.shape;
+        let avro_type = &member.avro_type;
         match member.id {
-            id::STATUS => state = cursor.integer(shape)?,
-            id::SNAPSHOT => snapshot = cursor.integer(shape)?,
-            id::SEQUENCE_NUMBER => sequence_number = cursor.integer(shape)?,
-            id::FILE_SEQUENCE_NUMBER => entry.file_sequence_number = cursor.integer(shape)?,
+            id::STATUS => state = cursor.integer(avro_type)?,
+            id::SNAPSHOT => snapshot = cursor.integer(avro_type)?,
+            id::SEQUENCE_NUMBER => sequence_number = cursor.integer(avro_type)?,
+            id::FILE_SEQUENCE_NUMBER => entry.file_sequence_number = cursor.integer(avro_type)?,
             id::DATA_FILE => {
-                let record = cursor.branch(shape)?;
+                let record = cursor.branch(avro_type)?;
                 read_file(cursor, record, partitions, &mut entry)?;
             }
-            _ => cursor.skip(shape)?,
+            _ => cursor.skip(avro_type)?,
         }
     }
     let state = required(state.filter(|state| (status::EXISTING..=status::DELETED).contains(state)), "known status")?;
@@ -217,7 +217,7 @@ fn read_entry<'a>(
 
 fn read_file<'a>(
     cursor: &mut Cursor<'a>,
-    record: &'a Shape,
+    record: &'a AvroType,
     partitions: &PartitionReader<'_>,
     entry: &mut Entry<'a>,
 ) -> Result<()> {
@@ -225,42 +225,42 @@ fn read_file<'a>(
     let at = |cursor: &Cursor<'_>| start.len() - cursor.rest().len();
     let (mut content, mut offset, mut length, mut partition) = (None, None, None, None);
     for member in record.members()? {
-        let shape = &member.shape;
+        let avro_type = &member.avro_type;
         match member.id {
-            id::CONTENT => content = cursor.integer(shape)?,
-            id::PATH => entry.path = required(cursor.text(shape)?, "path")?,
-            id::FORMAT => entry.format = required(cursor.text(shape)?, "format")?,
-            id::PARTITION => partition = Some(partitions.read(cursor, shape)?),
-            id::RECORD_COUNT => entry.record_count = required(cursor.count(shape)?, "record count")?,
-            id::SIZE => entry.size = required(cursor.count(shape)?, "size")?,
-            id::NULL_COUNTS => entry.null_counts = ByColumn::read(cursor, shape)?,
-            id::NAN_COUNTS => entry.nan_counts = ByColumn::read(cursor, shape)?,
-            id::LOWER_BOUNDS => entry.lower_bounds = ByColumn::read(cursor, shape)?,
-            id::UPPER_BOUNDS => entry.upper_bounds = ByColumn::read(cursor, shape)?,
-            id::KEY_METADATA => entry.is_encrypted = cursor.blob(shape)?.is_some_and(|key| !key.is_empty()),
-            id::SORT_ORDER => entry.has_sort_order = cursor.integer(shape)?.is_some(),
+            id::CONTENT => content = cursor.integer(avro_type)?,
+            id::PATH => entry.path = required(cursor.text(avro_type)?, "path")?,
+            id::FORMAT => entry.format = required(cursor.text(avro_type)?, "format")?,
+            id::PARTITION => partition = Some(partitions.read(cursor, avro_type)?),
+            id::RECORD_COUNT => entry.record_count = required(cursor.count(avro_type)?, "record count")?,
+            id::SIZE => entry.size = required(cursor.count(avro_type)?, "size")?,
+            id::NULL_COUNTS => entry.null_counts = ByColumn::read(cursor, avro_type)?,
+            id::NAN_COUNTS => entry.nan_counts = ByColumn::read(cursor, avro_type)?,
+            id::LOWER_BOUNDS => entry.lower_bounds = ByColumn::read(cursor, avro_type)?,
+            id::UPPER_BOUNDS => entry.upper_bounds = ByColumn::read(cursor, avro_type)?,
+            id::KEY_METADATA => entry.is_encrypted = cursor.blob(avro_type)?.is_some_and(|key| !key.is_empty()),
+            id::SORT_ORDER => entry.has_sort_order = cursor.integer(avro_type)?.is_some(),
             id::SPLIT_OFFSETS => {
-                cursor.list(shape, |cursor, item| cursor.skip(item).map(|()| entry.row_groups += 1))?;
+                cursor.list(avro_type, |cursor, item| cursor.skip(item).map(|()| entry.row_groups += 1))?;
             }
             id::EQUALITY_IDS => {
-                cursor.list(shape, |cursor, item| {
+                cursor.list(avro_type, |cursor, item| {
                     entry.equality_ids.push(FieldId(required(cursor.int(item)?, "equality field")?));
                     Ok(())
                 })?;
             }
             id::FIRST_ROW_ID => {
                 let from = at(cursor);
-                entry.first_row_id = cursor.integer(shape)?;
+                entry.first_row_id = cursor.integer(avro_type)?;
                 entry.first_row_id_at = Some(from..at(cursor));
             }
-            id::REFERENCED_FILE => entry.referenced_file = cursor.text(shape)?,
-            id::CONTENT_OFFSET => offset = cursor.count(shape)?,
-            id::CONTENT_SIZE => length = cursor.count(shape)?,
-            _ => cursor.skip(shape)?,
+            id::REFERENCED_FILE => entry.referenced_file = cursor.text(avro_type)?,
+            id::CONTENT_OFFSET => offset = cursor.count(avro_type)?,
+            id::CONTENT_SIZE => length = cursor.count(avro_type)?,
+            _ => cursor.skip(avro_type)?,
         }
     }
     entry.stored = &start[..at(cursor)];
-    entry.partition = partition.map_or_else(|| partitions.read(cursor, &Shape::Null), Ok)?;
+    entry.partition = partition.map_or_else(|| partitions.read(cursor, &AvroType::Null), Ok)?;
     entry.content = match content {
         None | Some(0) => Content::Data,
         Some(1) if entry.format.eq_ignore_ascii_case("puffin") => Content::Vector,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use lakecull_core::{Error, Result, add_counts};
 
 use super::{required, schemas};
-use crate::avro::{Container, ContainerWriter, Cursor, Datum, Shape, put_array, put_record};
+use crate::avro::{AvroType, Container, ContainerWriter, Cursor, Datum, put_array, put_record};
 use crate::metadata::Snapshot;
 
 pub(super) mod field {
@@ -87,27 +87,27 @@ impl ManifestFile {
 pub(crate) fn read_list(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
     let container = Container::open(bytes)?;
     for id in [field::PATH, field::LENGTH, field::SPEC, field::ADDED_BY] {
-        container.shape.member(id)?;
+        container.avro_type.member(id)?;
     }
     let mut manifests = Vec::new();
-    container.records(|cursor| read_manifest(cursor, &container.shape).map(|manifest| manifests.push(manifest)))?;
+    container.records(|cursor| read_manifest(cursor, &container.avro_type).map(|manifest| manifests.push(manifest)))?;
     Ok(manifests)
 }
 
-fn read_manifest(cursor: &mut Cursor<'_>, record: &Shape) -> Result<ManifestFile> {
+fn read_manifest(cursor: &mut Cursor<'_>, record: &AvroType) -> Result<ManifestFile> {
     let mut manifest = ManifestFile::default();
     let mut counts_found = 0;
-    let mut count = |cursor: &mut Cursor<'_>, shape: &Shape| {
-        cursor.count(shape).map(|count| count.inspect(|_| counts_found += 1).unwrap_or_default())
+    let mut count = |cursor: &mut Cursor<'_>, avro_type: &AvroType| {
+        cursor.count(avro_type).map(|count| count.inspect(|_| counts_found += 1).unwrap_or_default())
     };
     for member in record.members()? {
-        let shape = &member.shape;
+        let avro_type = &member.avro_type;
         match member.id {
-            field::PATH => manifest.path = required(cursor.text(shape)?, "path")?.into(),
-            field::LENGTH => manifest.length = required(cursor.count(shape)?, "length")?,
-            field::SPEC => manifest.spec_id = required(cursor.int(shape)?, "partition spec")?,
+            field::PATH => manifest.path = required(cursor.text(avro_type)?, "path")?.into(),
+            field::LENGTH => manifest.length = required(cursor.count(avro_type)?, "length")?,
+            field::SPEC => manifest.spec_id = required(cursor.int(avro_type)?, "partition spec")?,
             field::CONTENT => {
-                manifest.holds_deletes = match cursor.integer(shape)? {
+                manifest.holds_deletes = match cursor.integer(avro_type)? {
                     None | Some(0) => false,
                     Some(1) => true,
                     Some(other) => {
@@ -115,29 +115,30 @@ fn read_manifest(cursor: &mut Cursor<'_>, record: &Shape) -> Result<ManifestFile
                     }
                 };
             }
-            field::SEQUENCE_NUMBER => manifest.sequence_number = cursor.integer(shape)?.unwrap_or(0),
-            field::MIN_SEQUENCE_NUMBER => manifest.min_sequence_number = cursor.integer(shape)?.unwrap_or(0),
-            field::ADDED_BY => manifest.added_by = required(cursor.integer(shape)?, "snapshot")?,
-            field::ADDED_FILES => manifest.added.files = count(cursor, shape)?,
-            field::EXISTING_FILES => manifest.existing.files = count(cursor, shape)?,
-            field::DELETED_FILES => manifest.deleted.files = count(cursor, shape)?,
-            field::ADDED_ROWS => manifest.added.rows = count(cursor, shape)?,
-            field::EXISTING_ROWS => manifest.existing.rows = count(cursor, shape)?,
-            field::DELETED_ROWS => manifest.deleted.rows = count(cursor, shape)?,
+            field::SEQUENCE_NUMBER => manifest.sequence_number = cursor.integer(avro_type)?.unwrap_or(0),
+            field::MIN_SEQUENCE_NUMBER => manifest.min_sequence_number = cursor.integer(avro_type)?.unwrap_or(0),
+            field::ADDED_BY => manifest.added_by = required(cursor.integer(avro_type)?, "snapshot")?,
+            field::ADDED_FILES => manifest.added.files = count(cursor, avro_type)?,
+            field::EXISTING_FILES => manifest.existing.files = count(cursor, avro_type)?,
+            field::DELETED_FILES => manifest.deleted.files = count(cursor, avro_type)?,
+            field::ADDED_ROWS => manifest.added.rows = count(cursor, avro_type)?,
+            field::EXISTING_ROWS => manifest.existing.rows = count(cursor, avro_type)?,
+            field::DELETED_ROWS => manifest.deleted.rows = count(cursor, avro_type)?,
             field::PARTITIONS => {
                 let mut all = Vec::new();
-                let present = cursor.list(shape, |cursor, item| read_summary(cursor, item).map(|one| all.push(one)))?;
+                let present =
+                    cursor.list(avro_type, |cursor, item| read_summary(cursor, item).map(|one| all.push(one)))?;
                 manifest.partitions = present.then_some(all);
             }
             field::KEY_METADATA => {
-                if cursor.blob(shape)?.is_some_and(|key| !key.is_empty()) {
+                if cursor.blob(avro_type)?.is_some_and(|key| !key.is_empty()) {
                     return Err(Error::unsupported(
                         "a manifest is encrypted (it has key_metadata), and lakecull holds no keys",
                     ));
                 }
             }
-            field::FIRST_ROW_ID => manifest.first_row_id = cursor.integer(shape)?,
-            _ => cursor.skip(shape)?,
+            field::FIRST_ROW_ID => manifest.first_row_id = cursor.integer(avro_type)?,
+            _ => cursor.skip(avro_type)?,
         }
     }
     if counts_found != 6 {
@@ -148,16 +149,16 @@ fn read_manifest(cursor: &mut Cursor<'_>, record: &Shape) -> Result<ManifestFile
     Ok(manifest)
 }
 
-fn read_summary(cursor: &mut Cursor<'_>, shape: &Shape) -> Result<FieldSummary> {
+fn read_summary(cursor: &mut Cursor<'_>, avro_type: &AvroType) -> Result<FieldSummary> {
     let mut summary = FieldSummary { contains_null: true, ..FieldSummary::default() };
-    for member in cursor.branch(shape)?.members()? {
-        let shape = &member.shape;
+    for member in cursor.branch(avro_type)?.members()? {
+        let avro_type = &member.avro_type;
         match member.id {
-            field::CONTAINS_NULL => summary.contains_null = cursor.boolean(shape)?.unwrap_or(true),
-            field::CONTAINS_NAN => summary.contains_nan = cursor.boolean(shape)?,
-            field::LOWER_BOUND => summary.lower = cursor.blob(shape)?.map(<[u8]>::to_vec),
-            field::UPPER_BOUND => summary.upper = cursor.blob(shape)?.map(<[u8]>::to_vec),
-            _ => cursor.skip(shape)?,
+            field::CONTAINS_NULL => summary.contains_null = cursor.boolean(avro_type)?.unwrap_or(true),
+            field::CONTAINS_NAN => summary.contains_nan = cursor.boolean(avro_type)?,
+            field::LOWER_BOUND => summary.lower = cursor.blob(avro_type)?.map(<[u8]>::to_vec),
+            field::UPPER_BOUND => summary.upper = cursor.blob(avro_type)?.map(<[u8]>::to_vec),
+            _ => cursor.skip(avro_type)?,
         }
     }
     Ok(summary)
@@ -172,16 +173,16 @@ pub(crate) fn write_list(version: u8, snapshot: &Snapshot, manifests: &[Manifest
     header.extend(snapshot.sequence_number.map(|number| ("sequence-number", number.to_string())));
     header.extend(snapshot.first_row_id.map(|id| ("first-row-id", id.to_string())));
     let schema = schemas::manifest_list(version);
-    let shape = Shape::parse(&schema)?;
+    let avro_type = AvroType::parse(&schema)?;
     let mut writer = ContainerWriter::new(&schema, header.iter().map(|(key, value)| (*key, value.as_bytes())));
     for manifest in manifests {
-        writer.record(|out| put_record(out, &shape, |id, shape| value_of(manifest, id, shape)))?;
+        writer.record(|out| put_record(out, &avro_type, |id, avro_type| value_of(manifest, id, avro_type)))?;
     }
     writer.finish()
 }
 
-fn value_of<'a>(manifest: &'a ManifestFile, id: i32, shape: &Shape) -> Result<Datum<'a>> {
-    Ok(match (id, shape, &manifest.partitions) {
+fn value_of<'a>(manifest: &'a ManifestFile, id: i32, avro_type: &AvroType) -> Result<Datum<'a>> {
+    Ok(match (id, avro_type, &manifest.partitions) {
         (field::PATH, ..) => Datum::Bytes(manifest.path.as_bytes()),
         (field::LENGTH, ..) => Datum::count(manifest.length)?,
         (field::SPEC, ..) => Datum::Integer(manifest.spec_id.into()),
@@ -196,7 +197,7 @@ fn value_of<'a>(manifest: &'a ManifestFile, id: i32, shape: &Shape) -> Result<Da
         (field::EXISTING_ROWS, ..) => Datum::count(manifest.existing.rows)?,
         (field::DELETED_ROWS, ..) => Datum::count(manifest.deleted.rows)?,
         (field::FIRST_ROW_ID, ..) => manifest.first_row_id.into(),
-        (field::PARTITIONS, Shape::Array(item), Some(summaries)) => put_array(summaries, |out, summary| {
+        (field::PARTITIONS, AvroType::Array(item), Some(summaries)) => put_array(summaries, |out, summary| {
             put_record(out, item, |id, _| {
                 Ok(match id {
                     field::CONTAINS_NULL => Datum::Boolean(summary.contains_null),

@@ -8,7 +8,7 @@ use lakecull_core::{Error, Result, Type, Value, Zone};
 use uuid::Uuid;
 
 use super::{FieldSummary, bound};
-use crate::avro::{Cursor, Datum, Member, Shape, put};
+use crate::avro::{AvroType, Cursor, Datum, Member, put};
 use crate::metadata::{Spec, SpecField};
 
 /// Two files are in the same partition if these are equal.
@@ -42,8 +42,8 @@ pub(super) struct PartitionReader<'a> {
 
 impl<'a> PartitionReader<'a> {
     /// Fields are matched by id, since a name that Avro forbids is stored under another.
-    pub(super) fn new(spec: &'a Spec, record: &'a Shape) -> Result<Self> {
-        let stored = if *record == Shape::Null { &[] } else { record.members()? };
+    pub(super) fn new(spec: &'a Spec, record: &'a AvroType) -> Result<Self> {
+        let stored = if *record == AvroType::Null { &[] } else { record.members()? };
         let by_position = stored.iter().all(|member| member.id < 0) && stored.len() == spec.fields.len();
         let place =
             |index, id| if by_position { Some(index) } else { spec.fields.iter().position(|field| field.id == id) };
@@ -57,15 +57,17 @@ impl<'a> PartitionReader<'a> {
         Ok(Self { spec, members })
     }
 
-    pub(super) fn read(&self, cursor: &mut Cursor<'_>, shape: &Shape) -> Result<Partition> {
+    pub(super) fn read(&self, cursor: &mut Cursor<'_>, avro_type: &AvroType) -> Result<Partition> {
         let mut values = vec![Value::Null; self.spec.fields.len()];
-        match cursor.branch(shape)? {
-            Shape::Null if values.is_empty() => {}
-            branch if std::ptr::eq(branch, shape.required()) => {
+        match cursor.branch(avro_type)? {
+            AvroType::Null if values.is_empty() => {}
+            branch if std::ptr::eq(branch, avro_type.required()) => {
                 for (member, place) in &self.members {
                     match place {
-                        Some(index) => values[*index] = read_value(cursor, &member.shape, &self.spec.fields[*index])?,
-                        None => cursor.skip(&member.shape)?,
+                        Some(index) => {
+                            values[*index] = read_value(cursor, &member.avro_type, &self.spec.fields[*index])?
+                        }
+                        None => cursor.skip(&member.avro_type)?,
                     }
                 }
             }
@@ -75,20 +77,20 @@ impl<'a> PartitionReader<'a> {
     }
 }
 
-fn read_value(cursor: &mut Cursor<'_>, shape: &Shape, field: &SpecField) -> Result<Value> {
-    let shape = cursor.branch(shape)?;
-    let value = match shape {
-        Shape::Null => return Ok(Value::Null),
-        Shape::Boolean => cursor.boolean(shape)?.map(|flag| Value::Integer(flag.into())),
-        Shape::Int | Shape::Long => Some(Value::Integer(cursor.long()?.into())),
-        Shape::Float => Some(Value::Float(f32::from_le_bytes(cursor.array()?).into())),
-        Shape::Double => Some(Value::Float(f64::from_le_bytes(cursor.array()?))),
-        Shape::Bytes => from_bytes(cursor.bytes()?, field),
-        Shape::Fixed(size) => from_bytes(cursor.take(*size)?, field),
+fn read_value(cursor: &mut Cursor<'_>, avro_type: &AvroType, field: &SpecField) -> Result<Value> {
+    let avro_type = cursor.branch(avro_type)?;
+    let value = match avro_type {
+        AvroType::Null => return Ok(Value::Null),
+        AvroType::Boolean => cursor.boolean(avro_type)?.map(|flag| Value::Integer(flag.into())),
+        AvroType::Int | AvroType::Long => Some(Value::Integer(cursor.long()?.into())),
+        AvroType::Float => Some(Value::Float(f32::from_le_bytes(cursor.array()?).into())),
+        AvroType::Double => Some(Value::Float(f64::from_le_bytes(cursor.array()?))),
+        AvroType::Bytes => from_bytes(cursor.bytes()?, field),
+        AvroType::Fixed(size) => from_bytes(cursor.take(*size)?, field),
         _ => None,
     };
     let value = match (value, &field.ty) {
-        (Some(days), Some(ty @ Type::Timestamp(_))) if *shape == Shape::Int => {
+        (Some(days), Some(ty @ Type::Timestamp(_))) if *avro_type == AvroType::Int => {
             days.evolve(&Type::Date, ty, Zone::UTC).ok()
         }
         (value, Some(ty)) => value.filter(|value| fits(value, ty)),
@@ -118,13 +120,13 @@ fn fits(value: &Value, ty: &Type) -> bool {
 
 impl Partition {
     /// The tuple in the schema that [`super::schemas`] gives its spec.
-    pub(super) fn encode(&self, record: &Shape) -> Result<Datum<'static>> {
+    pub(super) fn encode(&self, record: &AvroType) -> Result<Datum<'static>> {
         let misfit = || Error::corrupt("a file's partition values do not fit the partition spec");
         let members =
             Some(record.members()?).filter(|members| members.len() == self.values.len()).ok_or_else(misfit)?;
         let mut out = Vec::new();
         for (member, value) in members.iter().zip(&self.values) {
-            put(&mut out, &member.shape, datum(value, member.shape.required()).ok_or_else(misfit)?)?;
+            put(&mut out, &member.avro_type, datum(value, member.avro_type.required()).ok_or_else(misfit)?)?;
         }
         Ok(Datum::Encoded(out))
     }
@@ -139,17 +141,17 @@ impl Partition {
     }
 }
 
-fn datum<'a>(value: &'a Value, shape: &Shape) -> Option<Datum<'a>> {
-    Some(match (value, shape) {
+fn datum<'a>(value: &'a Value, avro_type: &AvroType) -> Option<Datum<'a>> {
+    Some(match (value, avro_type) {
         (Value::Null, _) => Datum::Null,
-        (Value::Integer(flag), Shape::Boolean) => Datum::Boolean(*flag != 0),
-        (Value::Integer(number), Shape::Fixed(size)) if (bound::unscaled_width(*number)..=16).contains(size) => {
+        (Value::Integer(flag), AvroType::Boolean) => Datum::Boolean(*flag != 0),
+        (Value::Integer(number), AvroType::Fixed(size)) if (bound::unscaled_width(*number)..=16).contains(size) => {
             Datum::Encoded(number.to_be_bytes()[16 - size..].into())
         }
         (Value::Integer(number), _) => Datum::Integer(i64::try_from(*number).ok()?),
-        (Value::Float(_), Shape::Float) => Datum::Encoded(bound::encode(value, &Type::Float32)?),
-        (Value::Float(_), Shape::Double) => Datum::Encoded(bound::encode(value, &Type::Float64)?),
-        (Value::Bytes(bytes), Shape::Fixed(size)) if bytes.len() == *size => Datum::Encoded(bytes.to_vec()),
+        (Value::Float(_), AvroType::Float) => Datum::Encoded(bound::encode(value, &Type::Float32)?),
+        (Value::Float(_), AvroType::Double) => Datum::Encoded(bound::encode(value, &Type::Float64)?),
+        (Value::Bytes(bytes), AvroType::Fixed(size)) if bytes.len() == *size => Datum::Encoded(bytes.to_vec()),
         (Value::Bytes(bytes), _) => Datum::Bytes(bytes),
         _ => return None,
     })

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::entry::visit_entries;
 use super::partition::summarize;
 use super::{ColumnMetrics, Content, Counts, Entry, ManifestFile, Partition, id, schemas, status};
-use crate::avro::{Container, ContainerWriter, Datum, Shape, put, put_array, put_bytes, put_long, put_record};
+use crate::avro::{AvroType, Container, ContainerWriter, Datum, put, put_array, put_bytes, put_long, put_record};
 use crate::metadata::{Metadata, Spec};
 
 /// Version 1 requires a block size, which no reader uses.
@@ -102,18 +102,18 @@ pub(crate) fn write_added(
         ("content", content_name(holds_deletes).to_owned()),
     ];
     let schema = schemas::entry(table.version, schemas::data_file(table.version, spec)?);
-    let shape = Shape::parse(&schema)?;
+    let avro_type = AvroType::parse(&schema)?;
     let mut writer = ContainerWriter::new(&schema, header.iter().map(|(key, value)| (*key, value.as_bytes())));
     let mut manifest = NewManifest::new(table, snapshot, spec.id, holds_deletes);
     for entry in entries {
         manifest.file.added = manifest.file.added.plus(Counts { files: 1, rows: entry.record_count })?;
         writer.record(|out| {
-            for member in shape.members()? {
+            for member in avro_type.members()? {
                 match member.id {
-                    id::STATUS => put(out, &member.shape, Datum::Integer(status::ADDED))?,
-                    id::SNAPSHOT => put(out, &member.shape, Datum::Integer(snapshot))?,
-                    id::DATA_FILE => put_record(out, &member.shape, |id, shape| entry.value(id, shape))?,
-                    _ => put(out, &member.shape, Datum::Null)?,
+                    id::STATUS => put(out, &member.avro_type, Datum::Integer(status::ADDED))?,
+                    id::SNAPSHOT => put(out, &member.avro_type, Datum::Integer(snapshot))?,
+                    id::DATA_FILE => put_record(out, &member.avro_type, |id, avro_type| entry.value(id, avro_type))?,
+                    _ => put(out, &member.avro_type, Datum::Null)?,
                 }
             }
             Ok(())
@@ -124,8 +124,8 @@ pub(crate) fn write_added(
 }
 
 impl NewEntry {
-    fn value(&self, id: i32, shape: &Shape) -> Result<Datum<'_>> {
-        let count = |out: &mut Vec<u8>, count: u64| put(out, &Shape::Long, Datum::count(count)?);
+    fn value(&self, id: i32, avro_type: &AvroType) -> Result<Datum<'_>> {
+        let count = |out: &mut Vec<u8>, count: u64| put(out, &AvroType::Long, Datum::count(count)?);
         let bytes = |out: &mut Vec<u8>, bytes: &[u8]| {
             put_bytes(out, bytes);
             Ok(())
@@ -138,7 +138,7 @@ impl NewEntry {
             })),
             (id::PATH, _) => Ok(Datum::Bytes(self.path.as_bytes())),
             (id::FORMAT, _) => Ok(Datum::Bytes(if self.content == Content::Vector { b"PUFFIN" } else { b"PARQUET" })),
-            (id::PARTITION, _) => self.partition.encode(shape),
+            (id::PARTITION, _) => self.partition.encode(avro_type),
             (id::RECORD_COUNT, _) => Datum::count(self.record_count),
             (id::SIZE, _) => Datum::count(self.size),
             (id::BLOCK_SIZE, _) => Ok(Datum::Integer(V1_BLOCK_SIZE)),
@@ -185,7 +185,7 @@ pub(crate) fn rewrite(
     let container = Container::open(bytes)?;
     let (data_file, stored_fields) = upgraded_data_file(&container, table.version, source.holds_deletes)?;
     let schema = schemas::entry(table.version, data_file);
-    let shape = Shape::parse(&schema)?;
+    let avro_type = AvroType::parse(&schema)?;
     let version = table.version.to_string();
     let ours = [("format-version", version.as_bytes()), ("content", content_name(source.holds_deletes).as_bytes())];
     let mut writer =
@@ -213,12 +213,12 @@ pub(crate) fn rewrite(
             (status::EXISTING, entry.snapshot)
         };
         writer.record(|out| {
-            shape.members()?.iter().try_for_each(|member| match member.id {
-                id::STATUS => put(out, &member.shape, Datum::Integer(state)),
-                id::SNAPSHOT => put(out, &member.shape, Datum::Integer(by)),
-                id::SEQUENCE_NUMBER => put(out, &member.shape, Datum::Integer(entry.sequence_number)),
-                id::FILE_SEQUENCE_NUMBER => put(out, &member.shape, entry.file_sequence_number.into()),
-                _ => copy_data_file(out, &member.shape, stored_fields, &entry),
+            avro_type.members()?.iter().try_for_each(|member| match member.id {
+                id::STATUS => put(out, &member.avro_type, Datum::Integer(state)),
+                id::SNAPSHOT => put(out, &member.avro_type, Datum::Integer(by)),
+                id::SEQUENCE_NUMBER => put(out, &member.avro_type, Datum::Integer(entry.sequence_number)),
+                id::FILE_SEQUENCE_NUMBER => put(out, &member.avro_type, entry.file_sequence_number.into()),
+                _ => copy_data_file(out, &member.avro_type, stored_fields, &entry),
             })
         })
     })?;
@@ -230,7 +230,7 @@ pub(crate) fn rewrite(
 
 /// The source's own `data_file` type, then any fields that the table's version has added; and how many were its own.
 fn upgraded_data_file(container: &Container<'_>, version: u8, holds_deletes: bool) -> Result<(Json, usize)> {
-    let stored = container.shape.member(id::DATA_FILE)?;
+    let stored = container.avro_type.member(id::DATA_FILE)?;
     let schema = container.schema()?;
     let field =
         schema["fields"].as_array().and_then(|fields| fields.iter().find(|field| field["field-id"] == id::DATA_FILE));
@@ -247,19 +247,19 @@ fn upgraded_data_file(container: &Container<'_>, version: u8, holds_deletes: boo
     Ok((record, stored.members()?.len()))
 }
 
-fn copy_data_file(out: &mut Vec<u8>, record: &Shape, stored_fields: usize, entry: &Entry<'_>) -> Result<()> {
+fn copy_data_file(out: &mut Vec<u8>, record: &AvroType, stored_fields: usize, entry: &Entry<'_>) -> Result<()> {
     let members = record.members()?;
     match (&entry.first_row_id_at, members.iter().find(|member| member.id == id::FIRST_ROW_ID)) {
         (Some(at), Some(member)) => {
             out.extend_from_slice(&entry.stored[..at.start]);
-            put(out, &member.shape, entry.first_row_id.into())?;
+            put(out, &member.avro_type, entry.first_row_id.into())?;
             out.extend_from_slice(&entry.stored[at.end..]);
         }
         _ => out.extend_from_slice(entry.stored),
     }
     for member in members.iter().skip(stored_fields) {
         let value = if member.id == id::CONTENT { Some(0) } else { entry.first_row_id };
-        put(out, &member.shape, value.into())?;
+        put(out, &member.avro_type, value.into())?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::avro::{Container, ContainerWriter, Cursor, Shape, put_bytes, put_long};
+use crate::avro::{AvroType, Container, ContainerWriter, Cursor, put_bytes, put_long};
 use crate::manifest::{ManifestFile, bound, read_entries, read_list, rewrite};
 
 fn text(text: &str) -> Value {
@@ -55,15 +55,15 @@ fn longs_are_zigzag_varints() {
 #[test]
 fn schemas_and_arrays_that_would_never_end_are_refused() {
     let recursive = json!({ "type": "record", "name": "r", "fields": [{ "name": "a", "type": "r" }] });
-    assert!(Shape::parse(&recursive).is_err());
+    assert!(AvroType::parse(&recursive).is_err());
     let doubling = (0..40).fold(json!({ "type": "fixed", "name": "t0", "size": 0 }), |inner, level| {
         let fields = json!([{ "name": "a", "type": inner }, { "name": "b", "type": format!("t{level}") }]);
         json!({ "type": "record", "name": format!("t{}", level + 1), "fields": fields })
     });
-    assert!(Shape::parse(&doubling).is_err());
+    assert!(AvroType::parse(&doubling).is_err());
     let mut count = Vec::new();
     put_long(&mut count, i64::MAX);
-    assert!(Cursor::new(&count).skip(&Shape::Array(Arc::new(Shape::Null))).is_err());
+    assert!(Cursor::new(&count).skip(&AvroType::Array(Arc::new(AvroType::Null))).is_err());
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn recompressed(bytes: &[u8], codec: &str, compress: fn(&[u8]) -> Vec<u8>) -> Ve
     let (mut records, mut count) = (Vec::new(), 0);
     let copy = |cursor: &mut Cursor<'_>| {
         count += 1;
-        cursor.raw(&container.shape).map(|record| records.extend_from_slice(record))
+        cursor.raw(&container.avro_type).map(|record| records.extend_from_slice(record))
     };
     container.records(copy).unwrap();
     let mut file = b"Obj\x01\x04".to_vec();

@@ -8,7 +8,7 @@ use lakecull_core::{Error, ErrorKind, Result, TableName};
 use serde::Deserialize;
 
 use super::client::{Client, Reply};
-use super::{Routes, escape};
+use super::{ServerConfig, escape};
 
 const DEEPEST_NAMESPACE: usize = 16;
 
@@ -26,24 +26,24 @@ struct Identifier {
     name: String,
 }
 
-pub(super) async fn tables(client: &Client, routes: &Routes) -> Result<Vec<TableName>> {
+pub(super) async fn tables(client: &Client, server: &ServerConfig) -> Result<Vec<TableName>> {
     // A 404 in the walk does not mean that the table is missing, so no error may have that kind.
-    walk(client, routes)
+    walk(client, server)
         .await
         .map_err(|error| error.with_kind(ErrorKind::Unavailable).context("cannot list the tables"))
 }
 
-async fn walk(client: &Client, routes: &Routes) -> Result<Vec<TableName>> {
-    let top_level = pages(client, &routes.namespaces, client.get(&routes.namespaces).await?).await?;
+async fn walk(client: &Client, server: &ServerConfig) -> Result<Vec<TableName>> {
+    let top_level = pages(client, &server.namespaces, client.get(&server.namespaces).await?).await?;
     let mut pending = namespaces_below(&[], top_level)?;
     let (mut tables, mut first_refusal, mut has_nesting) = (Vec::new(), None, false);
     while let Some(namespace) = pending.pop() {
-        let path = format!("{}/tables", routes.namespace(&namespace)?);
+        let path = format!("{}/tables", server.namespace(&namespace)?);
         for page in pages(client, &path, client.get(&path).await?).await? {
             let found = page.identifiers.unwrap_or_default();
             tables.extend(found.into_iter().map(|table| TableName::new(table.namespace, table.name)));
         }
-        let path = format!("{}?parent={}", routes.namespaces, routes.levels(&namespace));
+        let path = format!("{}?parent={}", server.namespaces, server.levels(&namespace));
         let reply = client.get(&path).await?;
         if matches!(reply.status, 400 | 404..=406 | 501) {
             first_refusal.get_or_insert_with(|| client.refusal(&reply));

@@ -30,12 +30,12 @@ const UNIT_SEPARATOR: &str = "%1F";
 pub(crate) struct RestRegistry {
     client: Client,
     warehouse: Option<String>,
-    routes: OnceCell<Routes>,
+    server: OnceCell<ServerConfig>,
     storage: Storage,
 }
 
 /// What the server's configuration says.
-struct Routes {
+struct ServerConfig {
     /// The path up to `/namespaces`, prefix included.
     namespaces: String,
     separator: String,
@@ -43,7 +43,7 @@ struct Routes {
     properties: Config,
 }
 
-impl std::fmt::Debug for Routes {
+impl std::fmt::Debug for ServerConfig {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.namespaces)
     }
@@ -65,12 +65,12 @@ impl RestRegistry {
         Ok(Self {
             client: Client::new(url, options)?,
             warehouse: options.warehouse.clone(),
-            routes: OnceCell::new(),
+            server: OnceCell::new(),
             storage,
         })
     }
 
-    async fn routes(&self) -> Result<&Routes> {
+    async fn server_config(&self) -> Result<&ServerConfig> {
         #[derive(Deserialize)]
         struct ConfigReply {
             defaults: Properties,
@@ -91,9 +91,9 @@ impl RestRegistry {
                 properties.get("prefix").map(|prefix| prefix.trim_matches('/')).filter(|text| !text.is_empty());
             let namespaces = prefix.map_or("v1/namespaces".to_owned(), |prefix| format!("v1/{prefix}/namespaces"));
             let separator = properties.get("namespace-separator").map_or(UNIT_SEPARATOR, String::as_str).to_owned();
-            Ok(Routes { namespaces, separator, properties })
+            Ok(ServerConfig { namespaces, separator, properties })
         };
-        self.routes.get_or_try_init(fetch).await
+        self.server.get_or_try_init(fetch).await
     }
 
     /// None if the server has no such thing.
@@ -117,7 +117,7 @@ impl RestRegistry {
     }
 }
 
-impl Routes {
+impl ServerConfig {
     fn levels(&self, namespace: &[String]) -> String {
         namespace.iter().map(|level| escape(level)).collect::<Vec<_>>().join(&self.separator)
     }
@@ -134,15 +134,15 @@ impl Routes {
 #[async_trait]
 impl Registry for RestRegistry {
     async fn tables(&self) -> Result<Vec<TableName>> {
-        listing::tables(&self.client, self.routes().await?).await
+        listing::tables(&self.client, self.server_config().await?).await
     }
 
     async fn load(&self, name: &TableName, _known: Option<&Arc<Metadata>>) -> Result<Option<Arc<Metadata>>> {
-        let routes = self.routes().await?;
-        let Some(table) = self.get::<LoadedTable>(&routes.table(name)?).await? else { return Ok(None) };
+        let server = self.server_config().await?;
+        let Some(table) = self.get::<LoadedTable>(&server.table(name)?).await? else { return Ok(None) };
         let location = table.metadata_location.unwrap_or_else(|| name.to_string());
         let mut metadata = Metadata::parse(location, Bytes::copy_from_slice(table.metadata.get().as_bytes())).await?;
-        let mut config = routes.properties.clone();
+        let mut config = server.properties.clone();
         config.extend(set(table.config));
         let is_nessie = config.get("nessie.is-nessie-catalog").is_some_and(|value| value == "true");
         metadata.keeps_history = !is_nessie && !metadata.hides_earlier_commits();
@@ -152,12 +152,12 @@ impl Registry for RestRegistry {
     }
 
     async fn create(&self, name: &TableName, draft: &Draft, warehouse: Option<&str>) -> Result<bool> {
-        let routes = self.routes().await?;
+        let server = self.server_config().await?;
         for depth in 1..=name.namespace().len() {
             let namespace = &name.namespace()[..depth];
             // Asking first needs no right to create namespaces.
-            if self.get::<serde::de::IgnoredAny>(&routes.namespace(namespace)?).await?.is_none() {
-                self.post_new(&routes.namespaces, &json!({ "namespace": namespace, "properties": {} })).await?;
+            if self.get::<serde::de::IgnoredAny>(&server.namespace(namespace)?).await?.is_none() {
+                self.post_new(&server.namespaces, &json!({ "namespace": namespace, "properties": {} })).await?;
             }
         }
         let mut properties = draft.properties.clone();
@@ -172,12 +172,12 @@ impl Registry for RestRegistry {
         if let Some(warehouse) = warehouse {
             request["location"] = Draft::location(warehouse, name.namespace(), name.name())?.into();
         }
-        self.post_new(&format!("{}/tables", routes.namespace(name.namespace())?), &request).await
+        self.post_new(&format!("{}/tables", server.namespace(name.namespace())?), &request).await
     }
 
     async fn drop_table(&self, name: &TableName, _head: &Metadata) -> Result<bool> {
         // The protocol has no conditional drop. Without a purge, a commit that lands just before keeps its files.
-        let path = format!("{}?purgeRequested=false", self.routes().await?.table(name)?);
+        let path = format!("{}?purgeRequested=false", self.server_config().await?.table(name)?);
         let reply = self.client.delete(&path).await?;
         match reply.status {
             404 => Ok(false),
@@ -200,7 +200,7 @@ impl Registry for RestRegistry {
     }
 
     async fn swap(&self, name: &TableName, _head: &Metadata, proposal: &Proposal) -> Swap {
-        let path = match self.routes().await.and_then(|routes| routes.table(name)) {
+        let path = match self.server_config().await.and_then(|server| server.table(name)) {
             Ok(path) => path,
             Err(error) => return Swap::Refused(error),
         };

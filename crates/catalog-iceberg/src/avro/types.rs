@@ -13,19 +13,19 @@ const DEEPEST: usize = 64;
 
 /// An Avro type, as far as it decides the bytes.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Shape {
+pub(crate) enum AvroType {
     Null,
     Boolean,
     Int,
     Long,
     Float,
     Double,
-    /// Also a string.
+    /// Bytes or a string, which are encoded alike.
     Bytes,
     Fixed(usize),
-    Array(Arc<Shape>),
-    Map(Arc<Shape>),
-    Union(Arc<[Shape]>),
+    Array(Arc<AvroType>),
+    Map(Arc<AvroType>),
+    Union(Arc<[AvroType]>),
     Record(Arc<[Member]>),
 }
 
@@ -34,12 +34,12 @@ pub(crate) enum Shape {
 pub(crate) struct Member {
     /// Its Iceberg field id; -1 if it has none.
     pub(crate) id: i32,
-    pub(crate) shape: Shape,
+    pub(crate) avro_type: AvroType,
 }
 
-impl Shape {
+impl AvroType {
     pub(crate) fn parse(schema: &Json) -> Result<Self> {
-        Parser { named: HashMap::new(), nodes: 0 }.shape(schema, 0)
+        Parser { named: HashMap::new(), nodes: 0 }.avro_type(schema, 0)
     }
 
     /// The type of the values that are not null.
@@ -61,7 +61,7 @@ impl Shape {
     pub(crate) fn member(&self, id: i32) -> Result<&Self> {
         let found = self.members()?.iter().find(|member| member.id == id);
         found
-            .map(|member| member.shape.required())
+            .map(|member| member.avro_type.required())
             .ok_or_else(|| Error::corrupt(format!("it has no field with id {id}")))
     }
 }
@@ -72,7 +72,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn shape(&mut self, schema: &'a Json, depth: usize) -> Result<Shape> {
+    fn avro_type(&mut self, schema: &'a Json, depth: usize) -> Result<AvroType> {
         self.nodes += 1;
         if self.nodes > MOST_NODES || depth > DEEPEST {
             return Err(malformed("the schema is too large, or recursive"));
@@ -81,45 +81,45 @@ impl<'a> Parser<'a> {
             Json::Array(branches) => {
                 return branches
                     .iter()
-                    .map(|branch| self.shape(branch, depth + 1))
+                    .map(|branch| self.avro_type(branch, depth + 1))
                     .collect::<Result<_>>()
-                    .map(Shape::Union);
+                    .map(AvroType::Union);
             }
             Json::String(kind) => kind,
             _ => match &schema["type"] {
                 Json::String(kind) => kind,
                 Json::Null => return Err(malformed("a type is missing from the schema")),
-                nested => return self.shape(nested, depth + 1),
+                nested => return self.avro_type(nested, depth + 1),
             },
         };
         if let ("record" | "fixed" | "enum", Some(name)) = (kind.as_str(), schema["name"].as_str()) {
             self.named.insert(unqualified(name), schema);
         }
         Ok(match kind.as_str() {
-            "null" => Shape::Null,
-            "boolean" => Shape::Boolean,
-            "int" | "enum" => Shape::Int,
-            "long" => Shape::Long,
-            "float" => Shape::Float,
-            "double" => Shape::Double,
-            "bytes" | "string" => Shape::Bytes,
+            "null" => AvroType::Null,
+            "boolean" => AvroType::Boolean,
+            "int" | "enum" => AvroType::Int,
+            "long" => AvroType::Long,
+            "float" => AvroType::Float,
+            "double" => AvroType::Double,
+            "bytes" | "string" => AvroType::Bytes,
             "fixed" => {
                 let size = schema["size"].as_u64().and_then(|size| usize::try_from(size).ok());
-                Shape::Fixed(size.ok_or_else(|| malformed("a fixed type has no size"))?)
+                AvroType::Fixed(size.ok_or_else(|| malformed("a fixed type has no size"))?)
             }
-            "array" => Shape::Array(Arc::new(self.shape(&schema["items"], depth + 1)?)),
-            "map" => Shape::Map(Arc::new(self.shape(&schema["values"], depth + 1)?)),
+            "array" => AvroType::Array(Arc::new(self.avro_type(&schema["items"], depth + 1)?)),
+            "map" => AvroType::Map(Arc::new(self.avro_type(&schema["values"], depth + 1)?)),
             "record" => {
                 let fields = schema["fields"].as_array().ok_or_else(|| malformed("a record has no fields"))?;
                 let member = |field: &'a Json| {
                     let id = field["field-id"].as_i64().and_then(|id| i32::try_from(id).ok()).unwrap_or(-1);
-                    Ok(Member { id, shape: self.shape(&field["type"], depth + 1)? })
+                    Ok(Member { id, avro_type: self.avro_type(&field["type"], depth + 1)? })
                 };
-                Shape::Record(fields.iter().map(member).collect::<Result<_>>()?)
+                AvroType::Record(fields.iter().map(member).collect::<Result<_>>()?)
             }
             name => {
                 let definition = self.named.get(unqualified(name)).ok_or_else(|| malformed("a type is unknown"))?;
-                self.shape(definition, depth + 1)?
+                self.avro_type(definition, depth + 1)?
             }
         })
     }
