@@ -69,12 +69,6 @@ impl IcebergCatalog {
         let hint = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
         Err(Error::not_found(format!("there is no table {name}{hint}")))
     }
-
-    /// Refuses a table that lakecull must not touch.
-    pub(crate) fn check_usable(&self, name: &TableName, metadata: &Metadata) -> Result<()> {
-        let checked = metadata.check_not_encrypted().and_then(|()| self.registry.check_safe(metadata));
-        checked.map_err(|error| error.context(format!("cannot use {name}")))
-    }
 }
 
 /// As in DuckDB, an exact name wins, and otherwise ASCII case is ignored.
@@ -106,7 +100,7 @@ impl MetadataReader for IcebergCatalog {
 
     async fn load(&self, request: LoadRequest<'_>) -> Result<TableState> {
         let (name, metadata) = self.find(request.table).await?;
-        self.check_usable(&name, &metadata)?;
+        self.registry.check_usable(&name, &metadata)?;
         let schema_id = match request.snapshot {
             None => None,
             Some(id) => {
@@ -141,7 +135,7 @@ impl MetadataReader for IcebergCatalog {
 
     async fn inventory(&self, table: &TableState) -> Result<Inventory> {
         let (_, metadata) = self.find(&table.name).await?;
-        inventory::take(&self.storage, metadata, &table.layout.folder).await
+        inventory::take(&self.storage, metadata).await
     }
 
     async fn confirm_partition_zone(&self, _table: &TableState, _zone: Zone) -> Result<()> {
@@ -175,6 +169,6 @@ impl MetadataWriter for IcebergCatalog {
     }
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {
-        commit::begin(self.clone(), expects).await
+        commit::begin(Arc::clone(&self.registry), self.storage.clone(), Box::new(self.clone()), expects).await
     }
 }

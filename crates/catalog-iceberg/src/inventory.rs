@@ -13,8 +13,8 @@ use crate::load::{Fetched, each_manifest, manifests_of};
 use crate::manifest::{ManifestFile, read_entries};
 use crate::metadata::Metadata;
 
-/// The files of every snapshot on any branch, and the metadata files, spelt as `folder` is.
-pub(crate) async fn take(storage: &Storage, table: Arc<Metadata>, folder: &str) -> Result<Inventory> {
+/// The files of every snapshot on any branch, and the metadata files.
+pub(crate) async fn take(storage: &Storage, table: Arc<Metadata>) -> Result<Inventory> {
     if table.folders().len() > 1 {
         return Err(Error::unsupported(
             "the table's properties put its files outside its own location, where other tables may keep theirs, so \
@@ -42,15 +42,5 @@ pub(crate) async fn take(storage: &Storage, table: Arc<Metadata>, folder: &str) 
     };
     let all = (0..manifests.len()).collect();
     known.extend(each_manifest(storage, &manifests, all, &Fetched::new(), live_paths).await?.into_iter().flatten());
-    let respell = |location: String| match path_of(&location).strip_prefix(path_of(folder)) {
-        Some(rest) => format!("{folder}{rest}"),
-        None => location,
-    };
-    Ok(Inventory { known: known.into_iter().map(respell).collect() })
-}
-
-/// What is left without the scheme, since one table may mix `/x`, `file:/x` and `file:///x`, or `s3:` and `s3a:`.
-fn path_of(location: &str) -> &str {
-    let scheme = location.split_once(":/").filter(|(scheme, _)| !scheme.contains('/'));
-    scheme.map_or(location, |(_, rest)| rest).trim_start_matches('/')
+    Ok(Inventory { known: known.into_iter().collect() })
 }

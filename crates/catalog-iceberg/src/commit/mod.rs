@@ -16,36 +16,45 @@ use lakecull_core::{
     Begun, ChangeSet, ConflictReason, Error, ErrorKind, Expectations, LoadRequest, MetadataReader, PendingCommit,
     Result, SnapshotId, TableState,
 };
-use lakecull_storage::Uploads;
+use lakecull_storage::{Storage, Uploads};
 use uuid::Uuid;
 
 use self::outcome::{Outcome, holds, send};
 use self::snapshot::SnapshotBuilder;
 use self::validate::{Validated, check_folders, validate};
+use crate::history;
 use crate::load::{TableNotes, notes};
 use crate::metadata::Metadata;
-use crate::registry::Proposal;
-use crate::{IcebergCatalog, history};
+use crate::registry::{Proposal, Registry};
 
-pub(crate) async fn begin(catalog: IcebergCatalog, expects: &Expectations) -> Result<Begun> {
+/// `reader` serves [`PendingCommit::reload`].
+pub(crate) async fn begin(
+    registry: Arc<dyn Registry>,
+    storage: Storage,
+    reader: Box<dyn MetadataReader>,
+    expects: &Expectations,
+) -> Result<Begun> {
     let loaded = &notes::<TableNotes>(&expects.base.payload)?.metadata;
-    let head = catalog.registry.load(&expects.base.name, Some(loaded)).await?;
+    let head = registry.load(&expects.base.name, Some(loaded)).await?;
     let same_table = head.as_ref().filter(|head| head.id() == expects.base.id);
     if let Some(earlier) = same_table.and_then(|head| history::find(head, &expects.once)) {
         return Ok(Begun::AlreadyCommitted(Box::new(earlier)));
     }
-    let validated = validate(&catalog, expects, head).await?;
-    check_folders(&catalog.storage, &expects.base.name, &validated.head).await?;
+    let validated = validate(&registry, &storage, expects, head).await?;
+    check_folders(&storage, &expects.base.name, &validated.head).await?;
     // The snapshot id comes from the system's randomness, so that processes started together get different ones. It has
     // 53 bits, because JavaScript and jq would round a longer one.
     let (high, low) = Uuid::new_v4().as_u64_pair();
     let snapshot = ((high ^ low) >> 11).cast_signed().max(1);
-    let written = Uploads::new(catalog.storage.clone());
-    Ok(Begun::Claimed(Box::new(Pending { catalog, snapshot, validated: Some(validated), staged: None, written })))
+    let written = Uploads::new(storage.clone());
+    let pending = Pending { registry, storage, reader, snapshot, validated: Some(validated), staged: None, written };
+    Ok(Begun::Claimed(Box::new(pending)))
 }
 
 struct Pending {
-    catalog: IcebergCatalog,
+    registry: Arc<dyn Registry>,
+    storage: Storage,
+    reader: Box<dyn MetadataReader>,
     snapshot: i64,
     /// None once a reload has put the expectations of `begin` out of date.
     validated: Option<Validated>,
@@ -63,8 +72,8 @@ struct Staged {
 impl Pending {
     /// Builds the snapshot on a validated head, and makes its files durable.
     async fn prepare(&self, builder: &mut SnapshotBuilder, on: &Validated) -> Result<Proposal> {
-        let (snapshot, mut files) = builder.build(&self.catalog.storage, on).await?;
-        let proposal = self.catalog.registry.propose(&on.head, &snapshot)?;
+        let (snapshot, mut files) = builder.build(&self.storage, on).await?;
+        let proposal = self.registry.propose(&on.head, &snapshot)?;
         files.extend(proposal.location.clone().map(|location| (location, proposal.content.clone())));
         // What an earlier try wrote and this one does not use would be an orphan.
         let left = self.written.discard_if(|location| !builder.uses(location)).await;
@@ -80,7 +89,7 @@ impl Pending {
             Some(validated) => validated,
             None => {
                 let loaded = Arc::clone(&notes::<TableNotes>(&expects.base.payload)?.metadata);
-                validate(&self.catalog, expects, Some(loaded)).await?
+                validate(&self.registry, &self.storage, expects, Some(loaded)).await?
             }
         };
         let mut builder = SnapshotBuilder::new(self.snapshot, changes)?;
@@ -92,7 +101,7 @@ impl Pending {
     async fn try_commit(&mut self) -> Result<()> {
         let Staged { expects, mut builder, mut head, mut proposal } =
             self.staged.take().ok_or_else(|| Error::invalid("nothing was staged for this commit"))?;
-        let (name, registry) = (&expects.base.name, &*self.catalog.registry);
+        let (name, registry) = (&expects.base.name, &*self.registry);
         let (budget, started) = (head.retry_budget(), Instant::now());
         let mut losses = 0;
         loop {
@@ -107,7 +116,7 @@ impl Pending {
                 Outcome::Lost(now) => Ok(now),
             };
             self.written.rearm(files);
-            let mut validated = validate(&self.catalog, &expects, now?).await?;
+            let mut validated = validate(&self.registry, &self.storage, &expects, now?).await?;
             if losses >= budget.retries || started.elapsed() >= budget.total {
                 let winner = validated.head.head.filter(|_| validated.head.head != head.head).map(SnapshotId::new);
                 return Err(expects.conflict(ConflictReason::Outpaced, None).with_winner(winner).into());
@@ -121,7 +130,7 @@ impl Pending {
                     self.written.disarm_all();
                     return Ok(());
                 }
-                validated = validate(&self.catalog, &expects, now).await?;
+                validated = validate(&self.registry, &self.storage, &expects, now).await?;
             }
             losses += 1;
             tracing::debug!(table = %name, losses, "building the snapshot again on a newer head");
@@ -146,7 +155,7 @@ impl PendingCommit for Pending {
 
     async fn reload(&mut self, request: LoadRequest<'_>) -> Result<TableState> {
         self.validated = None;
-        self.catalog.load(request).await
+        self.reader.load(request).await
     }
 
     async fn stage(&mut self, expects: &Expectations, changes: &ChangeSet) -> Result<()> {

@@ -9,10 +9,11 @@ use lakecull_core::{
 };
 use lakecull_storage::Storage;
 
+use crate::history;
 use crate::load::{self, Fetched, TableNotes, each_manifest, manifests_of, notes, scope_of};
 use crate::manifest::{Content, ManifestFile, read_entries};
 use crate::metadata::{Metadata, Snapshot, is_relative};
-use crate::{IcebergCatalog, history};
+use crate::registry::Registry;
 
 /// How many snapshots are searched for the winner of a conflict, which is needed only for the message.
 const MOST_SUSPECTS: usize = 16;
@@ -26,14 +27,15 @@ pub(super) struct Validated {
 
 /// Checks the expectations against `head`, which is what the table's name leads to now. A conflict is an error.
 pub(super) async fn validate(
-    catalog: &IcebergCatalog,
+    registry: &Arc<dyn Registry>,
+    storage: &Storage,
     expects: &Expectations,
     head: Option<Arc<Metadata>>,
 ) -> Result<Validated> {
     let (base, refuse) = (&expects.base, |reason| expects.conflict(reason, None));
     let loaded = notes::<TableNotes>(&base.payload)?;
     let head = head.filter(|head| head.id() == base.id).ok_or_else(|| refuse(ConflictReason::TableReplaced))?;
-    catalog.check_usable(&base.name, &head)?;
+    registry.check_usable(&base.name, &head)?;
     if let Some(earlier) = history::find(&head, &expects.once) {
         return Err(refuse(ConflictReason::KeyCommitted).with_winner(Some(earlier.snapshot)).into());
     }
@@ -66,9 +68,9 @@ pub(super) async fn validate(
         _ if watches_rows => ReadSet::Matching,
         _ => ReadSet::TouchedFiles,
     };
-    let state = load::fill(&catalog.storage, Arc::clone(&head), outline, &loaded.fetched).await?;
+    let state = load::fill(storage, Arc::clone(&head), outline, &loaded.fetched).await?;
     if let Some(conflict) = (Expectations { read_set, ..expects.clone() }).verify(Some(&state))? {
-        let winner = winner(&catalog.storage, &head, &between, &conflict).await;
+        let winner = winner(storage, &head, &between, &conflict).await;
         return Err(conflict.with_winner(winner.map(SnapshotId::new)).into());
     }
     if let Some(file) = copied_without_its_row_ids(expects, &state) {

@@ -41,6 +41,14 @@ pub(crate) trait Registry: Debug + Send + Sync {
     fn check_safe(&self, head: &Metadata) -> Result<()>;
 }
 
+impl dyn Registry {
+    /// Refuses a table that lakecull must not touch.
+    pub(crate) fn check_usable(&self, name: &TableName, head: &Metadata) -> Result<()> {
+        let checked = head.check_not_encrypted().and_then(|()| self.check_safe(head));
+        checked.map_err(|error| error.context(format!("cannot use {name}")))
+    }
+}
+
 /// A commit, as one kind of catalog takes it.
 pub(crate) struct Proposal {
     pub(crate) snapshot: i64,
