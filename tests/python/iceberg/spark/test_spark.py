@@ -263,13 +263,14 @@ def test_an_undo_outlives_the_expiry_of_the_delete(t, version, mode):
     t.create("id BIGINT, p INT", version, "p", **{"write.delete.mode": mode})
     t.sql(f"INSERT INTO $t {ROWS.format(0, 30)}")
     columns = "*, _row_id" if version == 3 else "*"
-    before = t.rows(columns=columns)
+    before, values = t.rows(columns=columns), t.rows()
     t.delete("p = 0 OR id = 12")
     t.table.change("undo", "--snapshot", t.table.snapshot["snapshot-id"])
     expire_incrementally(t)
     assert t.rows(columns=columns) == before
+    # Spark's rewrite_manifests gives new ids to the rows of files that store none.
     maintain(t)
-    assert t.rows(columns=columns) == before
+    assert t.rows() == values
 
 
 def test_expiry_keeps_a_puffin_file_while_one_of_its_vectors_is_live(t):
