@@ -9,7 +9,7 @@ use super::progress::Stage;
 use super::report::Report;
 use super::{record, replay};
 
-/// Each restart that is no conflict follows another writer's cleanup, so only a damaged table reaches this.
+/// How often a change starts again because another writer has cleaned up a file that it was about to read.
 const MAX_RELOADS: u32 = 50;
 
 /// Makes a change. Whatever was written and not committed is gone, or named, when this returns.
@@ -93,7 +93,8 @@ impl CommitLoop<'_> {
     async fn stage(&mut self, mut plan: Plan, mut report: Report) -> Result<Prepared> {
         let context = self.attempt.context;
         let mut changes = plan.changes(record::new(context, &plan, &report));
-        if changes.is_empty() {
+        // An undo is recorded even if its rows have gone already, or undoing their delete would bring them back.
+        if changes.is_empty() && context.operation != Operation::Undo {
             return Ok(Prepared::NothingToCommit(report));
         }
         context.options.tell(Stage::Committing, 0, None);
@@ -138,7 +139,7 @@ impl CommitLoop<'_> {
     }
 }
 
-/// A conflict that the catalog finds can always be planned round; whether that is possible is the planner's to say.
+/// A conflict at the commit asks for a new plan. A planner that cannot make one fails in the next attempt.
 fn stale_if_conflict(error: Error) -> PlanError {
     if error.kind() == ErrorKind::Conflict { PlanError::Stale(error) } else { PlanError::Failed(error) }
 }
