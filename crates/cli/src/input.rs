@@ -52,7 +52,7 @@ pub(crate) struct InputArgs {
     /// Read a CSV row of empty fields as a row of NULLs
     #[arg(long, conflicts_with = "no_keep_blank_rows")]
     keep_blank_rows: bool,
-    /// Leave out CSV rows of empty fields, even if every column is text
+    /// Leave out CSV rows of empty fields, even where they may be rows of NULLs
     #[arg(long)]
     no_keep_blank_rows: bool,
     /// Do not read key=value folders in the paths as columns

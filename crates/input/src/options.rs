@@ -92,8 +92,8 @@ impl ReadOptions {
         Self { allow_exponent: allow, ..self }
     }
 
-    /// Whether a CSV row of nothing but empty fields is a row of NULLs. By default it is left out, unless every column
-    /// is text: CSV has no other way to write such a row then, so it is refused.
+    /// Whether a CSV row of nothing but empty fields is a row of NULLs. By default it is left out as padding, but it
+    /// is refused if every column is text, and above another row in an overwrite or in a file of one column.
     #[must_use]
     pub fn keep_blank_rows(self, keep: bool) -> Self {
         Self { keep_blank_rows: Some(keep), ..self }

@@ -44,13 +44,19 @@ impl Part {
         let mut part = Self::without_folders(target, name);
         for folder in folders {
             let Some(index) = part.target.field_named(&folder.key) else {
-                if folder.is_partition && !part.target.is_keys() && !part.target.options.ignore_extra_columns {
+                if part.target.is_keys() || part.target.options.ignore_extra_columns {
+                    continue;
+                }
+                let lack = format!(
+                    "{}: the table has no column \"{}\" for the folder '{}'",
+                    part.name, folder.key, folder.name
+                );
+                if folder.is_partition {
                     return Err(Error::invalid(format!(
-                        "{}: the table has no column \"{}\" for the folder '{}'; use \
-                         `ReadOptions::ignore_extra_columns` to leave it out, or {IGNORE_FOLDERS}",
-                        part.name, folder.key, folder.name
+                        "{lack}; use `ReadOptions::ignore_extra_columns` to leave it out, or {IGNORE_FOLDERS}"
                     )));
                 }
+                part.target.notes.add_once(&folder.name, || format!("{lack}, so its value was left out"));
                 continue;
             };
             let inner = part.folders.entry(index).or_insert_with(|| folder.clone());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use foldhash::HashMap;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::{Error, ErrorKind, Result};
@@ -24,6 +25,9 @@ pub(crate) fn files(sources: Vec<Source>, target: Arc<Target>) -> BoxStream<'sta
         let read = off_runtime(move || {
             let unwanted = |_| Error::new(ErrorKind::Cancelled, "the rest of the input is not needed");
             target.options.validate()?;
+            if !target.is_keys() {
+                check_each_is_given_once(&sources)?;
+            }
             let mut sink = |task| sender.blocking_send(task).map_err(unwanted);
             sources.iter().try_for_each(|source| file(source, &target, &mut sink))
         });
@@ -32,6 +36,20 @@ pub(crate) fn files(sources: Vec<Source>, target: Arc<Target>) -> BoxStream<'sta
         stream::poll_fn(move |context| tasks.poll_recv(context)).map(Ok).chain(failure)
     });
     started.flatten().boxed()
+}
+
+/// Two patterns that overlap would double the rows of the files that both match.
+fn check_each_is_given_once(sources: &[Source]) -> Result<()> {
+    let mut names = HashMap::default();
+    for source in sources {
+        if let Some(first) = source.real_path().and_then(|path| names.insert(path, &source.name)) {
+            return Err(Error::invalid(format!(
+                "{first} and {} are the same file, so its rows would be doubled; give it once",
+                source.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn file(source: &Source, target: &Arc<Target>, sink: &mut Sink<'_>) -> Result<()> {

@@ -116,6 +116,11 @@ impl Source {
         Ok(if is_json { Opened::JsonLines(text) } else { Opened::Delimited(text) })
     }
 
+    /// The path without links or dots; none for a pipe or a missing file.
+    pub(crate) fn real_path(&self) -> Option<PathBuf> {
+        self.is_regular().then(|| self.path.canonicalize().ok()).flatten()
+    }
+
     fn is_regular(&self) -> bool {
         !is_stdin(&self.path) && self.path.is_file()
     }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use lakecull_core::predicate::Clock;
 use lakecull_core::value::excerpt;
-use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Type, Zone, nearest};
+use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Type, Value, Zone, nearest};
 use lakecull_exec::source::{Notes, RowRequest};
 
 use crate::key_name::renaming;
@@ -12,6 +12,8 @@ use crate::{KeyName, ReadOptions};
 
 /// A task's rows times the table's columns. A few names per row must not fill memory with a wide table's NULLs.
 const TASK_CELLS: usize = 1 << 20;
+/// A task's rows times the size of the table's defaults, which each row gets a copy of if it lacks their columns.
+const TASK_DEFAULT_BYTES: usize = 8 << 20;
 
 pub(crate) struct Target {
     /// The table's fields, under the names that the input should have for them.
@@ -94,16 +96,20 @@ impl Target {
             let required = needs.filter_map(|(index, field)| Some((index, purpose.need(field, &options)?)));
             Siblings { names: NameIndex::new(fields), required: required.collect() }
         };
-        let (mut structs, mut width) = (HashMap::default(), 0);
+        let (mut structs, mut width, mut default_bytes) = (HashMap::default(), 0, 0);
         let mut unvisited: Vec<&Field> = fields.iter().collect();
         while let Some(field) = unvisited.pop() {
             width += 1;
+            if let ColumnDefault::Value(value) = &field.write_default {
+                default_bytes += bytes_in(value);
+            }
             if let Type::Struct(members) = &field.ty {
                 structs.insert(field.id, siblings(members));
             }
             unvisited.extend(field.ty.children());
         }
-        let (columns, task_rows) = (siblings(&fields), (TASK_CELLS / width.max(1)).max(1));
+        let task_rows = (TASK_CELLS / width.max(1)).min(TASK_DEFAULT_BYTES / default_bytes.max(1)).max(1);
+        let columns = siblings(&fields);
         Self { fields, clock, options, notes, task_rows, purpose, columns, structs }
     }
 
@@ -118,6 +124,10 @@ impl Target {
             Purpose::Keys(_) => true,
             Purpose::Values => false,
         }
+    }
+
+    pub(crate) fn replaces_rows(&self) -> bool {
+        matches!(&self.purpose, Purpose::Rows(request) if request.replaces_rows)
     }
 
     pub(crate) fn needs_rows_in_each_part(&self) -> bool {
@@ -251,6 +261,15 @@ fn check_lacking(fields: &[Field], lacking: impl Iterator<Item = (usize, Need)>)
         }
     };
     Err(Error::invalid(format!("there is no column {}, {why}", listed(&names))))
+}
+
+/// Roughly what a value takes beyond its own cell.
+fn bytes_in(value: &Value) -> usize {
+    match value {
+        Value::Bytes(bytes) => bytes.len(),
+        Value::Nested(items) => items.iter().map(|item| size_of::<Value>() + bytes_in(item)).sum(),
+        _ => 0,
+    }
 }
 
 fn now_in(zone: Zone) -> Clock {

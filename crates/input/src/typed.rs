@@ -26,14 +26,23 @@ const LARGEST_SLICE_ROWS: usize = 65_536;
 
 /// The tasks that convert a batch. An empty batch gets one too, so that its columns are checked.
 pub(crate) fn tasks(part: &Arc<Part>, batch: &RecordBatch, rows_before: &mut u64) -> Vec<ConvertTask> {
-    let step = (LARGEST_SLICE_BYTES / row_bytes(batch)).clamp(1, LARGEST_SLICE_ROWS).min(part.target.task_rows);
-    let tasks = (0..batch.num_rows().max(1)).step_by(step).map(|start| {
-        let batch = batch.slice(start, step.min(batch.num_rows() - start));
+    let tasks = slices(batch, LARGEST_SLICE_ROWS.min(part.target.task_rows)).into_iter().map(|batch| {
         let (part, first_row) = (Arc::clone(part), *rows_before + 1);
         *rows_before += batch.num_rows() as u64;
         Arc::new(move |conventions: &Conventions| convert_batch(&batch, first_row, &part, conventions)) as ConvertTask
     });
     tasks.collect()
+}
+
+fn slices(batch: &RecordBatch, most_rows: usize) -> Vec<RecordBatch> {
+    let (rows, step) = (batch.num_rows(), (LARGEST_SLICE_BYTES / row_bytes(batch)).clamp(1, most_rows));
+    if rows <= step {
+        return vec![batch.clone()];
+    }
+    let cut = (0..rows).step_by(step).map(|start| batch.slice(start, step.min(rows - start)));
+    // The step comes from the mean size of a row, so a slice in which long rows gather is cut again.
+    let is_too_large = |slice: &RecordBatch| row_bytes(slice) * slice.num_rows() > 2 * LARGEST_SLICE_BYTES;
+    cut.flat_map(|slice| if is_too_large(&slice) { slices(&slice, most_rows) } else { vec![slice] }).collect()
 }
 
 /// One array in the Arrow form of `to`, converted as an appended batch would be in UTC.

@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{
+    Array, AsArray, GenericListViewArray, OffsetSizeTrait, RecordBatch, downcast_dictionary_array, downcast_run_array,
+};
 use arrow::compute::interleave_record_batch;
 use arrow::datatypes::DataType;
 use lakecull_core::Result;
 
-use super::check::spanned;
 use super::spill::SpilledBatch;
 
 /// A run shorter than this is merged with its neighbours, since each batch has a fixed cost downstream.
@@ -96,20 +97,75 @@ impl Merger {
 }
 
 /// The mean size of a row in memory, at least 1. A slice is charged only for its own part of the buffers.
+///
+/// A value that rows share, as in a dictionary, a run or a view, counts for each of them, since converting copies it.
 pub fn row_bytes(batch: &RecordBatch) -> usize {
-    let bytes: usize = batch.columns().iter().map(|column| array_bytes(column)).sum();
+    let bytes: usize = batch.columns().iter().map(|column| array_bytes(column, 0..batch.num_rows())).sum();
     bytes.div_ceil(batch.num_rows().max(1)).max(1)
 }
 
-fn array_bytes(array: &dyn Array) -> usize {
-    let offsets = size_of::<i32>() * array.len();
-    match array.data_type() {
+fn array_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
+    if rows.is_empty() {
+        return 0;
+    }
+    let count = rows.len();
+    // The low 32 bits of a view are its value's length.
+    let viewed = |views: &[u128]| {
+        let lengths = views.iter().map(|view| usize::try_from(view & u128::from(u32::MAX)).unwrap_or(0));
+        size_of_val(views) + lengths.sum::<usize>()
+    };
+    let values = match array.data_type() {
+        DataType::Utf8 => offset_bytes(array.as_string::<i32>().offsets(), rows, |bytes| bytes.len()),
+        DataType::LargeUtf8 => offset_bytes(array.as_string::<i64>().offsets(), rows, |bytes| bytes.len()),
+        DataType::Binary => offset_bytes(array.as_binary::<i32>().offsets(), rows, |bytes| bytes.len()),
+        DataType::LargeBinary => offset_bytes(array.as_binary::<i64>().offsets(), rows, |bytes| bytes.len()),
+        DataType::Utf8View => viewed(&array.as_string_view().views()[rows]),
+        DataType::BinaryView => viewed(&array.as_binary_view().views()[rows]),
         DataType::List(_) => {
             let list = array.as_list::<i32>();
-            offsets + array_bytes(&spanned(list.values(), list.offsets()))
+            offset_bytes(list.offsets(), rows, |items| array_bytes(list.values(), items))
         }
-        DataType::Map(..) => offsets + array_bytes(&spanned(array.as_map().entries(), array.as_map().offsets())),
-        DataType::Struct(_) => array.as_struct().columns().iter().map(|column| array_bytes(column)).sum(),
-        _ => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size()),
-    }
+        DataType::LargeList(_) => {
+            let list = array.as_list::<i64>();
+            offset_bytes(list.offsets(), rows, |items| array_bytes(list.values(), items))
+        }
+        DataType::Map(..) => {
+            let map = array.as_map();
+            offset_bytes(map.offsets(), rows, |entries| array_bytes(map.entries(), entries))
+        }
+        DataType::ListView(_) => list_view_bytes(array.as_list_view::<i32>(), rows),
+        DataType::LargeListView(_) => list_view_bytes(array.as_list_view::<i64>(), rows),
+        DataType::FixedSizeList(..) => {
+            let list = array.as_fixed_size_list();
+            let length = usize::try_from(list.value_length()).unwrap_or(0);
+            array_bytes(list.values(), rows.start * length..rows.end * length)
+        }
+        DataType::Struct(_) => array.as_struct().columns().iter().map(|column| array_bytes(column, rows.clone())).sum(),
+        DataType::Dictionary(..) => downcast_dictionary_array! {
+            array => rows.filter_map(|row| array.key(row)).map(|key| array_bytes(array.values(), key..key + 1)).sum(),
+            _ => 0
+        },
+        DataType::RunEndEncoded(..) => downcast_run_array! {
+            array => rows.map(|row| array.get_physical_index(row)).map(|run| array_bytes(array.values(), run..run + 1)).sum(),
+            _ => 0
+        },
+        DataType::Boolean => count.div_ceil(8),
+        DataType::FixedSizeBinary(width) => count * usize::try_from(*width).unwrap_or(0),
+        other => count * other.primitive_width().unwrap_or(0),
+    };
+    values + array.nulls().map_or(0, |_| count.div_ceil(8))
+}
+
+/// The size of the rows' offsets, and of the items that they span.
+fn offset_bytes<O: OffsetSizeTrait>(
+    offsets: &[O],
+    rows: Range<usize>,
+    item_bytes: impl Fn(Range<usize>) -> usize,
+) -> usize {
+    size_of::<O>() * rows.len() + item_bytes(offsets[rows.start].as_usize()..offsets[rows.end].as_usize())
+}
+
+fn list_view_bytes<O: OffsetSizeTrait>(list: &GenericListViewArray<O>, rows: Range<usize>) -> usize {
+    let items = |row| list.value_offset(row).as_usize()..(list.value_offset(row) + list.value_size(row)).as_usize();
+    rows.map(|row| size_of::<O>() + array_bytes(list.values(), items(row))).sum()
 }

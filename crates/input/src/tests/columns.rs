@@ -1,5 +1,7 @@
 //! Columns and rows that an input lacks or has too many of.
 
+use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int32Array, RunArray, StringArray, StringViewArray};
+use arrow::compute::take;
 use lakecull_core::ColumnDefault;
 
 use super::*;
@@ -45,6 +47,12 @@ fn an_overwrite_needs_every_field_of_a_struct() {
     let content = [("a", r#"{"id": 1, "at": {"x": 2}}"#)];
     refused(read_files(&content, &request, plain()), &["\"at\"", "\"y\"", "allow_missing_columns"]);
     assert_eq!(read_files(&content, &request, lenient()).unwrap(), ["1|{'x': 2, 'y': NULL}"]);
+
+    let as_text = [("a", "id,at\n1,{x: NULL}\n")];
+    refused(read_files(&as_text, &request, plain()), &["line 2", "lacks a field", "allow_missing_columns"]);
+    assert_eq!(read_files(&as_text, &request, lenient()).unwrap(), ["1|{'x': NULL, 'y': NULL}"]);
+    let whole = [("a", "id,at\n1,\"{y: null, x: 2}\"\n")];
+    assert_eq!(read_files(&whole, &request, plain()).unwrap(), ["1|{'x': 2, 'y': NULL}"]);
 }
 
 #[test]
@@ -104,4 +112,44 @@ fn sparse_lines_fill_a_wide_table_in_small_batches() {
         row += batch.num_rows();
     }
     assert_eq!(row, WIDTH);
+}
+
+const LONG_TEXT: usize = 100_000;
+const LONG_ROWS: usize = 400;
+
+/// Checks that the input gives its long names in batches that are far smaller than all of them together.
+#[track_caller]
+fn gives_long_names_in_small_batches(input: Input, table: &Schema) {
+    let batches = Box::new(input).rows(append_to(table));
+    let sizes =
+        batches.map_ok(|batch| batch.column(1).as_string::<i32>().iter().flatten().map(str::len).sum::<usize>());
+    let sizes: Vec<usize> = block_on(sizes.try_collect()).unwrap();
+    assert_eq!(sizes.iter().sum::<usize>(), LONG_ROWS * LONG_TEXT);
+    assert!(sizes.iter().all(|size| *size <= 16 << 20), "{sizes:?}");
+}
+
+#[test]
+fn a_long_value_that_rows_share_is_copied_in_small_batches() {
+    let texts = vec!["x".repeat(LONG_TEXT), String::new()];
+    let values = Arc::new(StringArray::from(texts.clone()));
+    // The many short rows bring the mean size of a row down.
+    let keys: Int32Array = (0..20_000).map(|row| i32::from(row >= LONG_ROWS)).collect();
+    let run_ends = Int32Array::from(vec![i32::try_from(LONG_ROWS).unwrap(), 20_000]);
+    let shared: [ArrayRef; 3] = [
+        take(&StringViewArray::from(texts), &keys, None).unwrap(),
+        Arc::new(RunArray::try_new(&run_ends, values.as_ref()).unwrap()),
+        Arc::new(DictionaryArray::new(keys, values)),
+    ];
+    for names in shared {
+        let batch = RecordBatch::try_from_iter([("name", names)]).unwrap();
+        gives_long_names_in_small_batches(Input::batches([batch]), &users());
+    }
+}
+
+#[test]
+fn a_long_default_is_copied_in_small_batches() {
+    let mut table = users();
+    table.fields[1].write_default = ColumnDefault::Value(Value::Bytes(vec![b'x'; LONG_TEXT].into()));
+    let ids = file(format!("id\n{}", "1\n".repeat(LONG_ROWS)));
+    gives_long_names_in_small_batches(Input::files([ids.path()], plain()), &table);
 }

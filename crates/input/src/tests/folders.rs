@@ -59,3 +59,12 @@ fn a_folder_can_give_part_of_a_key() {
     let (_folder, input) = files(&[("run=7/shop=a/k.csv", "id\n1\n"), ("run=7/shop=b/k.csv", "id\n1\n")], plain());
     assert_eq!(keys_of(input, &sales(), "shop,id", Zone::UTC, &Notes::default()).unwrap().set.len(), 2);
 }
+
+#[test]
+fn a_folder_that_is_left_out_is_named_once() {
+    let request = append_to(&sales());
+    let parts = [("op=D/x/a.csv", "id\n1\n"), ("op=D/x/b.csv", "id\n2\n")];
+    assert_eq!(read_files(&parts, &request, plain()).unwrap(), ["1|NULL|NULL", "2|NULL|NULL"]);
+    let notes = request.notes.take();
+    assert!(matches!(&notes[..], [note] if note.contains("'op=D'") && note.contains("left out")), "{notes:?}");
+}

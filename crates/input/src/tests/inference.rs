@@ -73,3 +73,21 @@ fn objects_whose_names_are_data_stay_json() {
     let lines: String = (0..1_100).map(|id| format!("{{\"visits\": {{\"user{id}\": 1}}}}\n")).collect();
     assert_eq!(infer(&lines, plain()).unwrap(), "visits JSON");
 }
+
+#[test]
+fn a_row_is_not_taken_for_the_header_because_it_is_wider() {
+    for content in ["name\nSmith, John\nLee, Ann\nWu, Bo\n", "name,city\nbob,paris,fr\nann,rome,it\ncy,oslo,no\n"] {
+        refused(infer(content, plain()), &["line 1", "fewer fields than line 2", "skip_rows(1)"]);
+    }
+    let saved = [
+        "name,city\nbob,paris,\nann,rome,\n",
+        "Staff list\nname,city\nbob,paris\nann,rome\n",
+        "Staff\n\nname,city\nbob,paris\nann,rome\n",
+        "Staff list;\n;\nname;city\nbob;paris\nann;rome\n",
+        "# Exported: today\nname,city\nbob,paris\nann,rome\n",
+    ];
+    for content in saved {
+        assert_eq!(infer(content, plain()).unwrap(), "name VARCHAR, city VARCHAR", "{content}");
+    }
+    assert_eq!(infer("Staff, March\n\nid,city,\n1,paris,\n2,rome,\n", plain()).unwrap(), "id BIGINT, city VARCHAR");
+}

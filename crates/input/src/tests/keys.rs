@@ -94,6 +94,13 @@ fn a_title_cannot_hold_keys() {
         ("Ann Lee <a@x.org>\n\ncode\nb@x.org\n", "code"),
         ("#17\ncode\nu-18\n", "code"),
         ("Also these,5\n\nid,note\n17,x\n", "id"),
+        ("John Smith\n\ncode,c\nAnn Lee,y\n", "code"),
+        ("john smith\n\ncode,c\nann lee,y\n", "code"),
+        ("Mary Ann\n\ncode,c\nBob,y\n", "code"),
+        ("John Smith\ncode\nu1\nu2\n", "code"),
+        ("#12 A\ncode\nb\n", "code"),
+        ("1;2;3\nid\n4\n", "id"),
+        ("1 2 3\nid\n4\n", "id"),
         ("-5\nid\n17\n", "id"),
         ("31 Jan 2024\n\nday,note\n2024-02-01,x\n", "day"),
     ];
@@ -254,4 +261,32 @@ fn key_lists_parse_with_renames_and_quotes() {
         assert!(KeyName::parse_list(text).is_err(), "{text}");
     }
     refused(keys("id\n1\n", "id,id"), &["twice"]);
+}
+
+#[test]
+fn a_title_that_is_unlike_the_keys_is_passed_over() {
+    for title in ["Customers to erase\n", "Export\n\n", "Exported,2024-03-31\n"] {
+        assert_eq!(keys(format!("{title}code,c\nb@x,1\n"), "code").unwrap(), ["b@x"], "{title}");
+    }
+    for title in ["Customers to erase\n", "Customer List\n\n"] {
+        assert_eq!(keys(format!("{title}code,c\nu1,1\n"), "code").unwrap(), ["u1"], "{title}");
+    }
+    assert_eq!(keys("Leavers of 31 March 2024\nid\n4\n", "id").unwrap(), ["4"]);
+}
+
+#[test]
+fn utf16_lines_at_the_end_of_a_list_are_refused() {
+    let mixed = [b"code\r\na1\r\n".as_slice(), &utf16("b2\r\n")].concat();
+    refused(keys(&mixed, "code"), &["line 3", "NUL", "UTF-16"]);
+    refused(keys_with(&mixed, "code", plain().format(InputFormat::Lines).header(true)), &["line 3", "NUL"]);
+    assert!(needs_csv_quotes("a\0b"));
+    assert_eq!(keys("code\n\"a\0b\"\n", "code").unwrap(), ["a\0b"]);
+}
+
+#[test]
+fn a_firm_called_total_is_a_key_but_a_count_is_none() {
+    let firms = "code,id\nShell,1\nBP,2\nTotal,3\n";
+    assert_eq!(keys(firms, "code").unwrap(), ["Shell", "BP", "Total"]);
+    assert_eq!(keys(firms, "id").unwrap(), ["1", "2", "3"]);
+    refused(keys("code,id\na,17\nb,20\nTotal,2\n", "id"), &["line 4", "totals"]);
 }

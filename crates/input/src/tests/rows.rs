@@ -204,12 +204,52 @@ fn a_blank_row_is_padding_unless_it_may_be_a_row_of_nulls() {
 #[test]
 fn a_last_row_is_one_of_totals_only_if_it_adds_up() {
     let firms = table(&[("name", Type::Varchar), ("sales", MONEY)]);
-    let last = |line: &str| read(format!("name;sales\nShell;10,5\nBP;20\n{line}\n"), &firms, plain());
-    assert_eq!(last("Total;17").unwrap()[2], "Total|17.000");
-    assert_eq!(last("\"Total\";30,5").unwrap()[2], "Total|30.500");
-    for totals in ["Total;30,5", "Sum:;2", "Total;"] {
-        refused(last(totals), &["line 4", "totals"]);
+    let last = |line: &str| read(format!("name;sales\nShell;10,5\nBP;20\nEni;1\n{line}\n"), &firms, plain());
+    assert_eq!(last("Total;17").unwrap()[3], "Total|17.000");
+    assert_eq!(last("Total;").unwrap()[3], "Total|NULL");
+    assert_eq!(last("\"Total\";31,5").unwrap()[3], "Total|31.500");
+    assert_eq!(last("Total;31,5\nOMV;2").unwrap()[3], "Total|31.500");
+    for totals in ["Total;31,5", "Sum:;31,50\n;\n"] {
+        refused(last(totals), &["line 5", "totals"]);
     }
+    assert_eq!(read("name,id\nShell,1\nBP,2\nTotal,3\n", &people(), plain()).unwrap()[2], "3|Total");
+    let notes = table(&[("name", Type::Varchar), ("note", Type::Varchar)]);
+    assert_eq!(read("name,note\nShell,a\nTotal,\n", &notes, plain()).unwrap()[1], "Total|NULL");
+}
+
+#[test]
+fn the_verdict_on_a_last_row_does_not_depend_on_where_tasks_end() {
+    for count in [3, 16_382, 16_383, 20_000] {
+        let lines: String = (0..=count).map(|id| format!("x,{id}\n")).collect();
+        let ending = |id: i32| read(format!("name,id\n{lines}Total,{id}\n"), &people(), plain());
+        assert_eq!(ending(count + 1).unwrap().pop().unwrap(), format!("{}|Total", count + 1));
+        refused(ending(count * (count + 1) / 2), &["totals"]);
+    }
+}
+
+#[test]
+fn an_empty_row_above_another_is_refused_where_it_may_stand_for_nulls() {
+    let overwrite = RowRequest { replaces_rows: true, ..append_to(&people()) };
+    let replace = |content: &str, options| read_files(&[("a", content)], &overwrite, options);
+    let gap = "id,name\n1,a\n,\n2,b\n";
+    refused(replace(gap, plain()), &["line 3", "keep_blank_rows"]);
+    assert_eq!(replace(gap, plain().keep_blank_rows(true)).unwrap(), ["1|a", "NULL|NULL", "2|b"]);
+    assert_eq!(replace(gap, plain().keep_blank_rows(false)).unwrap(), ["1|a", "2|b"]);
+    assert_eq!(read(gap, &people(), plain()).unwrap(), ["1|a", "2|b"]);
+    assert_eq!(replace("id,name\n1,a\n\n2,b\n,\n,\n", plain()).unwrap(), ["1|a", "2|b"]);
+    refused(replace(&format!("id,name\n{},\n2,b\n", "1,a\n".repeat(16_382)), plain()), &["line 16384"]);
+
+    let numbers = table(&[("n", Type::Int32)]);
+    refused(read("n\n1\n\n2\n", &numbers, plain()), &["line 3", "keep_blank_rows"]);
+    assert_eq!(read("n\n1\n2\n\n\n", &numbers, plain()).unwrap(), ["1", "2"]);
+}
+
+#[test]
+fn a_file_that_is_given_twice_is_refused_as_rows() {
+    let (folder, _) = files(&[("in/f.csv", "id\n1\n")], plain());
+    let twice = || Input::files(["in/f.csv", "in/../in/f.csv"].map(|path| folder.path().join(path)), plain());
+    refused(rows_of(twice(), &people()), &["in/../in/f.csv", "the same file"]);
+    assert_eq!(keys_of(twice(), &people(), "id", Zone::UTC, &Notes::default()).unwrap().set.len(), 1);
 }
 
 #[test]
@@ -217,6 +257,13 @@ fn a_row_above_the_header_is_no_title() {
     let cities = table(&[("name", Type::Varchar), ("city", Type::Varchar)]);
     refused(read("Ann Lee,London\nname,city\nBob,Paris\n", &cities, plain()), &["line 1", "skip_rows(1)"]);
     refused(read("1,a\n\nid,name\n2,b\n", &people(), plain()), &["line 1", "skip_rows(2)"]);
+    let pairs = table(&[("id", Type::Int32), ("n", Type::Int32)]);
+    for row in ["1,NA", "NA,NA", "1,x", "x,1"] {
+        refused(read(format!("{row}\nid,n\n2,3\n"), &pairs, plain().null("NA")), &["line 1", "skip_rows(1)"]);
+    }
+    for title in ["Counts of 2024\n", "Counts\n", "Rows,1\n\n"] {
+        assert_eq!(read(format!("{title}id,n\n2,3\n"), &pairs, plain()).unwrap(), ["2|3"]);
+    }
     assert_eq!(read("Staff list,\n,\nname,city\nBob,Paris\n", &cities, plain()).unwrap(), ["Bob|Paris"]);
 }
 

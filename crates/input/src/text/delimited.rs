@@ -10,7 +10,7 @@ use lakecull_core::{Error, Field, Result, Type};
 use super::decode::{BYTE_ORDER_MARK, Text};
 use super::header::{self, picks_by_position, positions_without_header};
 use super::records::{Cell, Record, Records, Splitter};
-use super::totals::{check_last_row, is_totals_label};
+use super::totals::{Totals, is_totals_label};
 use crate::conventions::{Answer, Convention, Conventions, Question};
 use crate::names::{Match, folded};
 use crate::part::{Chunk, Part};
@@ -18,6 +18,8 @@ use crate::target::Target;
 use crate::task::Sink;
 use crate::values::{BarePoint, Number, ValueError, ValueParser, is_numeric, looks_rounded, rounded};
 
+const NULLS_OR_PADDING: &str = "this empty line may be a row of NULLs or only padding; use \
+                                `ReadOptions::keep_blank_rows(true)` or `ReadOptions::keep_blank_rows(false)`";
 const TRIM_OR_NOT: &str = "use `ReadOptions::trim(true)` to remove that, or `ReadOptions::trim(false)` to keep it";
 
 /// What holds for a whole file.
@@ -50,11 +52,25 @@ pub(crate) fn read(mut text: Text, part: &Arc<Part>, sink: &mut Sink<'_>) -> Res
     let file = Arc::new(CsvFile::read(&mut text, target)?);
     let matches: Arc<[Match]> = file.bind(part).map_err(|error| text.fault(text.line, error))?.into();
     let (mut splitter, mut has_rows) = (file.splitter(), false);
+    let mut totals = file.totals(&matches, target);
+    let (refuses_gaps, mut gap) = (file.refuses_gaps(&matches, target), None);
     while let Some(records) = splitter.next_records(&mut text, target.task_rows)? {
-        has_rows = has_rows || records.iter().any(|record| file.is_row(record, target));
+        // These checks span tasks, so they run here, where the records pass in order.
+        for record in records.iter() {
+            if file.is_row(record, target) {
+                if let Some(line) = gap {
+                    return Err(text.fault(line, NULLS_OR_PADDING));
+                }
+                has_rows = true;
+                totals.add(record);
+            } else if refuses_gaps && file.could_be_all_null(record) {
+                gap = gap.or(Some(record.line));
+            }
+        }
         let (file, part, matches) = (Arc::clone(&file), Arc::clone(part), Arc::clone(&matches));
         sink(Arc::new(move |conventions: &Conventions| file.convert(&records, &matches, &part, conventions)))?;
     }
+    totals.check_last_row()?;
     Ok(has_rows)
 }
 
@@ -139,6 +155,23 @@ impl CsvFile {
         }))
     }
 
+    fn totals<'a>(&self, matches: &[Match], target: &'a Target) -> Totals<'a> {
+        let is_key = |position| target.is_keys() && matches.iter().any(|found| found.position == position);
+        // A row of totals needs one column for its label and another for a sum.
+        let positions = if self.positions.len() > 1 { &self.positions[..] } else { &[] };
+        let columns = positions.iter().map(|position| (*position, is_key(*position)));
+        Totals::new(columns, !self.quotes_everything, &target.options)
+    }
+
+    /// Whether an empty row above a filled one is refused. Leaving out a row of NULLs would lose a stored row in an
+    /// overwrite, and in a single column every NULL is written as an empty line.
+    fn refuses_gaps(&self, matches: &[Match], target: &Target) -> bool {
+        !target.is_keys()
+            && target.options.keep_blank_rows.is_none()
+            && (target.replaces_rows() || self.positions.len() == 1)
+            && matches.iter().all(|found| target.fields[found.field].nullable)
+    }
+
     fn is_header(&self, record: Record<'_>) -> bool {
         self.has_header && record.line == self.first_line
     }
@@ -174,9 +207,6 @@ impl CsvFile {
                      only the first is one",
                 ));
             }
-        }
-        if records.ends_file && self.names.len() > 1 {
-            check_last_row(&rows, records.get(0).line == self.first_line, !self.quotes_everything)?;
         }
         Ok(rows)
     }
@@ -247,10 +277,7 @@ impl CsvFile {
         let Some(blank) = records.iter().find(is_doubtful) else { return Ok(()) };
         let mut fields = matches.iter().map(|found| &target.fields[found.field]);
         if fields.all(|field| field.nullable && is_text(&field.ty)) {
-            return Err(blank.fault(
-                "this empty line may be a row of NULLs or only padding; use `ReadOptions::keep_blank_rows(true)` or \
-                 `ReadOptions::keep_blank_rows(false)`",
-            ));
+            return Err(blank.fault(NULLS_OR_PADDING));
         }
         let name = records.location(None);
         target
@@ -350,6 +377,12 @@ impl CsvFile {
             None if self.is_spaced && position > 0 && !cell.is_quoted => cell.text.trim_start_matches(' '),
             _ => cell.text,
         };
+        if target.selects_rows(field) && !cell.is_quoted && text.contains('\0') {
+            return Err(Error::invalid(
+                "the key holds a NUL character, as happens when UTF-16 lines are added to a UTF-8 file; save the \
+                 whole file in one encoding, or if the NUL is meant, give the key in quotes in a CSV file",
+            ));
+        }
         if text.len() != trimmed.len() && options.trim.is_none() && !is_literal {
             if position == 0 && text.starts_with(BYTE_ORDER_MARK) {
                 let why = "begins with a byte order mark, as happens when files are joined";
@@ -398,7 +431,7 @@ fn check_text_key(text: &str, is_literal: bool, target: &Target) -> Result<()> {
 /// Whether a value between commas needs quotes to be read back as it is, and without a question.
 pub fn needs_csv_quotes(text: &str) -> bool {
     text.is_empty()
-        || b",\"\n\r".iter().any(|byte| text.as_bytes().contains(byte))
+        || b",\"\n\r\0".iter().any(|byte| text.as_bytes().contains(byte))
         || text.trim().len() < text.len()
         || hard_to_see(text).is_some()
         || looks_rounded(text)

@@ -9,7 +9,7 @@ use lakecull_core::{Field, Result, Type, nearest};
 use super::decode::Text;
 use super::preview::Preview;
 use super::records::Record;
-use super::title::{check_title, is_code};
+use super::title::{check_title, is_code, is_identifier};
 use crate::target::Target;
 use crate::values::ValueParser;
 
@@ -120,19 +120,22 @@ fn is_surely_a_key(text: &str, next: Option<&str>, field: &Field, target: &Targe
     }
 }
 
-/// Whether the text is an email address or a UUID.
-fn is_identifier(text: &str) -> bool {
-    text.find('@').is_some_and(|at| at > 0) || uuid::Uuid::try_parse(text).is_ok()
-}
-
 /// The first line that is as wide as the table under it.
 fn new_table_header(preview: &Preview, first: usize, target: &Target) -> Result<usize> {
     let width = preview.regularity().1;
-    let is_full = |record: Record<'_>| {
+    let rows = preview.filled().filter(|(_, record)| record.width == width);
+    let filled_width = rows.map(|(_, record)| record.filled_width()).max().unwrap_or(0);
+    let is_full = |index: usize, record: Record<'_>| {
         let filled = record.cells().filter(|cell| !cell.is_blank()).count();
-        record.width >= width && (width <= 2 || filled > 1)
+        let precedes_blank = index + 1 < preview.records.len() && preview.records.get(index + 1).filled_width() == 0;
+        if record.width < width {
+            // The rows may end in a delimiter that the header lacks.
+            return filled > 1 && record.width >= filled_width && !precedes_blank;
+        }
+        // A header of two columns may leave one unnamed, as pandas does for its index.
+        filled > 1 || (width <= 2 && !(precedes_blank && record.filled_width() < filled_width))
     };
-    let found = preview.filled().take(LONGEST_TITLE).find(|(_, record)| is_full(*record));
+    let found = preview.filled().take(LONGEST_TITLE).find(|(index, record)| is_full(*index, *record));
     let index = found.filter(|_| target.options.skip_rows.is_none()).map_or(first, |(index, _)| index);
     let is_number = |text: &str| text.trim_start_matches('-').starts_with(|letter: char| letter.is_ascii_digit());
     refuse_values(preview.records.get(index), is_number, target).map(|()| index)

@@ -17,7 +17,7 @@ pub(crate) struct Records {
     name: Arc<str>,
     text: String,
     index: Index,
-    /// Whether nothing but blank lines follows.
+    /// Whether nothing follows.
     pub(super) ends_file: bool,
 }
 
@@ -151,7 +151,7 @@ impl Splitter {
                 Step::Fault(why) => return Err(text.fault(text.line, why)),
             }
         }
-        let records = self.finish(text, text.is_complete() && text.pending().trim_start().is_empty())?;
+        let records = self.finish(text, text.is_complete() && text.pending().is_empty())?;
         Ok((records.len() > 0).then_some(records))
     }
 

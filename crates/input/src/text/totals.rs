@@ -1,12 +1,18 @@
 //! The row of totals that spreadsheets put under their data.
 
-use lakecull_core::Result;
 use lakecull_core::value::excerpt;
+use lakecull_core::{Error, Result};
 
 use super::records::Record;
+use crate::ReadOptions;
 use crate::values::Number;
 
 const LABELS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "sum"];
+/// A longer file is not from a spreadsheet, and is spared the cost of adding it up.
+const MOST_SHEET_ROWS: u32 = 1 << 20;
+/// Fewer numbers add up by chance too often, as the ids 1, 2 and 3 do.
+const FEWEST_TERMS: u32 = 3;
+const SEPARATORS: [char; 2] = ['.', ','];
 
 /// Whether the text is a label such as `Total:` or `Sum (12 rows)`.
 pub(super) fn is_totals_label(text: &str) -> bool {
@@ -14,37 +20,103 @@ pub(super) fn is_totals_label(text: &str) -> bool {
     LABELS.iter().any(|label| label.eq_ignore_ascii_case(word))
 }
 
-/// Refuses a last row that is labelled as totals and looks like them. The label alone may be a firm's name.
-///
-/// `rows` end the file, and `are_all` says whether they begin it too.
-pub(super) fn check_last_row(rows: &[Record<'_>], are_all: bool, quotes_mark_data: bool) -> Result<()> {
-    let Some((last, above)) = rows.split_last() else { return Ok(()) };
-    let Some(label_at) = last.cells().position(|cell| !cell.is_blank()) else { return Ok(()) };
-    let label = last.cell(label_at);
-    let word = excerpt(label.trimmed());
-    if !is_totals_label(&word) || (label.is_quoted && quotes_mark_data) || (are_all && above.is_empty()) {
-        return Ok(());
+/// Adds up a file's columns, to refuse a last row that is labelled as totals and holds their sums. The label alone may
+/// be a firm's name.
+pub(super) struct Totals<'a> {
+    options: &'a ReadOptions,
+    /// One for each column and decimal separator under which all values so far are numbers.
+    sums: Vec<Sum>,
+    rows: u32,
+    quotes_mark_data: bool,
+    /// The error to give if no row follows the latest.
+    refusal: Option<Error>,
+}
+
+struct Sum {
+    position: usize,
+    separator: char,
+    is_key: bool,
+    total: f64,
+    /// How many of the numbers are not zero.
+    terms: u32,
+    latest: f64,
+}
+
+impl<'a> Totals<'a> {
+    /// `columns` gives each column's position, and whether it holds keys to delete.
+    pub(super) fn new(
+        columns: impl Iterator<Item = (usize, bool)>,
+        quotes_mark_data: bool,
+        options: &'a ReadOptions,
+    ) -> Self {
+        let sums = columns.flat_map(|(position, is_key)| {
+            SEPARATORS.map(|separator| Sum { position, separator, is_key, total: 0.0, terms: 0, latest: 0.0 })
+        });
+        Self { options, sums: sums.collect(), rows: 0, quotes_mark_data, refusal: None }
     }
-    let sums_up = |position: usize| {
-        let (text, texts) = (last.cell(position).trimmed(), above.iter().map(|row| row.cell(position).trimmed()));
-        if text.is_empty() {
-            return texts.clone().all(|text| !text.is_empty());
+
+    pub(super) fn add(&mut self, row: Record<'_>) {
+        self.refusal = None;
+        if self.rows == MOST_SHEET_ROWS || self.sums.is_empty() {
+            return;
         }
-        ['.', ','].into_iter().any(|separator| {
-            let number = |text| Number::split(text)?.plain(separator)?.parse::<f64>().ok();
-            let Some(total) = number(text) else { return false };
-            let (sum, count) = (texts.clone().filter_map(number).sum::<f64>(), above.len() as f64);
-            // A sheet adds up more digits than it shows.
-            let is_sum = (total - sum).abs() <= sum.abs() / 10_000.0 + 0.05;
-            // The earlier rows of a long file are out of sight, and can only have added to the total.
-            if are_all { is_sum || total == count } else { total.abs() >= sum.abs().min(count) }
-        })
-    };
-    if (0..last.width).filter(|position| *position != label_at).any(sums_up) {
-        let remedy = if quotes_mark_data { "put quotes round it" } else { "move the row up" };
-        return Err(
-            last.fault(format!("this looks like a row of totals; remove it, or if \"{word}\" is data, {remedy}"))
-        );
+        if let Some(label) = row.cells().find(|cell| !cell.is_blank())
+            && is_totals_label(label.trimmed())
+            && !(label.is_quoted && self.quotes_mark_data)
+            && self.are_in(row)
+        {
+            let word = excerpt(label.trimmed());
+            let remedy = if self.quotes_mark_data { "put quotes round it" } else { "move the row up" };
+            let why = format!("this looks like a row of totals; remove it, or if \"{word}\" is data, {remedy}");
+            self.refusal = Some(row.fault(why));
+        }
+        self.rows += 1;
+        self.sums.retain_mut(|sum| {
+            let text = row.cell(sum.position).trimmed();
+            text.is_empty() || self.options.is_null(text) || sum.number(text).map(|number| sum.add(number)).is_some()
+        });
     }
-    Ok(())
+
+    /// To be called at the end of the file.
+    pub(super) fn check_last_row(self) -> Result<()> {
+        self.refusal.map_or(Ok(()), Err)
+    }
+
+    /// Whether the row holds the totals of the rows so far.
+    fn are_in(&self, row: Record<'_>) -> bool {
+        let given = self.sums.iter().filter_map(|sum| Some((sum, sum.number(row.cell(sum.position).trimmed())?)));
+        let given: Vec<(&Sum, f64)> = given.collect();
+        let mut columns = given.chunk_by(|left, right| left.0.position == right.0.position);
+        let all_add_up = columns.all(|column| column.iter().any(|(sum, number)| sum.is(*number)));
+        // A sum or a count that is read as a key deletes a stranger's row, so it takes less to refuse one.
+        let is_false_key = |sum: &Sum, number: f64| {
+            let is_count = (number - f64::from(self.rows)).abs() < 0.5;
+            let is_next_id = (number - sum.latest - 1.0).abs() < 0.5;
+            sum.is_key && self.rows > 0 && (is_count || sum.is(number)) && !is_next_id
+        };
+        given.iter().any(|(sum, number)| {
+            (all_add_up && sum.terms >= FEWEST_TERMS && sum.is(*number)) || is_false_key(sum, *number)
+        })
+    }
+}
+
+impl Sum {
+    fn number(&self, text: &str) -> Option<f64> {
+        match text.parse::<i32>() {
+            Ok(integer) => Some(integer.into()),
+            Err(_) => Number::split(text)?.plain(self.separator)?.parse().ok(),
+        }
+    }
+
+    fn add(&mut self, number: f64) {
+        self.total += number;
+        self.terms += u32::from(number != 0.0);
+        self.latest = number;
+    }
+
+    /// A sheet adds up more digits than it shows, so the number need only be close.
+    fn is(&self, number: f64) -> bool {
+        let size = self.total.abs();
+        (number - self.total).abs() <= size / 10_000.0 + (size / 100.0).min(0.05)
+    }
 }

@@ -143,6 +143,10 @@ impl<'a> ValueParser<'a> {
             Type::Date | Type::Timestamp(_) => self.date_parser(field).parse(text, zone),
             Type::Time(_) => Value::parse(&date::on_24_hour_clock(text), ty, zone),
             Type::Json => json_value::validate(text).and_then(|()| Value::parse(text, ty, zone)),
+            _ if ty.is_nested() && self.target.replaces_rows() && !self.target.options.allow_missing_columns => {
+                Value::parse(text, ty, zone)
+                    .and_then(|value| check_no_field_is_omitted(text, &value, ty).map(|()| value))
+            }
             _ => match is_numeric(ty).then(|| Number::split(text)).flatten() {
                 Some(number) => self.number(&number, text, field),
                 None => Value::parse(text, ty, zone),
@@ -242,6 +246,23 @@ impl<'a> ValueParser<'a> {
         };
         if is_doubtful && !self.target.options.allow_exponent { Err(rounded(text)) } else { Ok(()) }
     }
+}
+
+/// Refuses the text of a nested value if a struct in it omits a field, which the parser has made NULL.
+fn check_no_field_is_omitted(text: &str, value: &Value, ty: &Type) -> Result<()> {
+    fn holds_null(value: &Value) -> bool {
+        value.is_null() || matches!(value, Value::Nested(items) if items.iter().any(holds_null))
+    }
+    // The value's own text has the same names and strings, and spells out every field, so each omission adds a NULL.
+    let nulls = |text: &str| text.as_bytes().windows(4).filter(|word| word.eq_ignore_ascii_case(b"null")).count();
+    if holds_null(value) && nulls(&value.to_text(ty)?) > nulls(text) {
+        return Err(Error::invalid(format!(
+            "'{}' lacks a field of {ty}, so the rows that are replaced would lose values; add what is missing, or \
+             use `ReadOptions::allow_missing_columns` to store NULL",
+            excerpt(text)
+        )));
+    }
+    Ok(())
 }
 
 pub(crate) fn is_numeric(ty: &Type) -> bool {
