@@ -9,10 +9,10 @@ use lakecull_storage::Storage;
 
 use super::validate::Validated;
 use crate::load::{EntryAddress, FileNotes, TableNotes, each_manifest, notes};
-use crate::manifest::{Content, ManifestFile, Removal, Removals, read_entries};
+use crate::manifest::{Content, EntryFate, EntryFates, ManifestFile, read_entries};
 
 /// By the index of the manifest in the head's list.
-type ByManifest = BTreeMap<usize, Removals>;
+type ByManifest = BTreeMap<usize, EntryFates>;
 
 /// Shared position files and equality files are never removed, since other data files may need them.
 pub(super) async fn plan(storage: &Storage, changes: &ChangeSet, on: &Validated) -> Result<ByManifest> {
@@ -23,7 +23,7 @@ pub(super) async fn plan(storage: &Storage, changes: &ChangeSet, on: &Validated)
             Error::invalid(format!("the change touches {}, which its expectations omit", change.file().stored.location))
         })?;
         for address in removed_entries(change, notes(&file.payload)?) {
-            removals.entry(address.manifest).or_default().insert(address.ordinal, Removal::MarkDeleted);
+            removals.entry(address.manifest).or_default().insert(address.ordinal, EntryFate::MarkDeleted);
         }
     }
     if on.head.version >= 3 {
@@ -78,7 +78,7 @@ async fn spare_shared_puffin_files(storage: &Storage, on: &Validated, removals: 
     let (removed, staying): (Vec<_>, Vec<_>) = vectors.into_iter().flatten().partition(|(at, _)| is_removed(at));
     let in_use: HashSet<String> = staying.into_iter().map(|(_, path)| path).collect();
     for (at, _) in removed.into_iter().filter(|(_, path)| in_use.contains(path)) {
-        removals.entry(at.manifest).or_default().insert(at.ordinal, Removal::Omit);
+        removals.entry(at.manifest).or_default().insert(at.ordinal, EntryFate::Omit);
     }
     Ok(())
 }

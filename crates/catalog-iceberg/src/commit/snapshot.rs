@@ -15,7 +15,7 @@ use super::validate::Validated;
 use crate::blocking;
 use crate::load::{FileNotes, TableNotes, each_manifest, notes};
 use crate::manifest::{
-    ColumnMetrics, Content, Counts, ManifestFile, MetricsPlan, NewEntry, NewManifest, Partition, Removals, rewrite,
+    ColumnMetrics, Content, Counts, EntryFates, ManifestFile, MetricsPlan, NewEntry, NewManifest, Partition, rewrite,
     write_added, write_list,
 };
 use crate::metadata::{Metadata, Snapshot, to_raw_json};
@@ -37,7 +37,7 @@ pub(super) struct SnapshotBuilder {
 
 struct Rewritten {
     source: ManifestFile,
-    removals: Removals,
+    removals: EntryFates,
     manifest: NewManifest,
     removed: Changed,
 }

@@ -12,7 +12,7 @@ pub(crate) use self::entry::{Content, Entry, Metrics, read_entries};
 pub(crate) use self::list::{Counts, FieldSummary, ManifestFile, read_list, write_list};
 pub(crate) use self::metrics::{ColumnMetrics, MetricsPlan};
 pub(crate) use self::partition::Partition;
-pub(crate) use self::write::{NewEntry, NewManifest, Removal, Removals, rewrite, write_added};
+pub(crate) use self::write::{EntryFate, EntryFates, NewEntry, NewManifest, rewrite, write_added};
 
 /// The field ids that the Iceberg specification gives to the parts of a manifest entry.
 mod id {

@@ -35,7 +35,7 @@ pub(crate) struct NewEntry {
 
 /// How an entry leaves a manifest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Removal {
+pub(crate) enum EntryFate {
     /// It gets the status DELETED, so that its file is removed when the snapshot expires.
     MarkDeleted,
     /// It is left out, because its file is still needed.
@@ -43,7 +43,7 @@ pub(crate) enum Removal {
 }
 
 /// The entries that one manifest loses, by their ordinals.
-pub(crate) type Removals = BTreeMap<usize, Removal>;
+pub(crate) type EntryFates = BTreeMap<usize, EntryFate>;
 
 /// A manifest that holds no sequence number of its own snapshot, so that it serves any try at the commit.
 #[derive(Clone)]
@@ -179,7 +179,7 @@ pub(crate) fn rewrite(
     table: &Metadata,
     snapshot: i64,
     (source, bytes): (&ManifestFile, &[u8]),
-    removals: &Removals,
+    removals: &EntryFates,
     mut removed: impl FnMut(&Entry<'_>) -> Result<()>,
 ) -> Result<(NewManifest, Bytes)> {
     let container = Container::open(bytes)?;
@@ -202,7 +202,7 @@ pub(crate) fn rewrite(
         let (state, by) = if let Some(removal) = removals.get(&entry.ordinal) {
             removed(&entry)?;
             found += 1;
-            if *removal == Removal::Omit {
+            if *removal == EntryFate::Omit {
                 return Ok(());
             }
             manifest.file.deleted = manifest.file.deleted.plus(counts)?;

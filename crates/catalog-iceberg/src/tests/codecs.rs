@@ -143,7 +143,7 @@ async fn damaged_files_give_errors_and_never_panics() {
 
     let use_manifest = |manifest: &ManifestFile, bytes: &[u8]| {
         read_entries(bytes, manifest, metadata.spec(0)?, |entry| entry.metrics(FieldId(2)).map(drop))?;
-        rewrite(metadata, 1, (manifest, bytes), &[(1, crate::manifest::Removal::MarkDeleted)].into(), |_| Ok(()))
+        rewrite(metadata, 1, (manifest, bytes), &[(1, crate::manifest::EntryFate::MarkDeleted)].into(), |_| Ok(()))
             .map(drop)
     };
     let use_document = |bytes: &[u8]| {
