@@ -11,13 +11,17 @@ use super::report::Report;
 use crate::source::Fingerprint;
 use crate::write::confirm_writable;
 
-/// Enough to catch a reused key, and too little to single out the value in a condition such as `email = '…'`.
-const REQUEST_DIGEST_BYTES: usize = 4;
+/// The length of the digest of a request that holds no secret.
+const DIGEST_DIGITS: usize = 32;
+/// The length for a request with keys or masked literals. Whoever reads the history can test guesses against the digest,
+/// so it is short enough for one wrong value in 65,536 to fit as well. A reused key goes unnoticed equally often.
+const SHORT_DIGEST_DIGITS: usize = 4;
 
 /// The record of one try at a commit.
 pub(super) fn new(context: &ChangeContext, plan: &Plan, report: &Report) -> CommitRecord {
     let tag = Uuid::new_v4();
     let has_condition = matches!(context.operation, Operation::Delete | Operation::Overwrite);
+    let digits = if hides_values(context, plan) { SHORT_DIGEST_DIGITS } else { DIGEST_DIGITS };
     CommitRecord {
         tag,
         operation: context.operation,
@@ -25,17 +29,27 @@ pub(super) fn new(context: &ChangeContext, plan: &Plan, report: &Report) -> Comm
         message: context.options.message.clone(),
         condition: plan.condition.clone().map(shortened),
         clock: has_condition.then_some(context.clock),
-        request: context.request.map(|request| request_digest(tag, &request)),
+        request: context.request.map(|request| request_digest(tag, &request)[..digits].to_owned()),
         once: context.once.clone(),
         rows_deleted: report.rows_deleted,
         rows_inserted: report.rows_inserted,
     }
 }
 
-/// A request as the commit with this tag records it. The tag is a salt, so equal requests do not look alike.
+/// Whether the request may hold values that neither the recorded condition nor the snapshot's own rows show.
+fn hides_values(context: &ChangeContext, plan: &Plan) -> bool {
+    match (context.operation, context.wording.as_deref()) {
+        (Operation::Undo, _) | (Operation::Overwrite, Some("keys" | "partitions")) => false,
+        // A plain append's request is its rows. A SQL statement always plans a removal, and its text is not recorded.
+        (Operation::Append, _) => plan.removal.is_some(),
+        (_, wording) => wording.is_none() || wording != plan.condition.as_deref(),
+    }
+}
+
+/// The commit with this tag records the start of this. The tag is a salt, so equal requests do not look alike.
 pub(super) fn request_digest(tag: Uuid, request: &Fingerprint) -> String {
     let digest = Sha256::new().chain_update(tag.as_bytes()).chain_update(request).finalize();
-    digest[..REQUEST_DIGEST_BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Whether an undo of the staged change would work, if nothing came after it.

@@ -64,7 +64,7 @@ fn is_same_request(context: &ChangeContext, record: &CommitRecord) -> bool {
         return context.once.contains(&OnceKey::Undo(undone));
     }
     if let Some((recorded, request)) = record.request.as_ref().zip(context.request) {
-        return *recorded == request_digest(record.tag, &request);
+        return request_digest(record.tag, &request).starts_with(recorded);
     }
     // The first release recorded no request, but left the literals in its conditions.
     let Some((recorded, wording)) = record.condition.as_deref().zip(context.wording.as_deref()) else { return true };
