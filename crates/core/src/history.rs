@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::partition::PartitionSpec;
 use crate::predicate::Clock;
-use crate::{DataFileId, InlinedRowKey, SnapshotId};
+use crate::{ColumnLookup, DataFileId, InlinedRowKey, SnapshotId};
 
 /// The kinds of change that lakecull commits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,7 @@ pub struct CommitRecord {
     pub condition: Option<String>,
     /// The time and the zone under which the condition was evaluated. Older records lack it.
     pub clock: Option<Clock>,
-    /// A short, salted digest of the request, kept only beside an idempotency key. Older records lack it.
+    /// A salted digest of the request, kept only beside an idempotency key. Older records lack it.
     pub request: Option<String>,
     /// The keys that no later commit on this table may repeat.
     pub once: Vec<OnceKey>,
@@ -162,4 +162,7 @@ pub struct Footprint {
     pub added: Vec<DataFileId>,
     /// The partition spec of the added files, where a load of the snapshot would give a later one.
     pub partitioning: Option<PartitionSpec>,
+    /// How the commit found its columns in files, where columns can change without a snapshot. The parent's files must
+    /// then be read with this, and under the commit's own schema.
+    pub lookup: Option<ColumnLookup>,
 }

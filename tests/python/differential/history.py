@@ -127,6 +127,9 @@ class History:
         if run.status == _GUARD:
             assert self.lake.snapshot() == self.snapshot, "a refused undo made a snapshot"
             possible = self.blockers[target] | {later for later in self.opaque if later > target}
+            if "has added rows that match" in run.stderr:
+                births = self.plain.execute(f"SELECT DISTINCT born FROM t WHERE born > {target}").fetchall()
+                possible = {born for (born,) in births}
             assert any(f"later snapshot {later} " in run.stderr for later in possible), run.stderr
             self.tally["undos forced"] += 1
             run = self.lake.cull(*command, "--force", status=None)
@@ -143,10 +146,9 @@ class History:
         removed = self._remove(f"origin = {target}")
         restore = f"SELECT * EXCLUDE (died) REPLACE ({self.snapshot + 1} AS born) FROM t WHERE died = {target}"
         self._committed("undo", run.report, removed, self._count(f"INSERT INTO t BY NAME {restore}"))
-        if run.report["snapshot"]:
-            self.opaque.discard(target)
-            for blockers in self.blockers.values():
-                blockers.discard(target)
+        self.opaque.discard(target)
+        for blockers in self.blockers.values():
+            blockers.discard(target)
 
     # Comparing
 
@@ -191,7 +193,7 @@ class History:
             self.blockers[earlier].add(snapshot)
 
     def _committed(self, command: str, report: dict[str, Any], removed: int, added: int, where: str = "false") -> None:
-        snapshot = self.snapshot + 1 if removed or added else None
+        snapshot = self.snapshot + 1 if removed or added or command == "undo" else None
         told = report["rows_deleted"], report["rows_inserted"], report["snapshot"]
         assert told == (removed, added, snapshot), f"{command} reports {told}, not {(removed, added, snapshot)}"
         if snapshot:

@@ -123,6 +123,47 @@ def test_an_undo_reads_a_later_overwrites_keys_from_its_rows(lake, model, flags,
     assert lake.change("undo", "t", "--snapshot", free["snapshot"])["rows_inserted"] == free["rows_deleted"]
 
 
+def test_an_undo_that_finds_its_rows_gone_is_recorded_and_keeps_them_out(lake, model):
+    append = lake.change("append", "t", "--from", lake.parquet(rows(300, 302, "1", "new")))["snapshot"]
+    deleted = lake.change("delete", "t", "--where", "id >= 300")["snapshot"]
+    empty = lake.change("undo", "t", "--snapshot", append)
+    assert (empty["rows_deleted"], empty["snapshot"]) == (0, deleted + 1)
+    assert lake.sql("SELECT snapshot_id, changes FROM lake.snapshots() ORDER BY 1")[-1][0] == deleted + 1
+    assert f"undo of snapshot {append}" in lake.cull("history", "t").stdout.decode()
+    assert not lake.changes("deletions", deleted + 1, deleted + 1)
+    assert f"later snapshot {deleted + 1} " in lake.refuses("undo", "t", "--snapshot", deleted, status=4)
+    model.both(f"INSERT INTO {{t}} {rows(400, 402, '1', 'later')}")
+    assert_same_rows(lake.rows(), model.rows(), "DuckDB's rows after the undo")
+
+
+@pytest.mark.parametrize(
+    ("where", "stops"),
+    [
+        ("id = 1", True),
+        ("tag IN ('tag1', 'absent') AND id < 5", True),
+        ("id = 2", False),
+        ("tag = 'tag2'", False),
+        ("tag LIKE 'tag%'", False),
+    ],
+)
+@pytest.mark.parametrize("jobs", [(), ("flush",)], ids=["inlined", "flushed"])
+def test_a_row_that_duckdb_has_merged_in_again_is_not_doubled(lake, where, stops, jobs):
+    lake.sql("CREATE TABLE t AS SELECT range AS id, 'tag' || range AS tag FROM range(20)")
+    deleted = lake.change("delete", "t", "--where", where)
+    lake.sql("INSERT INTO t VALUES (50, 'earlier')")
+    if stops:
+        lake.sql("MERGE INTO t USING (SELECT 1 AS id, 'tag1' AS tag) s USING (id) WHEN NOT MATCHED THEN INSERT")
+    else:
+        lake.sql("INSERT INTO t VALUES (1, 'tag1')")
+    later = lake.snapshot()
+    lake.sql("INSERT INTO t VALUES (51, 'later')")
+    lake.maintain(*jobs)
+    undo = ("undo", "t", "--snapshot", deleted["snapshot"])
+    if stops:
+        assert f"later snapshot {later} has added rows" in lake.refuses(*undo, status=4)
+    assert lake.change(*undo, *["--force"] * stops)["rows_inserted"] == deleted["rows_deleted"]
+
+
 def test_no_undo_is_offered_for_rows_that_cannot_be_copied(lake):
     lake.sql("CREATE TABLE t AS SELECT range AS id, range::HUGEINT AS wide FROM range(20)")
     assert lake.change("delete", "t", "--where", "id = 1")["undo"] is None

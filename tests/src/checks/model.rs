@@ -164,8 +164,6 @@ impl Model {
         let outcome = self.events.undo(snapshot).await;
         println!("undo of the change {} before the last: {:?}", self.log.len() - 1 - index, outcome.as_ref().err());
         match &outcome {
-            // Later deletes have already removed all that it added.
-            Ok(report) if report.snapshot.is_none() => {}
             Ok(_) => {
                 drop(self.log.remove(index));
                 self.rows.clear();

@@ -72,8 +72,9 @@ pub(crate) async fn replaced_rows_are_not_doubled_unless_forced(rig: &Rig) {
 /// Row 1 is out of the table while each later change runs.
 pub(crate) async fn a_later_change_blocks_it_only_if_it_might_have_matched(rig: &Rig) {
     type Later = fn(&Table) -> Change;
-    let cases: [(Later, bool); 17] = [
-        (|table| table.append(input(&rows([1]))), false),
+    let cases: [(Later, bool); 18] = [
+        (|table| table.append(input(&rows([1]))), true),
+        (|table| table.append(input(&rows([2]))), false),
         (|table| table.delete("id >= 105"), false),
         (|table| table.delete("id < 3"), true),
         (|table| table.delete("name = 'row 5'"), false),

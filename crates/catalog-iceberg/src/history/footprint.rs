@@ -76,5 +76,6 @@ pub(crate) async fn footprint(storage: &Storage, table: &TableState, id: Snapsho
         inlined: Vec::new(),
         added: added.into_iter().collect(),
         partitioning: spec.map(|spec| spec.to_core()),
+        lookup: Some(metadata.lookup_under(snapshot.schema_id.unwrap_or(metadata.schema_id))?),
     })
 }

@@ -32,6 +32,17 @@ const CHANGES: [(&str, &str, &str); 4] = [
 /// The main branch, oldest first.
 pub(crate) fn entries(table: &Metadata) -> Vec<HistoryEntry> {
     let mut entries: Vec<HistoryEntry> = table.ancestry().map(entry).collect();
+    // pyiceberg commits an upsert or an overwrite as snapshots that remove rows and then an `append`. Nothing marks them
+    // as one change, so every foreign removal that leads straight to a foreign append may have new versions of its rows.
+    let mut append_follows = false;
+    for entry in &mut entries {
+        let is_foreign = entry.record.is_none();
+        if is_foreign && entry.removes_rows == Some(true) {
+            entry.adds_rows |= append_follows;
+        } else {
+            append_follows = is_foreign && entry.adds_rows;
+        }
+    }
     entries.reverse();
     entries
 }

@@ -6,13 +6,14 @@ mod facts;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use arrow::datatypes::TimeUnit;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::partition::Transform;
 use lakecull_core::predicate::{BoundPredicate, Verdict};
 use lakecull_core::{
     ColumnLookup, ConstantColumn, DataFile, DataFileId, DeleteId, Error, Facts, FileFormat, Payload, Result, RowId,
-    Schema, Selection, SnapshotId, StoredFile, TableName, TableState,
+    Schema, Selection, SnapshotId, StoredFile, TableName, TableState, Type, Value,
 };
 use lakecull_storage::Storage;
 
@@ -264,14 +265,10 @@ impl FileSelector {
         index: &DeleteIndex,
     ) -> Result<DataFile> {
         let FileDeletes { visible: deletes, own: own_deletes } = index.applying_to(&entry)?;
-        let constants = spec.fields.iter().zip(&entry.partition.values).filter(|(field, _)| {
-            field.transform == Transform::Identity
-                && self.schema.field(field.source).ok().map(|column| &column.ty) == field.ty.as_ref()
-        });
-        let constants = constants.map(|(field, value)| ConstantColumn {
-            field: field.source,
-            value: value.clone(),
-            overrides_file: false,
+        let constants = spec.fields.iter().zip(&entry.partition.values).filter_map(|(field, value)| {
+            let column = self.schema.field(field.source).ok().filter(|_| field.transform == Transform::Identity)?;
+            let value = before_promotion(value, field.ty.as_ref()?, &column.ty);
+            Some(ConstantColumn { field: field.source, value, overrides_file: false })
         });
         Ok(DataFile {
             id: DataFileId::Name(entry.path.into()),
@@ -295,6 +292,19 @@ impl FileSelector {
                 own_deletes,
             }),
         })
+    }
+}
+
+/// A partition value, which is read in its column's `newest` type, in the type that the column had at an older snapshot.
+fn before_promotion(value: &Value, newest: &Type, older: &Type) -> Value {
+    const MICROS_PER_DAY: i128 = 86_400_000_000;
+    match (value, newest, older) {
+        (Value::Integer(ticks), Type::Timestamp(unit), Type::Date) => {
+            let ticks_per_day = if *unit == TimeUnit::Nanosecond { MICROS_PER_DAY * 1000 } else { MICROS_PER_DAY };
+            Value::Integer(ticks.div_euclid(ticks_per_day))
+        }
+        // Every other promotion leaves a value as it is.
+        _ => value.clone(),
     }
 }
 

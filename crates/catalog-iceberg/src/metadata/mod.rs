@@ -1,6 +1,7 @@
 //! A table's metadata file.
 
 mod draft;
+mod mapping;
 mod properties;
 mod schema;
 mod spec;

@@ -93,6 +93,7 @@ pub(crate) async fn footprint(
         inlined,
         added: added.iter().map(DataFileId::Number).collect(),
         partitioning: None,
+        lookup: None,
     })
 }
 

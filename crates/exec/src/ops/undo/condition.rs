@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use lakecull_core::partition::{PartitionField, PartitionSpec, Transform};
-use lakecull_core::predicate::{BoundPredicate, Clock, Columns, KeyColumn, KeySetBuilder, RecordedCondition};
+use lakecull_core::predicate::{
+    BoundPredicate, Clock, Columns, KeyColumn, KeySet, KeySetBuilder, Predicate, RecordedCondition,
+};
 use lakecull_core::{CommitRecord, Field, FieldId, Operation, Result, Schema, SnapshotId, TableState, Zone};
 
 use super::past::History;
@@ -25,12 +27,14 @@ pub(super) struct PastCondition {
     pub(super) table: Arc<TableState>,
     /// TRUE for every row that the change may have matched, whatever its keys were.
     pub(super) filter: BoundPredicate,
-    lists: Vec<KeyList>,
+    lists: Vec<CountedList>,
     zone: Option<Zone>,
+    /// The filter before binding, and its clock. None unless it and the lists are the whole condition.
+    exact_filter: Option<(Predicate, Clock)>,
 }
 
 /// A list of keys of which only the columns and the number are known.
-enum KeyList {
+enum CountedList {
     Columns { columns: Vec<KeyColumn>, count: usize },
     Partitions { names: String, count: usize },
 }
@@ -40,40 +44,92 @@ impl PastCondition {
     pub(super) async fn load(history: &History<'_>, snapshot: SnapshotId, record: &CommitRecord) -> Result<Self> {
         let table = history.definition(snapshot).await?;
         let zone = record.clock.map(|clock| clock.zone);
-        let mut condition = Self { snapshot, table, filter: BoundPredicate::always(), lists: Vec::new(), zone };
+        let filter = BoundPredicate::always();
+        let mut condition = Self { snapshot, table, filter, lists: Vec::new(), zone, exact_filter: None };
         let Some(mut text) = record.condition.as_deref().filter(|text| !text.starts_with(SQL_PREFIX)) else {
             return Ok(condition);
         };
+        let clock = record.clock.unwrap_or(Clock { now: Default::default(), zone: Zone::UTC });
+        let no_filter = Some((Predicate::always(), clock));
         if let Some((names, count, "")) = split_list(text, "partitions") {
-            condition.lists.push(KeyList::Partitions { names: names.to_owned(), count });
-            return Ok(condition);
+            condition.lists.push(CountedList::Partitions { names: names.to_owned(), count });
+            return Ok(Self { exact_filter: no_filter, ..condition });
         }
+        let mut knows_list = true;
         if let Some((names, count, rest)) = split_list(text, "keys") {
             let columns = key_columns(&condition.table.schema, names);
-            condition.lists.extend(columns.map(|columns| KeyList::Columns { columns, count }));
+            knows_list = columns.is_some();
+            condition.lists.extend(columns.map(|columns| CountedList::Columns { columns, count }));
             match rest.strip_prefix(" AND (").and_then(|rest| rest.strip_suffix(')')) {
                 Some(filter) => text = filter,
-                None => return Ok(condition),
+                None => {
+                    return Ok(Self { exact_filter: no_filter.filter(|_| knows_list && rest.is_empty()), ..condition });
+                }
             }
         }
         if let Some(recorded) = RecordedCondition::parse(text) {
-            condition.add_filter(&recorded, record.clock);
+            let knows_filter = condition.set_filter(&recorded, clock);
+            let knows_literals = condition.add_masked_keys(&recorded) == placeholders(text);
+            condition.exact_filter =
+                (knows_list && knows_filter && knows_literals).then_some((recorded.widened, clock));
         }
         Ok(condition)
     }
 
-    fn add_filter(&mut self, recorded: &RecordedCondition, clock: Option<Clock>) {
-        let schema = &self.table.schema;
-        let any_clock = Clock { now: Default::default(), zone: Zone::UTC };
-        if let Ok(filter) = recorded.widened.bind(&self.table.name, schema, clock.unwrap_or(any_clock))
-            && (clock.is_some() || !(recorded.uses_clock || filter.uses_zone()))
-        {
+    /// Says whether the filter could be used. One that depends on an unrecorded clock cannot.
+    fn set_filter(&mut self, recorded: &RecordedCondition, clock: Clock) -> bool {
+        let Ok(filter) = recorded.widened.bind(&self.table.name, &self.table.schema, clock) else { return false };
+        let is_usable = self.zone.is_some() || !(recorded.uses_clock || filter.uses_zone());
+        if is_usable {
             self.filter = filter;
         }
+        is_usable
+    }
+
+    /// Returns the number of masked literals that the new lists stand for.
+    fn add_masked_keys(&mut self, recorded: &RecordedCondition) -> usize {
+        let mut literals = 0;
         for (name, count) in &recorded.masked_keys {
-            let columns = schema.column(name).ok().filter(|field| !field.ty.is_nested()).map(identity);
-            self.lists.extend(columns.map(|column| KeyList::Columns { columns: vec![column], count: *count }));
+            if let Some(field) = self.table.schema.column(name).ok().filter(|field| !field.ty.is_nested()) {
+                self.lists.push(CountedList::Columns { columns: vec![identity(field)], count: *count });
+                literals += count;
+            }
         }
+        literals
+    }
+
+    /// A test on the table's present columns that is TRUE only for rows that the change would certainly have matched.
+    ///
+    /// Each list has the keys of the `removed` rows. It is never TRUE if the record leaves anything else unknown.
+    pub(super) async fn certain_matches(&self, history: &History<'_>, removed: &RowSet) -> Result<BoundPredicate> {
+        let (now, unknown) = (&history.now.schema, Ok(BoundPredicate::never()));
+        let Some((filter, clock)) = &self.exact_filter else { return unknown };
+        let under_old_name = |old: &Field| Some(Field { name: old.name.clone(), ..now.field(old.id).ok()?.clone() });
+        let renamed = Schema { fields: self.table.schema.fields.iter().filter_map(under_old_name).collect() };
+        // A name may have passed to another field of a struct, or its column may have been dropped.
+        let is_same_field = |id: &FieldId| {
+            let fields = self.table.schema.field(*id).ok().zip(renamed.field(*id).ok());
+            fields.is_some_and(|(old, new)| old.name == new.name)
+        };
+        let mut predicate = match filter.bind(&self.table.name, &renamed, *clock) {
+            Ok(bound) if bound.columns().iter().all(is_same_field) => bound,
+            _ => return unknown,
+        };
+
+        let footprint = history.footprint(self.snapshot).await?;
+        let spec = footprint.partitioning.as_ref().unwrap_or(&self.table.layout.partitioning);
+        let in_present_type = |key: KeyColumn| Some(KeyColumn { ty: now.field(key.field).ok()?.ty.clone(), ..key });
+        for list in &self.lists {
+            let columns = self.columns_of(list, spec);
+            let columns: Option<Vec<_>> = columns.and_then(|keys| keys.into_iter().map(in_present_type).collect());
+            let Some(columns) = columns else { return unknown };
+            let has_key = BoundPredicate::keys(Arc::new(self.keys_of(history, &[removed], now, columns).await?));
+            if self.zone.is_none() && has_key.uses_zone() {
+                return unknown;
+            }
+            predicate = predicate.and(has_key);
+        }
+        Ok(predicate)
     }
 
     /// The filter, narrowed by each list whose keys can be read back from the rows that the change touched.
@@ -87,26 +143,26 @@ impl PastCondition {
         let spec = footprint.partitioning.as_ref().unwrap_or(&self.table.layout.partitioning);
         // An overwrite refuses a new row that its own condition does not match.
         let is_overwrite = footprint.record.operation == Operation::Overwrite;
-        let matched = [Some(&commit.inserted).filter(|_| is_overwrite), Some(&commit.removed)];
+        let matched: &[&RowSet] = if is_overwrite { &[&commit.inserted, &commit.removed] } else { &[&commit.removed] };
 
         for list in &self.lists {
-            let (columns, count) = match list {
-                KeyList::Columns { columns, count } => (Some(columns.clone()), *count),
-                KeyList::Partitions { names, count } => (self.partition_columns(spec, names), *count),
-            };
-            let Some(columns) = columns else { continue };
-            let mut builder = KeySetBuilder::new(columns.clone(), self.zone.unwrap_or(Zone::UTC))?;
-            for rows in matched.into_iter().flatten() {
-                self.collect_keys(history, rows, &columns, &mut builder).await?;
-            }
-            let keys = builder.finish()?;
-            let is_whole_list = keys.len() == count;
+            let Some(columns) = self.columns_of(list, spec) else { continue };
+            let keys = self.keys_of(history, matched, &self.table.schema, columns).await?;
+            let (CountedList::Columns { count, .. } | CountedList::Partitions { count, .. }) = list;
+            let is_whole_list = keys.len() == *count;
             let has_key = BoundPredicate::keys(Arc::new(keys));
             if is_whole_list && (self.zone.is_some() || !has_key.uses_zone()) {
                 predicate = predicate.and(has_key);
             }
         }
         Ok(predicate)
+    }
+
+    fn columns_of(&self, list: &CountedList, spec: &PartitionSpec) -> Option<Vec<KeyColumn>> {
+        match list {
+            CountedList::Columns { columns, .. } => Some(columns.clone()),
+            CountedList::Partitions { names, .. } => self.partition_columns(spec, names),
+        }
     }
 
     /// None unless the spec has the recorded names.
@@ -126,23 +182,32 @@ impl PastCondition {
         spec.fields.iter().map(column).collect()
     }
 
-    async fn collect_keys(
+    /// The keys of some rows, as they read under `schema`.
+    async fn keys_of(
         &self,
         history: &History<'_>,
-        rows: &RowSet,
-        columns: &[KeyColumn],
-        builder: &mut KeySetBuilder,
-    ) -> Result<()> {
+        rows: &[&RowSet],
+        schema: &Schema,
+        columns: Vec<KeyColumn>,
+    ) -> Result<KeySet> {
         let fields: Vec<FieldId> = columns.iter().map(|column| column.field).collect();
-        let (schema, zone) = (columns_holding(&self.table.schema, &fields)?, self.zone.unwrap_or(Zone::UTC));
-        let mut batches = rows.read(history.engine, &schema, zone);
-        while let Some(batch) = batches.try_next().await? {
-            let values = Columns::from_batch(&schema, &batch, &fields)?;
-            let part = |key: &KeyColumn| key.transform.apply(&values.get_as(key.field, &key.ty)?, &key.ty, zone);
-            builder.push(&columns.iter().map(part).collect::<Result<Vec<_>>>()?)?;
+        let (schema, zone) = (columns_holding(schema, &fields)?, self.zone.unwrap_or(Zone::UTC));
+        let mut builder = KeySetBuilder::new(columns.clone(), zone)?;
+        for rows in rows {
+            let mut batches = rows.read(history.engine, &schema, zone);
+            while let Some(batch) = batches.try_next().await? {
+                let values = Columns::from_batch(&schema, &batch, &fields)?;
+                let part = |key: &KeyColumn| key.transform.apply(&values.get_as(key.field, &key.ty)?, &key.ty, zone);
+                builder.push(&columns.iter().map(part).collect::<Result<Vec<_>>>()?)?;
+            }
         }
-        Ok(())
+        builder.finish()
     }
+}
+
+/// The number of masked literals such as `<text>`. A quoted name that looks like one counts too, which only loses certainty.
+fn placeholders(text: &str) -> usize {
+    text.split('<').skip(1).filter(|rest| rest.starts_with(|letter: char| letter.is_ascii_alphabetic())).count()
 }
 
 /// Splits `(a, b) IN (3 keys) AND (…)` into the names, the count and the rest.

@@ -133,14 +133,14 @@ async fn judge_own_commit(
     Ok(Some(format!("might have {verb} rows that would come back (its condition: {text})")))
 }
 
-async fn any_row_matches(
+pub(super) async fn any_row_matches(
     history: &History<'_>,
     rows: &RowSet,
     schema: &Schema,
     predicate: &BoundPredicate,
 ) -> Result<bool> {
     if predicate.columns().is_empty() {
-        return Ok(!predicate.is_never());
+        return Ok(!predicate.is_never() && !rows.is_empty());
     }
     let schema = columns_holding(schema, predicate.columns())?;
     let mut batches = rows.read(history.engine, &schema, history.zone);

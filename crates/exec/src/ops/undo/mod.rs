@@ -2,9 +2,11 @@
 //! inserted. History is never edited.
 //!
 //! The result is the table as it would be had the change never run. [`guard`] refuses where restoring a row might not
-//! give that, and [`trace`] finds the inserted rows where later snapshots have left them.
+//! give that, and [`doubles`] where later rows have taken its place. [`trace`] finds the inserted rows where later
+//! snapshots have left them.
 
 mod condition;
+mod doubles;
 mod guard;
 mod past;
 mod rows;
@@ -20,8 +22,10 @@ use lakecull_core::{
 };
 
 pub(super) use self::condition::split_list;
+use self::doubles::DoublesGuard;
 use self::past::{History, PastCommit, rewritten};
 use self::rows::{RowSet, files_by_id};
+use self::trace::Located;
 use super::attempt::Attempt;
 use super::commit::commit;
 use super::context::ChangeContext;
@@ -35,16 +39,23 @@ use crate::rewrite::Rewriter;
 impl Engine {
     /// Takes back one of lakecull's own deletes, appends or overwrites, as a new snapshot.
     ///
-    /// Fails with [`ErrorKind::Guard`] if a later change might have removed a row that would come back, unless
-    /// [`Options::force`] is set; and with [`ErrorKind::Unsupported`] if expiry or compaction has taken what it needs.
+    /// Fails with [`ErrorKind::Guard`] if a later change might have removed a row that would come back, or has
+    /// added one in its place, unless [`Options::force`] is set; and with
+    /// [`ErrorKind::Unsupported`] if expiry or compaction has taken what it needs.
     #[tracing::instrument(skip_all, fields(%table, %snapshot))]
     pub async fn undo(&self, table: &TableName, snapshot: SnapshotId, options: Options) -> Result<Report> {
         let mut context = ChangeContext::new(self, table, Operation::Undo, options)?;
         context.once.push(OnceKey::Undo(snapshot));
         context.identify(async { Ok(vec![snapshot.to_string().into_bytes()]) }).await?;
-        let remover = RowRemover::for_delete();
-        commit(&context, &mut UndoPlanner { snapshot, remover, target: None, harmless: HashSet::new(), restored: None })
-            .await
+        let mut planner = UndoPlanner {
+            snapshot,
+            remover: RowRemover::for_delete(),
+            target: None,
+            harmless: HashSet::new(),
+            doubles: DoublesGuard::default(),
+            restored: None,
+        };
+        commit(&context, &mut planner).await
     }
 }
 
@@ -55,6 +66,7 @@ struct UndoPlanner {
     target: Option<PastCommit>,
     /// The later snapshots that the guard has passed.
     harmless: HashSet<SnapshotId>,
+    doubles: DoublesGuard,
     /// The files of the restored rows, and the state whose columns and partitions they follow.
     restored: Option<(Arc<TableState>, Vec<NewDataFile>)>,
 }
@@ -110,9 +122,16 @@ impl UndoPlanner {
             Some(target) => target,
             None => history.commit(snapshot, &footprint).await.map_err(cannot)?,
         };
-        let to_remove = self.inserted_rows(context, &history, &target.inserted).await.map_err(cannot)?;
+        let own_rows = self.inserted_rows(context, &history, &target.inserted).await.map_err(cannot)?;
+        let mut to_remove = FoundRows::default();
+        for (id, positions) in own_rows.clone() {
+            let file = live_files.get(&id).ok_or_else(|| cannot(rewritten(snapshot)))?;
+            let matches = if positions.len() == file.record_count { Matches::All } else { Matches::Some(positions) };
+            to_remove.files.insert(id, Arc::new(matches));
+        }
         if !context.options.force && !target.removed.is_empty() {
             guard::confirm_restorable(&history, snapshot, &target.removed, &mut self.harmless).await?;
+            self.doubles.confirm_none(&history, (snapshot, &footprint.record), &target.removed, &own_rows).await?;
         }
         let restored = self.restore(context, now, &target.removed).await.map_err(cannot)?;
         self.target = Some(target);
@@ -125,7 +144,7 @@ impl UndoPlanner {
         context: &ChangeContext,
         history: &History<'_>,
         inserted: &RowSet,
-    ) -> Result<FoundRows> {
+    ) -> Result<Located> {
         let Some((_, later)) = history.starting_at(self.snapshot).split_first() else {
             return Err(Error::unsupported("it has just expired or been rolled back"));
         };
@@ -140,14 +159,7 @@ impl UndoPlanner {
             }
             rows = trace.live;
         }
-        let live_files = files_by_id(history.now);
-        let mut found = FoundRows::default();
-        for (id, positions) in rows {
-            let file = live_files.get(&id).ok_or_else(|| rewritten(self.snapshot))?;
-            let matches = if positions.len() == file.record_count { Matches::All } else { Matches::Some(positions) };
-            found.files.insert(id, Arc::new(matches));
-        }
-        Ok(found)
+        Ok(rows)
     }
 
     /// Copies the removed rows into new files, unless an earlier attempt's files still fit the table.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use lakecull_core::predicate::BoundPredicate;
 use lakecull_core::{
-    DataFile, DataFileId, Error, FieldId, Filter, Footprint, HistoryEntry, Positions, Result, Schema, Selection,
-    SnapshotId, TableState, Zone,
+    ColumnLookup, DataFile, DataFileId, Error, FieldId, Filter, Footprint, HistoryEntry, Positions, Result, Schema,
+    Selection, SnapshotId, TableState, Zone,
 };
 
 use super::rows::{RowSet, files_by_id};
@@ -72,6 +72,34 @@ impl<'a> History<'a> {
         self.load_at(snapshot, &|_: &Schema| Ok(self.every_row(Vec::new()))).await
     }
 
+    /// The rows of `snapshot` that were not in `earlier`. Of the inlined ones, only the `columns` are loaded.
+    pub(super) async fn rows_since(
+        &self,
+        earlier: SnapshotId,
+        snapshot: SnapshotId,
+        columns: &Schema,
+    ) -> Result<RowSet> {
+        let wanted = |schema: &Schema| {
+            Ok(self.every_row(schema.column_ids().into_iter().filter(|id| columns.field(*id).is_ok()).collect()))
+        };
+        let (before, after) = (self.state(earlier).await?, self.load_at(snapshot, &wanted).await?);
+        let (old_reader, new_reader) = (self.engine.reader(&before), self.engine.reader(&after));
+        let (old_files, always, mut rows) = (files_by_id(&before), BoundPredicate::always(), RowSet::empty(&after));
+        for file in &after.files {
+            let old_rows = match old_files.get(&file.id) {
+                // DuckDB's merges and flushes put the rows of several snapshots in one file.
+                Some(old) if old.has_later_rows => old_reader.live(old, &always).await?,
+                Some(_) => continue,
+                None => Positions::new(),
+            };
+            rows.add(file, new_reader.live(file, &always).await? - old_rows);
+        }
+        let old_keys: HashSet<_> = before.inlined.iter().flat_map(|rows| &rows.keys).collect();
+        let keys = after.inlined.iter().flat_map(|rows| &rows.keys);
+        rows.inlined = keys.filter(|key| !old_keys.contains(key)).cloned().collect();
+        Ok(rows)
+    }
+
     /// The table's columns and layout at a snapshot.
     pub(super) async fn definition(&self, snapshot: SnapshotId) -> Result<Arc<TableState>> {
         self.load_at(snapshot, &|_: &Schema| Ok(Selection::nothing())).await
@@ -84,7 +112,13 @@ impl<'a> History<'a> {
         let record = &footprint.record;
         let after = self.state(snapshot).await?;
         let before = match footprint.parent.filter(|_| record.rows_deleted > 0) {
-            Some(parent) => self.load_at(parent, &|schema: &Schema| Ok(self.every_row(self.readable(schema)))).await?,
+            Some(parent) => {
+                let before = self.load_at(parent, &|schema: &Schema| Ok(self.every_row(self.readable(schema)))).await?;
+                match &footprint.lookup {
+                    Some(lookup) => self.under_columns(&before, &after.schema, lookup)?,
+                    None => before,
+                }
+            }
             None => Arc::clone(&after),
         };
         let (old_files, new_files) = (files_by_id(&before), files_by_id(&after));
@@ -130,6 +164,27 @@ impl<'a> History<'a> {
             return Err(rewritten(snapshot));
         }
         Ok(PastCommit { removed, inserted, copied })
+    }
+
+    /// A snapshot as it read once the table had these later columns.
+    fn under_columns(
+        &self,
+        state: &TableState,
+        schema: &Arc<Schema>,
+        lookup: &ColumnLookup,
+    ) -> Result<Arc<TableState>> {
+        let mut later = TableState { schema: Arc::clone(schema), ..state.clone() };
+        later.selection.output = self.readable(schema);
+        for file in &mut later.files {
+            let file = Arc::make_mut(file);
+            file.lookup = lookup.clone();
+            for constant in &mut file.constants {
+                if let (Ok(old), Ok(new)) = (state.schema.field(constant.field), schema.field(constant.field)) {
+                    constant.value = constant.value.evolve(&old.ty, &new.ty, self.zone)?;
+                }
+            }
+        }
+        Ok(Arc::new(later))
     }
 
     async fn load_at(&self, snapshot: SnapshotId, filter: &dyn Filter) -> Result<Arc<TableState>> {
