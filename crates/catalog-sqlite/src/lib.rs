@@ -40,6 +40,10 @@ pub fn connector(address: &str) -> Result<Arc<dyn Connector>> {
     if path.is_empty() || path == ":memory:" {
         return Err(Error::invalid("a SQLite catalog needs the path of its file, as in sqlite:meta.sqlite"));
     }
+    // A shell leaves the `~` of `sqlite:~/meta.sqlite` alone, and creating that catalog would make a folder named `~`.
+    if path.starts_with('~') && !Path::new(path).is_file() {
+        return Err(Error::invalid(format!("the ~ in {path} is not expanded; write the catalog's path in full")));
+    }
     // An absolute path survives a change of directory, and SQLite never takes it for a `file:` URI.
     let path = std::path::absolute(path).map_err(|error| Error::invalid(format!("cannot resolve {path}: {error}")))?;
     Ok(Arc::new(SqliteConnector { address: address.to_owned(), path, declared }))

@@ -108,6 +108,44 @@ def test_an_override_must_lead_to_the_files(new_lake, home, elsewhere, one_row, 
     assert files_in(elsewhere) == []
 
 
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ("(DATA_PATH 'lake/data/')", 0),
+        ("(DATA_PATH './lake/data/')", 0),
+        ("(DATA_PATH 'lake/data/')", 1),
+        ("(DATA_PATH 'data/')", 1),
+    ],
+)
+def test_the_catalogs_folder_is_not_always_the_working_folder(home, one_row, monkeypatch, options, rows):
+    (home / "lake").mkdir()
+    with connect("ducklake", "sqlite_scanner") as con:
+        con.execute(f"ATTACH 'ducklake:sqlite:lake/meta.sqlite' AS lake {options}; CREATE TABLE lake.t (id BIGINT)")
+        if rows:
+            con.execute("INSERT INTO lake.t VALUES (1)")
+    monkeypatch.chdir(home / "lake")
+    run = lakecull("append", "ducklake:sqlite:meta.sqlite", "t", "--from", one_row, status=1)
+    assert "--override-data-path" in run.stderr
+    assert list(home.rglob("*.parquet")) == []
+
+
+@pytest.mark.backends("sqlite", "postgres", "mysql")
+@pytest.mark.parametrize("setup", [[FILL, "DELETE FROM t"], ["INSERT INTO t VALUES (0)"]], ids=["emptied", "inlined"])
+def test_a_lake_without_live_files_is_known_by_its_tables_folders(new_lake, home, elsewhere, one_row, setup):
+    lake = new_lake("data/")
+    lake.sql(*setup)
+    for mistyped in (home, elsewhere / "data"):
+        lake.refuses("append", "t", "--from", one_row, "--override-data-path", mistyped)
+    lake.change("append", "u", "--create", "--from", one_row)
+    assert lake.sql("FROM u") == [(7,)]
+
+
+def test_a_catalog_path_with_a_tilde_makes_no_folder_of_that_name(home, one_row):
+    run = lakecull("append", "ducklake:sqlite:~/meta.sqlite", "t", "--create", "--from", one_row, status=1)
+    assert "in full" in run.stderr
+    assert list(home.iterdir()) == []
+
+
 def test_a_stale_copy_of_the_files_is_not_the_lake(lake, one_row):
     lake.sql("CREATE TABLE t (id BIGINT)")
     lake.refuses("append", "t", "--from", one_row, "--override-data-path", lake.folder / "copy")

@@ -3,7 +3,7 @@
 //! A writer that resolves the data path differently from the lake's readers would commit files that none of them
 //! finds. The lake's own files show whether it does. A lake without files offers weaker signs.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use lakecull_core::{Landmark, Result};
 use lakecull_sql::Dialect;
@@ -16,11 +16,15 @@ use crate::settings::DataPathKind;
 
 const OVERRIDE: &str = "`LakeBuilder::override_data_path`";
 
-/// Asks for a few live data files whose location depends on the data path.
+/// Asks for a few live data files whose location depends on the data path, and for tables that must have a folder.
 pub(super) struct LandmarkQuery {
     /// The table's oldest file and its newest, which a stale copy of the lake would lack.
     of_table: Vec<Slot>,
     newest_of_lake: Slot,
+    /// The table that was last given a file, which may have ended since.
+    last_written: Slot,
+    /// The tables that have had rows other than imported ones. DuckDB makes their folder even if it inlines the rows.
+    once_filled: Option<Slot>,
 }
 
 impl LandmarkQuery {
@@ -37,7 +41,22 @@ impl LandmarkQuery {
             let own = format!(" AND table_id = {}", table.id);
             of_table = vec![first_file(&own, "ASC"), first_file(&own, "DESC")];
         }
-        Self { of_table, newest_of_lake: first_file("", "DESC") }
+        let newest_of_lake = first_file("", "DESC");
+        let (files, tables, stats) = (db.table("data_file"), db.table("table"), db.table("table_stats"));
+        let last_written = script.add(format!(
+            "SELECT table_id FROM {files} WHERE path_is_relative \
+             AND table_id IN (SELECT table_id FROM {tables} WHERE end_snapshot IS NULL) \
+             ORDER BY data_file_id DESC LIMIT 1"
+        ));
+        let once_filled = (lake.settings.data_path_kind != DataPathKind::Absolute).then(|| {
+            script.add(format!(
+                "SELECT s.table_id FROM {stats} s LEFT JOIN (SELECT table_id, SUM(record_count) AS imported \
+                 FROM {files} WHERE NOT path_is_relative GROUP BY table_id) f ON f.table_id = s.table_id \
+                 WHERE s.next_row_id > COALESCE(f.imported, 0) ORDER BY s.table_id <> {}, s.table_id",
+                table.id
+            ))
+        });
+        Self { of_table, newest_of_lake, last_written, once_filled }
     }
 
     pub(super) fn read(self, db: &Db, lake: &Lake, table: &TableEntry, results: &Results) -> Result<Vec<Landmark>> {
@@ -50,10 +69,10 @@ impl LandmarkQuery {
         if rows.is_empty() {
             rows.extend(results[self.newest_of_lake].first());
         }
+        let below_data_path = |id| lake.table_with_id(id).filter(|owner| owner.folder.starts_with(data_path));
         let mut landmarks = Vec::new();
         for row in rows {
-            let owner = lake.table_with_id(row.integer(0)?).filter(|owner| owner.folder.starts_with(data_path));
-            let Some(owner) = owner else { continue };
+            let Some(owner) = below_data_path(row.integer(0)?) else { continue };
             // An absolute path is wrong only if the lake was moved or is not mounted, which a folder shows. Asking
             // for no particular file leaves a table that has lost one open to repair.
             let is_absolute = kind == DataPathKind::Absolute;
@@ -62,10 +81,17 @@ impl LandmarkQuery {
             landmarks.push(Landmark { location, only_on_disk: is_absolute, if_missing });
         }
         landmarks.dedup();
-        if landmarks.is_empty() {
-            landmarks.extend(without_files(db, kind, data_path, table));
+        if !landmarks.is_empty() {
+            return Ok(landmarks);
         }
-        Ok(landmarks)
+        for row in results[self.last_written].iter().chain(results[self.once_filled].iter()) {
+            if let Some(owner) = below_data_path(row.integer(0)?) {
+                return Ok(vec![folder_landmark(&owner.folder, kind, data_path)]);
+            }
+        }
+        Ok(Vec::from_iter(
+            folder_of_empty_lake(db, kind, data_path, table).map(|at| folder_landmark(at, kind, data_path)),
+        ))
     }
 }
 
@@ -83,30 +109,39 @@ fn remedy(kind: DataPathKind, data_path: &str) -> String {
     }
 }
 
-/// With no file to look for, a catalog file in the folder that the data path starts from is taken as proof.
-/// Failing that, somebody must have made the folder.
-fn without_files(db: &Db, kind: DataPathKind, data_path: &str, table: &TableEntry) -> Option<Landmark> {
-    let catalog = Dialect::file_of(db.pool.address()).and_then(|file| Path::new(file).canonicalize().ok());
-    let catalog_folder = catalog.as_deref().and_then(Path::parent);
-    let real = |folder: Option<PathBuf>| folder?.canonicalize().ok();
-    let folder = match (kind, catalog_folder) {
-        (DataPathKind::Absolute, _) => return None,
-        (DataPathKind::Relative, Some(folder)) if real(Some(".".into())).is_some_and(|here| folder == here) => {
-            return None;
-        }
-        (DataPathKind::InHome, Some(folder))
-            if real(std::env::home_dir()).is_some_and(|home| folder.starts_with(home)) =>
-        {
-            return None;
-        }
-        // Many working folders hold one called `data`, so only the table's own folder means anything.
-        (DataPathKind::Relative, _) => &table.folder,
-        (DataPathKind::InHome | DataPathKind::Overridden, _) => data_path,
-    };
+fn folder_landmark(folder: &str, kind: DataPathKind, data_path: &str) -> Landmark {
     let if_missing = format!(
-        "the lake has no file to confirm its location by, and {folder} does not exist; create that folder if it is the \
-         right one; otherwise, {}",
+        "the lake has no live file to confirm its location by, and {folder} does not exist; create that folder if it \
+         is the right one; otherwise, {}",
         remedy(kind, data_path)
     );
-    Some(Landmark { location: folder.to_owned(), only_on_disk: false, if_missing })
+    Landmark { location: folder.to_owned(), only_on_disk: kind == DataPathKind::Absolute, if_missing }
+}
+
+/// The folder that somebody must have made for a lake that never had rows. None is needed if the catalog's file is in
+/// the folder that the data path starts from.
+fn folder_of_empty_lake<'a>(db: &Db, kind: DataPathKind, data_path: &'a str, table: &'a TableEntry) -> Option<&'a str> {
+    let real = |path: Option<PathBuf>| path?.canonicalize().ok();
+    let catalog = real(Dialect::file_of(db.pool.address()).map(PathBuf::from));
+    let catalog_folder = catalog.as_deref().and_then(Path::parent);
+    match kind {
+        DataPathKind::Absolute => None,
+        DataPathKind::Relative => {
+            let here = real(Some(".".into())).filter(|here| Some(here.as_path()) == catalog_folder);
+            // Many working folders hold one called `data`, so only the table's own folder means anything.
+            here.is_none_or(|here| leads_into(data_path, &here)).then_some(table.folder.as_str())
+        }
+        DataPathKind::InHome => {
+            let folders = catalog_folder.zip(real(std::env::home_dir()));
+            folders.is_none_or(|(folder, home)| !folder.starts_with(home)).then_some(data_path)
+        }
+        DataPathKind::Overridden => Some(data_path),
+    }
+}
+
+/// Whether a relative path starts with the last parts of a folder, as `lake/data` does for `/project/lake`. Such a path
+/// was probably written to be followed from further up.
+fn leads_into(path: &str, folder: &Path) -> bool {
+    let path: PathBuf = Path::new(path).components().filter(|part| *part != Component::CurDir).collect();
+    path.ancestors().any(|start| start.file_name().is_some() && folder.ends_with(start))
 }
