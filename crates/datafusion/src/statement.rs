@@ -46,6 +46,8 @@ pub(crate) struct SqlStatement {
     catalog: LakeCatalog,
     /// One state for every attempt, so that `now()` does not move.
     state: SessionState,
+    /// Applied to the logical plan of every attempt.
+    rewrite: fn(LogicalPlan) -> datafusion::error::Result<LogicalPlan>,
 }
 
 impl SqlStatement {
@@ -56,7 +58,11 @@ impl SqlStatement {
             .with_default_catalog_and_schema(CATALOG, NO_SCHEMA);
         let state = planner::session(config);
         state.catalog_list().register_catalog(CATALOG.to_owned(), Arc::new(catalog.clone()));
-        Ok(Self { sql, catalog, state })
+        Ok(Self { sql, catalog, state, rewrite: Ok })
+    }
+
+    pub(crate) fn rewritten_by(self, rewrite: fn(LogicalPlan) -> datafusion::error::Result<LogicalPlan>) -> Self {
+        Self { rewrite, ..self }
     }
 
     pub(crate) async fn run(&self) -> Result<Outcome> {
@@ -84,7 +90,7 @@ impl SqlStatement {
         Ok((logical, physical))
     }
 
-    pub(crate) async fn logical_plan(&self) -> Result<LogicalPlan> {
+    async fn logical_plan(&self) -> Result<LogicalPlan> {
         let dialect = self.state.config_options().sql_parser.dialect;
         let mut statement = self.state.sql_to_statement(&self.sql, &dialect).map_err(from_datafusion)?;
         let became_select = vet(&mut statement)?;
@@ -92,6 +98,7 @@ impl SqlStatement {
         let planned = if became_select { planned.and_then(select_to_delete) } else { planned };
         let unknown_table = self.catalog.0.last().unknown_table.take();
         planned
+            .and_then(self.rewrite)
             .map_err(from_datafusion)
             .map_err(|error| unknown_table.filter(|_| error.to_string().contains("not found")).unwrap_or(error))
     }

@@ -1,12 +1,15 @@
 //! Casts that would silently give another value.
 //!
 //! A cast that is written to round, to a DATE, a FLOAT or a shorter DECIMAL, does so as in other engines and stays.
+//! Only a float's cast to a very fine DECIMAL is guarded even then, because it looks just like an implicit one.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, TimeUnit, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, Float32Type, Float64Type, TimeUnit, TimestampMicrosecondType,
+};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -19,6 +22,10 @@ use crate::functions::{Kernel, call, is_call_of};
 /// Every integer of a smaller magnitude is exact, as a FLOAT and as a DOUBLE.
 const FLOAT_LIMIT: f64 = (1_u64 << f32::MANTISSA_DIGITS) as f64;
 const DOUBLE_LIMIT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
+/// The fewest places of the DECIMAL that DataFusion makes of a FLOAT or a DOUBLE beside a decimal.
+const FLOAT_PLACES: i8 = 7;
+const DOUBLE_PLACES: i8 = 15;
 
 pub(super) fn checked(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     if let Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field }) = &mut expr
@@ -82,13 +89,15 @@ enum Guard {
     StaysFinite,
     /// A quoted literal that is compared with a decimal must not be rounded to this scale.
     FitsScale(i8),
-    /// One that is compared with a date must not lose a time of day.
+    /// Nor must a float that meets a decimal.
+    FloatFitsScale(i8),
+    /// A quoted literal that is compared with a date must not lose a time of day.
     IsMidnight,
 }
 
 impl Guard {
     fn for_cast(operand: &Expr, to: &DataType, schema: &DFSchema) -> Option<Self> {
-        use DataType::{Date32, Decimal128, Float32, Float64, Int32, Int64, UInt32, UInt64};
+        use DataType::{Date32, Decimal128, Decimal256, Float32, Float64, Int32, Int64, UInt32, UInt64};
         let from = operand.get_type(schema).ok()?;
         let is_quoted = from.is_string() && operand.as_literal().is_some();
         match (&from, to) {
@@ -97,6 +106,10 @@ impl Guard {
             _ if (from.is_floating() || from.is_decimal()) && to.is_integer() => Some(Self::IsWhole),
             (Int64 | UInt64, Float64) => Some(Self::FitsDouble),
             (Int32 | UInt32 | Int64 | UInt64, Float32) => Some(Self::FitsFloat),
+            (Float32, Decimal128(_, scale @ FLOAT_PLACES..) | Decimal256(_, scale @ FLOAT_PLACES..))
+            | (Float64, Decimal128(_, scale @ DOUBLE_PLACES..) | Decimal256(_, scale @ DOUBLE_PLACES..)) => {
+                Some(Self::FloatFitsScale(*scale))
+            }
             (Float64, Float32) => Some(Self::StaysFinite),
             _ => None,
         }
@@ -111,7 +124,9 @@ impl Guard {
             Self::FitsDouble => first_rounded(values, &DataType::Float64, DOUBLE_LIMIT),
             Self::FitsFloat => first_rounded(values, &DataType::Float32, FLOAT_LIMIT),
             Self::StaysFinite => first_double(values, |value| value.is_finite() && value.abs() > f64::from(f32::MAX)),
-            Self::FitsScale(scale) => first_with_more_places(values, usize::try_from(*scale).unwrap_or(0)),
+            Self::FitsScale(scale) | Self::FloatFitsScale(scale) => {
+                first_with_more_places(values, usize::try_from(*scale).unwrap_or(0))
+            }
             Self::IsMidnight => {
                 const MICROS_PER_DAY: i64 = 86_400_000_000;
                 let times = cast(values, &DataType::Timestamp(TimeUnit::Microsecond, None))?;
@@ -132,6 +147,13 @@ fn first_with_more_places(values: &ArrayRef, places: usize) -> Result<Option<usi
     let has_more = |text: &str| {
         text.split_once('.').is_some_and(|(_, fraction)| fraction.trim_end().trim_end_matches('0').len() > places)
     };
+    // Arrow's own text for a float may have an exponent.
+    if let Some(floats) = values.as_primitive_opt::<Float32Type>() {
+        return Ok(floats.iter().position(|float| float.is_some_and(|float| has_more(&float.to_string()))));
+    }
+    if values.data_type().is_floating() {
+        return first_double(values, |double| has_more(&double.to_string()));
+    }
     Ok(cast(values, &DataType::Utf8)?.as_string::<i32>().iter().position(|text| text.is_some_and(has_more)))
 }
 
@@ -152,7 +174,7 @@ impl Kernel for Guard {
             Self::IsWhole => "must_be_whole",
             Self::FitsDouble => "must_fit_double",
             Self::FitsFloat | Self::StaysFinite => "must_fit_float",
-            Self::FitsScale(_) => "must_fit_scale",
+            Self::FitsScale(_) | Self::FloatFitsScale(_) => "must_fit_scale",
             Self::IsMidnight => "must_be_midnight",
         }
     }
@@ -165,6 +187,9 @@ impl Kernel for Guard {
             Self::FitsFloat => "would lose digits as a FLOAT; cast the numbers beside it to DOUBLE or DECIMAL",
             Self::StaysFinite => "overflows a FLOAT",
             Self::FitsScale(_) => "would lose digits as this DECIMAL; cast it to one with more places",
+            Self::FloatFitsScale(_) => {
+                "would lose digits as a DECIMAL; cast the decimal beside it to DOUBLE, or round() it"
+            }
             Self::IsMidnight => "would lose its time of day as a DATE; leave that out, or cast it to TIMESTAMP",
         };
         Err(invalid(format!("{} {loss}", array_value_to_string(values, row)?)))

@@ -95,29 +95,7 @@ async fn a_plain_delete_hands_what_it_cannot_evaluate_to_datafusion() {
     let fixture = Fixture::with_table(Format::DuckLake).await;
     let table = fixture.lake.table("t").unwrap();
     let by_subquery = table.delete("k IN (SELECT n FROM seed)").await.unwrap();
-    assert_eq!(by_subquery.rows_deleted, 30);
-    assert!(by_subquery.warnings[0].contains("evaluated by DataFusion"), "{:?}", by_subquery.warnings);
-
-    fixture.create("words", "SELECT '007' AS u, 0.7::FLOAT AS f, true AS flag, 5 AS id", "").await;
-    let words = fixture.lake.table("words").unwrap();
-    for other_meaning in [
-        "u = 7",
-        "u IN (7, 8)",
-        "f = 0.7",
-        "id / 2 = 2",
-        "id ^ 2 = 7",
-        "id * 0.1 = 0.5",
-        "f::INT = 0",
-        "u IN (SELECT n FROM seed)",
-        "u ~ '7'",
-        "u SIMILAR TO '7'",
-        r"u LIKE '0\07'",
-        "substr(u, -1) <> '7'",
-        "flag IS NOT DISTINCT FROM true",
-    ] {
-        assert!(words.delete(format!("{other_meaning} AND abs(id) > 0")).await.is_err(), "{other_meaning}");
-    }
-    assert_eq!(words.delete("f = 0.7::FLOAT AND id / 2.0 = 2.5 AND abs(id) > 0").await.unwrap().rows_deleted, 1);
+    assert_eq!((by_subquery.rows_deleted, by_subquery.warnings.len()), (30, 0));
 
     for hidden in ["abs(id) = 7 LIMIT 1", "abs(id) = 7; DELETE FROM t", "abs(id) > 7 -- AND k = 2"] {
         assert!(table.delete(hidden).await.is_err(), "{hidden}");
@@ -125,6 +103,61 @@ async fn a_plain_delete_hands_what_it_cannot_evaluate_to_datafusion() {
     let zoned = table.delete("abs(id) = 7").time_zone("Europe/Zurich".parse().unwrap()).await;
     assert_eq!(zoned.unwrap_err().kind(), ErrorKind::Unsupported);
     assert_eq!(fixture.count("true").await, 270);
+}
+
+#[tokio::test]
+async fn a_plain_delete_has_duckdbs_meaning_or_none() {
+    let fixture = Fixture::new(Format::DuckLake).await;
+    let row = "SELECT '007' AS u, 'ΟΔΟΣ ß' AS greek, 0.7::FLOAT AS f, -('NaN'::DOUBLE) AS nan, true AS flag, 5 AS id, \
+               1.5::DECIMAL(6,2) AS fee, arrow_cast('2024-01-01 10:00:00', 'Timestamp(Microsecond, None)') AS ts";
+    fixture.create("words", row, "").await;
+    let words = fixture.lake.table("words").unwrap();
+    let delete = |condition: &str| words.delete(format!("abs(id) > 0 AND {condition}")).dry_run(true);
+    for other_meaning in [
+        "u = 7",
+        "u IN (7, 8)",
+        "f = 0.7",
+        "f = (SELECT 0.7)",
+        "CASE f WHEN 0.7 THEN false ELSE true END",
+        "id / 2 = 2",
+        "id ^ 2 = 7",
+        "id * 0.1 = 0.5",
+        "coalesce(id, 0.5) * 0.1 = 0.5",
+        "fee::DECIMAL = 1.5",
+        "TRY_CAST(u AS INT) IS NULL",
+        "u IN (SELECT n FROM seed)",
+        "id IN (SELECT n FROM seed ORDER BY n DESC LIMIT 1)",
+        "u ~ '7'",
+        "u SIMILAR TO '7'",
+        r"u LIKE '0\07'",
+        "u LIKE greek",
+        "ts::VARCHAR NOT LIKE '2024-01-01 %'",
+        "ts || '' <> '2024-01-01 10:00:00'",
+        "concat(f, u) <> ''",
+        "substr(u, -1) <> '7'",
+        "substr(u, id - 6) <> '7'",
+        "ts = '2024-01-01 12:00:00+02'",
+        "ts::DATE + INTERVAL 1 HOUR < ts",
+        "date_part('second', ts) = 0",
+    ] {
+        let error = delete(other_meaning).await.expect_err(other_meaning).to_string();
+        assert!(error.contains("lakecull sql"), "{other_meaning}: {error}");
+    }
+    for failing in ["f::INT = 0", "flag IS NOT DISTINCT FROM true AND flag"] {
+        assert!(delete(failing).await.is_err(), "{failing}");
+    }
+    for true_in_duckdb in [
+        "f = 0.7::FLOAT AND id / 2.0 = 2.5 AND id % 2 = 1 AND fee * 2 + id = 8 AND fee IN (1.5, 2)",
+        "nan > 1e300 AND nan NOT BETWEEN -1 AND 1",
+        "lower(greek) = 'οδοσ ß' AND upper(greek) = 'ΟΔΟΣ ẞ' AND greek ILIKE 'οδοσ%'",
+        "length(u) = 3 AND substr(u, 3, 1) = '7' AND u || id::VARCHAR LIKE '%75' AND coalesce(u, '') <> ''",
+        "ts < now() - INTERVAL 1 DAY AND ts > '2024-01-01' AND ts::DATE < current_date - INTERVAL 1 DAY",
+        "year(ts) = 2024 AND extract(hour FROM ts) = 10 AND date_trunc('day', ts) = DATE '2024-01-01'",
+        "CASE id WHEN 5 THEN 'a' END = 'a' AND id > (SELECT max(n) + count(*) FROM seed)",
+        "EXISTS (SELECT * FROM seed a JOIN seed b ON a.n = b.n WHERE a.n + 4 = words.id)",
+    ] {
+        assert_eq!(delete(true_in_duckdb).await.expect(true_in_duckdb).rows_deleted, 1, "{true_in_duckdb}");
+    }
 }
 
 #[tokio::test]
