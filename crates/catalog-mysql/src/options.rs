@@ -47,15 +47,15 @@ pub(crate) fn resolve(mut sources: Sources<'_>) -> Result<Options> {
     if let Some(port @ 1..) = sources.parse::<u16>(&["port"], "MYSQL_TCP_PORT", "port must be a number up to 65535")? {
         driver = driver.port(port);
     }
-    if let Some(user) = sources.get(&["user"], "MYSQL_USER")?.or(sources.variable("USER")?) {
-        driver = driver.username(&user);
-    }
+    let login_name = sources.variable("USER")?.or(sources.variable("LOGNAME")?);
+    let login_name = login_name.unwrap_or_else(|| driver.get_username().to_owned());
+    driver = driver.username(sources.get(&["user"], "MYSQL_USER")?.as_deref().unwrap_or(&login_name));
     let database = sources.get(&["database", "db", "dbname"], "MYSQL_DATABASE")?;
     driver = driver.database(&database.ok_or_else(|| Sources::invalid("a database must be named, as in db=lake"))?);
 
     let given = sources.password(&["password", "passwd"], "MYSQL_PWD");
     let file = match sources.in_home(".my.cnf").filter(|_| given.is_none()).map(std::fs::read_to_string) {
-        Some(Ok(text)) => OptionFile::for_login(&text, driver.get_username(), driver.get_host())?,
+        Some(Ok(text)) => OptionFile::for_login(&text, &driver, &login_name)?,
         _ => OptionFile::default(),
     };
     let password = given.unwrap_or_else(|| file.get("password").unwrap_or_default().to_owned());
@@ -139,10 +139,11 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         std::fs::write(home.path().join(".my.cnf"), "[client]\npassword=filed\nssl-ca=ca.pem").unwrap();
         let login = |address| {
-            let found = options(address, &[("HOME", home.path().to_str().unwrap())]).unwrap();
+            let found = options(address, &[("HOME", home.path().to_str().unwrap()), ("USER", "ana")]).unwrap();
             (found.password, found.trust.is_some())
         };
         assert_eq!(login("mysql://ana@db/lake"), ("filed".to_owned(), true));
+        assert_eq!(login("mysql://bo@db/lake"), (String::new(), false));
         assert_eq!(login("mysql://ana:@db/lake"), (String::new(), false));
         assert_eq!(login("mysql:db=lake password=''"), (String::new(), false));
         assert_eq!(options("mysql:db=lake passwd=''", &[("MYSQL_PWD", "other")]).unwrap().password, "");

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::net::Ipv6Addr;
 
 use lakecull_core::{Error, Result};
 use percent_encoding::percent_decode_str;
@@ -34,11 +35,12 @@ impl Settings {
             }
             None => settings.read_keywords(rest)?,
         }
-        let hides_secret =
-            |(key, value): &(String, String)| !SECRET_KEYS.contains(&key.as_str()) && Self::may_hold_secret(value);
+        let hides_secret = |(key, value): &(String, String)| {
+            !SECRET_KEYS.contains(&key.as_str()) && (Self::may_hold_secret(value) || runs_on(key, value))
+        };
         if names_secret(&settings.public) || settings.pairs.iter().any(hides_secret) {
             return Err(malformed(
-                "a password, key or URL is part of another setting, where messages would show it; check the \
+                "a setting seems to hold another, perhaps a password, which messages would show; check the \
                  separators, or give that setting as an environment variable",
             ));
         }
@@ -142,11 +144,22 @@ impl Settings {
     }
 }
 
+/// Whether a value seems to go on into something else, as in `user=ana:hush` or `dbname=lake;pw=hush`.
+fn runs_on(key: &str, value: &str) -> bool {
+    let is_ipv6 = value.split('%').next().is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
+    let is_name = match key {
+        "host" => !is_ipv6 && !value.starts_with('/'),
+        _ => matches!(key, "user" | "dbname" | "database" | "db"),
+    };
+    let value = percent_decode_str(value).decode_utf8_lossy();
+    (is_name && value.contains([':', '='])) || value.split_once([';', '&']).is_some_and(|(_, rest)| rest.contains('='))
+}
+
 /// Whether the text assigns to a name such as `password`, however it is spaced, quoted or percent-encoded.
 fn names_secret(text: &str) -> bool {
     let mut text = percent_decode_str(text).decode_utf8_lossy().to_ascii_lowercase();
     text.retain(|letter| !letter.is_whitespace() && !matches!(letter, '\\' | '\'' | '"'));
-    ["password=", "passwd=", "pwd=", "secret=", "token="].iter().any(|name| text.contains(name))
+    ["password=", "password:", "passwd=", "pass=", "pwd=", "secret=", "token="].iter().any(|name| text.contains(name))
 }
 
 /// Splits off a bare or quoted value, in which a backslash makes the next character literal.
@@ -241,6 +254,12 @@ mod tests {
             "postgres:dbname='lake password\t=hush'",
             r"postgres:dbname=lake\ password\=hush",
             "mysql:host=db;Pwd=hush",
+            "postgres:user=ana:hush",
+            "postgres:host=ana:hush",
+            "postgres://ana%3Ahush@db/lake",
+            "postgres://ana%253Ahush@db/lake",
+            "postgres:dbname=lake;pass=hush",
+            "postgres://db/lake&pw=hush",
             "mysql:host=ana:hush@db",
             "postgres:user='-----BEGIN PRIVATE KEY----- hush'",
         ] {

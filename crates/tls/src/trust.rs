@@ -3,10 +3,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::client::WebPkiServerVerifier;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use tokio_rustls::rustls::client::{WebPkiServerVerifier, verify_server_name};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme, crypto,
 };
@@ -52,14 +53,17 @@ impl Trust {
         )]
         let provider = Arc::new(crypto::ring::default_provider());
         let mut roots = RootCertStore::empty();
-        for root in read_pem(&self.roots, "root certificate").await? {
-            roots.add(root).map_err(|error| unusable(&self.roots, "root certificate", error))?;
+        let mut self_signed: Vec<CertificateDer<'static>> = read_pem(&self.roots, "root certificate").await?;
+        for root in &self_signed {
+            roots.add(root.clone()).map_err(|error| unusable(&self.roots, "root certificate", error))?;
         }
         let mut chain = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), Arc::clone(&provider));
         if let Some(file) = &self.revocations {
             chain = chain.with_crls(read_pem(file, "revocation list").await?).enforce_revocation_expiration();
+            // The list is consulted only for a chain, so a root that stands alone would escape it.
+            self_signed.clear();
         }
-        let verifier = Verifier { chain: chain.build().map_err(invalid)?, checks_host: self.checks_host };
+        let verifier = Verifier { chain: chain.build().map_err(invalid)?, self_signed, checks_host: self.checks_host };
         let config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(invalid)?
@@ -94,10 +98,12 @@ fn invalid(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Er
     io::Error::new(io::ErrorKind::InvalidData, error)
 }
 
-/// The standard verifier, with its check of the host name made optional.
+/// The standard verifier, but as in libpq the host name need not be checked and a server may show a root itself.
 #[derive(Debug)]
 struct Verifier {
     chain: Arc<WebPkiServerVerifier>,
+    /// The roots that a server may show as its own certificate.
+    self_signed: Vec<CertificateDer<'static>>,
     checks_host: bool,
 }
 
@@ -115,6 +121,16 @@ impl ServerCertVerifier for Verifier {
             Err(Error::InvalidCertificate(
                 CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
             )) if !self.checks_host => Ok(ServerCertVerified::assertion()),
+            // `openssl req -x509` marks a certificate as an authority's. rustls has no variant for this objection, and
+            // raises it only once the dates have passed their check.
+            Err(Error::InvalidCertificate(CertificateError::Other(objection)))
+                if objection.to_string() == "CaUsedAsEndEntity" && self.self_signed.contains(certificate) =>
+            {
+                if self.checks_host {
+                    verify_server_name(&ParsedCertificate::try_from(certificate)?, host)?;
+                }
+                Ok(ServerCertVerified::assertion())
+            }
             verdict => verdict,
         }
     }

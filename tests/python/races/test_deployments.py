@@ -147,6 +147,9 @@ def test_tls_hides_mysqls_statements(lake, stage, mode, readable):
         "ducklake:{backend}:host={host} port={port} user=nobody password='pa55 word",
         "ducklake:{backend}:host={host} port={port} user=nobody password=my pa55word",
         "ducklake:{backend}:host={host} port={port} user=nobody pasword=pa55word",
+        "ducklake:{backend}:host={host} port={port} user=nobody:pa55word db=lake",
+        "ducklake:{backend}:host={host} port={port} user=nobody dbname=lake;pass=pa55word",
+        "{backend}://nobody%3Apa55word@{host}:{port}/lake",
         "ducklake:{backend}x:host={host} port={port} user=nobody password=pa55word",
     ],
 )

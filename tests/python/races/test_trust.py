@@ -34,6 +34,7 @@ def keys(tmp_path_factory):
         certificate(folder, authority)
         certificate(folder, f"by-{authority}", authority)
     certificate(folder, "misnamed", "own", "other.example")
+    certificate(folder, "self-misnamed", host="other.example")
     return folder
 
 
@@ -53,6 +54,17 @@ def test_a_named_root_is_the_only_one_trusted(catalog_backend, keys, mode):
     servers = ["by-own", "by-public", "misnamed"]
     sent = [is_sent_the_password(catalog_backend, keys, server, settings) for server in servers]
     assert sent == [True, False, mode != "full"]
+
+
+@pytest.mark.parametrize("mode", ["ca", "full"])
+def test_a_self_signed_server_can_be_its_own_root(catalog_backend, keys, mode):
+    def is_trusted(server, root):
+        settings = f"{MODES[catalog_backend][mode]} {ROOT[catalog_backend]}={keys}/{root}.pem"
+        return is_sent_the_password(catalog_backend, keys, server, settings)
+
+    assert is_trusted("own", "own")
+    assert not is_trusted("public", "own")
+    assert is_trusted("self-misnamed", "self-misnamed") == (mode != "full")
 
 
 def test_the_systems_roots_serve_only_with_the_name_checked(catalog_backend, keys):
@@ -101,3 +113,17 @@ def test_mysql_logs_in_under_its_own_root(lake, plugin, tmp_path):
     finally:
         execute(f"DROP USER '{user}'")
     assert lake.count() == 18
+
+
+@pytest.mark.backends("mysql")
+@pytest.mark.parametrize(
+    ("lines", "login_name", "is_sent"),
+    [("", "ana", True), ("", "bo", False), ("[mysql]\nuser=ana", "bo", True), ("port=1", "ana", False)],
+)
+def test_the_option_files_password_goes_only_to_its_owner(catalog_backend, keys, tmp_path, lines, login_name, is_sent):
+    (tmp_path / ".my.cnf").write_text(f"[client]\npassword=pa55word\n{lines}\n")
+    with impostor(catalog_backend, keys / "by-own.pem") as (port, heard):
+        env = {"HOME": str(tmp_path), "USER": login_name, "MYSQL_PWD": ""}
+        lakecull("scan", f"mysql://ana@localhost:{port}/lake", "t", status=1, env=env)
+    assert b"ana" in heard
+    assert (b"pa55word" in heard) == is_sent

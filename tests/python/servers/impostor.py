@@ -11,12 +11,11 @@ from pathlib import Path
 
 
 def certificate(folder: Path, name: str, signer: str | None = None, host: str = "localhost") -> Path:
-    """Makes `name.pem` and `name.key`: an authority's, or a server's if there is a signer."""
+    """Makes `name.pem` and `name.key`: self-signed as an authority's is, unless there is a signer."""
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-    command = f"{new} -subj /CN={name} -keyout {name}.key -out {name}.pem"
+    command = f"{new} -subj /CN={name} -keyout {name}.key -out {name}.pem -addext subjectAltName=DNS:{host}"
     if signer:
         command += f" -CA {signer}.pem -CAkey {signer}.key -addext basicConstraints=CA:FALSE"
-        command += f" -addext subjectAltName=DNS:{host}"
     subprocess.run(command.split(), cwd=folder, capture_output=True, check=True)
     return folder / f"{name}.pem"
 
