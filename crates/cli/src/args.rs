@@ -205,9 +205,9 @@ pub(crate) struct ChangeArgs {
     /// Record who, for the history [default: your login name]
     #[arg(long, value_name = "NAME", env = "LAKECULL_AUTHOR", hide_env_values = true)]
     pub(crate) author: Option<String>,
-    /// The zone of times without an offset, such as Europe/Zurich or +05:30
-    #[arg(long, value_name = "ZONE", default_value = "UTC", allow_hyphen_values = true)]
-    pub(crate) time_zone: Zone,
+    /// The zone of times without an offset, such as Europe/Zurich or +05:30 [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    pub(crate) time_zone: Option<Zone>,
     /// On Iceberg, mask rows or rewrite their files, whatever the table's properties say
     #[arg(long, value_enum, value_name = "MODE")]
     pub(crate) mode: Option<ModeArg>,

@@ -134,7 +134,8 @@ impl Finished<'_> {
 
 fn configured<T>(change: Change<T>, args: &ChangeArgs, cancel: &Cancel) -> Change<T> {
     let login = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-    let mut change = change.dry_run(args.dry_run).retries(args.retries).time_zone(args.time_zone).cancel_with(cancel);
+    let mut change = change.dry_run(args.dry_run).retries(args.retries).cancel_with(cancel);
+    change = args.time_zone.into_iter().fold(change, Change::time_zone);
     change = args.max_rows.into_iter().fold(change, Change::max_rows);
     change = match args.mode {
         Some(ModeArg::MergeOnRead) => change.mode(WriteMode::MergeOnRead),

@@ -10,7 +10,7 @@ use crate::output::{bytes, counted, number, printable, shell_word};
 
 pub(crate) struct Outcome<'a> {
     pub(crate) dry_run: bool,
-    pub(crate) zone: Zone,
+    pub(crate) zone: Option<Zone>,
     pub(crate) has_message: bool,
     pub(crate) report: Report,
     pub(crate) elapsed: Duration,
@@ -137,7 +137,7 @@ impl Outcome<'_> {
         let table = self.report.table.to_string();
         let mut command = format!("lakecull undo {} {} --snapshot {snapshot}", shell_word(address), shell_word(&table));
         // The restored rows are partitioned anew, in the zone that the undo is given.
-        let (lake, zone) = (self.lake_args, (self.zone != Zone::UTC).then(|| self.zone.to_string()));
+        let (lake, zone) = (self.lake_args, self.zone.map(|zone| zone.to_string()));
         for (flag, value) in [
             ("--metadata-schema", &lake.metadata_schema),
             ("--override-data-path", &lake.override_data_path),

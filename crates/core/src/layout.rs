@@ -37,12 +37,17 @@ impl Layout {
     pub fn partition_texts(&self, schema: &Schema, values: &[Value]) -> Result<Vec<Option<String>>> {
         let mut texts = Vec::new();
         for (key, value) in self.partitioning.fields.iter().zip(values) {
+            // A void key is always NULL, and its column may have been dropped.
+            if value.is_null() {
+                texts.push(None);
+                continue;
+            }
             let ty = match (&key.transform, self.flavor) {
                 // DuckLake writes days since 1970 as a number, where Iceberg writes a date.
                 (Transform::Epoch(_), ParquetFlavor::DuckDb) => Type::Int64,
                 (transform, _) => transform.result_type(&schema.field(key.source)?.ty)?,
             };
-            texts.push(if value.is_null() { None } else { Some(value.to_text(&ty)?) });
+            texts.push(Some(value.to_text(&ty)?));
         }
         Ok(texts)
     }

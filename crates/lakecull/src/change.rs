@@ -82,7 +82,7 @@ impl<T> Change<T> {
 
     /// The zone of times without an offset, in the predicate and in the input. The default is UTC.
     pub fn time_zone(mut self, zone: Zone) -> Self {
-        self.options.zone = zone;
+        (self.options.zone, self.options.zone_is_given) = (zone, true);
         self
     }
 

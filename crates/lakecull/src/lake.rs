@@ -19,7 +19,17 @@ impl Lake {
     ///
     /// The address is what DuckDB's `ATTACH` takes (`ducklake:sqlite:meta.sqlite`,
     /// `ducklake:postgres:dbname=lake host=db`, `ducklake:mysql:db=lake host=db`), a database URL (`postgres://…`), or
-    /// an Iceberg catalog (`iceberg:sqlite:catalog.db`, `iceberg:postgres://…`, `iceberg:https://…`).
+    /// an Iceberg catalog (`iceberg:sqlite:catalog.db`, `iceberg:postgres://…`, `iceberg:https://…`). A DuckLake
+    /// that does not exist is [`NotFound`](crate::ErrorKind::NotFound); only [`LakeBuilder::create`] makes one.
+    ///
+    /// ```
+    /// # async fn example() -> lakecull::Result<()> {
+    /// let lake = lakecull::Lake::open("ducklake:sqlite:lake.sqlite").await?;
+    /// for name in lake.tables().await? {
+    ///     println!("{name}: {} rows", lake.table(name.clone())?.scan().count().await?);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn open(address: impl Into<String>) -> Result<Self> {
         Self::builder(address).open().await
     }
@@ -54,6 +64,15 @@ impl Lake {
     /// Commits a new, empty table, and its schema or namespace if that is missing.
     ///
     /// A table of that name that exists already is returned as it is, whatever its columns.
+    ///
+    /// ```
+    /// # async fn example(lake: lakecull::Lake) -> lakecull::Result<()> {
+    /// use lakecull::arrow::datatypes::{DataType, Field, Schema};
+    ///
+    /// let columns = Schema::new(vec![Field::new("day", DataType::Date32, false), Field::new("kind", DataType::Utf8, true)]);
+    /// let events = lake.create_table("events", lakecull::TableDefinition::new(&columns)?.partition_by("day")?).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn create_table(&self, name: impl IntoTableName, definition: TableDefinition) -> Result<Table> {
         let table = self.table(name)?;
         self.engine.catalog().create_table(&definition.named(table.name.clone(), self.data_path.clone())).await?;

@@ -43,3 +43,40 @@ def test_a_blank_part_of_a_key_needs_consent(lake):
     assert "--match-nulls" in lake.refuses("overwrite", "t", "--from", new, "--on", "a,b")
     lake.change("overwrite", "t", "--from", new, "--on", "a,b", "--match-nulls")
     assert lake.rows(columns="v") == Counter([(2,), (3,)])
+
+
+def test_a_key_of_empty_text_needs_consent(lake):
+    lake.sql("CREATE TABLE t (email VARCHAR, v INTEGER)", "INSERT INTO t VALUES ('', 1), ('', 2)")
+    assert "--match-nulls" in lake.refuses(
+        "overwrite", "t", "--from", lake.parquet("SELECT '' AS email, 3 AS v"), "--on", "email"
+    )
+
+
+def test_a_hash_bucket_is_not_replaced(lake):
+    lake.sql("CREATE TABLE t (id INTEGER)", "ALTER TABLE t SET PARTITIONED BY (bucket(2, id))")
+    lake.sql("INSERT INTO t FROM range(20)")
+    assert "--on" in lake.refuses("overwrite", "t", "--from", lake.parquet("SELECT 1 AS id"), "--partitions")
+
+
+@pytest.mark.parametrize(
+    ("copies", "stored", "new"),
+    [
+        pytest.param(20, "03-02 10:00", ["03-01 10:00", "03-01 22:00"], id="files that fit UTC too"),
+        pytest.param(1, "02-29 22:00", ["03-01 10:00"], id="inlined rows"),
+    ],
+)
+def test_utc_is_not_assumed_for_days_of_new_york(lake, copies, stored, new):
+    def instants(row, times):
+        return " UNION ALL ".join(f"SELECT {row} AS id, TIMESTAMPTZ '2024-{time}:00-05' AS ts" for time in times)
+
+    lake.sql(
+        "SET TimeZone = 'America/New_York'",
+        "CREATE TABLE t (id INTEGER, ts TIMESTAMPTZ)",
+        "ALTER TABLE t SET PARTITIONED BY (year(ts), month(ts), day(ts))",
+        f"INSERT INTO t SELECT v.* FROM ({instants(1, ['03-01 10:00'])} UNION ALL {instants(2, [stored])}) v, "
+        f"range({copies})",
+    )
+    flags = ["--from", lake.parquet(instants(3, new)), "--partitions"]
+    assert "--time-zone" in lake.refuses("overwrite", "t", *flags)
+    lake.change("overwrite", "t", *flags, "--time-zone", "America/New_York")
+    assert lake.rows(columns="id") == Counter({(2,): copies, (3,): len(new)})

@@ -28,6 +28,8 @@ pub struct Options {
     pub mode: Option<WriteMode>,
     /// The zone of times without an offset.
     pub zone: Zone,
+    /// Whether the caller chose that zone, so that it is no assumption.
+    pub zone_is_given: bool,
     /// Recorded with the snapshot.
     pub author: Option<String>,
     /// Recorded with the snapshot.
@@ -54,6 +56,7 @@ impl Default for Options {
             force: false,
             mode: None,
             zone: Zone::UTC,
+            zone_is_given: false,
             author: None,
             message: None,
             idempotency_key: None,

@@ -49,7 +49,8 @@ const SMALL_FILE_BYTES: u32 = 2 << 20;
 /// One data file to be replaced by a copy of some of its rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RewriteTask {
-    /// It must have been loaded with every column selected, or it may lack values that only the catalog has.
+    /// It must carry every value that only the catalog has. Iceberg always loads those; DuckLake, whose deletes never
+    /// rewrite, loads them for the selection's columns only.
     pub(crate) source: Arc<DataFile>,
     /// The rows to copy.
     pub(crate) keep: Positions,

@@ -97,8 +97,8 @@ impl SourceFile {
     ///
     /// It is worked out from the rows. The catalog's value may be of an older spec, or of another time zone, or false.
     pub(super) async fn only_partition(self: &Arc<Self>, zone: Zone) -> Result<Option<Vec<Value>>> {
-        if self.config.layout.partitioning.fields.is_empty() {
-            return Ok(Some(Vec::new()));
+        if self.config.partition_sources().is_empty() {
+            return Ok(Some(vec![Value::Null; self.config.layout.partitioning.fields.len()]));
         }
         let source = Arc::clone(self);
         let check = move |group| spawn(Arc::clone(&source).only_partition_of(group, zone));

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
+use lakecull_core::partition::{PartitionField, Transform};
 use lakecull_core::predicate::Columns;
 use lakecull_core::{
-    Field, FieldId, Layout, Lineage, NewDataFile, ParquetFlavor, Result, Schema, StoredFile, TableState, Value, Zone,
+    Field, FieldId, Layout, Lineage, NewDataFile, ParquetFlavor, Result, Schema, StoredFile, TableState, Type, Value,
+    Zone,
 };
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
@@ -71,14 +73,27 @@ impl WriterConfig {
         self.encoders.create_column_writers(0).map_err(encoding_failed)
     }
 
-    /// The field that each partition key is computed from.
+    /// The fields that partition keys are computed from. A void key needs none, and its column may have been dropped.
     pub(crate) fn partition_sources(&self) -> Vec<FieldId> {
-        self.layout.partitioning.fields.iter().map(|key| key.source).collect()
+        let keys = self.layout.partitioning.fields.iter().filter(|key| key.transform != Transform::Void);
+        keys.map(|key| key.source).collect()
+    }
+
+    /// The type of a partition key's values.
+    pub(super) fn partition_type(&self, key: &PartitionField) -> Result<Type> {
+        match key.transform {
+            // Its values are all NULL, so any type serves.
+            Transform::Void => Ok(Type::Int32),
+            _ => key.transform.result_type(&self.table.field(key.source)?.ty),
+        }
     }
 
     /// The values of each partition key, from those of the [`partition_sources`](Self::partition_sources).
     pub(crate) fn partition_keys(&self, sources: &Columns, zone: Zone) -> Result<Vec<ArrayRef>> {
         let keys = self.layout.partitioning.fields.iter().map(|key| {
+            if key.transform == Transform::Void {
+                return Ok(arrow::array::new_null_array(&self.partition_type(key)?.to_arrow()?, sources.rows()));
+            }
             let values = key.transform.apply(sources.get(key.source)?, &self.table.field(key.source)?.ty, zone);
             values.map_err(|error| error.context(format!("partition key \"{}\"", key.name)))
         });

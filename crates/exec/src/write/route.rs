@@ -45,7 +45,7 @@ pub(super) struct Router {
 impl Router {
     pub(super) fn new(config: Arc<WriterConfig>, zone: Zone, most_partitions: usize) -> Result<Self> {
         let keys = config.layout.partitioning.fields.iter().map(|key| {
-            let ty = key.transform.result_type(&config.table.field(key.source)?.ty)?;
+            let ty = config.partition_type(key)?;
             Ok(SortField::new(ty.to_arrow()?))
         });
         let converter = RowConverter::new(keys.collect::<Result<_>>()?)?;

@@ -1,6 +1,7 @@
 //! Deletes rows and adds their replacements, in one snapshot.
 
 mod scope;
+mod zone;
 
 use async_trait::async_trait;
 use lakecull_core::{Operation, ReadSet, Result, TableName};
@@ -54,14 +55,18 @@ impl Planner for OverwritePlanner {
             let mut scope = ScopeBuilder::new(context, &table, self.replace.clone()).await?;
             let key_columns = scope.key_columns();
             let insertion = Insertion::write(context, &table, source, key_columns, |rows| scope.add(rows)).await?;
-            self.written = Some((insertion, scope.finish(context)?));
+            self.written = Some((insertion, scope.finish(context).await?));
         }
         let (insertion, scope) = self.written.as_ref().ok_or_else(input_consumed)?;
 
         let table = attempt.load_to_commit(&*scope.filter).await?;
         let plan = insertion.plan(&table)?;
+        let removal = self.remover.remove_selected(attempt, &table).await?;
+        if let Some(doubt) = scope.zone_doubt {
+            doubt.refuse(&table, removal.takes_file_rows(), removal.takes_inlined_rows())?;
+        }
         Ok(Plan {
-            removal: Some(self.remover.remove_selected(attempt, &table).await?),
+            removal: Some(removal),
             // Two overlapping runs must not both add their rows.
             read_set: ReadSet::Matching,
             condition: Some(scope.condition.clone()),

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch};
 use lakecull_core::partition::{Period, Transform};
 use lakecull_core::predicate::{BoundPredicate, Columns, KeyColumn, KeySet, KeySetBuilder, Predicate};
 use lakecull_core::{Error, FieldId, Filter, Result, Schema, TableState, Type, Value, Zone};
 
+use super::zone::{InstantWatcher, ZoneDoubt};
 use crate::ops::context::ChangeContext;
 use crate::ops::keys::KeyFilter;
 
@@ -22,7 +23,7 @@ pub enum Replace {
     Partitions,
     /// Those that equal a new row in these columns. No two new rows may be equal in them.
     ///
-    /// A new row with NULL in one of them is refused, unless NULL is allowed to equal NULL with `Change::match_nulls`.
+    /// A new row with NULL in one of them, or whose whole key is empty text, is refused unless `Change::match_nulls` is set.
     On(Vec<String>),
     /// All of them.
     All,
@@ -55,6 +56,7 @@ pub(super) struct Scope {
     pub(super) filter: Box<dyn Filter>,
     /// As the history shows it.
     pub(super) condition: String,
+    pub(super) zone_doubt: Option<ZoneDoubt>,
 }
 
 /// Checks the new rows, and collects their keys or partitions.
@@ -66,9 +68,19 @@ pub(super) struct ScopeBuilder {
 }
 
 enum Rule {
-    Condition { predicate: Predicate, bound: BoundPredicate },
-    Keys { keys: KeyCollector, match_nulls: bool },
-    Partitions(KeyCollector),
+    Condition {
+        predicate: Predicate,
+        bound: BoundPredicate,
+    },
+    Keys {
+        keys: KeyCollector,
+        match_nulls: bool,
+    },
+    /// The instants are watched if the partitions depend on a zone that the caller has not given.
+    Partitions {
+        keys: KeyCollector,
+        instants: Option<InstantWatcher>,
+    },
 }
 
 struct KeyCollector {
@@ -91,9 +103,11 @@ impl ScopeBuilder {
                 match_nulls: context.options.match_nulls,
             },
             Replace::Partitions => {
-                let partitions = KeyCollector::new(partition_key(table)?, zone)?;
+                let key = partition_key(table)?;
+                refuse_buckets_alone(table, &key)?;
                 context.engine.catalog.confirm_partition_zone(table, zone).await?;
-                Rule::Partitions(partitions)
+                let instants = InstantWatcher::of(&key).filter(|_| !context.options.zone_is_given);
+                Rule::Partitions { keys: KeyCollector::new(key, zone)?, instants }
             }
         };
         Ok(Self { table: Arc::clone(table), zone, rows_seen: 0, rule })
@@ -103,7 +117,7 @@ impl ScopeBuilder {
     pub(super) fn key_columns(&self) -> Vec<FieldId> {
         match &self.rule {
             Rule::Condition { .. } => Vec::new(),
-            Rule::Keys { keys, .. } | Rule::Partitions(keys) => keys.fields(),
+            Rule::Keys { keys, .. } | Rule::Partitions { keys, .. } => keys.fields(),
         }
     }
 
@@ -113,35 +127,46 @@ impl ScopeBuilder {
             Rule::Condition { bound, .. } => refuse_rows_outside(bound, schema, batch, self.rows_seen)?,
             Rule::Keys { keys, match_nulls } => {
                 if !*match_nulls {
-                    refuse_null_keys(&keys.fields(), schema, batch, self.rows_seen)?;
+                    refuse_blank_keys(&keys.fields(), schema, batch, self.rows_seen)?;
                 }
                 keys.add(schema, batch, self.zone)?;
             }
-            Rule::Partitions(partitions) => partitions.add(schema, batch, self.zone)?,
+            Rule::Partitions { keys, instants } => {
+                keys.add(schema, batch, self.zone)?;
+                if let Some(instants) = instants {
+                    instants.add(schema, batch)?;
+                }
+            }
         }
         self.rows_seen += batch.num_rows() as u64;
         Ok(())
     }
 
-    pub(super) fn finish(self, context: &ChangeContext) -> Result<Scope> {
+    pub(super) async fn finish(self, context: &ChangeContext) -> Result<Scope> {
         let Self { table, zone, rule, .. } = self;
         let filter_for = |keys: KeySet| KeyFilter { keys: Arc::new(keys), read_for: Arc::clone(&table), zone };
         Ok(match rule {
-            Rule::Condition { predicate, .. } => {
-                Scope { condition: predicate.masked(&table.schema), filter: Box::new(context.matching(predicate)) }
-            }
+            Rule::Condition { predicate, .. } => Scope {
+                condition: predicate.masked(&table.schema),
+                filter: Box::new(context.matching(predicate)),
+                zone_doubt: None,
+            },
             Rule::Keys { keys, .. } => {
                 let keys = keys.builder.finish()?;
                 refuse_duplicates(&keys, &table.schema)?;
                 let filter = filter_for(keys);
-                Scope { condition: filter.condition()?, filter: Box::new(filter) }
+                Scope { condition: filter.condition()?, filter: Box::new(filter), zone_doubt: None }
             }
             // Partitions are matched row by row, since inlined rows and older files have no usable partition value.
-            Rule::Partitions(partitions) => {
-                let keys = partitions.builder.finish()?;
+            Rule::Partitions { keys, instants } => {
+                let zone_doubt = match instants {
+                    Some(instants) => instants.doubt(context, &table).await?,
+                    None => None,
+                };
+                let keys = keys.builder.finish()?;
                 let names: Vec<&str> = table.layout.partitioning.fields.iter().map(|key| key.name.as_str()).collect();
                 let condition = format!("({}) IN ({} partitions)", names.join(", "), keys.len());
-                Scope { condition, filter: Box::new(filter_for(keys)) }
+                Scope { condition, filter: Box::new(filter_for(keys)), zone_doubt }
             }
         })
     }
@@ -213,6 +238,18 @@ pub(in crate::ops) fn partition_key(table: &TableState) -> Result<Vec<KeyColumn>
     Ok(columns)
 }
 
+/// A bucket holds rows that merely hash alike, so nobody's input stands for one.
+fn refuse_buckets_alone(table: &TableState, key: &[KeyColumn]) -> Result<()> {
+    if key.iter().all(|column| matches!(column.transform, Transform::Bucket(_))) {
+        return Err(Error::invalid(format!(
+            "{} is partitioned only by hash buckets, so replacing them would delete unrelated rows; say what to replace \
+             with `Replace::On`, `Replace::Where` or `Replace::All`",
+            table.name
+        )));
+    }
+    Ok(())
+}
+
 fn refuse_rows_outside(condition: &BoundPredicate, schema: &Schema, batch: &RecordBatch, rows_seen: u64) -> Result<()> {
     let columns = Columns::from_batch(schema, batch, condition.columns())?;
     let Some(outside) = (!&condition.evaluate(&columns)?).set_indices().next() else { return Ok(()) };
@@ -228,16 +265,27 @@ fn refuse_rows_outside(condition: &BoundPredicate, schema: &Schema, batch: &Reco
     )))
 }
 
-fn refuse_null_keys(key: &[FieldId], schema: &Schema, batch: &RecordBatch, rows_seen: u64) -> Result<()> {
+fn refuse_blank_keys(key: &[FieldId], schema: &Schema, batch: &RecordBatch, rows_seen: u64) -> Result<()> {
     let columns = Columns::from_batch(schema, batch, key)?;
-    for field in key {
-        let Some(nulls) = columns.get(*field)?.logical_nulls().filter(|nulls| nulls.null_count() > 0) else { continue };
-        let row = rows_seen + nulls.iter().take_while(|is_valid| *is_valid).count() as u64 + 1;
-        return Err(Error::invalid(format!(
-            "input row {row} has no value in the key column \"{}\", so it would replace every stored row that has none; \
+    let parts = key.iter().map(|field| columns.get(*field)).collect::<Result<Vec<_>>>()?;
+    let blank = |row: usize, field: FieldId| {
+        Err(Error::invalid(format!(
+            "input row {} has no value in the key column \"{}\", so it would replace every stored row that has none; \
              fill it in, or use `Change::match_nulls` if that is meant",
-            schema.field(*field)?.name
-        )));
+            rows_seen + row as u64 + 1,
+            schema.field(field)?.name
+        )))
+    };
+    for (field, part) in key.iter().zip(&parts) {
+        if let Some(nulls) = part.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
+            return blank(nulls.iter().take_while(|is_valid| *is_valid).count(), *field);
+        }
+    }
+    // Exports often write a missing text as "". Beside a part that has a value, it is an ordinary value.
+    if let Some(texts) = parts.iter().map(|part| part.as_string_opt::<i32>()).collect::<Option<Vec<_>>>()
+        && let Some(row) = (0..batch.num_rows()).find(|row| texts.iter().all(|text| text.value_length(*row) == 0))
+    {
+        return blank(row, key[0]);
     }
     Ok(())
 }

@@ -15,7 +15,8 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Verdict};
 use lakecull_core::{
-    DataFile, DataFileId, Error, ErrorKind, InlinedRowKey, Matches, ModeSetting, Result, TableState, WriteMode,
+    DataFile, DataFileId, DeleteEncoding, Error, ErrorKind, InlinedRowKey, Matches, ModeSetting, Result, TableState,
+    WriteMode,
 };
 use roaring::RoaringBitmap;
 
@@ -30,6 +31,7 @@ use super::context::ChangeContext;
 use super::progress::Stage;
 use super::report::KeyCounts;
 use crate::rewrite::Rewriter;
+use crate::write::confirm_writable;
 
 /// A claim may block every other writer, so it is given up before more rows than this are scanned.
 const MAX_ROWS_SCANNED_UNDER_CLAIM: u64 = 50_000_000;
@@ -73,7 +75,7 @@ pub(super) struct RowRemover {
 }
 
 /// How a file's matches are found.
-enum Search {
+enum MatchSource {
     Known {
         matches: Arc<Matches>,
         scanned: bool,
@@ -113,9 +115,9 @@ impl RowRemover {
         for file in &table.files {
             let search = match (table.selection.predicate.verdict(&file.facts), self.remembered.get(&file.id)) {
                 (Verdict::Skip, _) => continue,
-                (_, Some(earlier)) => Search::Remembered(Arc::clone(earlier)),
-                (Verdict::All, None) => Search::Known { matches: Arc::new(Matches::All), scanned: false },
-                (Verdict::Scan(rest), None) => Search::Scan(rest),
+                (_, Some(earlier)) => MatchSource::Remembered(Arc::clone(earlier)),
+                (Verdict::All, None) => MatchSource::Known { matches: Arc::new(Matches::All), scanned: false },
+                (Verdict::Scan(rest), None) => MatchSource::Scan(rest),
             };
             searches.push((file, search));
         }
@@ -134,7 +136,7 @@ impl RowRemover {
         let mut searches = Vec::new();
         for file in &table.files {
             if let Some(matches) = found.files.get(&file.id) {
-                searches.push((file, Search::Known { matches: Arc::clone(matches), scanned: found.scanned }));
+                searches.push((file, MatchSource::Known { matches: Arc::clone(matches), scanned: found.scanned }));
             }
         }
         self.remove(attempt, table, mode, searches, (found.inlined.clone(), RoaringBitmap::new())).await
@@ -179,11 +181,11 @@ impl RowRemover {
         attempt: &mut Attempt<'_>,
         table: &Arc<TableState>,
         setting: ModeSetting,
-        searches: Vec<(&Arc<DataFile>, Search)>,
+        searches: Vec<(&Arc<DataFile>, MatchSource)>,
         (inlined, inlined_key_hits): (Vec<InlinedRowKey>, RoaringBitmap),
     ) -> Result<Removal, RemovalError> {
         let context = attempt.context;
-        let to_scan = searches.iter().filter(|(_, search)| matches!(search, Search::Scan(_)));
+        let to_scan = searches.iter().filter(|(_, search)| matches!(search, MatchSource::Scan(_)));
         if to_scan.fold(0, |rows, (file, _)| file.record_count.saturating_add(rows)) > MAX_ROWS_SCANNED_UNDER_CLAIM {
             attempt.release().await;
         }
@@ -204,6 +206,9 @@ impl RowRemover {
         worker.will_commit(inlined.len() as u64);
 
         let mut files = self.plan_files(context, runner, &worker, &searches).await?;
+        if files.iter().any(|planned| planned.awaits_rewrite()) {
+            confirm_rewritable(table)?;
+        }
         if worker.will_commit(0) {
             self.rewrite_files(context, table, &mut files).await?;
         }
@@ -224,11 +229,11 @@ impl RowRemover {
         context: &ChangeContext,
         runner: &dyn ScanRunner,
         worker: &DeleteWorker,
-        searches: &[(&Arc<DataFile>, Search)],
+        searches: &[(&Arc<DataFile>, MatchSource)],
     ) -> Result<Vec<Arc<PlannedFile>>, RemovalError> {
         let (mut scan_indexes, mut scans) = (Vec::new(), Vec::new());
         for (index, (file, search)) in searches.iter().enumerate() {
-            if let Search::Scan(predicate) = search {
+            if let MatchSource::Scan(predicate) = search {
                 scan_indexes.push(index);
                 scans.push(FileScan { file: Arc::clone(file), predicate: predicate.clone() });
             }
@@ -240,9 +245,11 @@ impl RowRemover {
         });
         let known = stream::iter(0..searches.len()).map(|index| async move {
             let outcome = match &searches[index] {
-                (file, Search::Known { matches, scanned }) => worker.decide(file, Arc::clone(matches), *scanned).await,
-                (file, Search::Remembered(earlier)) => worker.decide_again(file, earlier).await,
-                (_, Search::Scan(_)) => return None,
+                (file, MatchSource::Known { matches, scanned }) => {
+                    worker.decide(file, Arc::clone(matches), *scanned).await
+                }
+                (file, MatchSource::Remembered(earlier)) => worker.decide_again(file, earlier).await,
+                (_, MatchSource::Scan(_)) => return None,
             };
             Some(Ok(ScanResult { index, outcome }))
         });
@@ -326,6 +333,15 @@ impl RowRemover {
         }
         Ok((selected, hits))
     }
+}
+
+/// Asked before any file is copied, so that a dry run fails as the real one would.
+fn confirm_rewritable(table: &TableState) -> Result<()> {
+    confirm_writable(table).map_err(|error| match table.layout.deletes {
+        DeleteEncoding::Refused(_) => error.context("files would have to be rewritten"),
+        _ => error
+            .context("files would have to be rewritten, unless `Change::mode(WriteMode::MergeOnRead)` masks the rows"),
+    })
 }
 
 fn unusable_scan(fault: &str, file: &DataFile) -> Error {

@@ -15,7 +15,7 @@ use crate::rewrite::RewriteTask;
 /// What a change does to one data file, given the deletes that it was loaded with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileOutcome {
-    /// Deleted rows included, so that they hold whatever happens to the file's deletes.
+    /// The matching rows, deleted ones included. A retry can then reuse them although the file's deletes have changed.
     pub(super) matches: Arc<Matches>,
     pub(super) scanned: bool,
     /// The live rows that it loses.
@@ -30,7 +30,7 @@ pub(super) enum Action {
     /// No live row matches.
     Keep,
     /// No live row remains. There is a delete file only if the old positions had to be folded into one.
-    Drop(Option<DeleteFile>),
+    Retire(Option<DeleteFile>),
     /// A delete file hides the rows.
     Mask(DeleteFile),
     /// Copies replace the file. They are written after the scans, once the row limit is known to hold.
@@ -63,14 +63,14 @@ impl FileOutcome {
     }
 
     pub(super) fn replace_delete_file(&mut self, new: DeleteFile) {
-        if let Action::Drop(Some(old)) | Action::Mask(old) = &mut self.action {
+        if let Action::Retire(Some(old)) | Action::Mask(old) = &mut self.action {
             *old = new;
         }
     }
 
     fn planned_delete_file(&self) -> Option<&DeleteFile> {
         match &self.action {
-            Action::Drop(folded) => folded.as_ref(),
+            Action::Retire(folded) => folded.as_ref(),
             Action::Mask(delete_file) => Some(delete_file),
             Action::Keep | Action::Rewrite { .. } => None,
         }
@@ -97,6 +97,10 @@ impl PlannedFile {
         self.outcome.scanned || !self.file.deletes.is_empty() || !self.outcome.key_hits.is_empty()
     }
 
+    pub(super) fn awaits_rewrite(&self) -> bool {
+        matches!(self.outcome.action, Action::Rewrite { copies: None, .. })
+    }
+
     /// The rewrite that it still needs.
     pub(super) fn pending_rewrite(&self) -> Option<RewriteTask> {
         let Action::Rewrite { keep, removed, copies: None } = &self.outcome.action else { return None };
@@ -117,7 +121,7 @@ impl PlannedFile {
         let (file, written) = (Arc::clone(&self.file), self.outcome.written().cloned());
         match &self.outcome.action {
             Action::Keep | Action::Rewrite { copies: None, .. } => {}
-            Action::Drop(_) => changes.files.push(FileChange::Retire { file, folded: written }),
+            Action::Retire(_) => changes.files.push(FileChange::Retire { file, folded: written }),
             Action::Mask(_) => changes.files.extend(written.map(|with| FileChange::Mask { file, with })),
             Action::Rewrite { copies: Some(copies), .. } => {
                 changes.files.push(FileChange::Rewrite { file });
@@ -133,7 +137,7 @@ impl PlannedFile {
         report.delete_files_written += u64::from(self.outcome.planned_delete_file().is_some());
         match action {
             Action::Keep => report.files_skipped += u64::from(!scanned),
-            Action::Drop(_) => {
+            Action::Retire(_) => {
                 report.files_dropped += 1;
                 report.files_dropped_unread += u64::from(!scanned);
             }

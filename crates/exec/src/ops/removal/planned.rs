@@ -25,6 +25,14 @@ pub(in crate::ops) struct Removal {
 }
 
 impl Removal {
+    pub(in crate::ops) fn takes_file_rows(&self) -> bool {
+        self.files.iter().any(|planned| planned.outcome.rows > 0)
+    }
+
+    pub(in crate::ops) fn takes_inlined_rows(&self) -> bool {
+        !self.inlined.is_empty()
+    }
+
     pub(in crate::ops) fn add_to(&self, changes: &mut ChangeSet) {
         changes.inlined.extend_from_slice(&self.inlined);
         self.files.iter().for_each(|planned| planned.add_to(changes));

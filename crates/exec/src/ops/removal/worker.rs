@@ -154,7 +154,7 @@ impl DeleteWorker {
             (Matches::All, Some(live)) => {
                 self.will_commit(live);
                 let key_hits = self.key_hits(file, None, tally).await?;
-                return Ok(FileOutcome { rows: live, action: Action::Drop(None), key_hits, ..outcome });
+                return Ok(FileOutcome { rows: live, action: Action::Retire(None), key_hits, ..outcome });
             }
             _ => {}
         }
@@ -170,9 +170,9 @@ impl DeleteWorker {
         let will_commit = self.will_commit(outcome.rows);
         outcome.action = match decision {
             Decision::Keep => Action::Keep,
-            Decision::Retire { fold: None, .. } => Action::Drop(None),
+            Decision::Retire { fold: None, .. } => Action::Retire(None),
             Decision::Retire { fold: Some(old), .. } => {
-                Action::Drop(Some(self.delete_file(file, old, will_commit).await?))
+                Action::Retire(Some(self.delete_file(file, old, will_commit).await?))
             }
             Decision::Mask(content) => Action::Mask(self.delete_file(file, content, will_commit).await?),
             Decision::Rewrite { keep, removed } => {
