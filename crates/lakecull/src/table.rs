@@ -25,7 +25,7 @@ impl Table {
     /// Afterwards the newest snapshot lacks those rows, and earlier snapshots still hold them: their bytes are not erased. If no
     /// row matches, nothing is committed. A predicate that does not parse, or does not fit the columns, is
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput). With the `sql` feature, text that holds functions or subqueries is
-    /// evaluated by DataFusion.
+    /// evaluated by DataFusion, as far as it means there what it means in DuckDB.
     ///
     /// ```
     /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {

@@ -38,7 +38,7 @@ def by_pyarrow_without_statistics(path: Path) -> None:
 
 
 def registered(catalog: Catalog, path: Path, version: int = 2) -> Table:
-    table = catalog.create([pq.read_schema(path).empty_table()])
+    table = catalog.create([pq.read_schema(path).empty_table()], mode="copy-on-write")
     table.pyiceberg.add_files([f"file://{path}"])
     table.upgrade(version)
     return table

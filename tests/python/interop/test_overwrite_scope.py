@@ -34,7 +34,7 @@ def test_a_period_is_not_its_namesake_in_another_month_or_year(lake, layout, rep
     lake.sql(f"INSERT INTO t SELECT v.* FROM (VALUES {values}) v, range(4)", f"INSERT INTO t VALUES {values}")
     new = lake.parquet("SELECT 9 AS id, TIMESTAMP '2024-03-01 10:45' AS ts")
     lake.change("overwrite", "t", "--from", new, "--partitions")
-    assert lake.rows(columns="id") == Counter({(row,): 5 for row in STORED.keys() - replaced} | {(9,): 1})
+    assert lake.rows(columns="id") == Counter({(str(row),): 5 for row in STORED.keys() - replaced} | {("9",): 1})
 
 
 def test_a_blank_part_of_a_key_needs_consent(lake):
@@ -42,7 +42,7 @@ def test_a_blank_part_of_a_key_needs_consent(lake):
     new = lake.parquet("SELECT 1 AS a, NULL::INTEGER AS b, 3 AS v")
     assert "--match-nulls" in lake.refuses("overwrite", "t", "--from", new, "--on", "a,b")
     lake.change("overwrite", "t", "--from", new, "--on", "a,b", "--match-nulls")
-    assert lake.rows(columns="v") == Counter([(2,), (3,)])
+    assert lake.rows(columns="v") == Counter([("2",), ("3",)])
 
 
 def test_a_key_of_empty_text_needs_consent(lake):
@@ -79,4 +79,4 @@ def test_utc_is_not_assumed_for_days_of_new_york(lake, copies, stored, new):
     flags = ["--from", lake.parquet(instants(3, new)), "--partitions"]
     assert "--time-zone" in lake.refuses("overwrite", "t", *flags)
     lake.change("overwrite", "t", *flags, "--time-zone", "America/New_York")
-    assert lake.rows(columns="id") == Counter({(2,): copies, (3,): len(new)})
+    assert lake.rows(columns="id") == Counter({("2",): copies, ("3",): len(new)})
