@@ -76,7 +76,8 @@ def test_utc_is_not_assumed_for_days_of_new_york(lake, copies, stored, new):
         f"INSERT INTO t SELECT v.* FROM ({instants(1, ['03-01 10:00'])} UNION ALL {instants(2, [stored])}) v, "
         f"range({copies})",
     )
+    lake.sql(f"INSERT INTO t SELECT v.* FROM ({instants(4, ['01-10 09:00', '01-10 17:00'])}) v, range(10)")
     flags = ["--from", lake.parquet(instants(3, new)), "--partitions"]
     assert "--time-zone" in lake.refuses("overwrite", "t", *flags)
     lake.change("overwrite", "t", *flags, "--time-zone", "America/New_York")
-    assert lake.rows(columns="id") == Counter({("2",): copies, ("3",): len(new)})
+    assert lake.rows(columns="id") == Counter({("2",): copies, ("3",): len(new), ("4",): 20})

@@ -212,6 +212,10 @@ fn a_last_row_is_one_of_totals_only_if_it_adds_up() {
     for totals in ["Total;31,5", "Sum:;31,50\n;\n"] {
         refused(last(totals), &["line 5", "totals"]);
     }
+    let stock = table(&[("name", Type::Varchar), ("qty", Type::Int32), ("price", Type::Int32)]);
+    for with_totals in ["a,10,1\nb,20,2\nc,30,3\nTotal,60,2", "a,10,1\nb,20,2\nTotal,30,3"] {
+        refused(read(format!("name,qty,price\n{with_totals}\n"), &stock, plain()), &["totals"]);
+    }
     assert_eq!(read("name,id\nShell,1\nBP,2\nTotal,3\n", &people(), plain()).unwrap()[2], "3|Total");
     let notes = table(&[("name", Type::Varchar), ("note", Type::Varchar)]);
     assert_eq!(read("name,note\nShell,a\nTotal,\n", &notes, plain()).unwrap()[1], "Total|NULL");

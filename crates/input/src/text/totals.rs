@@ -10,7 +10,7 @@ use crate::values::Number;
 const LABELS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "sum"];
 /// A longer file is not from a spreadsheet, and is spared the cost of adding it up.
 const MOST_SHEET_ROWS: u32 = 1 << 20;
-/// Fewer numbers add up by chance too often, as the ids 1, 2 and 3 do.
+/// In a single column, fewer numbers add up by chance too often, as the ids 1, 2 and 3 do.
 const FEWEST_TERMS: u32 = 3;
 const SEPARATORS: [char; 2] = ['.', ','];
 
@@ -86,17 +86,17 @@ impl<'a> Totals<'a> {
     fn are_in(&self, row: Record<'_>) -> bool {
         let given = self.sums.iter().filter_map(|sum| Some((sum, sum.number(row.cell(sum.position).trimmed())?)));
         let given: Vec<(&Sum, f64)> = given.collect();
-        let mut columns = given.chunk_by(|left, right| left.0.position == right.0.position);
-        let all_add_up = columns.all(|column| column.iter().any(|(sum, number)| sum.is(*number)));
+        // Other columns of the row may hold an average, so they prove nothing.
+        let added_up = given.iter().filter(|(sum, number)| sum.terms >= 2 && sum.is(*number));
+        let added_up: Vec<&Sum> = added_up.map(|(sum, _)| *sum).collect();
         // A sum or a count that is read as a key deletes a stranger's row, so it takes less to refuse one.
         let is_false_key = |sum: &Sum, number: f64| {
             let is_count = (number - f64::from(self.rows)).abs() < 0.5;
             let is_next_id = (number - sum.latest - 1.0).abs() < 0.5;
             sum.is_key && self.rows > 0 && (is_count || sum.is(number)) && !is_next_id
         };
-        given.iter().any(|(sum, number)| {
-            (all_add_up && sum.terms >= FEWEST_TERMS && sum.is(*number)) || is_false_key(sum, *number)
-        })
+        added_up.iter().any(|sum| sum.terms >= FEWEST_TERMS || sum.position != added_up[0].position)
+            || given.iter().any(|(sum, number)| is_false_key(sum, *number))
     }
 }
 

@@ -23,7 +23,7 @@ const EASTMOST: i32 = 14;
 pub(super) enum ZoneDoubt {
     /// The new rows fill fewer partitions in this zone, and the table's files allow it.
     InputFits(Zone),
-    /// The table's files allow every zone, so nothing says which partition an inlined row belongs to.
+    /// The table's files allow other zones too, so nothing says which partition an inlined row belongs to.
     NoEvidence,
 }
 
@@ -99,8 +99,8 @@ impl InstantWatcher {
                 return Ok(Some(ZoneDoubt::InputFits(zone)));
             }
         }
-        let allows_all = files_allow(fixed_zone(WESTMOST)?).await? && files_allow(fixed_zone(EASTMOST)?).await?;
-        Ok(allows_all.then_some(ZoneDoubt::NoEvidence))
+        let allows_others = files_allow(fixed_zone(-1)?).await? || files_allow(fixed_zone(1)?).await?;
+        Ok(allows_others.then_some(ZoneDoubt::NoEvidence))
     }
 
     /// How many periods the new rows fall in.

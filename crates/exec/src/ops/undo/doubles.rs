@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::predicate::BoundPredicate;
-use lakecull_core::{CommitRecord, DataFileId, HistoryEntry, Result, Schema, Selection, SnapshotId};
+use lakecull_core::{CommitRecord, DataFileId, Error, ErrorKind, HistoryEntry, Result, Schema, Selection, SnapshotId};
 
 use super::condition::PastCondition;
-use super::guard::{any_row_matches, refusal};
+use super::guard::any_row_matches;
 use super::past::History;
 use super::rows::{RowSet, columns_holding};
 use super::trace::Located;
@@ -74,8 +74,12 @@ impl DoublesGuard {
                 _ => history.rows_since(previous, entry.snapshot, &columns).await?,
             };
             if any_row_matches(history, &added, schema, &condition).await? {
-                let objection = "has added rows that match its condition, so the rows that come back may double them";
-                return Err(refusal(undone, entry, objection));
+                let message = format!(
+                    "snapshot {undone} was not undone, because the later snapshot {} has added rows that match its \
+                     condition. If they are new rows, use `Change::force`. If they reload the old ones, remove them first",
+                    entry.snapshot
+                );
+                return Err(Error::new(ErrorKind::Guard, message));
             }
         }
         Ok(())
