@@ -64,8 +64,8 @@ pub(crate) async fn a_key_matches_exactly_and_on_its_own_table(rig: &Rig) {
     for (id, key) in (0..).zip(keys) {
         assert!(!events.append(input(&rows([id]))).idempotency_key(key).await.unwrap().replayed, "{key}");
     }
-    for key in keys {
-        assert!(events.append(input(&rows([99]))).idempotency_key(key).await.unwrap().replayed, "{key}");
+    for (id, key) in (0..).zip(keys) {
+        assert!(events.append(input(&rows([id]))).idempotency_key(key).await.unwrap().replayed, "{key}");
     }
     events.expect_ids(0..8).await;
     assert!(!neighbour.append(input(&rows([0]))).idempotency_key("run-1").await.unwrap().replayed);

@@ -179,7 +179,8 @@ fn an_undo_stops_if_its_rows_came_from_an_overwrite_that_is_undone() {
     };
     let overwrite = snapshot("overwrite", &["--from", "new.csv", "--on", "id"]);
     let delete = snapshot("delete", &["--where", "id = 1"]);
-    snapshot("undo", &["--snapshot", &overwrite]);
+    sandbox.on_table("undo", &["--snapshot", &overwrite]).exits(4).complains(&format!("later snapshot {delete}"));
+    snapshot("undo", &["--snapshot", &overwrite, "--force"]);
     sandbox.on_table("undo", &["--snapshot", &delete]).exits(4).complains("--force");
     assert_eq!(sandbox.count(), 3000);
     sandbox.on_table("undo", &["--snapshot", &delete, "--force"]).exits(0);
