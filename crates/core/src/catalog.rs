@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::partition::PartitionRequest;
 use crate::predicate::BoundPredicate;
 use crate::{
-    ChangeSet, Expectations, FieldId, Footprint, HistoryEntry, OnceKey, Result, Schema, SnapshotId, TableName,
-    TableState, Zone,
+    ChangeSet, Expectations, FieldId, FileEntry, FileScope, Footprint, HistoryEntry, OnceKey, Result, Schema,
+    SnapshotId, TableName, TableState, Zone,
 };
 
 /// A lake that can be read and changed.
@@ -35,6 +35,12 @@ pub trait MetadataReader: Debug + Send + Sync {
     ///
     /// Fails if the snapshot is not such a commit, or if the history needed has expired or been rewritten.
     async fn footprint(&self, table: &TableState, snapshot: SnapshotId) -> Result<Footprint>;
+
+    /// What maintenance must know of a table's data files.
+    async fn file_entries(&self, table: &TableState, _scope: FileScope) -> Result<Vec<FileEntry>> {
+        let entry = |file| FileEntry { file, partition: Default::default(), past: None };
+        Ok(table.files.iter().cloned().map(entry).collect())
+    }
 
     /// Every file that the catalog knows in the table's folder.
     async fn inventory(&self, table: &TableState) -> Result<Inventory>;

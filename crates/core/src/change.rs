@@ -3,25 +3,44 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CommitRecord, DataFile, DeleteId, FieldId, InlinedRowKey, SnapshotId, StoredFile, Value};
+use crate::{CommitRecord, DataFile, DeleteId, FieldId, InlinedRowKey, SnapshotId, StoredFile, Swap, Value};
 
 /// Everything that one commit does to one table. Its files are already durable.
 #[derive(Clone, Debug)]
 pub struct ChangeSet {
+    /// What it means to readers.
+    pub effect: Effect,
     /// Data files that lose rows.
     pub files: Vec<FileChange>,
     /// Inlined rows that end.
     pub inlined: Vec<InlinedRowKey>,
     /// Data files that begin: new rows, and the copies of rewritten files.
     pub added: Vec<NewDataFile>,
+    /// Files that are exchanged in every snapshot, where the catalog gives files a [past](crate::FilePast).
+    pub swaps: Vec<Swap>,
     /// What the history will say.
     pub record: CommitRecord,
 }
 
+/// What a commit means to readers. Catalogs tell other engines accordingly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Rows come or go.
+    ChangesRows,
+    /// Rows only move between files. Copies count as no newer than the snapshot that they were made from.
+    KeepsRows,
+}
+
 impl ChangeSet {
+    /// A change that touches nothing yet, with the effect of the record's operation.
+    pub fn new(record: CommitRecord) -> Self {
+        let effect = if record.operation.keeps_rows() { Effect::KeepsRows } else { Effect::ChangesRows };
+        Self { effect, files: Vec::new(), inlined: Vec::new(), added: Vec::new(), swaps: Vec::new(), record }
+    }
+
     /// Whether it touches no file and no row, so that there is nothing to commit.
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.inlined.is_empty() && self.added.is_empty()
+        self.files.is_empty() && self.inlined.is_empty() && self.added.is_empty() && self.swaps.is_empty()
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::predicate::{Columns, Verdict};
 use crate::{
-    ChangeSet, Conflict, ConflictReason, DataFile, DataFileId, DeleteSource, ExistingDelete, FileChange, InlinedRowKey,
-    Isolation, OnceKey, Result, TableState,
+    ChangeSet, Conflict, ConflictReason, DataFile, DataFileId, DeleteSource, Effect, ExistingDelete, FileChange,
+    InlinedRowKey, Isolation, OnceKey, Result, TableState,
 };
 
 /// How much of a table a change depends on.
@@ -36,7 +36,7 @@ pub struct Expectations {
     pub base: Arc<TableState>,
     /// The data files that it masks, drops or rewrites, as they were loaded.
     pub files: Vec<Arc<DataFile>>,
-    /// Those among `files` whose rows it has copied.
+    /// Those among `files` whose rows it has copied to files that will count as newer than any delete.
     pub copied: HashSet<DataFileId>,
     /// The inlined rows that it ends.
     pub inlined: Vec<InlinedRowKey>,
@@ -65,6 +65,7 @@ impl Expectations {
     /// What these changes, planned from `base`, depend on.
     pub fn of(base: Arc<TableState>, changes: &ChangeSet, read_set: ReadSet) -> Self {
         let rewrites = changes.files.iter().filter(|change| matches!(change, FileChange::Rewrite { .. }));
+        let rewrites = rewrites.filter(|_| changes.effect == Effect::ChangesRows);
         Self {
             base,
             files: changes.files.iter().map(|change| Arc::clone(change.file())).collect(),

@@ -21,6 +21,10 @@ pub enum Operation {
     Overwrite,
     /// An earlier delete, append or overwrite was taken back.
     Undo,
+    /// Small files were merged, and deleted rows taken out of the live files. No row changed.
+    Compact,
+    /// Deletes that contradicted each other were merged.
+    Repair,
 }
 
 impl Operation {
@@ -31,13 +35,22 @@ impl Operation {
             Self::Append => "append",
             Self::Overwrite => "overwrite",
             Self::Undo => "undo",
+            Self::Compact => "compact",
+            Self::Repair => "repair",
         }
+    }
+
+    /// Whether it is maintenance, which changes files and no row.
+    pub fn keeps_rows(self) -> bool {
+        matches!(self, Self::Compact | Self::Repair)
     }
 
     /// The inverse of [`name`](Self::name).
     #[doc(hidden)]
     pub fn from_name(name: &str) -> Option<Self> {
-        [Self::Delete, Self::Append, Self::Overwrite, Self::Undo].into_iter().find(|known| known.name() == name)
+        [Self::Delete, Self::Append, Self::Overwrite, Self::Undo, Self::Compact, Self::Repair]
+            .into_iter()
+            .find(|known| known.name() == name)
     }
 }
 

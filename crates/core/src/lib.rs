@@ -22,6 +22,7 @@ pub mod partition;
 mod positions;
 pub mod predicate;
 mod schema;
+mod swap;
 mod table;
 mod types;
 pub mod value;
@@ -29,7 +30,7 @@ pub mod value;
 pub use catalog::{
     Begun, Catalog, Filter, Inventory, LoadRequest, MetadataReader, MetadataWriter, NewTable, PendingCommit, Selection,
 };
-pub use change::{ChangeSet, FileChange, Lineage, NewDataFile, WrittenColumn, WrittenDelete};
+pub use change::{ChangeSet, Effect, FileChange, Lineage, NewDataFile, WrittenColumn, WrittenDelete};
 pub use conflict::{Conflict, ConflictReason, Isolation};
 pub use decide::{Decision, DeleteContent, Matches, OldDelete, count_without_reading, decide};
 pub use error::{Error, ErrorKind, Result, add_counts};
@@ -41,6 +42,7 @@ pub use layout::{Codec, DeleteEncoding, Landmark, Layout, ModeSetting, ParquetFl
 pub use name::{TableName, nearest};
 pub use positions::{DatedPositions, Positions};
 pub use schema::{ColumnDefault, Field, Schema};
+pub use swap::{FileEntry, FilePast, FileScope, Lifetime, Replacement, StoredPartition, Swap};
 pub use table::{
     Carry, ColumnLookup, ConstantColumn, DataFile, DeleteSource, ExistingDelete, FileFormat, InlinedRows, NameMapping,
     OnRetire, Payload, StoredFile, TableState,

@@ -117,6 +117,6 @@ async fn commit(events: &Events, change: impl FnOnce(SnapshotId) -> (Vec<FileCha
         rows_inserted: added.iter().map(|file| file.record_count).sum(),
         ..CommitRecord::new(uuid::Uuid::new_v4(), if added.is_empty() { Operation::Delete } else { Operation::Append })
     };
-    claim.stage(&expects, &ChangeSet { files, inlined: Vec::new(), added, record }).await.unwrap();
+    claim.stage(&expects, &ChangeSet { files, added, ..ChangeSet::new(record) }).await.unwrap();
     claim.commit().await.unwrap();
 }

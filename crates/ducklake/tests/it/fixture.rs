@@ -153,7 +153,7 @@ pub(crate) fn decades(count: i128) -> Vec<NewDataFile> {
 
 pub(crate) fn changing(files: Vec<FileChange>) -> ChangeSet {
     let record = CommitRecord::new(Uuid::new_v4(), Operation::Delete);
-    ChangeSet { files, inlined: Vec::new(), added: Vec::new(), record }
+    ChangeSet { files, ..ChangeSet::new(record) }
 }
 
 /// A delete file that takes over these deletes, with its last position dated `latest`.

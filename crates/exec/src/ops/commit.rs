@@ -1,6 +1,6 @@
 //! The commit loop: plan, check the guards, claim, stage, commit, and again after a conflict.
 
-use lakecull_core::{ChangeSet, ConflictReason, Error, ErrorKind, Expectations, Operation, Result};
+use lakecull_core::{ChangeSet, ConflictReason, Error, ErrorKind, Expectations, Operation, Result, Swap};
 
 use super::attempt::Attempt;
 use super::context::ChangeContext;
@@ -161,5 +161,10 @@ fn enforce_row_limit(context: &ChangeContext, report: &Report) -> Result<()> {
 
 fn registered_files(changes: &ChangeSet) -> Vec<String> {
     let deletes = changes.files.iter().filter_map(|change| change.written()).map(|written| &written.stored);
-    deletes.chain(changes.added.iter().map(|file| &file.stored)).map(|stored| stored.location.clone()).collect()
+    let swapped = changes.swaps.iter().flat_map(Swap::written);
+    deletes
+        .chain(changes.added.iter().map(|file| &file.stored))
+        .chain(swapped)
+        .map(|stored| stored.location.clone())
+        .collect()
 }

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::partition::Transform;
-use lakecull_core::{ChangeSet, CommitRecord, Error, NewDataFile, ReadSet, Result, TableState, Type, add_counts};
+use lakecull_core::{
+    ChangeSet, CommitRecord, DataFile, Error, FileChange, NewDataFile, ReadSet, Result, Swap, TableState, Type,
+    add_counts,
+};
 
 use super::attempt::Attempt;
 use super::context::ChangeContext;
@@ -54,11 +57,24 @@ pub(super) struct Plan {
     pub(super) removal: Option<Removal>,
     /// The files of the rows that come.
     pub(super) inserted: Vec<NewDataFile>,
+    /// The rows that only change files.
+    pub(super) moves: Moves,
     /// Which rows go, as the history shows it. It must hold no text value and no key.
     pub(super) condition: Option<String>,
     pub(super) warnings: Vec<String>,
     /// Whether the time zone had a say in the input's values.
     pub(super) input_used_zone: bool,
+}
+
+/// Files that give way to others with the same rows.
+#[derive(Default)]
+pub(super) struct Moves {
+    /// Files that end with the new snapshot.
+    pub(super) sources: Vec<Arc<DataFile>>,
+    /// Their live rows.
+    pub(super) copies: Vec<NewDataFile>,
+    /// Files that are exchanged in every snapshot.
+    pub(super) swaps: Vec<Swap>,
 }
 
 impl Plan {
@@ -69,6 +85,7 @@ impl Plan {
             read_set: ReadSet::TouchedFiles,
             removal: None,
             inserted: Vec::new(),
+            moves: Moves::default(),
             condition: None,
             warnings: Vec::new(),
             input_used_zone: false,
@@ -76,7 +93,12 @@ impl Plan {
     }
 
     pub(super) fn changes(&self, record: CommitRecord) -> ChangeSet {
-        let mut changes = ChangeSet { files: Vec::new(), inlined: Vec::new(), added: self.inserted.clone(), record };
+        let mut changes = ChangeSet {
+            files: self.moves.sources.iter().map(|file| FileChange::Rewrite { file: Arc::clone(file) }).collect(),
+            added: [self.inserted.as_slice(), &self.moves.copies].concat(),
+            swaps: self.moves.swaps.clone(),
+            ..ChangeSet::new(record)
+        };
         if let Some(removal) = &self.removal {
             removal.add_to(&mut changes);
         }

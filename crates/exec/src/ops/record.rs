@@ -62,7 +62,7 @@ pub(super) fn is_undoable(context: &ChangeContext, plan: &Plan) -> bool {
 
 /// Whether the catalog and the table's columns allow an undo of this kind of change.
 pub(super) fn allows_undo(table: &TableState, operation: Operation) -> bool {
-    operation != Operation::Undo && table.keeps_history && confirm_writable(table).is_ok()
+    operation != Operation::Undo && !operation.keeps_rows() && table.keeps_history && confirm_writable(table).is_ok()
 }
 
 fn is_readable(file: &DataFile) -> bool {
