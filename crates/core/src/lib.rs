@@ -17,6 +17,7 @@ mod facts;
 mod history;
 mod id;
 mod layout;
+mod maintenance;
 mod name;
 pub mod partition;
 mod positions;
@@ -39,6 +40,9 @@ pub use facts::{BucketFact, ColumnFacts, Facts};
 pub use history::{CommitRecord, Footprint, HistoryEntry, OnceKey, Operation};
 pub use id::{DataFileId, DeleteId, FieldId, InlinedRowKey, RowId, SnapshotId, TableId};
 pub use layout::{Codec, DeleteEncoding, Landmark, Layout, ModeSetting, ParquetFlavor, WriteMode, WriteModes};
+pub use maintenance::{
+    CleanupScope, Doubt, ExpireRequest, Expired, Ledger, ListedFile, Maintenance, ReleasedFile, TableFolder,
+};
 pub use name::{TableName, nearest};
 pub use positions::{DatedPositions, Positions};
 pub use schema::{ColumnDefault, Field, Schema};
