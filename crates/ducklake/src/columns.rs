@@ -1,6 +1,7 @@
 //! A table's columns through its whole history.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Type, Value, Zone};
 use lakecull_sql::{Row, Rows};
@@ -115,6 +116,52 @@ impl Columns {
 
     fn versions_of(&self, id: FieldId) -> impl Iterator<Item = &ColumnVersion> {
         self.versions.iter().filter(move |version| version.id == id)
+    }
+}
+
+/// The columns that files of each age hold. Ages that differ only in names or constraints share one schema.
+pub(crate) struct StoredColumns<'a> {
+    columns: &'a Columns,
+    /// The snapshots at which some column changed, in order.
+    changes: Vec<i64>,
+    /// By the number of changes so far.
+    by_age: HashMap<usize, Arc<Schema>>,
+    by_shape: HashMap<Vec<ColumnShape<'a>>, Arc<Schema>>,
+}
+
+/// What decides how a column's values are read: its id, parent, type and initial default.
+type ColumnShape<'a> = (FieldId, Option<FieldId>, &'a str, Option<&'a str>);
+
+impl<'a> StoredColumns<'a> {
+    pub(crate) fn new(columns: &'a Columns) -> Self {
+        let changes = columns.versions.iter().flat_map(|version| [Some(version.begin), version.end]).flatten();
+        let mut changes: Vec<i64> = changes.collect();
+        changes.sort_unstable();
+        changes.dedup();
+        Self { columns, changes, by_age: HashMap::new(), by_shape: HashMap::new() }
+    }
+
+    /// The columns of a file whose rows were added between these snapshots; none if they changed meanwhile.
+    pub(crate) fn of_rows_from(&mut self, first: i64, last: i64) -> Result<Option<Arc<Schema>>> {
+        // The newest columns are asked for first, so that a copy gets today's names where it can.
+        self.at(i64::MAX)?;
+        let (oldest, newest) = (self.at(first)?, self.at(last)?);
+        Ok((Arc::ptr_eq(&oldest, &newest) && !oldest.fields.is_empty()).then_some(oldest))
+    }
+
+    fn at(&mut self, snapshot: i64) -> Result<Arc<Schema>> {
+        let age = self.changes.partition_point(|change| *change <= snapshot);
+        if let Some(known) = self.by_age.get(&age) {
+            return Ok(Arc::clone(known));
+        }
+        let live = self.columns.versions.iter().filter(|version| version.is_live_at(snapshot));
+        let shape = live.map(|live| (live.id, live.parent, &*live.type_name, live.initial_default.as_deref()));
+        let mut schema = self.columns.schema(Some(snapshot))?;
+        // NOT NULL binds new rows only.
+        schema.fields.iter_mut().for_each(|field| field.nullable = true);
+        let schema = self.by_shape.entry(shape.collect()).or_insert_with(|| Arc::new(schema));
+        self.by_age.insert(age, Arc::clone(schema));
+        Ok(Arc::clone(schema))
     }
 }
 

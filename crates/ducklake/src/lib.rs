@@ -31,8 +31,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::{
-    Begun, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader, MetadataWriter, NewTable,
-    OnceKey, Result, SnapshotId, TableName, TableState, Zone,
+    Begun, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader,
+    MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone,
 };
 use lakecull_sql::{Connector, IfMissing};
 
@@ -84,6 +84,10 @@ impl MetadataReader for DuckLake {
 
     async fn footprint(&self, table: &TableState, snapshot: SnapshotId) -> Result<Footprint> {
         self.0.read(|reader| Box::pin(history::footprint(reader, table, snapshot))).await
+    }
+
+    async fn file_entries(&self, table: &TableState, scope: FileScope) -> Result<Vec<FileEntry>> {
+        self.0.read(|reader| Box::pin(load::file_entries(reader, table, scope))).await
     }
 
     async fn inventory(&self, _table: &TableState) -> Result<Inventory> {

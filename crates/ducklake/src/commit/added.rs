@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use lakecull_core::{Error, Field, FieldId, NewDataFile, Result, Type};
+use lakecull_core::{Error, Field, FieldId, NewDataFile, Result, Schema, Type, WrittenColumn};
 
-use super::batch::path_columns;
+use super::batch::{Batch, path_columns};
 use super::staging::Staging;
 use super::statistics::{ColumnSummary, TableStatistics};
 use crate::db::or_null;
@@ -18,8 +18,7 @@ pub(super) async fn stage(
     let (db, table, snapshot, base) = (staging.batch.db, staging.table, staging.snapshot, &staging.expects.base);
     let spec = &base.layout.partitioning;
     let definition = definition_of(base)?;
-    let mut leaves = HashMap::new();
-    collect_leaves(&base.schema.fields.iter().collect::<Vec<_>>(), &mut leaves);
+    let leaves = leaf_types(&base.schema);
 
     for file in files {
         if file.partition.len() != spec.fields.len() {
@@ -48,24 +47,42 @@ pub(super) async fn stage(
                     base.schema.field(column.field)?.name
                 )));
             }
-            let summary = ColumnSummary::of(column);
-            let [min, max] = summary.bounds(ty, db.dialect);
-            let values = format!(
-                "{id},{table},{},{},{},{},{},{},{},NULL",
-                column.field.0,
-                column.size,
-                column.values,
-                column.nulls,
-                db.dialect.text_or_null(min.as_deref())?,
-                db.dialect.text_or_null(max.as_deref())?,
-                or_null(ty.is_float().then_some(column.nans > 0))
-            );
-            staging.batch.insert("file_column_stats", &values);
+            let summary = insert_column_statistics(&mut staging.batch, id, table, column, ty)?;
             statistics.add_column(column.field, summary);
         }
         staging.batch.send_if_full().await?;
     }
     statistics.write(&mut staging.batch, definition, &leaves)
+}
+
+/// Registers what a new file holds in one leaf, and returns that.
+pub(super) fn insert_column_statistics(
+    batch: &mut Batch<'_, '_>,
+    file: i64,
+    table: i64,
+    column: &WrittenColumn,
+    ty: &Type,
+) -> Result<ColumnSummary> {
+    let (dialect, summary) = (batch.db.dialect, ColumnSummary::of(column));
+    let [min, max] = summary.bounds(ty, dialect);
+    let values = format!(
+        "{file},{table},{},{},{},{},{},{},{},NULL",
+        column.field.0,
+        column.size,
+        column.values,
+        column.nulls,
+        dialect.text_or_null(min.as_deref())?,
+        dialect.text_or_null(max.as_deref())?,
+        or_null(ty.is_float().then_some(column.nans > 0))
+    );
+    batch.insert("file_column_stats", &values);
+    Ok(summary)
+}
+
+pub(super) fn leaf_types(schema: &Schema) -> HashMap<FieldId, &Type> {
+    let mut leaves = HashMap::new();
+    collect_leaves(&schema.fields.iter().collect::<Vec<_>>(), &mut leaves);
+    leaves
 }
 
 fn collect_leaves<'a>(fields: &[&'a Field], leaves: &mut HashMap<FieldId, &'a Type>) {

@@ -58,6 +58,14 @@ impl<'t, 'a> Batch<'t, 'a> {
         if self.bytes >= SCRIPT_BYTES { self.send().await } else { Ok(()) }
     }
 
+    /// The transaction, for reading. All writes so far have been sent.
+    pub(crate) async fn transaction(&mut self) -> Result<&mut Transaction<'a>> {
+        if self.bytes > 0 {
+            self.send().await?;
+        }
+        Ok(self.writer)
+    }
+
     /// Completes the claimed snapshot, and sends whatever is left.
     pub(crate) async fn finish(mut self, snapshot: Snapshot, description: Description<'_>) -> Result<()> {
         let (db, Snapshot { id, schema_version, next_catalog_id, next_file_id, .. }) = (self.db, snapshot);

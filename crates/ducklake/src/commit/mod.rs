@@ -9,6 +9,7 @@ mod removed;
 mod stage;
 mod staging;
 mod statistics;
+mod swap;
 mod winner;
 
 use std::sync::Arc;

@@ -1,11 +1,12 @@
 //! Writing a change into a claimed snapshot.
 
-use lakecull_core::{ChangeSet, Error, Expectations, Result};
+use lakecull_core::{ChangeSet, Error, Expectations, Operation, Result};
 
 use super::batch::{Batch, Description};
 use super::claim::Claim;
 use super::staging::Staging;
 use super::statistics::TableStatistics;
+use super::swap::Exchange;
 use super::{added, removed};
 use crate::db::Transaction;
 use crate::history::Record;
@@ -36,6 +37,11 @@ pub(super) async fn stage(
         snapshot: snapshot.id,
         next_file_id: snapshot.next_file_id,
     };
+    let (batch, next_file_id) = (&mut staging.batch, &mut staging.next_file_id);
+    let exchange = Exchange { batch, settings, table, folder: &entry.folder, next_file_id };
+    if let Some((reason, file)) = exchange.stage(&changes.swaps).await? {
+        return Err(expects.conflict(reason, Some(&file)).into());
+    }
     removed::stage_files(&mut staging, &changes.files).await?;
     removed::stage_inlined_rows(&mut staging, &changes.inlined).await?;
     let first_added = staging.next_file_id;
@@ -54,6 +60,13 @@ pub(super) async fn stage(
 
 /// DuckDB looks for conflicts by these tokens alone, so they name everything that it must not commit over.
 fn tokens(changes: &ChangeSet, expects: &Expectations) -> Vec<&'static str> {
+    match changes.record.operation {
+        // The first aborts DuckDB's deletes by file, and the second its inlined ones. Inserts pass both.
+        Operation::Compact => return vec!["merge_adjacent", "inline_flush"],
+        // The new delete files are back-dated, which DuckDB's per-file test misses.
+        Operation::Repair => return vec!["deleted_from_table", "inlined_delete", "inlined_insert"],
+        _ => {}
+    }
     let mut tokens = Vec::new();
     let replaces = changes.files.iter().filter_map(|change| change.written()).any(|file| !file.absorbs.is_empty());
     if !changes.added.is_empty() {

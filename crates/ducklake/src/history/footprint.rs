@@ -13,7 +13,7 @@ use crate::lake::LakeQuery;
 use crate::script::{Script, Slot};
 
 /// No record that lakecull wrote names more ids, so a damaged one cannot exhaust memory.
-const MAX_IDS: u64 = 20_000_000;
+pub(super) const MAX_IDS: u64 = 20_000_000;
 
 /// Fails unless the snapshot is lakecull's, and the snapshots that an undo reads have not expired.
 pub(crate) async fn footprint(

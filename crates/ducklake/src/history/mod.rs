@@ -2,6 +2,7 @@
 
 mod footprint;
 mod record;
+mod retarget;
 
 use chrono::DateTime;
 use lakecull_core::{HistoryEntry, OnceKey, Result, SnapshotId, TableName, TableState, Type, Value, Zone};
@@ -9,6 +10,7 @@ use lakecull_sql::Row;
 
 pub(crate) use self::footprint::footprint;
 pub(crate) use self::record::Record;
+pub(crate) use self::retarget::retarget;
 use crate::db::{Db, Transaction};
 use crate::ids::{Ids, table_number};
 use crate::lake::Lake;

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use lakecull_core::{
     Carry, DatedPositions, DeleteId, DeleteSource, ExistingDelete, OnRetire, Positions, Result, SnapshotId,
 };
-use lakecull_sql::Rows;
+use lakecull_sql::{Row, Rows};
 
 use super::definition::{Definition, inlined_delete_table};
 use super::entry::{Candidate, stored_file};
@@ -12,11 +12,15 @@ use crate::db::{Db, live_at};
 use crate::ids::Ids;
 use crate::script::{Script, Slot};
 
+/// Despite its name, `row_id` is a position in the file.
+pub(super) const INLINED_COLUMNS: &str = "file_id, row_id, begin_snapshot";
+pub(super) const FILE_COLUMNS: &str = "data_file_id, delete_count, partial_max, delete_file_id, begin_snapshot, \
+                                       format, path, path_is_relative, file_size_bytes, footer_size";
+
 pub(super) fn ask_inlined(db: &Db, script: &mut Script, definition: &Definition) -> Option<Slot> {
     let mut from = db.table(&inlined_delete_table(definition.table.id));
     from.extend(definition.past.map(|at| format!(" WHERE begin_snapshot <= {at}")));
-    // Despite its name, `row_id` is a position in the file.
-    definition.has_inlined_deletes.then(|| script.add_bulk(db.dialect, "file_id, row_id, begin_snapshot", &from))
+    definition.has_inlined_deletes.then(|| script.add_bulk(db.dialect, INLINED_COLUMNS, &from))
 }
 
 pub(super) fn ask_counts(db: &Db, script: &mut Script, definition: &Definition) -> Slot {
@@ -26,8 +30,7 @@ pub(super) fn ask_counts(db: &Db, script: &mut Script, definition: &Definition) 
 pub(super) fn ask_files(db: &Db, script: &mut Script, definition: &Definition, files: &Ids) -> Slot {
     script.add_bulk(
         db.dialect,
-        "data_file_id, delete_count, partial_max, delete_file_id, begin_snapshot, format, path, path_is_relative, \
-         file_size_bytes, footer_size",
+        FILE_COLUMNS,
         &format!("{} AND {}", live_delete_files(db, definition), files.covering("data_file_id")),
     )
 }
@@ -70,22 +73,9 @@ impl Deletes {
             if !files.contains(data_file) {
                 continue;
             }
-            let file = stored_file(&definition.table.folder, row, 6)?;
-            let source = match row.optional_text(5)?.unwrap_or("parquet") {
-                format if format.eq_ignore_ascii_case("parquet") => DeleteSource::Positions { file, shared: false },
-                format if format.eq_ignore_ascii_case("puffin") => DeleteSource::Vector { file, blob: None },
-                format => DeleteSource::Unreadable { file, format: format.into() },
-            };
             let deletes = self.0.entry(data_file).or_default();
             deletes.reserve_exact(1);
-            deletes.push(ExistingDelete {
-                id: DeleteId::Number(row.integer(3)?),
-                source,
-                since: Some(SnapshotId::new(row.integer(4)?)),
-                count: exact_count(row.optional_integer(1)?, row.optional_integer(2)?, definition.past),
-                carry: Carry::Always,
-                on_retire: OnRetire::Ends,
-            });
+            deletes.push(delete_file(row, &definition.table.folder, definition.past)?);
         }
         Ok(())
     }
@@ -110,6 +100,24 @@ impl Deletes {
             sum.checked_add(whole.checked_sub(deleted.get(&file.id).copied().unwrap_or(Some(0))?)?)
         }))
     }
+}
+
+/// Reads a row of [`FILE_COLUMNS`], for the snapshot `past` or the newest.
+pub(super) fn delete_file(row: Row<'_>, folder: &str, past: Option<i64>) -> Result<ExistingDelete> {
+    let file = stored_file(folder, row, 6)?;
+    let source = match row.optional_text(5)?.unwrap_or("parquet") {
+        format if format.eq_ignore_ascii_case("parquet") => DeleteSource::Positions { file, shared: false },
+        format if format.eq_ignore_ascii_case("puffin") => DeleteSource::Vector { file, blob: None },
+        format => DeleteSource::Unreadable { file, format: format.into() },
+    };
+    Ok(ExistingDelete {
+        id: DeleteId::Number(row.integer(3)?),
+        source,
+        since: Some(SnapshotId::new(row.integer(4)?)),
+        count: exact_count(row.optional_integer(1)?, row.optional_integer(2)?, past),
+        carry: Carry::Always,
+        on_retire: OnRetire::Ends,
+    })
 }
 
 /// A delete file can date positions after a past snapshot even when it has no `partial_max`: a flush writes such files.

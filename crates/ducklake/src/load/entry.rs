@@ -1,6 +1,6 @@
 //! The parts of a file's catalog entry that several steps of a load share.
 
-use lakecull_core::{Facts, Result, StoredFile};
+use lakecull_core::{Facts, FileFormat, Result, StoredFile};
 use lakecull_sql::Row;
 
 use crate::paths::resolve_path;
@@ -24,4 +24,11 @@ pub(super) fn stored_file(folder: &str, row: Row<'_>, first: usize) -> Result<St
         size: row.count(first + 2)?,
         footer_size: footer_size.filter(|size| *size > 0),
     })
+}
+
+pub(super) fn file_format(name: Option<&str>) -> FileFormat {
+    match name {
+        Some(other) if !other.eq_ignore_ascii_case("parquet") => FileFormat::Other(other.into()),
+        _ => FileFormat::Parquet,
+    }
 }

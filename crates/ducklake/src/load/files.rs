@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use lakecull_core::predicate::{BoundPredicate, Verdict};
 use lakecull_core::{
-    ColumnFacts, ColumnLookup, ConstantColumn, DataFile, DataFileId, Error, Facts, FileFormat, Payload, Result, RowId,
-    TableState, Value,
+    ColumnFacts, ColumnLookup, ConstantColumn, DataFile, DataFileId, Error, Facts, Payload, Result, RowId, TableState,
+    Value,
 };
 use lakecull_sql::{Row, Rows};
 
 use super::definition::Definition;
 use super::deletes::{self, Deletes};
-use super::entry::{Candidate, stored_file};
+use super::entry::{Candidate, file_format, stored_file};
 use super::facts::FactReader;
 use super::inlined::{CountQuery, RowsQuery};
 use super::mapping::Mappings;
@@ -99,10 +99,7 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
         files.push(Arc::new(DataFile {
             id: DataFileId::Number(candidate.id),
             stored,
-            format: match entry.optional_text(6)? {
-                Some(other) if !other.eq_ignore_ascii_case("parquet") => FileFormat::Other(other.into()),
-                _ => FileFormat::Parquet,
-            },
+            format: file_format(entry.optional_text(6)?),
             record_count: candidate.record_count,
             first_row_id: entry.optional_integer(5)?.map(RowId),
             version: None,

@@ -3,6 +3,7 @@
 pub(crate) mod bounds;
 mod definition;
 mod deletes;
+mod entries;
 mod entry;
 mod facts;
 mod files;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use lakecull_core::{LoadRequest, Payload, Result, Selection, SnapshotId, TableId, TableState};
 
 pub(crate) use self::definition::{Definition, DefinitionQuery, inlined_delete_table};
+pub(crate) use self::entries::{entries, file_entries};
 pub(crate) use self::inventory::inventory;
 use self::landmarks::LandmarkQuery;
 pub(crate) use self::touched::touched;
