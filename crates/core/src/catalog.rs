@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::erasure::Erasure;
 use crate::partition::PartitionRequest;
 use crate::predicate::BoundPredicate;
 use crate::{
@@ -64,6 +65,11 @@ pub trait MetadataWriter: Debug + Send + Sync {
     ///
     /// Losing the race for an id, a busy lock or a deadlock is no conflict: it is tried again here, up to a deadline.
     async fn begin(&self, expects: &Expectations) -> Result<Begun>;
+
+    /// The catalog's part in taking rows out of history.
+    fn erasure(&self) -> Result<&dyn Erasure> {
+        Err(crate::Error::unsupported("rows cannot be erased from this kind of catalog"))
+    }
 }
 
 /// How [`MetadataWriter::begin`] went, short of an error.

@@ -25,6 +25,8 @@ pub enum Operation {
     Compact,
     /// Deletes that contradicted each other were merged.
     Repair,
+    /// Rows were taken out of every snapshot.
+    Erase,
 }
 
 impl Operation {
@@ -37,6 +39,7 @@ impl Operation {
             Self::Undo => "undo",
             Self::Compact => "compact",
             Self::Repair => "repair",
+            Self::Erase => "erase",
         }
     }
 
@@ -48,7 +51,7 @@ impl Operation {
     /// The inverse of [`name`](Self::name).
     #[doc(hidden)]
     pub fn from_name(name: &str) -> Option<Self> {
-        [Self::Delete, Self::Append, Self::Overwrite, Self::Undo, Self::Compact, Self::Repair]
+        [Self::Delete, Self::Append, Self::Overwrite, Self::Undo, Self::Compact, Self::Repair, Self::Erase]
             .into_iter()
             .find(|known| known.name() == name)
     }

@@ -11,6 +11,7 @@ mod catalog;
 mod change;
 mod conflict;
 mod decide;
+pub mod erasure;
 mod error;
 mod expectations;
 mod facts;
