@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::predicate::{Columns, Verdict};
 use crate::{
     ChangeSet, Conflict, ConflictReason, DataFile, DataFileId, DeleteSource, Effect, ExistingDelete, FileChange,
-    InlinedRowKey, Isolation, OnceKey, Result, TableState,
+    InlinedRowKey, Isolation, OnceKey, Operation, Result, TableState,
 };
 
 /// How much of a table a change depends on.
@@ -34,11 +34,13 @@ impl From<Isolation> for ReadSet {
 pub struct Expectations {
     /// The state that the change was planned from.
     pub base: Arc<TableState>,
-    /// The data files that it masks, drops or rewrites, as they were loaded.
+    /// The kind of change, where a table can ask for stricter isolation of some kinds.
+    pub operation: Option<Operation>,
+    /// The data files that it masks, drops or rewrites, or whose rows it [relies on](Self::relying_on), as they were loaded.
     pub files: Vec<Arc<DataFile>>,
-    /// Those among `files` whose rows it has copied to files that will count as newer than any delete.
+    /// Those among `files` whose rows it relies on, or has copied to files that will count as newer than any delete.
     pub copied: HashSet<DataFileId>,
-    /// The inlined rows that it ends.
+    /// The inlined rows that it ends or relies on.
     pub inlined: Vec<InlinedRowKey>,
     /// What else it depends on.
     pub read_set: ReadSet,
@@ -53,6 +55,7 @@ impl Expectations {
     pub fn new(base: Arc<TableState>) -> Self {
         Self {
             base,
+            operation: None,
             files: Vec::new(),
             copied: HashSet::new(),
             inlined: Vec::new(),
@@ -68,6 +71,7 @@ impl Expectations {
         let rewrites = rewrites.filter(|_| changes.effect == Effect::ChangesRows);
         Self {
             base,
+            operation: Some(changes.record.operation),
             files: changes.files.iter().map(|change| Arc::clone(change.file())).collect(),
             copied: rewrites.map(|change| change.file().id.clone()).collect(),
             inlined: changes.inlined.clone(),
@@ -75,6 +79,17 @@ impl Expectations {
             adds_rows: !changes.added.is_empty(),
             once: changes.record.once.clone(),
         }
+    }
+
+    /// Also expects no delete of any kind on rows whose values went into the change, whether or not it removes them.
+    #[must_use]
+    pub fn relying_on(mut self, files: &[Arc<DataFile>], inlined: &[InlinedRowKey]) -> Self {
+        let touched: HashSet<DataFileId> = self.files.iter().map(|file| file.id.clone()).collect();
+        self.files.extend(files.iter().filter(|file| !touched.contains(&file.id)).cloned());
+        self.copied.extend(files.iter().map(|file| file.id.clone()));
+        let ended: HashSet<InlinedRowKey> = self.inlined.iter().cloned().collect();
+        self.inlined.extend(inlined.iter().filter(|key| !ended.contains(key)).cloned());
+        self
     }
 
     /// Whether [`verify`](Self::verify) must be shown files and inlined rows beyond the touched ones.

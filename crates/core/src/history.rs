@@ -19,7 +19,13 @@ pub enum Operation {
     Append,
     /// Rows were deleted and added in one snapshot.
     Overwrite,
-    /// An earlier delete, append or overwrite was taken back.
+    /// Rows were given new values.
+    Update,
+    /// An input's rows updated, deleted or joined the stored ones, by key.
+    Merge,
+    /// All but one row of each key were deleted.
+    Dedupe,
+    /// An earlier change was taken back.
     Undo,
     /// Small files were merged, and deleted rows taken out of the live files. No row changed.
     Compact,
@@ -36,6 +42,9 @@ impl Operation {
             Self::Delete => "delete",
             Self::Append => "append",
             Self::Overwrite => "overwrite",
+            Self::Update => "update",
+            Self::Merge => "merge",
+            Self::Dedupe => "dedupe",
             Self::Undo => "undo",
             Self::Compact => "compact",
             Self::Repair => "repair",
@@ -51,9 +60,20 @@ impl Operation {
     /// The inverse of [`name`](Self::name).
     #[doc(hidden)]
     pub fn from_name(name: &str) -> Option<Self> {
-        [Self::Delete, Self::Append, Self::Overwrite, Self::Undo, Self::Compact, Self::Repair, Self::Erase]
-            .into_iter()
-            .find(|known| known.name() == name)
+        [
+            Self::Delete,
+            Self::Append,
+            Self::Overwrite,
+            Self::Update,
+            Self::Merge,
+            Self::Dedupe,
+            Self::Undo,
+            Self::Compact,
+            Self::Repair,
+            Self::Erase,
+        ]
+        .into_iter()
+        .find(|known| known.name() == name)
     }
 }
 
@@ -92,10 +112,12 @@ pub struct CommitRecord {
     pub request: Option<String>,
     /// The keys that no later commit on this table may repeat.
     pub once: Vec<OnceKey>,
-    /// Live rows that were removed.
+    /// Live rows that were removed, the old versions of updated rows included.
     pub rows_deleted: u64,
-    /// Rows that were added.
+    /// Rows that were added, the new versions of updated rows included.
     pub rows_inserted: u64,
+    /// Rows that were updated, and so are in both of those counts.
+    pub rows_updated: u64,
 }
 
 impl CommitRecord {
@@ -115,6 +137,7 @@ impl CommitRecord {
             once: Vec::new(),
             rows_deleted: 0,
             rows_inserted: 0,
+            rows_updated: 0,
         }
     }
 

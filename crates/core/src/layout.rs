@@ -81,7 +81,9 @@ pub enum WriteMode {
 pub struct WriteModes {
     /// For deletes, and for overwrites by condition or partition.
     pub delete: ModeSetting,
-    /// For overwrites by key.
+    /// For updates.
+    pub update: ModeSetting,
+    /// For merges, and for overwrites by key.
     pub merge: ModeSetting,
 }
 

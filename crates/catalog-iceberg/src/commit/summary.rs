@@ -109,7 +109,7 @@ pub(super) async fn totals(storage: &Storage, head: &Arc<Metadata>, loaded: &Tab
 /// Other writers look for conflicting rows only in `append` and `overwrite` snapshots, so one that adds a data file is
 /// never a `delete`. None is a `replace` either, which they take to change no row.
 fn operation(changes: &ChangeSet) -> &'static str {
-    if changes.record.operation == Operation::Append && changes.files.is_empty() {
+    if matches!(changes.record.operation, Operation::Append | Operation::Merge) && changes.files.is_empty() {
         "append"
     } else if changes.added.is_empty() {
         "delete"

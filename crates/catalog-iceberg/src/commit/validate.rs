@@ -60,7 +60,7 @@ pub(super) async fn validate(
         None if is_blind => Vec::new(),
         None => return Err(refuse(ConflictReason::HistoryRewritten).into()),
     };
-    let is_serializable = expects.sees_added_rows() || (!is_blind && head.deletes_are_serializable());
+    let is_serializable = expects.sees_added_rows() || (!is_blind && head.is_serializable(expects.operation));
     // A compaction adds files but no rows. Once any snapshot has added rows, though, a compaction may have moved them.
     let watches_rows = is_serializable && between.iter().any(|snapshot| may_add_rows(snapshot));
     let read_set = match expects.read_set {

@@ -17,6 +17,7 @@ const CLOCK: &str = "lakecull.clock";
 const REQUEST: &str = "lakecull.request";
 const ROWS_DELETED: &str = "lakecull.rows-deleted";
 const ROWS_INSERTED: &str = "lakecull.rows-inserted";
+const ROWS_UPDATED: &str = "lakecull.rows-updated";
 /// Followed by `.N` for each key after the first.
 const CALLER_KEY: &str = "lakecull.idempotency-key";
 const UNDO_KEY: &str = "lakecull.undoes";
@@ -106,6 +107,7 @@ pub(crate) fn write_record(record: &CommitRecord, summary: &mut Summary) {
         (REQUEST, record.request.clone()),
         (ROWS_DELETED, Some(record.rows_deleted.to_string())),
         (ROWS_INSERTED, Some(record.rows_inserted.to_string())),
+        (ROWS_UPDATED, (record.rows_updated > 0).then(|| record.rows_updated.to_string())),
     ];
     summary.extend(values.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
     for (index, key) in record.once.iter().enumerate() {
@@ -134,6 +136,7 @@ fn read_record(summary: &Summary) -> Option<CommitRecord> {
         once: (0..).map_while(key).collect(),
         rows_deleted: summary.get(ROWS_DELETED)?.parse().ok()?,
         rows_inserted: summary.get(ROWS_INSERTED)?.parse().ok()?,
+        rows_updated: summary.get(ROWS_UPDATED).map_or(Some(0), |rows| rows.parse().ok())?,
     })
 }
 

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use lakecull_core::{
-    Codec, ColumnLookup, DeleteEncoding, Error, Layout, Lineage, ModeSetting, ParquetFlavor, Result, WriteMode,
-    WriteModes,
+    Codec, ColumnLookup, DeleteEncoding, Error, Layout, Lineage, ModeSetting, Operation, ParquetFlavor, Result,
+    WriteMode, WriteModes,
 };
 
 use super::{Metadata, schema};
@@ -114,7 +114,11 @@ impl Metadata {
             None if has_delete_files => WriteMode::MergeOnRead.into(),
             None => ModeSetting { mode: WriteMode::CopyOnWrite, unset_property: Some(key.to_owned()) },
         };
-        WriteModes { delete: setting("write.delete.mode"), merge: setting("write.merge.mode") }
+        WriteModes {
+            delete: setting("write.delete.mode"),
+            update: setting("write.update.mode"),
+            merge: setting("write.merge.mode"),
+        }
     }
 
     /// Whether existing files may have been registered. Spark and pyiceberg set a name mapping whenever they do that.
@@ -127,8 +131,13 @@ impl Metadata {
         Ok(ColumnLookup::IdsElseNames(mapping.unwrap_or_default().into()))
     }
 
-    pub(crate) fn deletes_are_serializable(&self) -> bool {
-        !self.property("write.delete.isolation-level").is_some_and(|level| level.eq_ignore_ascii_case("snapshot"))
+    /// Whether the table asks that rows added meanwhile conflict with this kind of change.
+    pub(crate) fn is_serializable(&self, operation: Option<Operation>) -> bool {
+        let key = match operation {
+            Some(Operation::Update) => "write.update.isolation-level",
+            _ => "write.delete.isolation-level",
+        };
+        !self.property(key).is_some_and(|level| level.eq_ignore_ascii_case("snapshot"))
     }
 
     pub(crate) fn retry_budget(&self) -> RetryBudget {

@@ -31,13 +31,14 @@ async fn an_unset_mode_rewrites_until_the_table_has_delete_files() {
     let (masks, rewrites) = (ModeSetting::from(WriteMode::MergeOnRead), ModeSetting::from(WriteMode::CopyOnWrite));
     let lake = Lake::new(2).await;
     lake.append(&[1]).await;
-    assert_eq!(lake.modes().await, WriteModes { delete: masks.clone(), merge: masks.clone() });
+    assert_eq!(lake.modes().await, WriteModes { delete: masks.clone(), update: masks.clone(), merge: masks.clone() });
 
     lake.edit(|table| table["properties"] = json!({ "write.merge.mode": "copy-on-write" })).await;
-    let unset = ModeSetting { unset_property: Some("write.delete.mode".to_owned()), ..rewrites.clone() };
-    assert_eq!(lake.modes().await, WriteModes { delete: unset, merge: rewrites.clone() });
+    let unset = |key: &str| ModeSetting { unset_property: Some(key.to_owned()), ..rewrites.clone() };
+    let (delete, update) = (unset("write.delete.mode"), unset("write.update.mode"));
+    assert_eq!(lake.modes().await, WriteModes { delete, update, merge: rewrites.clone() });
     lake.commit(&lake.masking("true", 1).await).await.unwrap();
-    assert_eq!(lake.modes().await, WriteModes { delete: masks, merge: rewrites });
+    assert_eq!(lake.modes().await, WriteModes { delete: masks.clone(), update: masks, merge: rewrites });
 }
 
 #[tokio::test]

@@ -22,6 +22,8 @@ pub(crate) struct Record {
     deleted: u64,
     inserted: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    updated: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     condition: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     clock: Option<String>,
@@ -75,6 +77,7 @@ impl Record {
             operation: record.operation.name().to_owned(),
             deleted: record.rows_deleted,
             inserted: record.rows_inserted,
+            updated: Some(record.rows_updated).filter(|rows| *rows > 0),
             condition: record.condition.clone(),
             clock: record.clock_text(),
             request: record.request.clone(),
@@ -123,6 +126,7 @@ impl Record {
             once: self.keys.iter().cloned().map(OnceKey::Caller).chain(undoes).collect(),
             rows_deleted: self.deleted,
             rows_inserted: self.inserted,
+            rows_updated: self.updated.unwrap_or(0),
         })
     }
 }

@@ -98,7 +98,8 @@ impl CommitLoop<'_> {
             return Ok(Prepared::NothingToCommit(report));
         }
         context.options.tell(Stage::Committing, 0, None);
-        let expects = Expectations::of(plan.base.clone(), &changes, plan.read_set);
+        let expects = Expectations::of(plan.base.clone(), &changes, plan.read_set)
+            .relying_on(&plan.consulted.files, &plan.consulted.inlined);
         context.uploads.sync().await?;
 
         self.commits_tried += 1;
@@ -146,7 +147,10 @@ fn stale_if_conflict(error: Error) -> PlanError {
 
 fn enforce_row_limit(context: &ChangeContext, report: &Report) -> Result<()> {
     let Some(limit) = context.options.max_rows else { return Ok(()) };
+    let changed = report.rows_updated.saturating_add(report.rows_deleted);
     let (verb, rows) = match context.operation {
+        Operation::Update if changed > limit => ("update", changed),
+        Operation::Merge if changed > limit => ("update or delete", changed),
         Operation::Append | Operation::Undo if report.rows_inserted > limit => ("add", report.rows_inserted),
         _ if report.rows_deleted > limit => ("delete", report.rows_deleted),
         _ => return Ok(()),

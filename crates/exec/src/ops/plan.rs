@@ -5,14 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use lakecull_core::partition::Transform;
 use lakecull_core::{
-    ChangeSet, CommitRecord, DataFile, Error, FileChange, NewDataFile, ReadSet, Result, Swap, TableState, Type,
-    add_counts,
+    ChangeSet, CommitRecord, DataFile, Error, FileChange, InlinedRowKey, NewDataFile, ReadSet, Result, Swap,
+    TableState, Type, add_counts,
 };
 
 use super::attempt::Attempt;
 use super::context::ChangeContext;
 use super::removal::{Removal, RemovalError};
-use super::report::Report;
+use super::report::{MergeCounts, Report};
 
 /// Works out one operation's change.
 #[async_trait]
@@ -57,6 +57,11 @@ pub(super) struct Plan {
     pub(super) removal: Option<Removal>,
     /// The files of the rows that come.
     pub(super) inserted: Vec<NewDataFile>,
+    /// How many rows both go and come, as new versions of themselves.
+    pub(super) updated: u64,
+    /// The stored rows whose values went into the plan.
+    pub(super) consulted: Consulted,
+    pub(super) input_counts: Option<MergeCounts>,
     /// The rows that only change files.
     pub(super) moves: Moves,
     /// Which rows go, as the history shows it. It must hold no text value and no key.
@@ -64,6 +69,13 @@ pub(super) struct Plan {
     pub(super) warnings: Vec<String>,
     /// Whether the time zone had a say in the input's values.
     pub(super) input_used_zone: bool,
+}
+
+/// Stored rows on which any new delete is a conflict.
+#[derive(Default)]
+pub(super) struct Consulted {
+    pub(super) files: Vec<Arc<DataFile>>,
+    pub(super) inlined: Vec<InlinedRowKey>,
 }
 
 /// Files that give way to others with the same rows.
@@ -85,6 +97,9 @@ impl Plan {
             read_set: ReadSet::TouchedFiles,
             removal: None,
             inserted: Vec::new(),
+            updated: 0,
+            consulted: Consulted::default(),
+            input_counts: None,
             moves: Moves::default(),
             condition: None,
             warnings: Vec::new(),
@@ -118,6 +133,10 @@ impl Plan {
         if let Some(removal) = &self.removal {
             removal.count_in(&mut report)?;
         }
+        // Past the row limit the new versions are not written, so there may be fewer.
+        report.rows_inserted = report.rows_inserted.saturating_sub(self.updated);
+        report.rows_deleted = report.rows_deleted.saturating_sub(self.updated);
+        (report.rows_updated, report.input) = (self.updated, self.input_counts);
         Ok(report)
     }
 

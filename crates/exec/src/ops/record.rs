@@ -20,7 +20,8 @@ const SHORT_DIGEST_DIGITS: usize = 4;
 /// The record of one try at a commit.
 pub(super) fn new(context: &ChangeContext, plan: &Plan, report: &Report) -> CommitRecord {
     let tag = Uuid::new_v4();
-    let has_condition = matches!(context.operation, Operation::Delete | Operation::Overwrite);
+    let has_condition =
+        matches!(context.operation, Operation::Delete | Operation::Overwrite | Operation::Update | Operation::Merge);
     let digits = if hides_values(context, plan) { SHORT_DIGEST_DIGITS } else { DIGEST_DIGITS };
     CommitRecord {
         tag,
@@ -31,8 +32,9 @@ pub(super) fn new(context: &ChangeContext, plan: &Plan, report: &Report) -> Comm
         clock: has_condition.then_some(context.clock),
         request: context.request.map(|request| request_digest(tag, &request)[..digits].to_owned()),
         once: context.once.clone(),
-        rows_deleted: report.rows_deleted,
-        rows_inserted: report.rows_inserted,
+        rows_deleted: report.rows_deleted.saturating_add(report.rows_updated),
+        rows_inserted: report.rows_inserted.saturating_add(report.rows_updated),
+        rows_updated: report.rows_updated,
     }
 }
 

@@ -49,8 +49,9 @@ pub(super) async fn report(context: &ChangeContext, table: &TableState, earlier:
     Ok(Report {
         snapshot: Some(snapshot),
         replayed: true,
-        rows_deleted: record.rows_deleted,
-        rows_inserted: record.rows_inserted,
+        rows_deleted: record.rows_deleted.saturating_sub(record.rows_updated),
+        rows_inserted: record.rows_inserted.saturating_sub(record.rows_updated),
+        rows_updated: record.rows_updated,
         undoable: is_newest && allows_undo(table, record.operation),
         ..Report::new(table.name.clone(), context.operation)
     })

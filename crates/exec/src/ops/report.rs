@@ -16,6 +16,8 @@ pub struct Report {
     pub rows_deleted: u64,
     /// Rows that were added.
     pub rows_inserted: u64,
+    /// Rows that were given new values. They are in neither of the two counts above.
+    pub rows_updated: u64,
     /// The table's live rows before the change, where the catalog knows the number.
     pub rows_before: Option<u64>,
     /// Data files that were ruled out unread.
@@ -42,6 +44,8 @@ pub struct Report {
     pub attempts: u32,
     /// For a delete by keys, what became of them.
     pub keys: Option<KeyCounts>,
+    /// For a merge, what became of the input's rows that changed nothing.
+    pub input: Option<MergeCounts>,
     /// The time zone, if the condition, the input's values or their partitions depended on it.
     pub time_zone: Option<Zone>,
     /// Whether the snapshot can be undone, as long as no later change stands in the way.
@@ -66,6 +70,22 @@ pub struct KeyCounts {
     pub unmatched: u64,
 }
 
+/// The rows of a merge's input, and why some of them changed nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MergeCounts {
+    /// Rows that were read.
+    pub read: u64,
+    /// Rows that gave way to another row with their key.
+    pub superseded: u64,
+    /// Stored rows that had the input's values already.
+    pub unchanged: u64,
+    /// Stored rows that were newer than the input's.
+    pub late: u64,
+    /// Deletes of a key that the table lacks.
+    pub absent: u64,
+}
+
 impl Report {
     pub(super) fn new(table: TableName, operation: Operation) -> Self {
         Self {
@@ -75,6 +95,7 @@ impl Report {
             replayed: false,
             rows_deleted: 0,
             rows_inserted: 0,
+            rows_updated: 0,
             rows_before: None,
             files_skipped: 0,
             files_scanned: 0,
@@ -88,6 +109,7 @@ impl Report {
             bytes_written: 0,
             attempts: 0,
             keys: None,
+            input: None,
             time_zone: None,
             undoable: false,
             hints: Vec::new(),
