@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use lakecull::{Lake, LakeBuilder, OutputFormat, Result, Table, TableName, Zone};
 
 use crate::input::InputArgs;
+use crate::reclaim::{CleanupArgs, ExpireArgs};
 
 const OVERVIEW: &str = "\
 Examples:
@@ -72,6 +73,10 @@ Examples:
     /// Take back one of lakecull's deletes, overwrites or appends, as a new snapshot
     #[command(after_help = "Example:\n  lakecull undo LAKE events --snapshot 98")]
     Undo(UndoArgs),
+    /// Remove old snapshots, so that their files can be cleaned up
+    Expire(ExpireArgs),
+    /// Remove the files that no snapshot needs, after a grace
+    Cleanup(CleanupArgs),
     /// Run SELECT, INSERT, DELETE, TRUNCATE or EXPLAIN, in a build with the `sql` feature
     #[command(after_help = "\
 Examples:
@@ -106,6 +111,7 @@ impl Command {
             | Self::Append(AppendArgs { change, .. })
             | Self::Sql(SqlArgs { change, .. })
             | Self::Undo(UndoArgs { change, .. }) => change.json,
+            Self::Expire(ExpireArgs { json, .. }) | Self::Cleanup(CleanupArgs { json, .. }) => *json,
             Self::History(args) | Self::Check(args) => args.json,
             Self::Scan(_) | Self::Completions { .. } => false,
         }
@@ -169,7 +175,7 @@ pub(crate) struct TableArgs {
     pub(crate) name: TableName,
 }
 
-fn table_name(text: &str) -> Result<TableName, String> {
+pub(crate) fn table_name(text: &str) -> Result<TableName, String> {
     if may_hold_secret(text) && text.contains(['=', '@']) && !text.starts_with('"') {
         return Err("this looks like a part of LAKE".to_owned());
     }

@@ -3,8 +3,18 @@
 use crate::output::shell_word;
 
 /// The types whose methods are options.
-const OWNERS: [&str; 8] =
-    ["Change", "KeyName", "Keys", "LakeBuilder", "ReadOptions", "Replace", "Scan", "TableDefinition"];
+const OWNERS: [&str; 10] = [
+    "Change",
+    "Cleanup",
+    "Expire",
+    "KeyName",
+    "Keys",
+    "LakeBuilder",
+    "ReadOptions",
+    "Replace",
+    "Scan",
+    "TableDefinition",
+];
 
 /// Options whose flag is not their own name with dashes.
 const SPECIAL: [(&str, &str); 4] = [

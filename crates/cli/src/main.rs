@@ -1,5 +1,6 @@
 //! The `lakecull` command line: arguments and printing only.
 
+mod age;
 mod args;
 mod change;
 mod flags;
@@ -7,6 +8,7 @@ mod input;
 mod inspect;
 mod output;
 mod progress;
+mod reclaim;
 mod report;
 mod signals;
 mod sql;
@@ -44,6 +46,8 @@ async fn run(command: Command) -> lakecull::Result<ExitCode> {
         Command::Overwrite(args) => change::overwrite(args).await?,
         Command::Append(args) => change::append(args).await?,
         Command::Undo(args) => change::undo(args).await?,
+        Command::Expire(args) => reclaim::expire(args).await?,
+        Command::Cleanup(args) => reclaim::cleanup(args).await?,
         Command::Sql(args) => sql::run(args).await?,
         Command::Scan(args) => inspect::scan(args).await?,
         Command::History(args) => inspect::history(args).await?,

@@ -52,6 +52,8 @@ fn show(bar: &indicatif::ProgressBar, progress: Progress) {
         Stage::Writing => ("writing", "{spinner} {msg} {human_pos} rows"),
         Stage::Scanning => ("scanning", "{spinner} {msg} {wide_bar} {percent}% of {human_len} rows, {eta} left"),
         Stage::Rewriting => ("rewriting", "{spinner} {msg} {wide_bar} {percent}% of {human_len} rows, {eta} left"),
+        Stage::Listing => ("listing", "{spinner} {msg}"),
+        Stage::Removing => ("removing", "{spinner} {msg} {wide_bar} {percent}% of {human_len} files, {eta} left"),
         _ => ("committing", "{spinner} {msg}"),
     };
     if bar.message() != stage {

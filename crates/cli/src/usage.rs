@@ -24,6 +24,8 @@ pub(crate) fn check(command: &Command) -> Result<()> {
             change(&args.table.lake, &args.change)
         }
         Command::Undo(args) => change(&args.table.lake, &args.change),
+        Command::Expire(args) => args.lake.builder().map(drop),
+        Command::Cleanup(args) => args.lake.builder().map(drop),
         Command::Sql(args) => change(&args.lake, &args.change),
         Command::Scan(args) => {
             args.columns.as_deref().map(column_names).transpose()?;

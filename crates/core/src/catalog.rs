@@ -8,8 +8,8 @@ use crate::erasure::Erasure;
 use crate::partition::PartitionRequest;
 use crate::predicate::BoundPredicate;
 use crate::{
-    ChangeSet, Expectations, FieldId, FileEntry, FileScope, Footprint, HistoryEntry, OnceKey, Result, Schema,
-    SnapshotId, TableName, TableState, Zone,
+    ChangeSet, Error, Expectations, FieldId, FileEntry, FileScope, Footprint, HistoryEntry, Maintenance, OnceKey,
+    Result, Schema, SnapshotId, TableName, TableState, Zone,
 };
 
 /// A lake that can be read and changed.
@@ -65,6 +65,11 @@ pub trait MetadataWriter: Debug + Send + Sync {
     ///
     /// Losing the race for an id, a busy lock or a deadlock is no conflict: it is tried again here, up to a deadline.
     async fn begin(&self, expects: &Expectations) -> Result<Begun>;
+
+    /// The changes that add no snapshot: expiry, and the catalog's part in a cleanup.
+    fn maintenance(&self) -> Result<&dyn Maintenance> {
+        Err(Error::unsupported("this catalog can neither expire snapshots nor say which files it needs"))
+    }
 
     /// The catalog's part in taking rows out of history.
     fn erasure(&self) -> Result<&dyn Erasure> {

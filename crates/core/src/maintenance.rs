@@ -66,6 +66,9 @@ pub struct CleanupScope {
     pub table: Option<TableName>,
     /// The folders to list. They may repeat, and lie within each other.
     pub folders: Vec<TableFolder>,
+    /// The folder of the whole lake, if the format has one. It is not listed, since others may keep files in it, but a
+    /// released file below it is the lake's even after its table has been forgotten.
+    pub lake_folder: Option<String>,
     /// How the name of every file that the format's writers make begins. No other file is removed.
     pub file_prefix: &'static str,
     /// How long a file stays after it was written or released, unless the caller says otherwise.

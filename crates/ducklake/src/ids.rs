@@ -8,6 +8,8 @@ use std::fmt::Write;
 use lakecull_core::{DataFileId, Error, Result, TableId};
 
 const IDS_PER_STATEMENT: usize = 5_000;
+/// At 10 bytes an id, half of the smallest default packet limit.
+const IDS_PER_SCAN: usize = 200_000;
 const MAX_LISTED: usize = 50_000;
 const MAX_RANGES: usize = 8;
 
@@ -56,7 +58,16 @@ impl Ids {
 
     /// Conditions that hold for exactly these ids between them, each with the number of its ids.
     pub(crate) fn exactly(&self, column: &str) -> impl Iterator<Item = (String, u64)> {
-        self.0.chunks(IDS_PER_STATEMENT).map(move |ids| {
+        self.in_chunks(column, IDS_PER_STATEMENT)
+    }
+
+    /// Like [`exactly`](Self::exactly), for a column without an index, where each condition costs a scan of its table.
+    pub(crate) fn in_few_scans(&self, column: &str) -> impl Iterator<Item = String> {
+        self.in_chunks(column, IDS_PER_SCAN).map(|(condition, _)| condition)
+    }
+
+    fn in_chunks(&self, column: &str, size: usize) -> impl Iterator<Item = (String, u64)> {
+        self.0.chunks(size).map(move |ids| {
             let condition = match ids {
                 [first, .., last] if last.abs_diff(*first) == ids.len() as u64 - 1 => {
                     format!("{column} BETWEEN {first} AND {last}")

@@ -19,6 +19,7 @@ mod history;
 mod ids;
 mod lake;
 mod load;
+mod maintenance;
 mod options;
 mod packed;
 mod partition_zone;
@@ -31,8 +32,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::{
-    Begun, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader,
-    MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone,
+    Begun, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory, LoadRequest, Maintenance,
+    MetadataReader, MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone,
 };
 use lakecull_sql::{Connector, IfMissing};
 
@@ -91,7 +92,7 @@ impl MetadataReader for DuckLake {
     }
 
     async fn inventory(&self, _table: &TableState) -> Result<Inventory> {
-        self.0.read(|reader| Box::pin(load::inventory(reader))).await
+        self.0.read(|reader| Box::pin(maintenance::inventory(reader))).await
     }
 
     async fn confirm_partition_zone(&self, table: &TableState, zone: Zone) -> Result<()> {
@@ -114,5 +115,9 @@ impl MetadataWriter for DuckLake {
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {
         commit::begin(&self.0, expects).await
+    }
+
+    fn maintenance(&self) -> Result<&dyn Maintenance> {
+        Ok(self)
     }
 }

@@ -87,6 +87,7 @@ mod history;
 mod keys;
 mod lake;
 mod open;
+mod reclaim;
 mod scan;
 #[cfg(feature = "sql")]
 mod sql;
@@ -109,10 +110,13 @@ pub use lakecull_core::{
 };
 #[cfg(feature = "sql")]
 pub use lakecull_datafusion::datafusion;
-pub use lakecull_exec::ops::{Cancel, Finding, FindingKind, KeyCounts, Progress, Replace, Report, Stage};
+pub use lakecull_exec::ops::{
+    Cancel, CleanupReport, ExpireReport, Finding, FindingKind, KeyCounts, Progress, RemovedFile, Replace, Report, Stage,
+};
 pub use lakecull_input::{Input, InputFormat, KeyName, ReadOptions};
 pub use object_store;
 pub use open::LakeBuilder;
+pub use reclaim::{Cleanup, Expire};
 pub use scan::{Rows, Scan};
 #[cfg(feature = "sql")]
 pub use sql::SqlOutcome;

@@ -1,5 +1,6 @@
 //! Durable, counted access to local and object storage.
 
+mod batch_removal;
 mod cloud;
 mod guard;
 mod local;

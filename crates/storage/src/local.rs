@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use bytes::Bytes;
-use lakecull_core::Error;
+use lakecull_core::{Error, ListedFile};
 
 /// Reading this much more costs less than another system call.
 pub(crate) const LARGEST_GAP: u64 = 4 << 10;
@@ -101,7 +101,7 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// Every file below a folder, by its path within it. Links to folders are not followed, since they can loop.
-pub(crate) fn list(root: &Path) -> io::Result<Vec<(String, u64)>> {
+pub(crate) fn list(root: &Path) -> io::Result<Vec<ListedFile>> {
     let mut files = Vec::new();
     let mut folders = vec![(root.to_owned(), String::new())];
     while let Some((folder, prefix)) = folders.pop() {
@@ -111,7 +111,7 @@ pub(crate) fn list(root: &Path) -> io::Result<Vec<(String, u64)>> {
             if entry.file_type()?.is_dir() {
                 folders.push((entry.path(), name + "/"));
             } else if let Some(file) = if_present(fs::metadata(entry.path()))?.filter(fs::Metadata::is_file) {
-                files.push((name, file.len()));
+                files.push(ListedFile { location: name, size: file.len(), modified: file.modified()?.into() });
             }
         }
     }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use lakecull_core::Error;
+use futures::TryStreamExt;
+use lakecull_core::{Error, ListedFile};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 
@@ -26,6 +27,15 @@ impl Store {
             Err(error) if starts_past_the_end(&error) => Ok(Bytes::new()),
             result => result,
         }
+    }
+
+    /// Every object below a folder, by its path within it.
+    pub(crate) async fn list(&self, folder: &Path) -> object_store::Result<Vec<ListedFile>> {
+        let listing = self.client.list(Some(folder)).try_filter_map(|object| async move {
+            let name = object.location.as_ref().strip_prefix(folder.as_ref()).map(|name| name.trim_start_matches('/'));
+            Ok(name.map(|name| ListedFile { location: name.into(), size: object.size, modified: object.last_modified }))
+        });
+        listing.try_collect().await
     }
 
     pub(crate) async fn remove(&self, path: &Path) -> object_store::Result<()> {

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use bytes::Bytes;
-use futures::TryStreamExt;
 use futures::future::try_join_all;
-use lakecull_core::{Error, ErrorKind, Result};
+use lakecull_core::{Error, ErrorKind, ListedFile, Result};
 use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::sync::Semaphore;
 
@@ -217,19 +216,23 @@ impl Storage {
 
     /// The location and length of every file below a folder, sorted. Each location starts with `folder`, as given.
     pub async fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
+        Ok(self.list_files(folder).await?.into_iter().map(|file| (file.location, file.size)).collect())
+    }
+
+    /// Like [`list`](Self::list), with each file's time. A listing that breaks off is an error, never a shorter list.
+    pub async fn list_files(&self, folder: &str) -> Result<Vec<ListedFile>> {
         let base = if folder.is_empty() || folder.ends_with('/') { folder.to_owned() } else { format!("{folder}/") };
-        let mut files = match self.shared.routes.resolve(&base)? {
+        let mut files = match self.target(&base)? {
             Target::Local(path) => self.on_disk("list", folder, move || local::list(&path.join("."))).await?,
-            Target::Remote(store, path) => {
-                let listing = store.client.list(Some(&path)).try_collect::<Vec<_>>();
-                let objects = self.request(&store, "list", folder, listing).await?;
-                let within = |name: &str| Some(name.strip_prefix(path.as_ref())?.trim_start_matches('/').to_owned());
-                objects.iter().filter_map(|object| Some((within(object.location.as_ref())?, object.size))).collect()
-            }
+            Target::Remote(store, path) => self.request(&store, "list", folder, store.list(&path)).await?,
         };
-        files.iter_mut().for_each(|(name, _)| name.insert_str(0, &base));
-        files.sort_unstable();
+        files.iter_mut().for_each(|file| file.location.insert_str(0, &base));
+        files.sort_unstable_by(|left, right| left.location.cmp(&right.location));
         Ok(files)
+    }
+
+    pub(crate) fn target(&self, location: &str) -> Result<Target> {
+        self.shared.routes.resolve(location)
     }
 
     /// Does file system work in one hop to a blocking thread.

@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::{
-    Begun, Catalog, ChangeSet, Error, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader,
-    MetadataWriter, NewTable, OnceKey, PendingCommit, ReadSet, Result, SnapshotId, TableName, TableState, Zone,
+    Begun, Catalog, ChangeSet, Error, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, Maintenance,
+    MetadataReader, MetadataWriter, NewTable, OnceKey, PendingCommit, ReadSet, Result, SnapshotId, TableName,
+    TableState, Zone,
 };
 
 use super::{Call, Probe};
@@ -98,6 +99,10 @@ impl MetadataWriter for WatchedCatalog {
 
     async fn drop_empty_table(&self, table: &TableState) -> Result<bool> {
         self.inner.drop_empty_table(table).await
+    }
+
+    fn maintenance(&self) -> Result<&dyn Maintenance> {
+        self.inner.maintenance()
     }
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {

@@ -19,6 +19,8 @@ pub(crate) enum Call {
     Read(String),
     Write(String),
     Remove(String),
+    /// A fault breaks it off half way.
+    List(String),
     Connect,
     Statement(String),
     /// The change is planned and its files are written; the claim comes next. It can only be held.

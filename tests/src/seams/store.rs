@@ -2,7 +2,7 @@ use std::fmt;
 
 use async_trait::async_trait;
 use futures::StreamExt;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
@@ -62,7 +62,20 @@ impl ObjectStore for WatchedStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.disk.list(prefix)
+        let (store, folder) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let listing = async move {
+            let whole = async { Ok(store.disk.list(Some(&folder)).collect::<Vec<_>>().await) };
+            match store.watch(Call::List, &folder, whole).await {
+                Ok(objects) => objects,
+                Err(fault) => {
+                    let mut objects: Vec<_> = store.disk.list(Some(&folder)).collect().await;
+                    objects.truncate(objects.len() / 2);
+                    objects.push(Err(fault));
+                    objects
+                }
+            }
+        };
+        stream::once(listing).flat_map(stream::iter).boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {

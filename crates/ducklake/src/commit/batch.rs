@@ -97,7 +97,7 @@ impl<'t, 'a> Batch<'t, 'a> {
 }
 
 /// A location as the two columns `path` and `path_is_relative`.
-pub(super) fn path_columns(db: &Db, location: &str, base: &str) -> Result<String> {
+pub(crate) fn path_columns(db: &Db, location: &str, base: &str) -> Result<String> {
     let relative = location.strip_prefix(base);
     Ok(format!("{},{}", db.dialect.text(relative.unwrap_or(location))?, relative.is_some()))
 }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use lakecull_core::{Begun, Expectations, HistoryEntry, Result, Selection, TableState};
 
-pub(crate) use self::batch::{Batch, Description};
+pub(crate) use self::batch::{Batch, Description, path_columns};
 use self::claim::Claim;
 pub(crate) use self::claim::{claim, with_claim};
 pub(crate) use self::doubt::finish_if_staged;

@@ -4,7 +4,7 @@ mod footprint;
 mod record;
 mod retarget;
 
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use lakecull_core::{HistoryEntry, OnceKey, Result, SnapshotId, TableName, TableState, Type, Value, Zone};
 use lakecull_sql::Row;
 
@@ -111,11 +111,7 @@ fn entry(row: Row<'_>, table: i64) -> Result<HistoryEntry> {
     let text = |column| row.optional_text(column).ok().flatten();
     let (author, message) = (text(3).map(str::to_owned), text(4).map(str::to_owned));
     let record = text(5).and_then(|info| Record::parse(info, table)?.to_commit_record(&author, &message));
-    let instant = Type::TimestampTz(arrow::datatypes::TimeUnit::Microsecond);
-    let time = match text(1).map(|time| Value::parse(time, &instant, Zone::UTC)) {
-        Some(Ok(Value::Integer(micros))) => i64::try_from(micros).ok().and_then(DateTime::from_timestamp_micros),
-        _ => None,
-    };
+    let time = text(1).and_then(instant);
     let snapshot = SnapshotId::new(row.integer(0)?);
 
     // lakecull's own tokens claim more than it did, to make DuckDB cautious, so its record speaks instead.
@@ -149,6 +145,14 @@ fn entry(row: Row<'_>, table: i64) -> Result<HistoryEntry> {
     let moves_rows = has(&["merge_adjacent", "rewrite_delete", "compacted_table"]);
     let summary = words.join(", ");
     Ok(HistoryEntry { snapshot, time, author, message, summary, adds_rows, removes_rows, moves_rows, record })
+}
+
+/// The time in a catalog's timestamp column. One without an offset is taken for UTC.
+pub(crate) fn instant(text: &str) -> Option<DateTime<Utc>> {
+    match Value::parse(text, &Type::TimestampTz(arrow::datatypes::TimeUnit::Microsecond), Zone::UTC) {
+        Ok(Value::Integer(micros)) => i64::try_from(micros).ok().and_then(DateTime::from_timestamp_micros),
+        _ => None,
+    }
 }
 
 /// The kinds of the tokens that name this table by its id, in lower case.

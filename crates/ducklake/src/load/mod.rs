@@ -8,7 +8,6 @@ mod entry;
 mod facts;
 mod files;
 pub(crate) mod inlined;
-mod inventory;
 mod landmarks;
 mod mapping;
 mod touched;
@@ -19,7 +18,6 @@ use lakecull_core::{LoadRequest, Payload, Result, Selection, SnapshotId, TableId
 
 pub(crate) use self::definition::{Definition, DefinitionQuery, inlined_delete_table};
 pub(crate) use self::entries::{entries, file_entries};
-pub(crate) use self::inventory::inventory;
 use self::landmarks::LandmarkQuery;
 pub(crate) use self::touched::touched;
 use crate::db::{Transaction, advance, live_at};

@@ -25,6 +25,10 @@ pub enum Stage {
     Rewriting,
     /// The catalog is being claimed and changed.
     Committing,
+    /// A cleanup is listing storage and reading the catalog.
+    Listing,
+    /// Files are being removed. The counts are of files, not rows.
+    Removing,
 }
 
 /// A function that is told of [`Progress`].

@@ -1,0 +1,12 @@
+//! Giving space back: expiry and cleanup. Neither adds a snapshot, so neither goes through the commit loop.
+//!
+//! `survey` finds the files that nothing needs, `cleanup` chooses among them by age, and `remover` is the only code
+//! that removes a file which a snapshot once named.
+
+mod cleanup;
+mod expire;
+mod remover;
+mod survey;
+
+pub use cleanup::{CleanupReport, RemovedFile};
+pub use expire::ExpireReport;
