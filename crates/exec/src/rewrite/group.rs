@@ -70,7 +70,7 @@ async fn with_copies(
     Ok(Some(in_file_order(columns)))
 }
 
-fn in_file_order(mut columns: Vec<(usize, Vec<Chunk>)>) -> Vec<Chunk> {
+pub(super) fn in_file_order(mut columns: Vec<(usize, Vec<Chunk>)>) -> Vec<Chunk> {
     columns.sort_by_key(|(index, _)| *index);
     columns.into_iter().flat_map(|(_, chunks)| chunks).collect()
 }

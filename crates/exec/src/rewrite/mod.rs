@@ -4,6 +4,8 @@
 //! copied as they are, wherever they suit the new file (`copy`); everything else is decoded and encoded again
 //! (`group`). If the kept rows fall into several partitions, as after a change of spec, no row group can stay whole,
 //! and they go through the ordinary writer. So do the rows of [`Rewriter::gather`].
+//!
+//! A [`Splicer`] joins many files, for compaction and erasure.
 
 mod copy;
 mod evolve;
@@ -11,6 +13,7 @@ mod group;
 mod output;
 mod provenance;
 mod source;
+mod splice;
 #[cfg(test)]
 mod tests;
 
@@ -22,7 +25,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::{DataFile, Error, FieldId, Lineage, NewDataFile, Positions, Result, TableState, Zone};
 use lakecull_storage::Uploads;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use self::copy::{ColumnCopy, CopyPlan};
 pub(crate) use self::evolve::evolve_batch;
@@ -31,6 +34,7 @@ use self::group::Step;
 use self::output::NewGroup;
 pub use self::provenance::{Provenance, provenance};
 use self::source::SourceFile;
+pub(crate) use self::splice::{Part, Splice, Splicer};
 use crate::parquet_file::columns::require_rows_at;
 use crate::read::{FileBatch, Reader, Rows};
 use crate::workers::{compute, cores, reserve, spawn};
@@ -132,8 +136,8 @@ impl Rewriter {
 
         let CopyPlan { groups: copies, lacks_page_index } = CopyPlan::new(&source).await?;
         options.omit_page_index = lacks_page_index;
-        let groups = new_groups(Arc::clone(&source), copies, self.groups.clone());
-        output::store(source, groups, partition, options, uploads).await
+        let groups = new_groups(source, copies, self.groups.clone());
+        output::store(config, groups, partition, options, uploads).await
     }
 
     /// Writes some rows of many files, and rows from the catalog, to as few files as the layout allows.
@@ -221,17 +225,31 @@ fn new_groups(
         let most_bytes = budget.group_bytes as usize;
         async move {
             let memory = Arc::new(memory.await?);
-            Ok::<_, Error>(spawn(async move { Ok((group::start(source, group, copies, most_bytes).await?, memory)) }))
+            let step = group::start(Arc::clone(&source), group, copies, most_bytes);
+            Ok::<_, Error>(spawn(async move { Ok(StartedGroup { step: step.await?, source: Some(source), memory }) }))
         }
     });
-    let with_the_rest = |(Step { chunks, rest }, memory)| {
-        let first = NewGroup { chunks, memory: Arc::clone(&memory) };
+    admitted.boxed().try_buffered(at_once).map_ok(StartedGroup::into_groups).try_flatten().boxed()
+}
+
+/// The first new row group for some rows, and its share of the memory budget.
+struct StartedGroup {
+    step: Step,
+    /// The file that its copied chunks are in.
+    source: Option<Arc<SourceFile>>,
+    memory: Arc<OwnedSemaphorePermit>,
+}
+
+impl StartedGroup {
+    /// It, and the row groups that the rest of its rows need.
+    fn into_groups(self) -> BoxStream<'static, Result<NewGroup>> {
+        let Self { step: Step { chunks, rest }, source, memory } = self;
+        let first = NewGroup { chunks, source, memory: Arc::clone(&memory) };
         let later = stream::try_unfold((rest, memory), |(rest, memory)| async move {
             let Some(rest) = rest else { return Ok(None) };
             let Step { chunks, rest } = rest.step().await?;
-            Ok(Some((NewGroup { chunks, memory: Arc::clone(&memory) }, (rest, memory))))
+            Ok(Some((NewGroup { chunks, source: None, memory: Arc::clone(&memory) }, (rest, memory))))
         });
-        stream::iter([Ok(first)]).chain(later)
-    };
-    admitted.boxed().try_buffered(at_once).map_ok(with_the_rest).try_flatten().boxed()
+        stream::iter([Ok(first)]).chain(later).boxed()
+    }
 }

@@ -1,4 +1,4 @@
-//! Turns a source's new row groups into stored files, fetching the copied bytes a few megabytes at a time.
+//! Turns new row groups into stored files, fetching the copied bytes a few megabytes at a time.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::source::SourceFile;
 use crate::workers::{compute, spawn};
-use crate::write::{Chunk, FileBuilder, FileOptions, Segment};
+use crate::write::{Chunk, FileBuilder, FileOptions, Segment, WriterConfig};
 
 /// The most bytes that are read or written at once.
 const PIECE_BYTES: usize = 4 << 20;
@@ -22,6 +22,8 @@ const PIECES_AHEAD: usize = 4;
 /// A new row group, with the share of the memory budget that it holds until it is stored.
 pub(super) struct NewGroup {
     pub(super) chunks: Vec<Chunk>,
+    /// The file that its copied chunks are in.
+    pub(super) source: Option<Arc<SourceFile>>,
     pub(super) memory: Arc<OwnedSemaphorePermit>,
 }
 
@@ -32,17 +34,20 @@ enum Instruction<T> {
     Close(Box<NewDataFile>),
 }
 
+/// Part of a new file, and the file that it is in if it is copied.
+type Located = (Segment, Option<Arc<SourceFile>>);
+
 /// Writes the row groups in order to files of one partition, starting another whenever one is full.
 ///
 /// Writes are not spawned, so none can begin once this future is dropped.
 pub(super) async fn store(
-    source: Arc<SourceFile>,
+    config: Arc<WriterConfig>,
     groups: BoxStream<'static, Result<NewGroup>>,
     partition: Vec<Value>,
     options: FileOptions,
     uploads: &Uploads,
 ) -> Result<Vec<NewDataFile>> {
-    let assembler = Assembler { source: Arc::clone(&source), partition, options, open: None };
+    let assembler = Assembler { config, partition, options, open: None };
     let instructions = stream::try_unfold(Some((assembler, groups)), |state| async move {
         let Some((mut assembler, mut groups)) = state else { return Ok::<_, Error>(None) };
         Ok(Some(match groups.try_next().await? {
@@ -54,8 +59,8 @@ pub(super) async fn store(
         }))
     });
     let instructions = instructions.map_ok(|instructions| stream::iter(instructions).map(Ok)).try_flatten();
-    let fetch = move |instruction| spawn(fetch(Arc::clone(&source), instruction));
-    let mut instructions = instructions.map_ok(fetch).boxed().try_buffered(PIECES_AHEAD);
+    let mut instructions =
+        instructions.map_ok(|instruction| spawn(fetch(instruction))).boxed().try_buffered(PIECES_AHEAD);
 
     let mut files = Vec::new();
     while let Some(Instruction::Create(location)) = instructions.try_next().await? {
@@ -72,11 +77,12 @@ pub(super) async fn store(
     Ok(files)
 }
 
-async fn fetch(source: Arc<SourceFile>, instruction: Instruction<Segment>) -> Result<Instruction<Bytes>> {
+async fn fetch(instruction: Instruction<Located>) -> Result<Instruction<Bytes>> {
     Ok(match instruction {
         Instruction::Create(location) => Instruction::Create(location),
-        Instruction::Write(Segment::Bytes(bytes), memory) => Instruction::Write(bytes, memory),
-        Instruction::Write(Segment::Copy(range), memory) => {
+        Instruction::Write((Segment::Bytes(bytes), _), memory) => Instruction::Write(bytes, memory),
+        Instruction::Write((Segment::Copy(range), source), memory) => {
+            let source = source.ok_or_else(|| Error::invalid("a copied chunk has no source"))?;
             let fetched = source.fetch(vec![range.clone()]).await?;
             Instruction::Write(compute(move || fetched.read(range)).await?, memory)
         }
@@ -85,19 +91,19 @@ async fn fetch(source: Arc<SourceFile>, instruction: Instruction<Segment>) -> Re
 }
 
 struct Assembler {
-    source: Arc<SourceFile>,
+    config: Arc<WriterConfig>,
     partition: Vec<Value>,
     options: FileOptions,
     open: Option<FileBuilder>,
 }
 
 impl Assembler {
-    fn append(&mut self, NewGroup { chunks, memory }: NewGroup) -> Result<Vec<Instruction<Segment>>> {
+    fn append(&mut self, NewGroup { chunks, source, memory }: NewGroup) -> Result<Vec<Instruction<Located>>> {
         let mut instructions = Vec::new();
         let builder = match &mut self.open {
             Some(builder) => builder,
             None => {
-                let builder = FileBuilder::new(&self.source.config, self.options.clone(), &self.partition)?;
+                let builder = FileBuilder::new(&self.config, self.options.clone(), &self.partition)?;
                 instructions.push(Instruction::Create(builder.location().to_owned()));
                 self.open.insert(builder)
             }
@@ -105,7 +111,7 @@ impl Assembler {
         builder.append(chunks)?;
         for piece in builder.take_segments()?.into_iter().flat_map(in_pieces) {
             let memory = matches!(piece, Segment::Bytes(_)).then(|| Arc::clone(&memory));
-            instructions.push(Instruction::Write(piece, memory));
+            instructions.push(Instruction::Write((piece, source.clone()), memory));
         }
         if builder.is_full() {
             instructions.extend(self.close()?);
@@ -113,10 +119,10 @@ impl Assembler {
         Ok(instructions)
     }
 
-    fn close(&mut self) -> Result<Vec<Instruction<Segment>>> {
+    fn close(&mut self) -> Result<Vec<Instruction<Located>>> {
         let Some(builder) = self.open.take() else { return Ok(Vec::new()) };
         let (segments, file) = builder.finish()?;
-        let writes = segments.into_iter().map(|segment| Instruction::Write(segment, None));
+        let writes = segments.into_iter().map(|segment| Instruction::Write((segment, None), None));
         Ok(writes.chain([Instruction::Close(Box::new(file))]).collect())
     }
 }

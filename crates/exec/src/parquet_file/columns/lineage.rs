@@ -46,6 +46,9 @@ impl TableFile {
             let inherited = match (self.entry.first_row_id, self.entry.version) {
                 (Some(first), _) if field.id == ROW_ID => Inherited::RowId(first),
                 (Some(_), Some(version)) => Inherited::Version(version),
+                (None, Some(version)) if field.id == ROW_VERSION && flavor == ParquetFlavor::DuckDb => {
+                    Inherited::Version(version)
+                }
                 _ if flavor == ParquetFlavor::Iceberg => Inherited::Unassigned,
                 _ => Inherited::Nothing,
             };
@@ -67,6 +70,14 @@ impl Inherited {
             return Ok(Arc::clone(complete));
         }
         let unknown = || Error::corrupt(format!("neither the catalog nor {location} gives the ids of its rows"));
+        match (self, &stored, positions.last()) {
+            (Self::Version(version), None, _) => return Ok(Arc::new(Int64Array::from_value(version, positions.len()))),
+            (Self::RowId(first), None, Some(last)) if first.0.checked_add_unsigned(*last).is_some() => {
+                let ids = positions.iter().map(|position| first.0.wrapping_add_unsigned(*position));
+                return Ok(Arc::new(Int64Array::from_iter_values(ids)));
+            }
+            _ => {}
+        }
         let mut stored = stored.iter().flat_map(|stored| stored.as_primitive::<Int64Type>());
         let values = positions.iter().map(|position| match (stored.next().flatten(), self) {
             (Some(value), _) | (None, Self::Version(value)) => Ok(Some(value)),

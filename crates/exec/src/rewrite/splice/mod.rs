@@ -1,0 +1,168 @@
+//! Joins chosen rows of many data files, in order, into as few files as the layout allows.
+//!
+//! A large row group that loses no row has its chunks copied. All others are decoded once ([`pieces`]) and cut into full
+//! row groups again ([`cutter`]). The rows that a caller sets aside come out of the same pass, into files of their own.
+
+mod cutter;
+mod pieces;
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use futures::future::try_join3;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::{DataFile, Error, ErrorKind, NewDataFile, Positions, Result, Value, Zone};
+use lakecull_storage::{Storage, Uploads};
+use tokio::sync::{Semaphore, mpsc};
+
+use self::cutter::Cutter;
+use self::pieces::{Copying, Piece, PieceReader};
+use super::source::SourceFile;
+use super::{GROUP_BYTES, GroupBudget};
+use crate::workers::reserve;
+use crate::write::{Appendix, FileOptions, WriterConfig, write_columns};
+
+/// Splices are admitted up to this total, by a guess at their size when decoded. So a large one runs alone.
+const ADMITTED_BYTES: u32 = 64 << 20;
+const DECODED_PER_STORED_BYTE: u64 = 4;
+/// What a source counts for at least, which bounds the files that are open.
+const LEAST_SOURCE_BYTES: u64 = 512 << 10;
+
+/// Some rows of one data file.
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    /// It must carry every value that only the catalog has.
+    pub(crate) file: Arc<DataFile>,
+    /// The rows for [`Spliced::kept`].
+    pub(crate) keep: Positions,
+    /// Other rows, for [`Spliced::aside`].
+    pub(crate) aside: Positions,
+}
+
+/// One run of a [`Splicer`].
+pub(crate) struct Splice {
+    pub(crate) parts: Vec<Part>,
+    /// The sources are read under its schema.
+    pub(crate) config: Arc<WriterConfig>,
+    /// The partition of all the rows, which then keep their order. Without one, the ordinary writer routes and sorts the
+    /// kept rows, and none can be set aside in a partitioned layout.
+    pub(crate) partition: Option<Vec<Value>>,
+    /// Whether no trace of the rows that are left out may stay in a copied chunk.
+    pub(crate) scrubs: bool,
+    /// What each file of kept rows stores before its footer.
+    pub(crate) appendix: Option<Arc<dyn Appendix>>,
+}
+
+/// The files of a [`Splice`], each list in the order of its rows.
+#[derive(Debug, Default)]
+pub(crate) struct Spliced {
+    pub(crate) kept: Vec<NewDataFile>,
+    pub(crate) aside: Vec<NewDataFile>,
+}
+
+/// Runs splices. Any number may be under way at once: they wait for one another so as to stay within one memory budget.
+pub(crate) struct Splicer {
+    storage: Storage,
+    uploads: Uploads,
+    zone: Zone,
+    admitted: Arc<Semaphore>,
+    groups: GroupBudget,
+}
+
+/// Where the kept rows go.
+enum Destination {
+    InOrder(Cutter),
+    Writer(mpsc::Sender<Vec<ArrayRef>>),
+}
+
+impl Splicer {
+    /// Reads from the guard's storage, and writes under the guard.
+    pub(crate) fn new(uploads: Uploads, zone: Zone) -> Self {
+        let (storage, admitted) = (uploads.storage().clone(), Arc::new(Semaphore::new(ADMITTED_BYTES as usize)));
+        Self { storage, uploads, zone, admitted, groups: GroupBudget::new(GROUP_BYTES) }
+    }
+
+    /// Writes the files. `on_rows` is told of the rows as they are read.
+    pub(crate) async fn run(&self, splice: Splice, on_rows: &(dyn Fn(u64) + Sync)) -> Result<Spliced> {
+        let Splice { mut parts, config, partition, scrubs, appendix } = splice;
+        parts.retain(|part| !part.keep.is_empty() || !part.aside.is_empty());
+        let size = |part: &Part| part.file.stored.size.saturating_mul(DECODED_PER_STORED_BYTE).max(LEAST_SOURCE_BYTES);
+        let share = u32::try_from(parts.iter().map(size).fold(0, u64::saturating_add)).unwrap_or(u32::MAX);
+        let _admitted = reserve(Arc::clone(&self.admitted), share.min(ADMITTED_BYTES)).await?;
+
+        let (storage, zone) = (self.storage.clone(), self.zone);
+        let mut reader = PieceReader { storage, config: Arc::clone(&config), zone, scrubs, copying: Copying::Never };
+        if partition.is_some() {
+            reader.copying = reader.copying_for(&parts).await?;
+        }
+        let options = FileOptions { omit_page_index: reader.copying == Copying::WithoutPageIndex, appendix };
+        let (aside, aside_groups) = Cutter::new(Arc::clone(&config), self.groups.clone());
+        let stored_aside = cutter::store(
+            Arc::clone(&config),
+            aside_groups,
+            partition.clone().unwrap_or_default(),
+            FileOptions::default(),
+            &self.uploads,
+        );
+        let pieces = reader.read(parts);
+
+        let ((), kept, aside) = if let Some(partition) = partition {
+            let (kept, groups) = Cutter::new(Arc::clone(&config), self.groups.clone());
+            let stored = cutter::store(config, groups, partition, options, &self.uploads);
+            try_join3(deal(pieces, Destination::InOrder(kept), aside, on_rows), stored, stored_aside).await?
+        } else {
+            let (kept, mut rows) = mpsc::channel(1);
+            let rows = stream::poll_fn(move |context| rows.poll_recv(context)).map(Ok).boxed();
+            let stored = write_columns(config, options, self.zone, Some(&self.uploads), rows);
+            try_join3(deal(pieces, Destination::Writer(kept), aside, on_rows), stored, stored_aside).await?
+        };
+        Ok(Spliced { kept, aside })
+    }
+
+    /// The partition of a part's kept rows under the spec of `config`, if they all share one.
+    pub(crate) async fn partition_of(&self, part: &Part, config: &Arc<WriterConfig>) -> Result<Option<Vec<Value>>> {
+        let source = SourceFile::open(&self.storage, &part.file, part.keep.clone(), Arc::clone(config), self.zone);
+        Arc::new(source.await?).only_partition(self.zone).await
+    }
+}
+
+/// Hands each piece to the files that it belongs in.
+async fn deal(
+    mut pieces: BoxStream<'static, Result<Piece>>,
+    mut kept: Destination,
+    mut aside: Cutter,
+    on_rows: &(dyn Fn(u64) + Sync),
+) -> Result<()> {
+    while let Some(piece) = pieces.try_next().await? {
+        on_rows(piece.rows());
+        match (piece, &mut kept) {
+            (Piece::Whole(group), Destination::InOrder(cutter)) => cutter.push_whole(group).await?,
+            (Piece::Whole(_), Destination::Writer(_)) => return Err(Error::invalid("a copied group cannot be routed")),
+            (Piece::Rows { kept: kept_rows, aside: aside_rows }, kept) => {
+                aside.push_rows(aside_rows).await?;
+                match kept {
+                    Destination::InOrder(cutter) => cutter.push_rows(kept_rows).await?,
+                    Destination::Writer(_) if row_count(&kept_rows) == 0 => {}
+                    Destination::Writer(writer) => writer.send(kept_rows).await.map_err(|_| writer_stopped())?,
+                }
+            }
+        }
+    }
+    if let Destination::InOrder(cutter) = &mut kept {
+        cutter.cut().await?;
+    }
+    aside.cut().await
+}
+
+fn row_count(columns: &[ArrayRef]) -> usize {
+    columns.first().map_or(0, |column| column.len())
+}
+
+fn memory_size(columns: &[ArrayRef]) -> usize {
+    columns.iter().map(|column| column.get_array_memory_size()).sum()
+}
+
+fn writer_stopped() -> Error {
+    Error::new(ErrorKind::Cancelled, "the writer has stopped")
+}
