@@ -43,6 +43,6 @@ pub use self::bind::Clock;
 pub use self::bound::{BoundPredicate, Columns, OpaqueTest, Structure};
 pub use self::builder::{Column, Literal, Operand, col};
 pub use self::history::RecordedCondition;
-pub use self::keys::{KeyColumn, KeySet, KeySetBuilder};
+pub use self::keys::{KeyColumn, KeyRows, KeySet, KeySetBuilder, KeySketch, RowIndex};
 pub use self::statistics::Verdict;
 pub use self::unbound::Predicate;

@@ -4,7 +4,8 @@
 //! on one column becomes. A [`KeySet`] is a set of row keys, each made of one sort key per column.
 //!
 //! `arrays` views Arrow arrays as sort keys, and `bits` has the loops that turn them into one bit per row.
-//! `bitmap_filter`, `column` and `hash_index` are the structures that make large sets quick to probe.
+//! `bitmap_filter`, `column` and `hash_index` are the structures that make large sets quick to probe. `rows` joins and
+//! groups batches by key, and `sketch` stands in for a set that would not fit in memory.
 
 mod arrays;
 mod bitmap_filter;
@@ -12,14 +13,18 @@ pub(crate) mod bits;
 mod column;
 mod hash_index;
 mod ranges;
+mod rows;
 mod set;
+mod sketch;
 mod sort_key;
 
 pub(crate) use self::arrays::{Integers, KeyArray, KeyValues, Strings, wide, with_integers, without_dictionary};
 pub(crate) use self::bitmap_filter::BitmapFilter;
 pub(crate) use self::column::IndexedColumn;
 pub(crate) use self::ranges::Ranges;
+pub use self::rows::{KeyRows, RowIndex};
 pub use self::set::{KeyColumn, KeySet, KeySetBuilder};
+pub use self::sketch::KeySketch;
 pub(crate) use self::sort_key::{
     INFINITY_KEY, KeyBounds, NAN_KEY, SortKey, float_key, float_of_key, has_byte_keys, interval_key,
 };
