@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::{
-    Begun, Error, ErrorKind, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, MetadataReader,
-    MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone, nearest,
+    Begun, Error, ErrorKind, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory, LoadRequest,
+    Maintenance, MetadataReader, MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone,
+    nearest,
 };
 use lakecull_sql::Pool;
 use lakecull_storage::Storage;
@@ -44,7 +45,7 @@ impl IcebergCatalog {
     }
 
     /// The table that a name leads to, under the name that the catalog has for it.
-    async fn find(&self, name: &TableName) -> Result<(TableName, Arc<Metadata>)> {
+    pub(crate) async fn find(&self, name: &TableName) -> Result<(TableName, Arc<Metadata>)> {
         if !name.namespace().is_empty()
             && let Some(metadata) = self.registry.load(name, None).await?
         {
@@ -133,6 +134,10 @@ impl MetadataReader for IcebergCatalog {
         history::footprint(&self.storage, table, snapshot).await
     }
 
+    async fn file_entries(&self, table: &TableState, _scope: FileScope) -> Result<Vec<FileEntry>> {
+        load::file_entries(table)
+    }
+
     async fn inventory(&self, table: &TableState) -> Result<Inventory> {
         let (_, metadata) = self.find(&table.name).await?;
         inventory::take(&self.storage, metadata).await
@@ -166,6 +171,10 @@ impl MetadataWriter for IcebergCatalog {
             }
             _ => Ok(false),
         }
+    }
+
+    fn maintenance(&self) -> Result<&dyn Maintenance> {
+        Ok(self)
     }
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {

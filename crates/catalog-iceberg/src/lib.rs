@@ -9,9 +9,11 @@ mod commit;
 mod history;
 mod inventory;
 mod load;
+mod maintenance;
 mod manifest;
 mod metadata;
 mod options;
+mod reach;
 mod registry;
 #[cfg(test)]
 mod tests;

@@ -16,6 +16,9 @@ pub struct ChangeSet {
     pub inlined: Vec<InlinedRowKey>,
     /// Data files that begin: new rows, and the copies of rewritten files.
     pub added: Vec<NewDataFile>,
+    /// Delete files for some of the added files, each with the location of its data file. They hide rows that were
+    /// deleted while they were being moved. A catalog with swaps takes none.
+    pub carried: Vec<(String, WrittenDelete)>,
     /// Files that are exchanged in every snapshot, where the catalog gives files a [past](crate::FilePast).
     pub swaps: Vec<Swap>,
     /// What the history will say.
@@ -35,7 +38,15 @@ impl ChangeSet {
     /// A change that touches nothing yet, with the effect of the record's operation.
     pub fn new(record: CommitRecord) -> Self {
         let effect = if record.operation.keeps_rows() { Effect::KeepsRows } else { Effect::ChangesRows };
-        Self { effect, files: Vec::new(), inlined: Vec::new(), added: Vec::new(), swaps: Vec::new(), record }
+        Self {
+            effect,
+            files: Vec::new(),
+            inlined: Vec::new(),
+            added: Vec::new(),
+            carried: Vec::new(),
+            swaps: Vec::new(),
+            record,
+        }
     }
 
     /// Whether it touches no file and no row, so that there is nothing to commit.
@@ -114,6 +125,8 @@ pub struct NewDataFile {
     pub columns: Vec<WrittenColumn>,
     /// What it stores of its rows' past.
     pub lineage: Lineage,
+    /// The id of the [`SortOrder`](crate::SortOrder) that all of its rows are in.
+    pub sort_order: Option<i64>,
 }
 
 /// What rows keep when they are written to a new file.

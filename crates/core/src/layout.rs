@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::partition::{PartitionSpec, Transform};
-use crate::{Lineage, Result, Schema, Type, Value};
+use crate::{Lineage, Result, Schema, SortOrder, Type, Value};
 
 /// How a table wants new files written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +14,8 @@ pub struct Layout {
     pub partitioning: PartitionSpec,
     /// Whether data files go into `key=value/` folders.
     pub partition_folders: bool,
+    /// The order of the rows in each data file.
+    pub sort_order: SortOrder,
     /// The size at which a data file is closed, in bytes.
     pub target_file_size: u64,
     /// The most rows in a row group.

@@ -24,6 +24,7 @@ pub mod partition;
 mod positions;
 pub mod predicate;
 mod schema;
+mod sort;
 mod swap;
 mod table;
 mod types;
@@ -47,6 +48,7 @@ pub use maintenance::{
 pub use name::{TableName, nearest};
 pub use positions::{DatedPositions, Positions};
 pub use schema::{ColumnDefault, Field, Schema};
+pub use sort::{SortKey, SortOrder};
 pub use swap::{FileEntry, FilePast, FileScope, Lifetime, Replacement, StoredPartition, Swap};
 pub use table::{
     Carry, ColumnLookup, ConstantColumn, DataFile, DeleteSource, ExistingDelete, FileFormat, InlinedRows, NameMapping,

@@ -77,6 +77,8 @@ pub struct DataFile {
     pub version: Option<i64>,
     /// Some rows are dated after [`TableState::dated_through`], so a reader must look at their dates.
     pub has_later_rows: bool,
+    /// The id of the [`SortOrder`](crate::SortOrder) that the catalog records for it.
+    pub sort_order: Option<i64>,
     /// How the table's fields are found in it.
     pub lookup: ColumnLookup,
     /// Columns whose value comes from the catalog.

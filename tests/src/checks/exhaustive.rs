@@ -62,6 +62,7 @@ pub(crate) async fn a_hundred_thousand_files_fit_one_commit(rig: &Rig) {
             partition,
             columns: vec![id],
             lineage: lakecull_core::Lineage::Fresh,
+            sort_order: None,
         }
     };
     commit(&events, |_| (Vec::new(), (0..FILES).map(data_file).collect())).await;

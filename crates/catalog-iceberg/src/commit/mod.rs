@@ -2,8 +2,10 @@
 //!
 //! Iceberg has no lock to hold, so nothing is claimed and any step may find that the table has moved on.
 
+mod merging;
 mod outcome;
 mod removals;
+mod replace;
 mod snapshot;
 mod summary;
 mod validate;
@@ -21,7 +23,8 @@ use uuid::Uuid;
 
 use self::outcome::{Outcome, holds, send};
 use self::snapshot::SnapshotBuilder;
-use self::validate::{Validated, check_folders, validate};
+pub(crate) use self::validate::check_folders;
+use self::validate::{Validated, validate};
 use crate::history;
 use crate::load::{TableNotes, notes};
 use crate::metadata::Metadata;
@@ -92,13 +95,14 @@ impl Pending {
                 validate(&self.registry, &self.storage, expects, Some(loaded)).await?
             }
         };
-        let mut builder = SnapshotBuilder::new(self.snapshot, changes)?;
+        let mut builder = SnapshotBuilder::new(self.snapshot, expects, changes)?;
         let proposal = self.prepare(&mut builder, &validated).await?;
         self.staged = Some(Staged { expects: expects.clone(), builder, head: validated.head, proposal });
         Ok(())
     }
 
-    async fn try_commit(&mut self) -> Result<()> {
+    /// Returns the proposal that the catalog took.
+    async fn try_commit(&mut self) -> Result<Proposal> {
         let Staged { expects, mut builder, mut head, mut proposal } =
             self.staged.take().ok_or_else(|| Error::invalid("nothing was staged for this commit"))?;
         let (name, registry) = (&expects.base.name, &*self.registry);
@@ -107,8 +111,8 @@ impl Pending {
         loop {
             let files = self.written.disarm_all();
             let now = match send(registry, name, &head, &proposal).await {
-                Outcome::Committed => return Ok(()),
-                Outcome::Lost(Some(now)) if holds(&now, self.snapshot) => return Ok(()),
+                Outcome::Committed => return Ok(proposal),
+                Outcome::Lost(Some(now)) if holds(&now, self.snapshot) => return Ok(proposal),
                 Outcome::Unknown(error) => {
                     return Err(error.with_kind(ErrorKind::CommitUnknown).with_files_left(files));
                 }
@@ -128,7 +132,7 @@ impl Pending {
                 let now = registry.load(name, Some(&validated.head)).await?;
                 if now.as_ref().is_some_and(|now| holds(now, self.snapshot)) {
                     self.written.disarm_all();
-                    return Ok(());
+                    return Ok(proposal);
                 }
                 validated = validate(&self.registry, &self.storage, &expects, now).await?;
             }
@@ -139,9 +143,9 @@ impl Pending {
         }
     }
 
-    async fn cleaning_up(&self, outcome: Result<()>) -> Result<()> {
+    async fn cleaning_up<T>(&self, outcome: Result<T>) -> Result<T> {
         match outcome {
-            Ok(()) => Ok(()),
+            Ok(value) => Ok(value),
             Err(error) => Err(error.with_files_left(self.written.discard().await)),
         }
     }
@@ -166,7 +170,8 @@ impl PendingCommit for Pending {
 
     async fn commit(mut self: Box<Self>) -> Result<()> {
         let outcome = self.try_commit().await;
-        self.cleaning_up(outcome).await
+        self.cleaning_up(outcome).await?.remove_outdated(&self.storage).await;
+        Ok(())
     }
 
     async fn abort(self: Box<Self>) {

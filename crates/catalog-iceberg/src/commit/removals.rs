@@ -8,23 +8,34 @@ use lakecull_core::{ChangeSet, DataFile, DataFileId, Error, FileChange, Result};
 use lakecull_storage::Storage;
 
 use super::validate::Validated;
-use crate::load::{EntryAddress, FileNotes, TableNotes, each_manifest, notes};
+use crate::load::{EntryAddress, FileNotes, TableNotes, dangling_deletes, each_manifest, notes};
 use crate::manifest::{Content, EntryFate, EntryFates, ManifestFile, read_entries};
 
 /// By the index of the manifest in the head's list.
 type ByManifest = BTreeMap<usize, EntryFates>;
 
-/// Shared position files and equality files are never removed, since other data files may need them.
-pub(super) async fn plan(storage: &Storage, changes: &ChangeSet, on: &Validated) -> Result<ByManifest> {
+/// Shared position files and equality files stay, since other data files may need them. Only a change that moves rows,
+/// and so has `copies_from`, reads the whole table to find those that none does.
+pub(super) async fn plan(
+    storage: &Storage,
+    changes: &ChangeSet,
+    copies_from: Option<i64>,
+    on: &Validated,
+) -> Result<ByManifest> {
     let live: HashMap<&DataFileId, &Arc<DataFile>> = on.state.files.iter().map(|file| (&file.id, file)).collect();
-    let mut removals = ByManifest::new();
+    let mut leaving = HashSet::new();
     for change in &changes.files {
         let file = live.get(&change.file().id).ok_or_else(|| {
             Error::invalid(format!("the change touches {}, which its expectations omit", change.file().stored.location))
         })?;
-        for address in removed_entries(change, notes(&file.payload)?) {
-            removals.entry(address.manifest).or_default().insert(address.ordinal, EntryFate::MarkDeleted);
-        }
+        leaving.extend(removed_entries(change, notes(&file.payload)?));
+    }
+    if let Some(copies_from) = copies_from {
+        leaving.extend(dangling_deletes(storage, notes(&on.state.payload)?, leaving.clone(), copies_from).await?);
+    }
+    let mut removals = ByManifest::new();
+    for address in leaving {
+        removals.entry(address.manifest).or_default().insert(address.ordinal, EntryFate::MarkDeleted);
     }
     if on.head.version >= 3 {
         spare_shared_puffin_files(storage, on, &mut removals).await?;

@@ -1,27 +1,25 @@
 //! From a change to the manifests, manifest list and snapshot that hold it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::Utc;
-use lakecull_core::{ChangeSet, DataFile, DeleteSource, Error, FileChange, Result, WrittenDelete};
+use lakecull_core::{ChangeSet, DeleteSource, Error, ExistingDelete, Expectations, FileChange, Result, WrittenDelete};
 use lakecull_storage::Storage;
 use uuid::Uuid;
 
-use super::removals;
+use super::merging::merge_small;
 use super::summary::{Changed, summarize, totals};
 use super::validate::Validated;
+use super::{removals, replace};
 use crate::blocking;
-use crate::load::{FileNotes, TableNotes, each_manifest, notes};
+use crate::load::{Fetched, FileNotes, TableNotes, each_manifest, notes};
 use crate::manifest::{
     ColumnMetrics, Content, Counts, EntryFates, ManifestFile, MetricsPlan, NewEntry, NewManifest, Partition, rewrite,
     write_added, write_list,
 };
-use crate::metadata::{Metadata, Snapshot, to_raw_json};
-
-/// Small manifests of neighbouring partitions let a later delete skip most, and rewrite little.
-const ENTRIES_PER_MANIFEST: usize = 1000;
+use crate::metadata::{ENTRIES_PER_MANIFEST, Metadata, Snapshot, to_raw_json};
 
 /// New files to store: their locations and contents.
 type Files = Vec<(String, Bytes)>;
@@ -30,52 +28,74 @@ type Files = Vec<(String, Bytes)>;
 pub(super) struct SnapshotBuilder {
     id: i64,
     changes: Arc<ChangeSet>,
-    added: Option<(Vec<NewManifest>, Changed)>,
+    /// The data sequence number of the new data files, if it is not the commit's.
+    copies_from: Option<i64>,
+    added: Option<(Vec<(NewManifest, Bytes)>, Changed)>,
     /// By the path of the manifest that each replaces.
     rewritten: HashMap<Arc<str>, Rewritten>,
+    /// The new manifests that the last snapshot that was built names.
+    given: HashSet<Arc<str>>,
 }
 
 struct Rewritten {
     source: ManifestFile,
     removals: EntryFates,
     manifest: NewManifest,
+    bytes: Bytes,
     removed: Changed,
 }
 
 impl SnapshotBuilder {
-    pub(super) fn new(id: i64, changes: &ChangeSet) -> Result<Self> {
+    pub(super) fn new(id: i64, expects: &Expectations, changes: &ChangeSet) -> Result<Self> {
         if !changes.inlined.is_empty() {
             return Err(Error::unsupported("an Iceberg table has no inlined rows"));
         }
-        Ok(Self { id, changes: Arc::new(changes.clone()), added: None, rewritten: HashMap::new() })
+        let (copies_from, changes) = (replace::copies_from(expects)?, Arc::new(changes.clone()));
+        Ok(Self { id, changes, copies_from, added: None, rewritten: HashMap::new(), given: HashSet::new() })
     }
 
     /// Whether the last snapshot that was built names this manifest.
     pub(super) fn uses(&self, location: &str) -> bool {
-        self.new_manifests().any(|manifest| manifest.path() == location)
+        self.given.contains(location)
     }
 
-    fn new_manifests(&self) -> impl Iterator<Item = &NewManifest> {
-        let added = self.added.iter().flat_map(|(manifests, _)| manifests);
-        added.chain(self.rewritten.values().map(|rewritten| &rewritten.manifest))
+    /// The list of the snapshot, and those of its manifests that the last try did not give.
+    async fn list(
+        &mut self,
+        storage: &Storage,
+        on: &Validated,
+        sequence_number: i64,
+    ) -> Result<(Vec<ManifestFile>, Files)> {
+        let loaded = notes::<TableNotes>(&on.state.payload)?;
+        let added = self.added.iter().flat_map(|(manifests, _)| manifests).map(|(manifest, bytes)| (manifest, bytes));
+        let new = added.chain(self.rewritten.values().map(|rewritten| (&rewritten.manifest, &rewritten.bytes)));
+        let mut at_hand: Fetched = loaded.fetched.clone();
+        at_hand.extend(new.map(|(manifest, bytes)| (Arc::clone(manifest.path()), bytes.clone())));
+        let list = self.listed(&loaded.manifests, sequence_number);
+        let list = merge_small(storage, &on.head, (self.id, sequence_number), list, &mut at_hand).await;
+
+        let (earlier, mut files) = (std::mem::take(&mut self.given), Files::new());
+        for ManifestFile { path, .. } in list.iter().filter(|manifest| manifest.added_by == self.id) {
+            self.given.insert(Arc::clone(path));
+            let unstored = at_hand.get(path).filter(|_| !earlier.contains(path));
+            files.extend(unstored.map(|bytes| (path.to_string(), bytes.clone())));
+        }
+        Ok((list, files))
     }
 
     /// The snapshot, and those of its files that no earlier try has given.
     pub(super) async fn build(&mut self, storage: &Storage, on: &Validated) -> Result<(Snapshot, Files)> {
         let (head, loaded) = (&on.head, notes::<TableNotes>(&on.state.payload)?);
-        let mut files = Files::new();
         if self.added.is_none() {
-            let (head, id, changes) = (Arc::clone(head), self.id, Arc::clone(&self.changes));
-            let (manifests, changed) = blocking(move || added_manifests(&head, id, &changes)).await?;
-            files.extend(manifests.iter().map(|(manifest, bytes)| (manifest.path().to_owned(), bytes.clone())));
-            self.added = Some((manifests.into_iter().map(|(manifest, _)| manifest).collect(), changed));
+            let (head, id, changes, from) = (Arc::clone(head), self.id, Arc::clone(&self.changes), self.copies_from);
+            self.added = Some(blocking(move || added_manifests(&head, id, &changes, from)).await?);
         }
-        files.extend(self.rewrite(storage, on, loaded).await?);
+        self.rewrite(storage, on, loaded).await?;
 
         let overflow = || Error::corrupt("the table's sequence numbers or row ids have run out");
         let sequence_number =
             if head.version == 1 { 0 } else { head.last_sequence_number.checked_add(1).ok_or_else(overflow)? };
-        let mut manifests = self.listed(&loaded.manifests, sequence_number);
+        let (mut manifests, mut files) = self.list(storage, on, sequence_number).await?;
         let mut next_row_id = head.next_row_id;
         if head.version >= 3 {
             // Every new data manifest takes a range of row ids, even if its rows store older ones. After an upgrade to
@@ -121,12 +141,12 @@ impl SnapshotBuilder {
             }
         });
         let added = self.added.iter().flat_map(|(manifests, _)| manifests);
-        kept.chain(added.map(|manifest| manifest.listed(sequence_number))).collect()
+        kept.chain(added.map(|(manifest, _)| manifest.listed(sequence_number))).collect()
     }
 
     /// Rewrites the manifests that lose an entry, and no others.
-    async fn rewrite(&mut self, storage: &Storage, on: &Validated, loaded: &TableNotes) -> Result<Files> {
-        let removals = removals::plan(storage, &self.changes, on).await?;
+    async fn rewrite(&mut self, storage: &Storage, on: &Validated, loaded: &TableNotes) -> Result<()> {
+        let removals = removals::plan(storage, &self.changes, self.copies_from, on).await?;
         let mut earlier = std::mem::take(&mut self.rewritten);
         let mut needed = Vec::new();
         for (index, entries) in &removals {
@@ -146,16 +166,12 @@ impl SnapshotBuilder {
             });
             let (manifest, bytes) =
                 written.map_err(|error| error.context(format!("in the manifest {}", source.path)))?;
-            Ok((Rewritten { source: source.clone(), removals, manifest, removed }, bytes))
+            Ok(Rewritten { source: source.clone(), removals, manifest, bytes, removed })
         };
-        let mut files = Files::new();
-        for (rewritten, bytes) in each_manifest(storage, &loaded.manifests, needed, &loaded.fetched, work).await? {
-            if !rewritten.manifest.is_empty() {
-                files.push((rewritten.manifest.path().to_owned(), bytes));
-            }
+        for rewritten in each_manifest(storage, &loaded.manifests, needed, &loaded.fetched, work).await? {
             self.rewritten.insert(Arc::clone(&rewritten.source.path), rewritten);
         }
-        Ok(files)
+        Ok(())
     }
 }
 
@@ -163,6 +179,7 @@ fn added_manifests(
     head: &Metadata,
     snapshot: i64,
     changes: &ChangeSet,
+    copies_from: Option<i64>,
 ) -> Result<(Vec<(NewManifest, Bytes)>, Changed)> {
     let (plan, spec_id) = (MetricsPlan::new(head)?, head.current_spec()?.id);
     let mut data = Vec::new();
@@ -173,14 +190,22 @@ fn added_manifests(
             record_count: file.record_count,
             size: file.stored.size,
             columns: file.columns.iter().map(|column| plan.describe(column)).collect::<Result<_>>()?,
+            sort_order: file.sort_order,
+            sequence_number: copies_from,
             ..NewEntry::default()
         });
     }
     let mut deletes = Vec::new();
     for change in &changes.files {
         if let FileChange::Mask { file, with } = change {
-            deletes.push(delete_entry(head.version, file, with)?);
+            let partition = &notes::<FileNotes>(&file.payload)?.partition;
+            deletes.push(delete_entry(head.version, (&file.stored.location, partition), &file.deletes, with)?);
         }
+    }
+    let partitions: HashMap<&str, &Partition> = data.iter().map(|entry| (&*entry.path, &entry.partition)).collect();
+    for (path, with) in &changes.carried {
+        let missing = || Error::invalid(format!("the change masks rows of {path}, which it does not add"));
+        deletes.push(delete_entry(head.version, (path, partitions.get(&**path).ok_or_else(missing)?), &[], with)?);
     }
 
     let (mut manifests, mut changed) = (Vec::new(), Changed::default());
@@ -200,9 +225,13 @@ fn added_manifests(
     Ok((manifests, changed))
 }
 
-fn delete_entry(version: u8, file: &DataFile, with: &WrittenDelete) -> Result<NewEntry> {
-    let path = &file.stored.location;
-    let mut positional = file.deletes.iter().filter(|old| !matches!(old.source, DeleteSource::Equality { .. }));
+fn delete_entry(
+    version: u8,
+    (path, partition): (&str, &Partition),
+    older: &[ExistingDelete],
+    with: &WrittenDelete,
+) -> Result<NewEntry> {
+    let mut positional = older.iter().filter(|old| !matches!(old.source, DeleteSource::Equality { .. }));
     let (content, columns) = match (version, &with.blob) {
         (2, None) => (Content::Positions, vec![ColumnMetrics::only_path(path)]),
         // Readers look at the vector alone, so a position that it lacked would come back to life.
@@ -216,11 +245,12 @@ fn delete_entry(version: u8, file: &DataFile, with: &WrittenDelete) -> Result<Ne
     Ok(NewEntry {
         content,
         path: with.stored.location.clone(),
-        partition: notes::<FileNotes>(&file.payload)?.partition.clone(),
+        partition: partition.clone(),
         record_count: with.count,
         size: with.stored.size,
         columns,
-        referenced_file: Some(path.clone()),
+        referenced_file: Some(path.to_owned()),
         blob: with.blob.clone(),
+        ..NewEntry::default()
     })
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use lakecull_core::{ChangeSet, Operation, Result, add_counts};
+use lakecull_core::{ChangeSet, Effect, Operation, Result, add_counts};
 use lakecull_storage::Storage;
 
 use crate::history;
@@ -107,9 +107,11 @@ pub(super) async fn totals(storage: &Storage, head: &Arc<Metadata>, loaded: &Tab
 }
 
 /// Other writers look for conflicting rows only in `append` and `overwrite` snapshots, so one that adds a data file is
-/// never a `delete`. None is a `replace` either, which they take to change no row.
+/// never a `delete`. They take a `replace` to change no row.
 fn operation(changes: &ChangeSet) -> &'static str {
-    if matches!(changes.record.operation, Operation::Append | Operation::Merge) && changes.files.is_empty() {
+    if changes.effect == Effect::KeepsRows {
+        "replace"
+    } else if matches!(changes.record.operation, Operation::Append | Operation::Merge) && changes.files.is_empty() {
         "append"
     } else if changes.added.is_empty() {
         "delete"

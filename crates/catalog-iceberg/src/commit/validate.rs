@@ -9,6 +9,7 @@ use lakecull_core::{
 };
 use lakecull_storage::Storage;
 
+use super::replace::{keeps_rows, moved_past_a_delete};
 use crate::history;
 use crate::load::{self, Fetched, TableNotes, each_manifest, manifests_of, notes, scope_of};
 use crate::manifest::{Content, ManifestFile, read_entries};
@@ -62,7 +63,7 @@ pub(super) async fn validate(
     };
     let is_serializable = expects.sees_added_rows() || (!is_blind && head.is_serializable(expects.operation));
     // A compaction adds files but no rows. Once any snapshot has added rows, though, a compaction may have moved them.
-    let watches_rows = is_serializable && between.iter().any(|snapshot| may_add_rows(snapshot));
+    let watches_rows = is_serializable && !keeps_rows(expects) && between.iter().any(|snapshot| may_add_rows(snapshot));
     let read_set = match expects.read_set {
         ReadSet::WholeTable => ReadSet::WholeTable,
         _ if watches_rows => ReadSet::Matching,
@@ -73,6 +74,9 @@ pub(super) async fn validate(
         let winner = winner(storage, &head, &between, &conflict).await;
         return Err(conflict.with_winner(winner.map(SnapshotId::new)).into());
     }
+    if let Some(file) = moved_past_a_delete(storage, expects, &state).await? {
+        return Err(expects.conflict(ConflictReason::DeletesChanged, Some(file)).into());
+    }
     if let Some(file) = copied_without_its_row_ids(expects, &state) {
         return Err(expects.conflict(ConflictReason::FormatChanged, Some(file)).into());
     }
@@ -81,14 +85,14 @@ pub(super) async fn validate(
 
 /// The first commit after an upgrade to version 3 gives every row an id. A copy that was made before would lose them.
 fn copied_without_its_row_ids<'a>(expects: &Expectations, now: &'a TableState) -> Option<&'a DataFile> {
-    let lacked_ids =
-        expects.files.iter().filter(|file| file.first_row_id.is_none() && expects.copied.contains(&file.id));
+    let is_copied = |file: &DataFile| keeps_rows(expects) || expects.copied.contains(&file.id);
+    let lacked_ids = expects.files.iter().filter(|file| file.first_row_id.is_none() && is_copied(file));
     let lacked_ids: HashSet<&DataFileId> = lacked_ids.map(|file| &file.id).collect();
     now.files.iter().map(Arc::as_ref).find(|file| file.first_row_id.is_some() && lacked_ids.contains(&file.id))
 }
 
 /// Refuses to write to a relative folder, unless the table's metadata file shows that this is its working folder.
-pub(super) async fn check_folders(storage: &Storage, name: &TableName, head: &Metadata) -> Result<()> {
+pub(crate) async fn check_folders(storage: &Storage, name: &TableName, head: &Metadata) -> Result<()> {
     let Some(folder) = head.folders().into_iter().find(|folder| is_relative(folder)) else { return Ok(()) };
     if is_relative(&head.location) && storage.size(&head.location).await.is_ok() {
         return Ok(());

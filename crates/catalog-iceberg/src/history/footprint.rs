@@ -72,7 +72,8 @@ pub(crate) async fn footprint(storage: &Storage, table: &TableState, id: Snapsho
     Ok(Footprint {
         record,
         parent: snapshot.parent.map(SnapshotId::new),
-        files: files.into_iter().collect(),
+        // A compaction may mask rows of its own copies.
+        files: files.difference(&added).cloned().collect(),
         inlined: Vec::new(),
         added: added.into_iter().collect(),
         partitioning: spec.map(|spec| spec.to_core()),

@@ -62,7 +62,7 @@ fn entry(snapshot: &Snapshot) -> HistoryEntry {
     let summary = snapshot.summary();
     let record = read_record(&summary);
     let (adds_rows, removes_rows, moves_rows) = match (&record, summary.get("operation").map(String::as_str)) {
-        (Some(own), _) => (own.rows_inserted > 0, own.rows_deleted > 0, false),
+        (Some(own), _) => (own.rows_inserted > 0, own.rows_deleted > 0, own.operation.keeps_rows()),
         (None, Some("append")) => (true, false, false),
         (None, Some("replace")) => (false, false, true),
         (None, Some("delete")) => (summary.get("added-data-files").is_some_and(|count| count != "0"), true, false),

@@ -18,9 +18,10 @@ const DUCKDB_DELETED_PATH: FieldId = FieldId(2_147_483_646);
 
 /// A live entry of a delete manifest.
 pub(super) struct Delete {
-    address: EntryAddress,
-    sequence_number: i64,
-    content: Content,
+    pub(super) address: EntryAddress,
+    pub(super) sequence_number: i64,
+    file_sequence_number: Option<i64>,
+    pub(super) content: Content,
     partition: Partition,
     reach: Reach,
     described: ExistingDelete,
@@ -97,7 +98,17 @@ impl Delete {
             on_retire: if scope.is_some() { OnRetire::Ends } else { OnRetire::Stays },
         };
         let (address, sequence_number) = (EntryAddress { manifest, ordinal: entry.ordinal }, entry.sequence_number);
-        Ok(Self { address, sequence_number, content: entry.content, partition: entry.partition, reach, described })
+        let Entry { file_sequence_number, content, partition, .. } = entry;
+        Ok(Self { address, sequence_number, file_sequence_number, content, partition, reach, described })
+    }
+
+    /// Whether it was committed before the file was written, and so cannot name it.
+    ///
+    /// The copies of a compaction are dated early, so the sequence numbers alone would have it apply to them.
+    fn predates(&self, file: &Entry<'_>) -> bool {
+        let numbers = self.file_sequence_number.zip(file.file_sequence_number);
+        // Others may add a file to a table a second time.
+        numbers.is_some_and(|(delete, data)| delete < data) && file.is_ours()
     }
 
     /// `known` keeps the facts of the data file's key columns from one delete to the next.
@@ -106,6 +117,7 @@ impl Delete {
         Ok(match &self.reach {
             _ if self.sequence_number < file.sequence_number => false,
             Reach::File(_) => true,
+            Reach::Paths { .. } if self.predates(file) => false,
             Reach::Paths { lower, upper } => {
                 lower.as_deref().is_none_or(|lower| lower <= path) && upper.as_deref().is_none_or(|upper| path <= upper)
             }
@@ -178,7 +190,8 @@ impl DeleteIndex {
         }
     }
 
-    pub(super) fn applying_to(&self, file: &Entry<'_>) -> Result<FileDeletes> {
+    /// Every delete that applies to a file, those that a deletion vector hides included.
+    pub(super) fn applying(&self, file: &Entry<'_>) -> Result<Vec<&Delete>> {
         let nearby = [self.by_file.get(file.path), self.by_partition.get(&file.partition), Some(&self.everywhere)];
         let (mut applying, mut known) = (Vec::new(), HashMap::new());
         for delete in nearby.into_iter().flatten().flatten() {
@@ -186,6 +199,11 @@ impl DeleteIndex {
                 applying.push(delete);
             }
         }
+        Ok(applying)
+    }
+
+    pub(super) fn applying_to(&self, file: &Entry<'_>) -> Result<FileDeletes> {
+        let applying = self.applying(file)?;
         let vectors = applying.iter().filter(|delete| delete.content == Content::Vector).count();
         if vectors > 1 {
             return Err(Error::corrupt(format!(

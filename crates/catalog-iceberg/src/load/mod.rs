@@ -1,5 +1,6 @@
 //! From a snapshot's manifests to the files that a predicate cannot rule out, and their deletes.
 
+mod dangling;
 mod deletes;
 mod facts;
 
@@ -12,11 +13,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::partition::Transform;
 use lakecull_core::predicate::{BoundPredicate, Verdict};
 use lakecull_core::{
-    ColumnLookup, ConstantColumn, DataFile, DataFileId, DeleteId, Error, Facts, FileFormat, Payload, Result, RowId,
-    Schema, Selection, SnapshotId, StoredFile, TableName, TableState, Type, Value,
+    ColumnLookup, ConstantColumn, DataFile, DataFileId, DeleteId, Error, Facts, FileEntry, FileFormat, Payload, Result,
+    RowId, Schema, Selection, SnapshotId, StoredFile, StoredPartition, TableName, TableState, Type, Value,
 };
 use lakecull_storage::Storage;
 
+pub(crate) use self::dangling::dangling_deletes;
 pub(crate) use self::deletes::scope_of;
 use self::deletes::{DeleteIndex, FileDeletes};
 use self::facts::Column;
@@ -43,7 +45,7 @@ pub(crate) struct FileNotes {
 }
 
 /// Where an entry is: the index of its manifest in the list, and its own in the manifest.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct EntryAddress {
     pub(crate) manifest: usize,
     pub(crate) ordinal: usize,
@@ -127,6 +129,22 @@ pub(crate) async fn fill(
     state.layout.modes = Some(metadata.write_modes(has_deletes));
     state.payload = Payload::new(TableNotes { metadata, manifests, fetched });
     Ok(state)
+}
+
+/// The loaded files, each with its partition.
+pub(crate) fn file_entries(table: &TableState) -> Result<Vec<FileEntry>> {
+    let entry = |file: &Arc<DataFile>| {
+        let Partition { spec_id, values } = &notes::<FileNotes>(&file.payload)?.partition;
+        let spec = Some(i64::from(*spec_id));
+        let values = if spec == table.layout.partitioning.id {
+            table.layout.partition_texts(&table.schema, values)?
+        } else {
+            // The columns of an older spec may have gone, and its values only have to be told apart.
+            values.iter().map(|value| (!value.is_null()).then(|| format!("{value:?}"))).collect()
+        };
+        Ok(FileEntry { file: Arc::clone(file), partition: StoredPartition { spec, values }, past: None })
+    };
+    table.files.iter().map(entry).collect()
 }
 
 /// The manifest list of one of a table's snapshots.
@@ -282,6 +300,7 @@ impl FileSelector {
             first_row_id: entry.first_row_id.map(RowId),
             version: (self.metadata.version >= 3).then_some(entry.sequence_number),
             has_later_rows: false,
+            sort_order: entry.sort_order,
             lookup: self.lookup.clone(),
             constants: constants.collect(),
             facts,

@@ -42,12 +42,13 @@ pub(crate) struct Entry<'a> {
     pub(crate) referenced_file: Option<&'a str>,
     /// The bytes of a deletion vector within its Puffin file.
     pub(crate) blob: Option<Range<u64>>,
+    /// The id of the order that its writer says its rows are in.
+    pub(crate) sort_order: Option<i64>,
     /// The `data_file` record as it is stored, and where its `first_row_id` lies in that.
     pub(super) stored: &'a [u8],
     pub(super) first_row_id_at: Option<Range<usize>>,
     /// The number of split offsets, or zero if none are recorded.
     row_groups: usize,
-    has_sort_order: bool,
     /// See [`Entry::note_if_registered`].
     may_be_registered: bool,
     null_counts: ByColumn<'a>,
@@ -103,7 +104,7 @@ impl<'a> Entry<'a> {
         let count = |map: &ByColumn<'a>| map.get(field, Cursor::integer).map(|count| u64::try_from(count?).ok());
         let nans = count(&self.nan_counts)?;
         // pyiceberg describes even its own files from their footers. It records neither NaN counts nor a sort order.
-        let is_from_footer = (self.may_be_registered || !self.has_sort_order) && nans.is_none();
+        let is_from_footer = (self.may_be_registered || self.sort_order.is_none()) && nans.is_none();
         Ok(Metrics {
             may_omit_row_groups: is_from_footer && self.row_groups != 1,
             nulls: count(&self.null_counts)?,
@@ -118,8 +119,11 @@ impl<'a> Entry<'a> {
     /// pyiceberg records no sort order for these, and Spark no split offsets. Java's own writers record both, and
     /// lakecull's files are known by their names.
     pub(crate) fn note_if_registered(&mut self) {
-        let is_ours = self.path.rsplit('/').next().is_some_and(|name| name.starts_with(FILE_PREFIX));
-        self.may_be_registered = !(self.has_sort_order && (self.row_groups > 0 || is_ours));
+        self.may_be_registered = !(self.sort_order.is_some() && (self.row_groups > 0 || self.is_ours()));
+    }
+
+    pub(crate) fn is_ours(&self) -> bool {
+        self.path.rsplit('/').next().is_some_and(|name| name.starts_with(FILE_PREFIX))
     }
 
     pub(crate) fn is_parquet(&self) -> bool {
@@ -238,7 +242,7 @@ fn read_file<'a>(
             id::LOWER_BOUNDS => entry.lower_bounds = ByColumn::read(cursor, avro_type)?,
             id::UPPER_BOUNDS => entry.upper_bounds = ByColumn::read(cursor, avro_type)?,
             id::KEY_METADATA => entry.is_encrypted = cursor.blob(avro_type)?.is_some_and(|key| !key.is_empty()),
-            id::SORT_ORDER => entry.has_sort_order = cursor.integer(avro_type)?.is_some(),
+            id::SORT_ORDER => entry.sort_order = cursor.integer(avro_type)?,
             id::SPLIT_OFFSETS => {
                 cursor.list(avro_type, |cursor, item| cursor.skip(item).map(|()| entry.row_groups += 1))?;
             }

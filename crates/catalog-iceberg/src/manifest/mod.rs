@@ -3,6 +3,7 @@
 pub(crate) mod bound;
 mod entry;
 mod list;
+mod merge;
 mod metrics;
 mod partition;
 mod schemas;
@@ -10,6 +11,7 @@ mod write;
 
 pub(crate) use self::entry::{Content, Entry, Metrics, read_entries};
 pub(crate) use self::list::{Counts, FieldSummary, ManifestFile, read_list, write_list};
+pub(crate) use self::merge::{Merged, merge};
 pub(crate) use self::metrics::{ColumnMetrics, MetricsPlan};
 pub(crate) use self::partition::Partition;
 pub(crate) use self::write::{EntryFate, EntryFates, NewEntry, NewManifest, rewrite, write_added};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use lakecull_core::{Error, Result};
@@ -31,6 +32,9 @@ pub(crate) struct NewEntry {
     pub(crate) columns: Vec<ColumnMetrics>,
     pub(crate) referenced_file: Option<String>,
     pub(crate) blob: Option<Range<u64>>,
+    pub(crate) sort_order: Option<i64>,
+    /// Its data sequence number, if that is not the commit's.
+    pub(crate) sequence_number: Option<i64>,
 }
 
 /// How an entry leaves a manifest.
@@ -48,13 +52,13 @@ pub(crate) type EntryFates = BTreeMap<usize, EntryFate>;
 /// A manifest that holds no sequence number of its own snapshot, so that it serves any try at the commit.
 #[derive(Clone)]
 pub(crate) struct NewManifest {
-    file: ManifestFile,
+    pub(super) file: ManifestFile,
     /// The least data sequence number among its live entries, unless they all inherit theirs.
     oldest: Option<i64>,
 }
 
 impl NewManifest {
-    pub(crate) fn path(&self) -> &str {
+    pub(crate) fn path(&self) -> &Arc<str> {
         &self.file.path
     }
 
@@ -71,13 +75,18 @@ impl NewManifest {
         }
     }
 
-    fn new(table: &Metadata, snapshot: i64, spec_id: i32, holds_deletes: bool) -> Self {
+    pub(super) fn new(table: &Metadata, snapshot: i64, spec_id: i32, holds_deletes: bool) -> Self {
         let path = format!("{}{}-m0.avro", table.metadata_folder(), Uuid::new_v4()).into();
         let file = ManifestFile { path, spec_id, holds_deletes, added_by: snapshot, ..ManifestFile::default() };
         Self { file, oldest: None }
     }
 
-    fn finish(mut self, writer: ContainerWriter) -> Result<(Self, Bytes)> {
+    /// Takes in the data sequence number of a live entry, if it has its own.
+    pub(super) fn note_sequence_number(&mut self, number: Option<i64>) {
+        self.oldest = self.oldest.into_iter().chain(number).min();
+    }
+
+    pub(super) fn finish(mut self, writer: ContainerWriter) -> Result<(Self, Bytes)> {
         let bytes = writer.finish()?;
         self.file.length = bytes.len() as u64;
         Ok((self, bytes))
@@ -107,11 +116,13 @@ pub(crate) fn write_added(
     let mut manifest = NewManifest::new(table, snapshot, spec.id, holds_deletes);
     for entry in entries {
         manifest.file.added = manifest.file.added.plus(Counts { files: 1, rows: entry.record_count })?;
+        manifest.note_sequence_number(entry.sequence_number);
         writer.record(|out| {
             for member in avro_type.members()? {
                 match member.id {
                     id::STATUS => put(out, &member.avro_type, Datum::Integer(status::ADDED))?,
                     id::SNAPSHOT => put(out, &member.avro_type, Datum::Integer(snapshot))?,
+                    id::SEQUENCE_NUMBER => put(out, &member.avro_type, entry.sequence_number.into())?,
                     id::DATA_FILE => put_record(out, &member.avro_type, |id, avro_type| entry.value(id, avro_type))?,
                     _ => put(out, &member.avro_type, Datum::Null)?,
                 }
@@ -148,7 +159,9 @@ impl NewEntry {
             (id::NAN_COUNTS, _) => self.by_column(|column| column.nans, count),
             (id::LOWER_BOUNDS, _) => self.by_column(|column| column.lower.as_deref(), bytes),
             (id::UPPER_BOUNDS, _) => self.by_column(|column| column.upper.as_deref(), bytes),
-            (id::SORT_ORDER, _) if self.content == Content::Data => Ok(Datum::Integer(UNSORTED)),
+            (id::SORT_ORDER, _) if self.content == Content::Data => {
+                Ok(Datum::Integer(self.sort_order.unwrap_or(UNSORTED)))
+            }
             (id::REFERENCED_FILE, _) => Ok(self.referenced_file.as_deref().map(str::as_bytes).into()),
             (id::CONTENT_OFFSET, Some(blob)) => Datum::count(blob.start),
             (id::CONTENT_SIZE, Some(blob)) => Datum::count(blob.end.saturating_sub(blob.start)),
@@ -186,10 +199,7 @@ pub(crate) fn rewrite(
     let (data_file, stored_fields) = upgraded_data_file(&container, table.version, source.holds_deletes)?;
     let schema = schemas::entry(table.version, data_file);
     let avro_type = AvroType::parse(&schema)?;
-    let version = table.version.to_string();
-    let ours = [("format-version", version.as_bytes()), ("content", content_name(source.holds_deletes).as_bytes())];
-    let mut writer =
-        ContainerWriter::new(&schema, container.header.iter().map(|(key, value)| (*key, *value)).chain(ours));
+    let mut writer = copy_writer(&schema, &container, table.version, source.holds_deletes);
 
     let mut manifest = NewManifest::new(table, snapshot, source.spec_id, source.holds_deletes);
     manifest.file.partitions.clone_from(&source.partitions);
@@ -209,18 +219,10 @@ pub(crate) fn rewrite(
             (status::DELETED, snapshot)
         } else {
             manifest.file.existing = manifest.file.existing.plus(counts)?;
-            manifest.oldest = Some(manifest.oldest.unwrap_or(i64::MAX).min(entry.sequence_number));
+            manifest.note_sequence_number(Some(entry.sequence_number));
             (status::EXISTING, entry.snapshot)
         };
-        writer.record(|out| {
-            avro_type.members()?.iter().try_for_each(|member| match member.id {
-                id::STATUS => put(out, &member.avro_type, Datum::Integer(state)),
-                id::SNAPSHOT => put(out, &member.avro_type, Datum::Integer(by)),
-                id::SEQUENCE_NUMBER => put(out, &member.avro_type, Datum::Integer(entry.sequence_number)),
-                id::FILE_SEQUENCE_NUMBER => put(out, &member.avro_type, entry.file_sequence_number.into()),
-                _ => copy_data_file(out, &member.avro_type, stored_fields, &entry),
-            })
-        })
+        writer.record(|out| copy_entry(out, &avro_type, stored_fields, &Stamp::spelt_out(state, by, &entry), &entry))
     })?;
     if found != removals.len() {
         return Err(Error::corrupt("it has changed since it was read"));
@@ -228,8 +230,46 @@ pub(crate) fn rewrite(
     manifest.finish(writer)
 }
 
+/// What an entry says apart from its file. A sequence number that is none is inherited.
+pub(super) struct Stamp {
+    status: i64,
+    snapshot: i64,
+    pub(super) sequence_number: Option<i64>,
+    pub(super) file_sequence_number: Option<i64>,
+}
+
+impl Stamp {
+    pub(super) fn spelt_out(status: i64, snapshot: i64, entry: &Entry<'_>) -> Self {
+        let (sequence_number, file_sequence_number) = (Some(entry.sequence_number), entry.file_sequence_number);
+        Self { status, snapshot, sequence_number, file_sequence_number }
+    }
+}
+
+/// Starts a manifest with the header of another.
+pub(super) fn copy_writer(schema: &Json, like: &Container<'_>, version: u8, holds_deletes: bool) -> ContainerWriter {
+    let version = version.to_string();
+    let ours = [("format-version", version.as_bytes()), ("content", content_name(holds_deletes).as_bytes())];
+    ContainerWriter::new(schema, like.header.iter().map(|(key, value)| (*key, *value)).chain(ours))
+}
+
+pub(super) fn copy_entry(
+    out: &mut Vec<u8>,
+    record: &AvroType,
+    stored_fields: usize,
+    stamp: &Stamp,
+    entry: &Entry<'_>,
+) -> Result<()> {
+    record.members()?.iter().try_for_each(|member| match member.id {
+        id::STATUS => put(out, &member.avro_type, Datum::Integer(stamp.status)),
+        id::SNAPSHOT => put(out, &member.avro_type, Datum::Integer(stamp.snapshot)),
+        id::SEQUENCE_NUMBER => put(out, &member.avro_type, stamp.sequence_number.into()),
+        id::FILE_SEQUENCE_NUMBER => put(out, &member.avro_type, stamp.file_sequence_number.into()),
+        _ => copy_data_file(out, &member.avro_type, stored_fields, entry),
+    })
+}
+
 /// The source's own `data_file` type, then any fields that the table's version has added; and how many were its own.
-fn upgraded_data_file(container: &Container<'_>, version: u8, holds_deletes: bool) -> Result<(Json, usize)> {
+pub(super) fn upgraded_data_file(container: &Container<'_>, version: u8, holds_deletes: bool) -> Result<(Json, usize)> {
     let stored = container.avro_type.member(id::DATA_FILE)?;
     let schema = container.schema()?;
     let field =

@@ -11,6 +11,7 @@ use serde_json::{Value as Json, json};
 use uuid::Uuid;
 
 use super::spec::{FIRST_FIELD_ID, field_json, parse_transform};
+use super::upkeep::DELETE_AFTER_COMMIT;
 use super::{schema, to_json};
 use crate::Options;
 use crate::avro::legal_name;
@@ -34,6 +35,7 @@ impl Draft {
         // Left unset, these would mean copy-on-write.
         let modes = ["write.delete.mode", "write.update.mode", "write.merge.mode"];
         properties.extend(modes.map(|mode| (mode.to_owned(), "merge-on-read".to_owned())));
+        properties.insert(DELETE_AFTER_COMMIT.to_owned(), "true".to_owned());
         properties.extend(options.properties.clone());
         Ok(Self { version, schema, partition_fields, properties, last_column_id: numbering.last_id })
     }

@@ -3,27 +3,34 @@
 mod draft;
 mod mapping;
 mod properties;
+mod retention;
 mod schema;
+mod sort;
 mod spec;
 mod successor;
+mod upkeep;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
-use lakecull_core::{Error, Field, FieldId, Result, Schema, TableId};
-use serde::de::IgnoredAny;
+use lakecull_core::{Error, Field, FieldId, Result, Schema, SortOrder, TableId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 pub(crate) use self::draft::Draft;
 pub(crate) use self::properties::{FILE_PREFIX, MetricsMode, is_relative};
+pub(crate) use self::retention::{Expiry, Removal};
 pub(crate) use self::spec::{Spec, SpecField};
+pub(crate) use self::successor::Successor;
+pub(crate) use self::upkeep::{ENTRIES_PER_MANIFEST, MergePolicy};
 use crate::avro::read_at_most;
 use crate::blocking;
 use crate::vended::Vended;
+
+const MAIN: &str = "main";
 
 /// The parts of one version of a table's metadata that lakecull reads, and the whole text for writing the next.
 pub(crate) struct Metadata {
@@ -40,6 +47,10 @@ pub(crate) struct Metadata {
     pub(crate) vended: Vended,
     /// False if the catalog serves only the newest snapshot, so that a summary is lost at the next commit.
     pub(crate) keeps_history: bool,
+    /// The earlier metadata files, oldest first.
+    pub(crate) log: Vec<LoggedFile>,
+    /// Branches and tags, by name. The main branch is among them if it has a snapshot.
+    pub(crate) refs: BTreeMap<String, Reference>,
     table_location: String,
     /// Newest first.
     schemas: Vec<SchemaVersion>,
@@ -47,9 +58,19 @@ pub(crate) struct Metadata {
     spec_id: i32,
     properties: HashMap<String, String>,
     snapshots: HashMap<i64, Snapshot>,
-    main_branch: serde_json::Map<String, Json>,
-    logs_earlier_files: bool,
+    sort_order: SortOrder,
     text: Bytes,
+}
+
+/// A branch or a tag, with its retention settings.
+pub(crate) type Reference = serde_json::Map<String, Json>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(crate) struct LoggedFile {
+    #[serde(rename = "metadata-file")]
+    pub(crate) location: String,
+    pub(crate) timestamp_ms: i64,
 }
 
 struct SchemaVersion {
@@ -106,8 +127,12 @@ struct Document {
     properties: Option<HashMap<String, Json>>,
     current_snapshot_id: Option<i64>,
     snapshots: Option<Vec<Snapshot>>,
-    refs: Option<HashMap<String, serde_json::Map<String, Json>>>,
-    metadata_log: Option<Vec<IgnoredAny>>,
+    refs: Option<BTreeMap<String, Reference>>,
+    metadata_log: Option<Vec<LoggedFile>>,
+    #[serde(default)]
+    sort_orders: Json,
+    #[serde(default)]
+    default_sort_order_id: Json,
 }
 
 impl Metadata {
@@ -134,8 +159,8 @@ impl Metadata {
         let schema_id = document.current_schema_id.or(schemas.first().map(|version| version.id)).unwrap_or(0);
         schemas.sort_by_key(|version| std::cmp::Reverse((version.id == schema_id, version.id)));
 
-        let main_branch = document.refs.and_then(|mut refs| refs.remove("main")).unwrap_or_default();
-        let head = main_branch.get("snapshot-id").and_then(Json::as_i64).or(document.current_snapshot_id);
+        let refs = document.refs.unwrap_or_default();
+        let head = refs.get(MAIN).and_then(|main| main.get("snapshot-id")?.as_i64()).or(document.current_snapshot_id);
         let properties = document.properties.into_iter().flatten();
         let mut metadata = Self {
             location: location.to_owned(),
@@ -154,8 +179,9 @@ impl Metadata {
             spec_id: document.default_spec_id.unwrap_or(0),
             properties: properties.filter_map(|(key, value)| Some((key, plain(value)?))).collect(),
             snapshots: document.snapshots.into_iter().flatten().map(|snapshot| (snapshot.id, snapshot)).collect(),
-            main_branch,
-            logs_earlier_files: document.metadata_log.is_some_and(|log| !log.is_empty()),
+            refs,
+            log: document.metadata_log.unwrap_or_default(),
+            sort_order: SortOrder::default(),
             text,
         };
         let only_spec = || vec![spec::Document { spec_id: 0, fields: document.partition_spec.unwrap_or_default() }];
@@ -169,7 +195,12 @@ impl Metadata {
             metadata.next_row_id = metadata.next_row_id.max(rows_end);
             metadata.last_sequence_number = metadata.last_sequence_number.max(snapshot.sequence_number.unwrap_or(0));
         }
-        metadata.schema(schema_id)?;
+        let order =
+            sort::default_order(&document.sort_orders, &document.default_sort_order_id, metadata.schema(schema_id)?);
+        metadata.sort_order = order.unwrap_or_default();
+        if let Some(head) = metadata.head {
+            metadata.refs.insert(MAIN.to_owned(), metadata.main_branch_at(head));
+        }
         metadata.current_spec()?;
         if let Some(head) = metadata.head.filter(|head| metadata.snapshot(*head).is_none()) {
             return Err(not_metadata(format!("its current snapshot {head} is not listed")));
@@ -216,6 +247,10 @@ impl Metadata {
         self.snapshots.values()
     }
 
+    pub(crate) fn into_snapshots(self) -> impl Iterator<Item = Snapshot> {
+        self.snapshots.into_values()
+    }
+
     /// This metadata file, the earlier ones that it logs, and the manifest lists and statistics files that it names.
     pub(crate) fn own_files(&self) -> Result<Vec<String>> {
         let document: Json = serde_json::from_slice(&self.text).map_err(not_metadata)?;
@@ -232,16 +267,20 @@ impl Metadata {
 
     /// The head of the main branch, then its ancestors until one has expired.
     pub(crate) fn ancestry(&self) -> impl Iterator<Item = &Snapshot> {
+        self.ancestors_of(self.head)
+    }
+
+    fn ancestors_of(&self, head: Option<i64>) -> impl Iterator<Item = &Snapshot> {
         let find = |id: Option<i64>| self.snapshot(id?);
         // The limit ends a cycle of parents.
-        std::iter::successors(find(self.head), move |snapshot| find(snapshot.parent)).take(self.snapshots.len())
+        std::iter::successors(find(head), move |snapshot| find(snapshot.parent)).take(self.snapshots.len())
     }
 
     /// Whether the table has had earlier commits, of which the metadata shows no trace. Expiry does not leave a table so,
     /// because it logs the metadata file that it replaces.
     pub(crate) fn hides_earlier_commits(&self) -> bool {
         let Some(head) = self.ancestry().next() else { return false };
-        if self.logs_earlier_files || self.snapshots.len() > 1 || head.parent.is_some_and(|id| id != -1) {
+        if !self.log.is_empty() || self.snapshots.len() > 1 || head.parent.is_some_and(|id| id != -1) {
             return false;
         }
         // Version 1 has no sequence numbers, so there the counts must tell.
@@ -260,11 +299,16 @@ impl Metadata {
     }
 
     /// The main branch's entry once it is at this snapshot, with the retention settings that it has now.
-    pub(crate) fn main_branch_at(&self, snapshot: i64) -> serde_json::Map<String, Json> {
-        let mut branch = self.main_branch.clone();
+    pub(crate) fn main_branch_at(&self, snapshot: i64) -> Reference {
+        let mut branch = self.refs.get(MAIN).cloned().unwrap_or_default();
         branch.extend([("snapshot-id".to_owned(), snapshot.into()), ("type".to_owned(), "branch".into())]);
         branch
     }
+}
+
+/// Whether a file is called as metadata files are.
+pub(crate) fn is_metadata_file(location: &str) -> bool {
+    location.ends_with(".metadata.json") || location.ends_with(".metadata.json.gz")
 }
 
 fn read_document(text: &[u8]) -> Result<Document> {

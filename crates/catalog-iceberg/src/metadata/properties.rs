@@ -56,7 +56,7 @@ impl Metadata {
         self.folder(&["write.metadata.path"], "metadata")
     }
 
-    fn data_folder(&self) -> String {
+    pub(super) fn data_folder(&self) -> String {
         self.folder(&["write.data.path", "write.object-storage.path", "write.folder-storage.path"], "data")
     }
 
@@ -94,6 +94,7 @@ impl Metadata {
             landmarks: Vec::new(),
             partitioning: self.current_spec()?.to_core(),
             partition_folders: true,
+            sort_order: self.sort_order.clone(),
             target_file_size: self.number("write.target-file-size-bytes", 512_u64 << 20).max(1),
             row_group_rows: self.number("write.parquet.row-group-limit", ROW_GROUP_ROWS).max(1),
             codec: data_codec,

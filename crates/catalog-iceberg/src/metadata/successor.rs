@@ -1,28 +1,36 @@
 //! The next metadata file, for a catalog that only keeps a pointer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 
 use bytes::Bytes;
+use chrono::Utc;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use lakecull_core::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::{Metadata, Snapshot, not_metadata, to_json, to_raw_json};
+use super::{LoggedFile, MAIN, Metadata, Removal, Snapshot, is_metadata_file, not_metadata, to_json, to_raw_json};
+
+/// A metadata file that is not stored yet.
+pub(crate) struct Successor {
+    pub(crate) location: String,
+    pub(crate) content: Bytes,
+    /// The earlier metadata files that the table wants removed once this one is current.
+    pub(crate) outdated: Vec<String>,
+}
 
 /// A JSON object whose values stay text, so that what lakecull does not know survives exactly.
 struct Object(BTreeMap<String, Box<RawValue>>);
 
 impl Metadata {
-    /// The location and content of the file in which `snapshot` heads the main branch.
-    pub(crate) fn successor(&self, snapshot: &Snapshot) -> Result<(String, Bytes)> {
+    /// The file in which `snapshot` heads the main branch.
+    pub(crate) fn successor(&self, snapshot: &Snapshot) -> Result<Successor> {
         let mut next = Object::parse(&self.text)?;
         next.set("current-snapshot-id", &snapshot.id)?;
-        next.set("last-updated-ms", &snapshot.timestamp_ms)?;
         if let Some(sequence_number) = snapshot.sequence_number {
             next.set("last-sequence-number", &sequence_number)?;
         }
@@ -30,13 +38,51 @@ impl Metadata {
             next.set("next-row-id", &first.saturating_add(added))?;
         }
         let mut refs = Object::parse(next.get("refs").as_bytes())?;
-        refs.set("main", &self.main_branch_at(snapshot.id))?;
+        refs.set(MAIN, &self.main_branch_at(snapshot.id))?;
         next.set("refs", &refs.0)?;
         next.push("snapshots", snapshot, usize::MAX)?;
         let logged = json!({ "snapshot-id": snapshot.id, "timestamp-ms": snapshot.timestamp_ms });
         next.push("snapshot-log", &logged, usize::MAX)?;
-        let logged = json!({ "metadata-file": self.location, "timestamp-ms": self.last_updated_ms });
-        next.push("metadata-log", &logged, self.number("write.metadata.previous-versions-max", 100_usize).max(1))?;
+        self.follow_with(next, snapshot.timestamp_ms)
+    }
+
+    /// The file that lacks these snapshots and references.
+    pub(crate) fn successor_without(&self, removal: &Removal) -> Result<Successor> {
+        let mut next = Object::parse(&self.text)?;
+        // The counters may have been corrected from snapshots that now go.
+        if self.version >= 2 {
+            next.set("last-sequence-number", &self.last_sequence_number)?;
+        }
+        if self.version >= 3 {
+            next.set("next-row-id", &self.next_row_id)?;
+        }
+        if !removal.refs.is_empty() {
+            let mut refs = Object::parse(next.get("refs").as_bytes())?;
+            removal.refs.iter().for_each(|name| _ = refs.0.remove(name));
+            next.set("refs", &refs.0)?;
+        }
+        let removed: HashSet<i64> = removal.snapshots.iter().copied().collect();
+        let is_removed = |item: &RawValue| snapshot_of(item).is_some_and(|id| removed.contains(&id));
+        for key in ["snapshots", "statistics", "partition-statistics"] {
+            next.edit(key, |items| items.retain(|item| !is_removed(item)))?;
+        }
+        // A log with a gap would give the wrong snapshot for a time within the gap.
+        next.edit("snapshot-log", |items| {
+            let kept_from = items.iter().rposition(|item| is_removed(item)).map_or(0, |last| last + 1);
+            items.drain(..kept_from);
+        })?;
+        self.follow_with(next, Utc::now().timestamp_millis().max(self.last_updated_ms))
+    }
+
+    /// Logs this file in the next, and names that.
+    fn follow_with(&self, mut next: Object, timestamp_ms: i64) -> Result<Successor> {
+        next.set("last-updated-ms", &timestamp_ms)?;
+        let kept = self.number("write.metadata.previous-versions-max", 100_usize).max(1);
+        next.push(
+            "metadata-log",
+            &json!({ "metadata-file": self.location, "timestamp-ms": self.last_updated_ms }),
+            kept,
+        )?;
 
         let mut content = to_json(&next.0)?;
         let compressed =
@@ -48,8 +94,30 @@ impl Metadata {
         let file = self.location.rsplit('/').next().and_then(|file| file.split_once('-'));
         let number = file.and_then(|(number, _)| number.parse::<u32>().ok()).map_or(0, |number| u64::from(number) + 1);
         let extension = if compressed { "gz.metadata.json" } else { "metadata.json" };
-        Ok((format!("{}{number:05}-{}.{extension}", self.metadata_folder(), Uuid::new_v4()), content.into()))
+        let location = format!("{}{number:05}-{}.{extension}", self.metadata_folder(), Uuid::new_v4());
+        Ok(Successor { location, content: content.into(), outdated: self.outdated_files(kept) })
     }
+
+    /// The files to remove when the log is cut to `kept` entries, of which this file is the last.
+    fn outdated_files(&self, kept: usize) -> Vec<String> {
+        if !self.removes_old_metadata() || !self.allows_removal() {
+            return Vec::new();
+        }
+        let (dropped, staying) = self.log.split_at(self.log.len().saturating_sub(kept - 1));
+        let staying: HashSet<&str> = staying.iter().map(|logged| &*logged.location).chain([&*self.location]).collect();
+        let may_go = |logged: &&LoggedFile| is_metadata_file(&logged.location) && !staying.contains(&*logged.location);
+        dropped.iter().filter(may_go).map(|logged| logged.location.clone()).collect()
+    }
+}
+
+/// The snapshot that an item of one of the metadata's lists is about.
+fn snapshot_of(item: &RawValue) -> Option<i64> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Item {
+        snapshot_id: i64,
+    }
+    serde_json::from_str::<Item>(item.get()).ok().map(|item| item.snapshot_id)
 }
 
 impl Object {
@@ -63,6 +131,16 @@ impl Object {
 
     fn set(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
         self.0.insert(key.to_owned(), to_raw_json(value)?);
+        Ok(())
+    }
+
+    /// Changes an array, if there is one.
+    fn edit(&mut self, key: &str, change: impl FnOnce(&mut Vec<&RawValue>)) -> Result<()> {
+        let items: Option<Vec<&RawValue>> = serde_json::from_str(self.get(key)).map_err(not_metadata)?;
+        let Some(mut items) = items else { return Ok(()) };
+        change(&mut items);
+        let items = to_raw_json(&items)?;
+        self.0.insert(key.to_owned(), items);
         Ok(())
     }
 

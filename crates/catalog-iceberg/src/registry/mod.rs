@@ -8,11 +8,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::{StreamExt, stream};
 use lakecull_core::{Error, Result, TableName};
+use lakecull_storage::Storage;
 
 pub(crate) use self::rest::RestRegistry;
 pub(crate) use self::sql::SqlRegistry;
-use crate::metadata::{Draft, Metadata, Snapshot};
+use crate::CONCURRENT_REQUESTS;
+use crate::metadata::{Draft, Metadata, Removal, Snapshot};
 
 /// All that differs between kinds of catalog. Names are full and exact.
 #[async_trait]
@@ -30,6 +33,9 @@ pub(crate) trait Registry: Debug + Send + Sync {
 
     /// What would make `snapshot` the head of a table that is now at `head`.
     fn propose(&self, head: &Metadata, snapshot: &Snapshot) -> Result<Proposal>;
+
+    /// What would take snapshots and references out of a table that is now at `head`.
+    fn propose_removal(&self, head: &Metadata, removal: &Removal) -> Result<Proposal>;
 
     /// Asks the catalog to move the table from `head` to the proposal. That can succeed only once, so a resend is safe.
     async fn swap(&self, name: &TableName, head: &Metadata, proposal: &Proposal) -> Swap;
@@ -51,10 +57,25 @@ impl dyn Registry {
 
 /// A commit, as one kind of catalog takes it.
 pub(crate) struct Proposal {
+    /// A snapshot that the table has afterwards: the new one, if there is one.
     pub(crate) snapshot: i64,
     /// Where `content` must be stored before the swap; none if it is the body of a request.
     pub(crate) location: Option<String>,
     pub(crate) content: Bytes,
+    /// The old metadata files that are to go once the swap is certain. A server removes its own.
+    pub(crate) outdated: Vec<String>,
+}
+
+impl Proposal {
+    /// The commit stands whatever happens here, and a cleanup finds what is left.
+    pub(crate) async fn remove_outdated(&self, storage: &Storage) {
+        let remove = |location: String| async move {
+            if let Err(error) = storage.remove(&location).await {
+                tracing::warn!("an old metadata file was left behind: {error}");
+            }
+        };
+        stream::iter(self.outdated.clone()).for_each_concurrent(CONCURRENT_REQUESTS, remove).await;
+    }
 }
 
 /// How one request for a swap went.

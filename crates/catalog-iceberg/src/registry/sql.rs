@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use super::{Proposal, Registry, Swap};
 use crate::Options;
-use crate::metadata::{Draft, Metadata, Snapshot, is_relative};
+use crate::metadata::{Draft, Metadata, Removal, Snapshot, Successor, is_relative};
 
 const DEFAULT_CATALOG: &str = "default";
 const LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -288,8 +288,11 @@ impl Registry for SqlRegistry {
     }
 
     fn propose(&self, head: &Metadata, snapshot: &Snapshot) -> Result<Proposal> {
-        let (location, content) = head.successor(snapshot)?;
-        Ok(Proposal { snapshot: snapshot.id, location: Some(location), content })
+        Ok(proposal(snapshot.id, head.successor(snapshot)?))
+    }
+
+    fn propose_removal(&self, head: &Metadata, removal: &Removal) -> Result<Proposal> {
+        Ok(proposal(head.head.unwrap_or_default(), head.successor_without(removal)?))
     }
 
     async fn swap(&self, name: &TableName, head: &Metadata, proposal: &Proposal) -> Swap {
@@ -323,6 +326,10 @@ impl Registry for SqlRegistry {
         }
         Ok(())
     }
+}
+
+fn proposal(snapshot: i64, Successor { location, content, outdated }: Successor) -> Proposal {
+    Proposal { snapshot, location: Some(location), content, outdated }
 }
 
 fn is_missing(error: &SqlError) -> bool {

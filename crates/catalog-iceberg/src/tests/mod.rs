@@ -99,6 +99,7 @@ impl Lake {
                 max: Some(Value::Integer(9)),
             }],
             lineage: Lineage::Fresh,
+            sort_order: None,
         };
         let changes = ChangeSet { added: partitions.iter().map(file).collect(), ..no_change(Operation::Append) };
         (Expectations { adds_rows: true, ..Expectations::new(base) }, changes)
@@ -187,8 +188,7 @@ fn stored(table: &TableState, extension: &str) -> StoredFile {
 }
 
 fn no_change(operation: Operation) -> ChangeSet {
-    let record = CommitRecord::new(Uuid::new_v4(), operation);
-    ChangeSet { files: Vec::new(), inlined: Vec::new(), added: Vec::new(), record }
+    ChangeSet::new(CommitRecord::new(Uuid::new_v4(), operation))
 }
 
 #[track_caller]

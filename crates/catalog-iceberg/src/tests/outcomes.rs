@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 
 use super::*;
-use crate::metadata::{Draft, Snapshot};
+use crate::metadata::{Draft, Removal, Snapshot};
 use crate::registry::{Proposal, Registry, Swap};
 
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +46,10 @@ impl Registry for Faulty {
 
     fn propose(&self, head: &Metadata, snapshot: &Snapshot) -> Result<Proposal> {
         self.inner.propose(head, snapshot)
+    }
+
+    fn propose_removal(&self, head: &Metadata, removal: &Removal) -> Result<Proposal> {
+        self.inner.propose_removal(head, removal)
     }
 
     async fn swap(&self, name: &TableName, head: &Metadata, proposal: &Proposal) -> Swap {

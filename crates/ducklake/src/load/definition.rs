@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lakecull_core::partition::{PartitionField, PartitionSpec, Transform};
-use lakecull_core::{Codec, DeleteEncoding, Error, Layout, Lineage, ParquetFlavor, Result, Schema};
+use lakecull_core::{Codec, DeleteEncoding, Error, Layout, Lineage, ParquetFlavor, Result, Schema, SortOrder};
 use lakecull_sql::Rows;
 
 use crate::columns::{Columns, field_id};
@@ -92,6 +92,7 @@ impl DefinitionQuery {
             folder: table.folder.clone(),
             file_prefix: "ducklake-".to_owned(),
             partitioning,
+            sort_order: SortOrder::default(),
             partition_folders: setting("hive_file_pattern") != Some("false"),
             target_file_size: positive(setting("target_file_size")).unwrap_or(TARGET_FILE_SIZE),
             row_group_rows: positive(setting("parquet_row_group_size")).unwrap_or(ROW_GROUP_ROWS),

@@ -131,6 +131,7 @@ impl EntryMaker<'_> {
             first_row_id: row.optional_integer(5)?.map(RowId),
             version: Some(begin),
             has_later_rows: false,
+            sort_order: None,
             lookup,
             constants,
             facts: Facts::default(),

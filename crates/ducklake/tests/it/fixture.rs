@@ -143,6 +143,7 @@ pub(crate) fn file_of(min: Value, max: Value) -> NewDataFile {
         partition: Vec::new(),
         columns: vec![column],
         lineage: Lineage::Fresh,
+        sort_order: None,
     }
 }
 

@@ -38,7 +38,7 @@ pub(crate) use self::splice::{Part, Splice, Splicer};
 use crate::parquet_file::columns::require_rows_at;
 use crate::read::{FileBatch, Reader, Rows};
 use crate::workers::{compute, cores, reserve, spawn};
-use crate::write::{ColumnStream, FileOptions, WriterConfig, write_columns};
+use crate::write::{ColumnStream, FileOptions, WriterConfig, in_order, write_columns};
 
 /// A new row group ends once its encoded columns reach this size.
 const GROUP_BYTES: u32 = 32 << 20;
@@ -122,7 +122,9 @@ impl Rewriter {
         let appendix = Arc::new(compute(move || provenance.encode()).await?);
         let mut options = FileOptions { appendix: Some(appendix), omit_page_index: false };
         let read = self.reader.table();
-        if read.schema != self.target.schema {
+        // A copy of a sorted file is sorted. Any other must be sorted now, if the table has an order to record.
+        let order = self.target.layout.sort_order.id;
+        if read.schema != self.target.schema || order.is_some_and(|id| entry.sort_order != Some(id)) {
             return self.rewrite_row_by_row(entry, keep, config, options).await;
         }
         let source = SourceFile::open(self.reader.storage(), &entry, keep, Arc::clone(&config), read.selection.zone);
@@ -137,7 +139,7 @@ impl Rewriter {
         let CopyPlan { groups: copies, lacks_page_index } = CopyPlan::new(&source).await?;
         options.omit_page_index = lacks_page_index;
         let groups = new_groups(source, copies, self.groups.clone());
-        output::store(config, groups, partition, options, uploads).await
+        Ok(in_order(order, output::store(config, groups, partition, options, uploads).await?))
     }
 
     /// Writes some rows of many files, and rows from the catalog, to as few files as the layout allows.

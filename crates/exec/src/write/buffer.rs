@@ -15,7 +15,7 @@ use super::route::{Partition, Routed};
 use super::spill::Spill;
 
 /// Roughly what an Arrow array costs apart from its values.
-const ARRAY_OVERHEAD: usize = 256;
+pub(super) const ARRAY_OVERHEAD: usize = 256;
 
 pub(super) struct BufferedGroup {
     pub(super) partition: Arc<Partition>,

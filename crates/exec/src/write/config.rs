@@ -103,6 +103,6 @@ impl WriterConfig {
     /// A file without a location or statistics, which is all that a dry run reports.
     pub(crate) fn unwritten_file(&self, partition: Vec<Value>, record_count: u64) -> NewDataFile {
         let stored = StoredFile { location: String::new(), size: 0, footer_size: None };
-        NewDataFile { stored, record_count, partition, columns: Vec::new(), lineage: self.lineage }
+        NewDataFile { stored, record_count, partition, columns: Vec::new(), lineage: self.lineage, sort_order: None }
     }
 }

@@ -1,7 +1,7 @@
 //! Writing rows to data files.
 //!
-//! Rows are checked, routed to their partitions and buffered until they make a row group. Row groups are encoded on
-//! all cores, and appended to their files in the order in which they were cut.
+//! Rows are sorted if the table asks for that, checked, routed to their partitions and buffered until they make a row
+//! group. Row groups are encoded on all cores, and appended to their files in the order in which they were cut.
 
 mod buffer;
 mod builder;
@@ -13,6 +13,7 @@ mod path;
 mod piece;
 mod route;
 mod schema;
+mod sort;
 mod spill;
 mod stats;
 #[cfg(test)]
@@ -39,6 +40,8 @@ use self::files::OpenFiles;
 pub use self::piece::row_bytes;
 use self::route::Router;
 pub(crate) use self::schema::leaves;
+use self::sort::{SORT_LIMITS, SortLimits, sort};
+pub(crate) use self::spill::{Spill, SpilledBatch};
 pub(crate) use self::stats::{Measurements, counted};
 use crate::read::FileBatch;
 use crate::workers::{Task, compute, cores, reserve, spawn};
@@ -59,6 +62,7 @@ struct Limits {
     /// Files that are written while input still arrives. Each holds a descriptor or an upload buffer.
     open_files: usize,
     partitions: usize,
+    sorting: SortLimits,
 }
 
 const LIMITS: Limits = Limits {
@@ -67,6 +71,7 @@ const LIMITS: Limits = Limits {
     in_flight_bytes: 64 << 20,
     open_files: 4,
     partitions: 100_000,
+    sorting: SORT_LIMITS,
 };
 
 /// Writes rows to new data files, by the table's layout, in bounded memory.
@@ -123,12 +128,20 @@ async fn write_within(
     let router = Router::new(Arc::clone(&config), zone, limits.partitions)?;
     let Some(uploads) = uploads else { return count(&config, router, rows).await };
 
+    let order = config.layout.sort_order.id;
+    let rows =
+        if config.layout.sort_order.keys.is_empty() { rows } else { sort(limits.sorting, &config, zone, rows).await? };
     let buffer = RowBuffer::new(limits, config.layout.row_group_rows);
     let (queue, encoded) = mpsc::channel(2 * cores());
     let budget = Arc::new(Semaphore::new(limits.in_flight_bytes as usize));
     let encoder = Encoder { config: Arc::clone(&config), limits, budget, queue };
     let stored = store(OpenFiles::new(config, options, uploads.clone()), encoded);
-    Ok(future::try_join(cut(router, buffer, rows, encoder), stored).await?.1)
+    Ok(in_order(order, future::try_join(cut(router, buffer, rows, encoder), stored).await?.1))
+}
+
+/// Marks files as obeying the sort order with this id.
+pub(crate) fn in_order(sort_order: Option<i64>, files: Vec<NewDataFile>) -> Vec<NewDataFile> {
+    files.into_iter().map(|file| NewDataFile { sort_order, ..file }).collect()
 }
 
 async fn count(config: &WriterConfig, mut router: Router, mut rows: ColumnStream<'_>) -> Result<Vec<NewDataFile>> {

@@ -12,22 +12,22 @@ use lakecull_core::{Error, Result};
 
 /// One file for all partitions. It has no name, so the system reclaims it however the process ends.
 #[derive(Clone)]
-pub(super) struct Spill(Arc<Mutex<File>>);
+pub(crate) struct Spill(Arc<Mutex<File>>);
 
 /// Where one batch lies in a [`Spill`].
 #[derive(Clone)]
-pub(super) struct SpilledBatch {
+pub(crate) struct SpilledBatch {
     spill: Spill,
     start: u64,
     length: usize,
 }
 
 impl Spill {
-    pub(super) fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         Ok(Self(Arc::new(Mutex::new(tempfile::tempfile().map_err(failed)?))))
     }
 
-    pub(super) fn write(&self, batch: &RecordBatch) -> Result<SpilledBatch> {
+    pub(crate) fn write(&self, batch: &RecordBatch) -> Result<SpilledBatch> {
         let mut encoder = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
         encoder.write(batch)?;
         let bytes = encoder.into_inner()?;
@@ -43,7 +43,7 @@ impl Spill {
 }
 
 impl SpilledBatch {
-    pub(super) fn read(&self) -> Result<RecordBatch> {
+    pub(crate) fn read(&self) -> Result<RecordBatch> {
         let mut bytes = vec![0; self.length];
         let mut file = self.spill.file();
         file.seek(SeekFrom::Start(self.start)).and_then(|_| file.read_exact(&mut bytes)).map_err(failed)?;

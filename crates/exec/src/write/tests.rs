@@ -1,3 +1,5 @@
+mod sorting;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
@@ -8,8 +10,8 @@ use arrow::datatypes::{Int64Type, TimeUnit};
 use lakecull_core::partition::{PartitionField, PartitionSpec, Transform};
 use lakecull_core::value::to_array;
 use lakecull_core::{
-    Codec, DeleteEncoding, Field, FieldId, Layout, ParquetFlavor, Payload, Schema, Selection, TableId, TableName, Type,
-    Value, WrittenColumn,
+    Codec, DeleteEncoding, Field, FieldId, Layout, ParquetFlavor, Payload, Schema, Selection, SortOrder, TableId,
+    TableName, Type, Value, WrittenColumn,
 };
 use lakecull_storage::{Storage, Uploads};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -46,6 +48,7 @@ impl Fixture {
             landmarks: Vec::new(),
             partitioning: PartitionSpec::default(),
             partition_folders: true,
+            sort_order: SortOrder::default(),
             target_file_size: 1 << 30,
             row_group_rows: 100,
             codec: Codec::Snappy,

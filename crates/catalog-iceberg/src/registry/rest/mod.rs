@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 use self::client::{Client, Failure};
 use super::{Proposal, Registry, Swap};
 use crate::Options;
-use crate::metadata::{Draft, Metadata, Snapshot, to_json};
+use crate::metadata::{Draft, Metadata, Reference, Removal, Snapshot, to_json};
 use crate::vended::{Config, StorageCredential, Vended};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -196,7 +196,24 @@ impl Registry for RestRegistry {
         set_ref.extend([("action".to_owned(), json!("set-snapshot-ref")), ("ref-name".to_owned(), json!("main"))]);
         let updates = json!([{ "action": "add-snapshot", "snapshot": snapshot }, set_ref]);
         let content = to_json(&json!({ "requirements": requirements, "updates": updates }))?.into();
-        Ok(Proposal { snapshot: snapshot.id, location: None, content })
+        Ok(Proposal { snapshot: snapshot.id, location: None, content, outdated: Vec::new() })
+    }
+
+    fn propose_removal(&self, head: &Metadata, removal: &Removal) -> Result<Proposal> {
+        // A reference that has moved might now lead to one of the snapshots. The protocol cannot rule out a new one.
+        let unmoved = |(name, reference): (&String, &Reference)| json!({ "type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": reference.get("snapshot-id") });
+        let mut requirements: Vec<_> = head.refs.iter().map(unmoved).collect();
+        if head.head.is_none() {
+            requirements.push(json!({ "type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": null }));
+        }
+        requirements.extend(head.uuid.iter().map(|uuid| json!({ "type": "assert-table-uuid", "uuid": uuid })));
+        let refs = removal.refs.iter().map(|name| json!({ "action": "remove-snapshot-ref", "ref-name": name }));
+        // Older Java servers take only one id in each update.
+        let snapshots =
+            removal.snapshots.iter().map(|id| json!({ "action": "remove-snapshots", "snapshot-ids": [id] }));
+        let updates: Vec<_> = refs.chain(snapshots).collect();
+        let content = to_json(&json!({ "requirements": requirements, "updates": updates }))?.into();
+        Ok(Proposal { snapshot: head.head.unwrap_or_default(), location: None, content, outdated: Vec::new() })
     }
 
     async fn swap(&self, name: &TableName, _head: &Metadata, proposal: &Proposal) -> Swap {

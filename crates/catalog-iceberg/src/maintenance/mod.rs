@@ -1,0 +1,108 @@
+//! Expiry, and what a cleanup must know. An Iceberg table keeps no notes of the files that it lets go.
+
+mod expire;
+mod ledger;
+mod neighbours;
+mod strays;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use lakecull_core::{
+    CleanupScope, Error, ErrorKind, ExpireRequest, Expired, Ledger, ListedFile, Maintenance, MetadataReader,
+    ReleasedFile, Result, TableFolder, TableName,
+};
+
+use crate::IcebergCatalog;
+use crate::commit::check_folders;
+use crate::metadata::Metadata;
+
+/// That of Spark's `remove_orphan_files`.
+const DEFAULT_GRACE: Duration = Duration::from_secs(3 * 24 * 3600);
+
+#[async_trait]
+impl Maintenance for IcebergCatalog {
+    async fn expire(&self, request: &ExpireRequest) -> Result<Expired> {
+        let mut expired = Expired::default();
+        for name in self.chosen(request.table.as_ref()).await? {
+            if let Some((name, head)) = self.open(&name, request.table.is_some(), &mut expired.notes).await? {
+                let done = expire::table(self, &name, head, request, &mut expired).await;
+                done.map_err(|error| error.context(format!("cannot expire the snapshots of {name}")))?;
+            }
+        }
+        Ok(expired)
+    }
+
+    async fn cleanup_scope(&self, table: Option<&TableName>) -> Result<CleanupScope> {
+        let mut scope = CleanupScope { table: table.cloned(), default_grace: DEFAULT_GRACE, ..CleanupScope::default() };
+        for name in self.chosen(table).await? {
+            if let Some((name, head)) = self.open(&name, table.is_some(), &mut scope.notes).await? {
+                let folders = head.written_folders().into_iter();
+                scope.folders.extend(folders.map(|location| TableFolder { table: name.clone(), location }));
+                scope.table = table.map(|_| name);
+            }
+        }
+        Ok(scope)
+    }
+
+    async fn ledger(&self, scope: &CleanupScope, listed: &[ListedFile]) -> Result<Ledger> {
+        ledger::read(self, scope, listed).await
+    }
+
+    async fn forget(&self, _files: &[ReleasedFile]) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl IcebergCatalog {
+    async fn chosen(&self, table: Option<&TableName>) -> Result<Vec<TableName>> {
+        match table {
+            Some(table) => Ok(vec![table.clone()]),
+            None => self.tables().await,
+        }
+    }
+
+    /// A table to maintain. One that does not allow it is an error if it was asked for by name, and otherwise a note.
+    async fn open(
+        &self,
+        name: &TableName,
+        is_named: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<(TableName, Arc<Metadata>)>> {
+        let opened = async {
+            let (name, head) = self.find(name).await?;
+            self.check_maintainable(&name, &head).await?;
+            Ok::<_, Error>((name, head))
+        };
+        match opened.await {
+            Err(error) if !is_named && matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::NotFound) => {
+                notes.push(format!("{name} was passed over: {error}"));
+                Ok(None)
+            }
+            opened => opened.map(Some),
+        }
+    }
+
+    /// Refuses a table that may lose neither snapshots nor files.
+    pub(crate) async fn check_maintainable(&self, name: &TableName, head: &Metadata) -> Result<()> {
+        self.registry.check_usable(name, head)?;
+        if !head.allows_removal() {
+            return Err(Error::unsupported(format!(
+                "{name} has gc.enabled=false, which says that other tables may use its files; if none does, set that \
+                 property to true"
+            )));
+        }
+        if !head.keeps_history {
+            return Err(Error::unsupported(format!(
+                "the catalog keeps the history of {name} itself, and does not show it; use the catalog's own maintenance"
+            )));
+        }
+        check_folders(&self.storage, name, head).await
+    }
+}
+
+/// The last part of a location, which is the same however the rest is spelt.
+fn file_name(location: &str) -> &str {
+    location.rsplit(['/', '\\']).next().unwrap_or(location)
+}
