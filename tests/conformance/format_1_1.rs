@@ -7,7 +7,8 @@ use lakecull_core::{Catalog, Result};
 use lakecull_sql::{IfMissing, Pool};
 use lakecull_tests::{Backend, Database, DuckLakeOn, Wiring, conformance};
 
-const RESHAPE: [&str; 8] = [
+const RESHAPE: [&str; 9] = [
+    "CREATE TABLE ducklake_view_column_tag (view_id BIGINT, begin_snapshot BIGINT, end_snapshot BIGINT)",
     "ALTER TABLE ducklake_schema ADD parent_schema_id BIGINT",
     "ALTER TABLE ducklake_data_file ADD row_group_count BIGINT",
     "ALTER TABLE ducklake_delete_file ADD row_group_count BIGINT",

@@ -214,6 +214,19 @@ macro_rules! checks_in {
         }
     };
     (ducklake, $then:ident $arguments:tt) => {
+        $crate::$then! { $arguments reclaim:
+            together_they_leave_the_newest_snapshot_and_its_files
+            young_snapshots_and_their_files_stay
+            the_default_grace_spares_what_was_just_written_or_released
+            a_tables_cleanup_stays_in_its_folder
+            the_files_of_an_uncommitted_change_outlast_a_cleanup
+            a_file_that_is_committed_after_the_listing_stays
+            a_delete_outlasts_the_expiry_of_the_snapshot_that_it_read
+            a_listing_that_fails_half_way_removes_nothing
+            a_file_that_will_not_go_is_named_and_taken_next_time
+            each_call_loses_its_answer
+            each_call_of_a_cleanup_is_refused
+        }
         $crate::$then! { $arguments metadata:
             the_snapshot_rises_by_one
             a_commit_announces_what_duckdb_must_not_commit_over

@@ -14,6 +14,7 @@ pub(crate) mod keys;
 pub(crate) mod model;
 pub(crate) mod overwrite;
 pub(crate) mod races;
+pub(crate) mod reclaim;
 pub(crate) mod scale;
 pub(crate) mod teeth;
 pub(crate) mod undo;
