@@ -109,6 +109,17 @@ impl Columns {
         self.versions_of(id).any(|version| is_null_type(&version.type_name) && version.is_live_at(at))
     }
 
+    /// The last snapshot that dropped another field which had this one's name and parent.
+    pub(crate) fn namesake_dropped_at(&self, id: FieldId) -> Option<i64> {
+        let last_of = |id| self.versions_of(id).max_by_key(|version| version.end.unwrap_or(i64::MAX));
+        let own = last_of(id)?;
+        let is_namesake =
+            |other: &&ColumnVersion| other.parent == own.parent && other.name.eq_ignore_ascii_case(&own.name);
+        let namesakes = self.versions.iter().filter(is_namesake).filter(|other| other.id != id);
+        // A table that is dropped ends all of its columns at once.
+        namesakes.filter_map(|other| last_of(other.id)?.end).filter(|end| Some(*end) != own.end).max()
+    }
+
     /// The snapshot at which a field first existed.
     pub(crate) fn added_at(&self, id: FieldId) -> Option<i64> {
         self.versions_of(id).map(|version| version.begin).min()

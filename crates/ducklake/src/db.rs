@@ -242,6 +242,11 @@ impl<'a> Transaction<'a> {
         self.run(script).await
     }
 
+    /// Makes [`run_last`](Self::run_last) leave a read open, so that several loads see one state of the catalog.
+    pub(crate) fn keep_open(&mut self) {
+        self.is_read_only = false;
+    }
+
     /// Runs a script of one statement.
     pub(crate) async fn ask(&mut self, statement: String) -> Result<(Results, Slot)> {
         let mut script = Script::default();

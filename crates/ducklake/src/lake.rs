@@ -43,7 +43,14 @@ pub(crate) struct TableEntry {
     pub(crate) folder: String,
     pub(crate) schema_id: i64,
     begin: i64,
-    end: Option<i64>,
+    /// The snapshot that renamed or dropped the table.
+    pub(crate) end: Option<i64>,
+}
+
+impl TableEntry {
+    pub(crate) fn is_called(&self, schema: &[&str], name: &str) -> bool {
+        self.name.name().eq_ignore_ascii_case(name) && same_names(self.name.namespace(), schema)
+    }
 }
 
 /// A lake as one transaction sees it.
@@ -69,8 +76,13 @@ pub(crate) struct LakeQuery {
 
 impl LakeQuery {
     pub(crate) fn ask(db: &Db, script: &mut Script, at: Option<i64>, only_table: Option<i64>) -> Self {
-        let snapshots = db.table("snapshot");
         let not_ended = at.map_or(live_at(None), |at| format!("(end_snapshot IS NULL OR end_snapshot > {at})"));
+        Self::ask_where(db, script, at, only_table, &not_ended)
+    }
+
+    /// `not_ended` is the condition on schemas and tables.
+    fn ask_where(db: &Db, script: &mut Script, at: Option<i64>, only_table: Option<i64>, not_ended: &str) -> Self {
+        let snapshots = db.table("snapshot");
         let only = only_table.map(|id| format!(" AND table_id = {id}")).unwrap_or_default();
         Self {
             at,
@@ -129,6 +141,15 @@ impl Lake {
         query.read(reader.db, &reader.run(script).await?)
     }
 
+    /// The lake at its newest snapshot, and every table under every name that the catalog remembers.
+    pub(crate) async fn read_with_every_name(reader: &mut Transaction<'_>) -> Result<(Self, Vec<TableEntry>)> {
+        let (db, mut script) = (reader.db, Script::default());
+        let now = LakeQuery::ask(db, &mut script, None, None);
+        let ever = LakeQuery::ask_where(db, &mut script, None, None, "1 = 1");
+        let results = reader.run(script).await?;
+        Ok((now.read(db, &results)?, ever.read(db, &results)?.tables))
+    }
+
     pub(crate) fn table_names(&self) -> Vec<TableName> {
         let mut names: Vec<TableName> = self.live_tables().map(|table| table.name.clone()).collect();
         names.sort_by(|left, right| (left.namespace(), left.name()).cmp(&(right.namespace(), right.name())));
@@ -158,9 +179,7 @@ impl Lake {
     /// The table that had this name at the snapshot; failing that, the one that has been given the name since.
     pub(crate) fn find(&self, name: &TableName) -> Result<Option<&TableEntry>> {
         let schema = self.schema_names(name)?;
-        let named = |table: &&TableEntry| {
-            table.name.name().eq_ignore_ascii_case(name.name()) && same_names(table.name.namespace(), &schema)
-        };
+        let named = |table: &&TableEntry| table.is_called(&schema, name.name());
         Ok(self.live_tables().filter(named).max_by_key(|table| table.name.name() == name.name()).or_else(|| {
             let renamed = self.tables.iter().filter(named).find(|table| table.end.is_none())?;
             self.live_tables().any(|table| table.id == renamed.id).then_some(renamed)

@@ -11,6 +11,7 @@ mod commit;
 mod create;
 mod db;
 mod drop_table;
+mod erasure;
 mod format;
 #[cfg(test)]
 mod fuzz;
@@ -31,6 +32,7 @@ mod type_names;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lakecull_core::erasure::Erasure;
 use lakecull_core::{
     Begun, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory, LoadRequest, Maintenance,
     MetadataReader, MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone,
@@ -111,6 +113,10 @@ impl MetadataWriter for DuckLake {
 
     async fn drop_empty_table(&self, table: &TableState) -> Result<bool> {
         drop_table::drop_empty_table(&self.0, table).await
+    }
+
+    fn erasure(&self) -> Result<&dyn Erasure> {
+        Ok(self)
     }
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {

@@ -12,6 +12,7 @@ mod pool;
 mod rows;
 mod settings;
 mod sources;
+mod vacuum;
 
 pub use connection::{Connection, Connector, IfMissing, RowSink};
 pub use dialect::Dialect;
@@ -20,3 +21,4 @@ pub use pool::{Pool, Session};
 pub use rows::{Cell, Row, Rows};
 pub use settings::Settings;
 pub use sources::Sources;
+pub use vacuum::vacuum;

@@ -2,6 +2,7 @@
 
 mod batch_removal;
 mod cloud;
+mod folders;
 mod guard;
 mod local;
 mod local_file;

@@ -18,7 +18,7 @@ pub use self::edit::{DeleteEdit, FileEdit, HistoryEdit, NewDelete, RowCounts, Ta
 pub use self::findings::{Findings, Place, Remnant};
 pub use self::secrets::Secrets;
 pub use self::survey::{HistoryChoice, PastFile, PastRows, PastTable, Survey, SurveyRequest};
-use crate::{ListedFile, ReleasedFile, Result, SnapshotId};
+use crate::{Doubt, ListedFile, ReleasedFile, Result, SnapshotId};
 
 /// Takes rows out of every snapshot of a table. No catalog reads a data file or removes any file.
 #[async_trait]
@@ -69,6 +69,8 @@ pub struct Leftovers {
     /// Released files that somebody else wrote, such as an imported one that maintenance has replaced. The engine
     /// searches them, and removes them only if the caller says so.
     pub foreign: Vec<ReleasedFile>,
+    /// The folders in which an orphan may be somebody else's, and so stays.
+    pub doubts: Vec<Doubt>,
     /// How the name of every file that the format's writers make begins. No other orphan is removed.
     pub file_prefix: &'static str,
     /// How old an orphan must be before it is removed, since a younger one may be about to be committed.

@@ -14,14 +14,15 @@ mod winner;
 
 use std::sync::Arc;
 
-use lakecull_core::{Begun, Expectations, HistoryEntry, Result, Selection, TableState};
+use lakecull_core::{Begun, ConflictReason, Expectations, HistoryEntry, ReadSet, Result, Selection, TableState};
 
 pub(crate) use self::batch::{Batch, Description, path_columns};
-use self::claim::Claim;
-pub(crate) use self::claim::{claim, with_claim};
+pub(crate) use self::claim::{Claim, claim, with_claim};
 pub(crate) use self::doubt::finish_if_staged;
 use self::pending::Pending;
+pub(crate) use self::swap::Exchange;
 use crate::db::{Db, Transaction};
+use crate::erasure::erasure_since;
 use crate::history::OnceQuery;
 use crate::ids::table_number;
 use crate::load::{self, DefinitionQuery};
@@ -55,6 +56,13 @@ async fn claim_and_check(writer: &mut Transaction<'_>, expects: &Expectations) -
     // The keys come first. A rerun would otherwise conflict with its own first run, which changed the same files.
     if let Some(earlier) = once.read(&results)? {
         return Ok(Checked::AlreadyCommitted(Box::new(earlier)));
+    }
+    // An undo may have copied rows out of the past, which an erasure can change without touching any live file.
+    if let Some(read) = base.snapshot.filter(|_| expects.read_set == ReadSet::WholeTable) {
+        let (results, erasures) = writer.ask(erasure_since(db, read.get())).await?;
+        if !results[erasures].is_empty() {
+            return Err(expects.conflict(ConflictReason::HistoryRewritten, None).into());
+        }
     }
     let lake = &claim.lake;
     let current: Option<TableState> = match lake.find(&base.name)? {

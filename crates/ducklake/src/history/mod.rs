@@ -81,15 +81,18 @@ pub(crate) struct OnceQuery<'a> {
 
 impl<'a> OnceQuery<'a> {
     pub(crate) fn ask(db: &Db, script: &mut Script, table: i64, keys: &'a [OnceKey]) -> Self {
-        let like = |key| format!("commit_extra_info LIKE '%{}%'", record::search_mark(table, key));
-        let condition = keys.iter().map(like).collect::<Vec<_>>().join(" OR ");
+        let marks =
+            keys.iter().flat_map(|key| [Some(record::search_mark(table, key)), record::erased_key_mark(table, key)]);
+        let likes = marks.flatten().map(|mark| format!("commit_extra_info LIKE '%{mark}%'"));
+        let condition = likes.collect::<Vec<_>>().join(" OR ");
         Self { table, keys, slot: (!keys.is_empty()).then(|| script.add(entries_query(db, &condition))) }
     }
 
     pub(crate) fn read(self, results: &Results) -> Result<Option<HistoryEntry>> {
         for row in results[self.slot].iter() {
-            let entry = entry(row, self.table)?;
-            if entry.record.as_ref().is_some_and(|record| record.once.iter().any(|key| self.keys.contains(key))) {
+            let (entry, stored) = (entry(row, self.table)?, Record::parse(row.text(5)?, self.table));
+            let carries = |key| entry.record.as_ref().is_some_and(|record| record.once.contains(key));
+            if self.keys.iter().any(|key| carries(key) || stored.as_ref().is_some_and(|stored| stored.once_had(key))) {
                 return Ok(Some(entry));
             }
         }

@@ -1,5 +1,7 @@
 //! What lakecull keeps in a snapshot's `commit_extra_info`.
 
+mod erasing;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -7,6 +9,7 @@ use lakecull_core::{ChangeSet, CommitRecord, Error, OnceKey, Operation, Result, 
 use lakecull_sql::Dialect;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::erasing::erased_key_mark;
 use crate::ids::{Ids, file_number};
 
 /// Readers ignore a record of another version, so a new field must be optional and leave this number alone.
@@ -36,6 +39,12 @@ pub(crate) struct Record {
     /// One [`search_mark`] for each of `keys` and `undoes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     marks: Vec<String>,
+    /// The other tables that an erasure changed, which once had the name of `table`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    namesakes: Vec<i64>,
+    /// The ids under which an erasure has scheduled the originals of imported files.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    originals: String,
     /// None if it was too long to store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) touched: Option<Touched>,
@@ -84,6 +93,8 @@ impl Record {
             keys,
             undoes,
             marks: record.once.iter().map(|key| search_mark(table, key)).collect(),
+            namesakes: Vec::new(),
+            originals: String::new(),
             touched: Some(Touched { files: files.to_text(), added: Ids::from_iter(added).to_text(), inlined }),
         })
     }
@@ -110,7 +121,12 @@ impl Record {
 
     /// None for another writer's text, another table's record, or a later version's.
     pub(super) fn parse(text: &str, table: i64) -> Option<Self> {
-        serde_json::from_str(text).ok().filter(|record: &Self| record.lakecull == VERSION && record.table == table)
+        Self::parse_any(text).filter(|record| record.table == table || record.namesakes.contains(&table))
+    }
+
+    /// Like [`parse`](Self::parse), whichever table it is about.
+    pub(crate) fn parse_any(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok().filter(|record: &Self| record.lakecull == VERSION)
     }
 
     pub(super) fn to_commit_record(&self, author: &Option<String>, message: &Option<String>) -> Option<CommitRecord> {

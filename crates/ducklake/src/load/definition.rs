@@ -25,6 +25,8 @@ pub(crate) struct Definition {
     pub(crate) format: Format,
     /// The snapshot that is being read, unless that is the newest.
     pub(crate) past: Option<i64>,
+    /// Whether files and inlined rows are loaded whatever their lifetime, as for an erasure.
+    pub(crate) holds_dead_rows: bool,
     pub(crate) columns: Columns,
     pub(crate) schema: Arc<Schema>,
     pub(crate) layout: Layout,
@@ -32,6 +34,13 @@ pub(crate) struct Definition {
     pub(crate) specs: BTreeMap<i64, BTreeMap<i64, PartitionField>>,
     pub(crate) inlined_tables: Vec<InlinedTable>,
     pub(crate) has_inlined_deletes: bool,
+}
+
+impl Definition {
+    /// The condition for the files or inlined rows to load, given that for the live ones.
+    pub(super) fn wanted(&self, live: String) -> String {
+        if self.holds_dead_rows { "1 = 1".to_owned() } else { live }
+    }
 }
 
 /// A catalog table of inlined rows.
@@ -107,6 +116,7 @@ impl DefinitionQuery {
             table: table.clone(),
             format: lake.settings.format,
             past: lake.past,
+            holds_dead_rows: false,
             columns,
             schema: Arc::new(schema),
             layout,

@@ -23,7 +23,8 @@ use crate::script::Script;
 /// Fills in a state's files, inlined rows and counts.
 pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, state: &mut TableState) -> Result<()> {
     let db = reader.db;
-    let (data_files, table, live) = (db.table("data_file"), definition.table.id, live_at(definition.past));
+    let (data_files, table, live) =
+        (db.table("data_file"), definition.table.id, definition.wanted(live_at(definition.past)));
     let selection = &state.selection;
 
     let mut script = Script::default();

@@ -34,7 +34,7 @@ pub(super) struct NonEmptyTable<'a> {
 impl<'a> CountQuery<'a> {
     pub(super) fn ask(db: &Db, script: &mut Script, definition: &'a Definition) -> Result<Self> {
         let names = definition.format.inlined_columns();
-        let (begin, live) = (names.begin_snapshot, names.live_at(definition.past));
+        let (begin, live) = (names.begin_snapshot, definition.wanted(names.live_at(definition.past)));
         let ask = |table: &'a InlinedTable| {
             let count = format!("SELECT COUNT(*), MIN({begin}) FROM {} WHERE {live}", db.named_table(&table.name)?);
             Ok((table, [script.add(count), script.add(db.column_names(&table.name)?)]))
@@ -169,7 +169,7 @@ impl<'a> RowsQuery<'a> {
 fn select(db: &Db, definition: &Definition, table: &InlinedTable, expressions: &[String]) -> Result<String> {
     let names @ InlinedColumns { row_id, begin_snapshot, .. } = definition.format.inlined_columns();
     let more: String = expressions.iter().flat_map(|expression| [", ", expression]).collect();
-    let (table, live) = (db.named_table(&table.name)?, names.live_at(definition.past));
+    let (table, live) = (db.named_table(&table.name)?, definition.wanted(names.live_at(definition.past)));
     Ok(format!("SELECT {row_id}, {begin_snapshot}{more} FROM {table} WHERE {live} ORDER BY 1, 2"))
 }
 

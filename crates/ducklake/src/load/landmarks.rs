@@ -17,7 +17,7 @@ use crate::settings::DataPathKind;
 const OVERRIDE: &str = "`LakeBuilder::override_data_path`";
 
 /// Asks for a few live data files whose location depends on the data path, and for tables that must have a folder.
-pub(super) struct LandmarkQuery {
+pub(crate) struct LandmarkQuery {
     /// The table's oldest file and its newest, which a stale copy of the lake would lack.
     of_table: Vec<Slot>,
     newest_of_lake: Slot,
@@ -28,7 +28,7 @@ pub(super) struct LandmarkQuery {
 }
 
 impl LandmarkQuery {
-    pub(super) fn ask(db: &Db, script: &mut Script, lake: &Lake, table: &TableEntry) -> Self {
+    pub(crate) fn ask(db: &Db, script: &mut Script, lake: &Lake, table: &TableEntry) -> Self {
         let mut first_file = |condition: &str, order: &str| {
             script.add(format!(
                 "SELECT table_id, path, path_is_relative FROM {} WHERE end_snapshot IS NULL AND path_is_relative\
@@ -59,7 +59,7 @@ impl LandmarkQuery {
         Self { of_table, newest_of_lake, last_written, once_filled }
     }
 
-    pub(super) fn read(self, db: &Db, lake: &Lake, table: &TableEntry, results: &Results) -> Result<Vec<Landmark>> {
+    pub(crate) fn read(self, db: &Db, lake: &Lake, table: &TableEntry, results: &Results) -> Result<Vec<Landmark>> {
         let (data_path, kind) = (&lake.settings.data_path, lake.settings.data_path_kind);
         // A schema or a table can have a full path of its own.
         if !table.folder.starts_with(data_path) {

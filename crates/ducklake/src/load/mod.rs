@@ -18,7 +18,7 @@ use lakecull_core::{LoadRequest, Payload, Result, Selection, SnapshotId, TableId
 
 pub(crate) use self::definition::{Definition, DefinitionQuery, inlined_delete_table};
 pub(crate) use self::entries::{entries, file_entries};
-use self::landmarks::LandmarkQuery;
+pub(crate) use self::landmarks::LandmarkQuery;
 pub(crate) use self::touched::touched;
 use crate::db::{Transaction, advance, live_at};
 use crate::ids::not_ours;
