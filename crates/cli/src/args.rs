@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use lakecull::{Lake, LakeBuilder, OutputFormat, Result, Table, TableName, Zone};
 
 use crate::input::InputArgs;
+use crate::merge::{DedupeArgs, MergeArgs};
 use crate::reclaim::{CleanupArgs, ExpireArgs};
 
 const OVERVIEW: &str = "\
@@ -57,6 +58,18 @@ Examples:
   lakecull delete LAKE users --keys erase.csv --on uid=user_id --max-rows 500")]
     #[command(mut_group("InputArgs", |flags| flags.requires("keys")))]
     Delete(DeleteArgs),
+    /// Update, delete and insert rows by key, as a file or a change feed says
+    #[command(after_help = "\
+Examples:
+  lakecull merge LAKE users --from changed.csv --on user_id
+  lakecull merge LAKE orders --from feed.jsonl --on id --delete-when \"op = 'D'\" --order-by lsn")]
+    Merge(MergeArgs),
+    /// Delete all but one row of each key
+    #[command(after_help = "\
+Examples:
+  lakecull dedupe LAKE events --on event_id --dry-run
+  lakecull dedupe LAKE users --on user_id --order-by updated_at")]
+    Dedupe(DedupeArgs),
     /// Delete rows and insert their replacements, in one snapshot
     #[command(after_help = "\
 Examples:
@@ -70,7 +83,7 @@ Examples:
   lakecull append LAKE events --from a.parquet b.parquet
   lakecull append ducklake:sqlite:lake.sqlite events --from events.csv --create --partition-by 'year(ts)'")]
     Append(AppendArgs),
-    /// Take back one of lakecull's deletes, overwrites or appends, as a new snapshot
+    /// Take back one of lakecull's changes to rows, as a new snapshot
     #[command(after_help = "Example:\n  lakecull undo LAKE events --snapshot 98")]
     Undo(UndoArgs),
     /// Remove old snapshots, so that their files can be cleaned up
@@ -108,6 +121,8 @@ impl Command {
         match self {
             Self::Delete(DeleteArgs { change, .. })
             | Self::Overwrite(OverwriteArgs { change, .. })
+            | Self::Merge(MergeArgs { change, .. })
+            | Self::Dedupe(DedupeArgs { change, .. })
             | Self::Append(AppendArgs { change, .. })
             | Self::Sql(SqlArgs { change, .. })
             | Self::Undo(UndoArgs { change, .. }) => change.json,
@@ -196,7 +211,7 @@ pub(crate) struct ChangeArgs {
     /// Give the exact counts and what would become of the files, and write nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
-    /// Stop with status 4 rather than delete more rows than this (append and undo: or add more)
+    /// Stop with status 4 rather than delete and update more rows than this (append and undo: or add more)
     #[arg(long, value_name = "N")]
     pub(crate) max_rows: Option<u64>,
     /// Start again after a conflict, up to this often; 0 turns that off

@@ -77,7 +77,11 @@ pub(crate) async fn undo(args: UndoArgs) -> Result<()> {
     run(&args.table.lake, &args.change, build).await
 }
 
-async fn run(lake: &LakeArgs, args: &ChangeArgs, build: impl Future<Output = Result<(Lake, Change)>>) -> Result<()> {
+pub(crate) async fn run(
+    lake: &LakeArgs,
+    args: &ChangeArgs,
+    build: impl Future<Output = Result<(Lake, Change)>>,
+) -> Result<()> {
     let (report, finished) = perform(lake, args, build).await?;
     finished.print(report);
     Ok(())

@@ -3,13 +3,15 @@
 use crate::output::shell_word;
 
 /// The types whose methods are options.
-const OWNERS: [&str; 10] = [
+const OWNERS: [&str; 12] = [
     "Change",
     "Cleanup",
     "Expire",
+    "Dedupe",
     "KeyName",
     "Keys",
     "LakeBuilder",
+    "Merge",
     "ReadOptions",
     "Replace",
     "Scan",
@@ -17,7 +19,8 @@ const OWNERS: [&str; 10] = [
 ];
 
 /// Options whose flag is not their own name with dashes.
-const SPECIAL: [(&str, &str); 4] = [
+const SPECIAL: [(&str, &str); 5] = [
+    ("Dedupe::filter", "--where"),
     ("KeyName::parse_list", "--on"),
     ("Keys::filter", "--where"),
     ("ReadOptions::format", "--input-format"),

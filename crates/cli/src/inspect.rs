@@ -67,13 +67,14 @@ fn commit_json(commit: &Commit) -> Value {
         "condition": commit.condition(),
         "rows_deleted": commit.rows_deleted(),
         "rows_inserted": commit.rows_inserted(),
+        "rows_updated": commit.rows_updated(),
         "idempotency_key": commit.idempotency_key(),
     })
 }
 
 fn commit_row(commit: &Commit) -> [String; 4] {
     let mut change = commit.operation().map_or(commit.summary(), |operation| operation.name()).to_owned();
-    for (sign, rows) in [('-', commit.rows_deleted()), ('+', commit.rows_inserted())] {
+    for (sign, rows) in [('~', commit.rows_updated()), ('-', commit.rows_deleted()), ('+', commit.rows_inserted())] {
         change.extend(rows.filter(|rows| *rows > 0).map(|rows| format!(" {sign}{}", number(rows))));
     }
     let joint = if commit.operation() == Some(Operation::Undo) { "of" } else { "where" };

@@ -6,6 +6,7 @@ mod change;
 mod flags;
 mod input;
 mod inspect;
+mod merge;
 mod output;
 mod progress;
 mod reclaim;
@@ -44,6 +45,8 @@ async fn run(command: Command) -> lakecull::Result<ExitCode> {
     match command {
         Command::Delete(args) => change::delete(args).await?,
         Command::Overwrite(args) => change::overwrite(args).await?,
+        Command::Merge(args) => merge::merge(args).await?,
+        Command::Dedupe(args) => merge::dedupe(args).await?,
         Command::Append(args) => change::append(args).await?,
         Command::Undo(args) => change::undo(args).await?,
         Command::Expire(args) => reclaim::expire(args).await?,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lakecull::{Lake, Operation, Report, SnapshotId, Zone};
+use lakecull::{Lake, MergeCounts, Operation, Report, SnapshotId, Zone};
 use serde_json::json;
 
 use crate::args::LakeArgs;
@@ -29,6 +29,7 @@ impl Outcome<'_> {
             "snapshot": report.snapshot.map(SnapshotId::get),
             "rows_deleted": report.rows_deleted,
             "rows_inserted": report.rows_inserted,
+            "rows_updated": report.rows_updated,
             "rows_before": report.rows_before,
             "files_skipped": report.files_skipped,
             "files_scanned": report.files_scanned,
@@ -46,6 +47,11 @@ impl Outcome<'_> {
             "keys_blank": report.keys.map(|keys| keys.blank),
             "keys_distinct": report.keys.map(|keys| keys.distinct),
             "keys_unmatched": report.keys.map(|keys| keys.unmatched),
+            "input_rows": report.input.map(|input| input.read),
+            "input_superseded": report.input.map(|input| input.superseded),
+            "input_unchanged": report.input.map(|input| input.unchanged),
+            "input_late": report.input.map(|input| input.late),
+            "input_absent": report.input.map(|input| input.absent),
             "time_zone": report.time_zone.map(|zone| zone.to_string()),
             "undo": self.undo_command(),
             "hints": report.hints,
@@ -67,6 +73,7 @@ impl Outcome<'_> {
             };
             format!("keys: {read} read{distinct}, {blank} blank, {unmatched} matched nothing")
         }));
+        lines.extend(report.input.map(merge_input));
         lines.extend(report.time_zone.map(|zone| format!("time zone: {zone}")));
         lines.extend(report.hints.iter().map(|hint| format!("hint: {hint}")));
         lines.extend(self.undo_command().map(|command| format!("undo: {command}")));
@@ -74,15 +81,24 @@ impl Outcome<'_> {
     }
 
     fn headline(&self) -> String {
-        let Report { table, snapshot, rows_deleted, rows_inserted, rows_before, attempts, .. } = &self.report;
-        let [delete, insert, restore] = match self.dry_run && !self.report.replayed {
-            true => ["would delete", "would insert", "would restore"],
-            false => ["deleted", "inserted", "restored"],
+        let Report { table, snapshot, rows_deleted, rows_inserted, rows_updated, rows_before, attempts, .. } =
+            &self.report;
+        let [delete, insert, update, restore] = match self.dry_run && !self.report.replayed {
+            true => ["would delete", "would insert", "would update", "would restore"],
+            false => ["deleted", "inserted", "updated", "restored"],
         };
         let (deleted, inserted) = (counted(*rows_deleted, "row"), counted(*rows_inserted, "row"));
         let what = match (self.report.operation, rows_before) {
             (Operation::Append, _) => format!("{insert} {inserted} into {table}"),
             (Operation::Overwrite, _) => format!("{delete} {deleted} from {table} and {insert} {inserted}"),
+            (Operation::Update, Some(all)) => {
+                format!("{update} {} of {} in {table}", number(*rows_updated), counted(*all, "row"))
+            }
+            (Operation::Update, None) => format!("{update} {} in {table}", counted(*rows_updated, "row")),
+            (Operation::Merge, _) => {
+                let (updated, inserted) = (number(*rows_updated), number(*rows_inserted));
+                format!("{update} {updated}, {} {inserted} and {} {deleted} in {table}", plain(insert), plain(delete))
+            }
             (Operation::Undo, _) if *rows_deleted == 0 => format!("{restore} {inserted} to {table}"),
             (Operation::Undo, _) if *rows_inserted == 0 => format!("{delete} {deleted} from {table}"),
             (Operation::Undo, _) => format!("{restore} {inserted} to {table} and {delete} {deleted}"),
@@ -154,4 +170,20 @@ impl Outcome<'_> {
         }
         Some(command)
     }
+}
+
+/// A verb that follows another in one clause.
+fn plain(verb: &str) -> &str {
+    verb.trim_start_matches("would ")
+}
+
+fn merge_input(input: MergeCounts) -> String {
+    let idle = [
+        (input.superseded, "superseded by a later one"),
+        (input.unchanged, "unchanged"),
+        (input.late, "older than the stored row"),
+        (input.absent, "deleting an absent key"),
+    ];
+    let idle = idle.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(", {} {why}", number(*count)));
+    format!("input: {} read{}", counted(input.read, "row"), idle.collect::<String>())
 }

@@ -19,6 +19,19 @@ pub(crate) fn check(command: &Command) -> Result<()> {
             predicate(args.predicate.as_deref())?;
             change(&args.table.lake, &args.change)
         }
+        Command::Merge(args) => {
+            crate::merge::key_and_order(&args.on, args.order_by.as_deref())?;
+            args.input.options().validate()?;
+            if args.delete_when.as_deref().is_some_and(|text| text.trim().is_empty()) {
+                return Err(Error::invalid("--delete-when is empty; is a variable not set?"));
+            }
+            change(&args.table.lake, &args.change)
+        }
+        Command::Dedupe(args) => {
+            crate::merge::key_and_order(&args.on, args.order_by.as_deref())?;
+            predicate(args.predicate.as_deref())?;
+            change(&args.table.lake, &args.change)
+        }
         Command::Append(args) => {
             args.input.options().validate()?;
             change(&args.table.lake, &args.change)

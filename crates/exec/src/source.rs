@@ -6,11 +6,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use lakecull_core::predicate::{Clock, KeySet};
-use lakecull_core::{FieldId, Result, Schema, Zone};
+use lakecull_core::predicate::{Clock, KeySet, Predicate};
+use lakecull_core::{Field, FieldId, Result, Schema, TableName, Zone};
 
 /// A SHA-256 digest.
 pub type Fingerprint = [u8; 32];
@@ -42,6 +43,72 @@ pub struct RowRequest {
     pub allow_empty: bool,
     /// Where reading leaves its remarks.
     pub notes: Notes,
+}
+
+/// The rows of a merge. Each is an event, which updates, deletes or inserts the row with its key.
+#[async_trait]
+pub trait EventSource: Debug + Send + Sync {
+    /// Tells this input from any other, in every release. The events can still be read afterwards.
+    async fn fingerprint(&mut self) -> Result<Fingerprint>;
+
+    /// The events, in the input's order. One without an order value, or with a blank key that may not match, is an error.
+    async fn events(self: Box<Self>, request: EventRequest) -> Result<EventStream>;
+}
+
+/// How a merge matches events to stored rows, and what they do there.
+#[derive(Clone, Debug)]
+pub struct MergeRules {
+    /// The key's columns.
+    pub on: Vec<String>,
+    /// TRUE for the events that delete. Like `order_by`, it reads the input, and may name columns that the table lacks.
+    pub delete_when: Option<Predicate>,
+    /// The column in which a later event has the greater value.
+    pub order_by: Option<String>,
+}
+
+/// What events are read for.
+#[derive(Clone, Debug)]
+pub struct EventRequest {
+    /// The table.
+    pub table: TableName,
+    /// Its columns.
+    pub schema: Arc<Schema>,
+    /// For times without an offset, and for `now()`.
+    pub clock: Clock,
+    /// The columns that [`MergeRules::on`] names.
+    pub key_columns: Vec<FieldId>,
+    /// Whether a key may be blank.
+    pub match_nulls: bool,
+    /// The rules.
+    pub rules: MergeRules,
+    /// Where reading leaves its remarks.
+    pub notes: Notes,
+}
+
+/// Gives a column's default for so many rows.
+pub type DefaultValues = fn(&Field, Clock, usize) -> Result<ArrayRef>;
+
+/// The events of an input.
+pub struct EventStream {
+    /// The events.
+    pub batches: BoxStream<'static, Result<EventBatch>>,
+    /// The order column: one of the table's fields, or else a field with an id that the table does not use.
+    pub order: Option<Field>,
+    /// For the columns that an inserted row lacks.
+    pub defaults: DefaultValues,
+}
+
+/// Some events.
+#[derive(Debug)]
+pub struct EventBatch {
+    /// Each of the table's columns, in its own type.
+    pub columns: Vec<ArrayRef>,
+    /// For each of them, the events that have it. A NULL that was given differs from a column that was left out.
+    pub given: Vec<BooleanBuffer>,
+    /// The events that delete.
+    pub deletes: BooleanBuffer,
+    /// The values of the order column.
+    pub order: Option<ArrayRef>,
 }
 
 /// A list of keys.

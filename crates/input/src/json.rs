@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::BooleanBufferBuilder;
 use lakecull_core::value::{excerpt, to_array};
 use lakecull_core::{Error, Field, Result, Type, Value};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
@@ -41,6 +43,7 @@ fn convert(lines: &Records, part: &Part, conventions: &Conventions) -> Result<Ch
         part,
         parser: ValueParser::new(&part.target, conventions, BarePoint::LikelyDecimal),
         columns: vec![Vec::new(); part.target.fields.len()],
+        gaps: Vec::new(),
         last_names: Vec::new(),
         last_matches: Vec::new(),
     };
@@ -59,6 +62,13 @@ fn convert(lines: &Records, part: &Part, conventions: &Conventions) -> Result<Ch
         Ok(to_array(&std::mem::take(&mut reader.columns[index]), &field.ty)?)
     })?;
     chunk.blank += (lines.len() - rows) as u64;
+    reader.gaps.sort_by_key(|(index, _)| *index);
+    for gaps in reader.gaps.chunk_by(|left, right| left.0 == right.0) {
+        let mut given = BooleanBufferBuilder::new(rows);
+        given.append_n(rows, true);
+        gaps.iter().flat_map(|(_, rows)| rows.clone()).for_each(|row| given.set_bit(row, false));
+        chunk.given[gaps[0].0] = given.finish();
+    }
     Ok(chunk)
 }
 
@@ -68,6 +78,8 @@ struct JsonReader<'a> {
     parser: ValueParser<'a>,
     /// Each field's values, up to the last row that had it.
     columns: Vec<Vec<Value>>,
+    /// For the events of a merge: each run of rows that lacks a field, with that field's index.
+    gaps: Vec<(usize, Range<usize>)>,
     /// Most lines have the names of the line before, which need not be matched again.
     last_names: Vec<String>,
     last_matches: Vec<Match>,
@@ -101,6 +113,9 @@ impl JsonReader<'_> {
     /// Gives a field its value in the rows before `end` that lacked it.
     fn fill_gap(&mut self, index: usize, end: usize) -> Result<()> {
         let column = &mut self.columns[index];
+        if column.len() < end && self.part.target.events.is_some() && !self.part.has_folder(index) {
+            self.gaps.push((index, column.len()..end));
+        }
         while column.len() < end {
             match self.part.absent_value(index, self.parser.conventions)? {
                 Value::Null => column.resize(end, Value::Null),

@@ -5,6 +5,7 @@
 
 mod conventions;
 mod defaults;
+mod events;
 mod fingerprint;
 mod folders;
 mod infer;

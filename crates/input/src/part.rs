@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::filter;
 use foldhash::HashMap;
 use lakecull_core::value::{excerpt, repeat};
@@ -32,6 +32,8 @@ pub(crate) struct Chunk {
     pub(crate) columns: Vec<ArrayRef>,
     /// Keys that were left out as blank.
     pub(crate) blank: u64,
+    /// For the events of a merge: the rows that have each field.
+    pub(crate) given: Vec<BooleanBuffer>,
 }
 
 impl Part {
@@ -108,7 +110,17 @@ impl Part {
             })
         });
         let columns = columns.collect::<Result<Vec<_>>>()?;
-        if self.target.is_keys() { without_blanks(columns) } else { Ok(Chunk { columns, blank: 0 }) }
+        if self.target.is_keys() {
+            return without_blanks(columns);
+        }
+        let Some(rules) = &self.target.events else { return Ok(Chunk { columns, blank: 0, given: Vec::new() }) };
+        if let Some((row, why)) = rules.first_fault(&self.target.fields, &columns) {
+            return Err(Error::invalid(why).context(location(Some(row))));
+        }
+        let (all, none) = (BooleanBuffer::new_set(rows), BooleanBuffer::new_unset(rows));
+        let is_given = |index| position_of(matches, index).is_some() || self.has_folder(index);
+        let given = (0..columns.len()).map(|index| if is_given(index) { all.clone() } else { none.clone() }).collect();
+        Ok(Chunk { columns, blank: 0, given })
     }
 
     /// The value of a field in a row that lacks it.
@@ -167,8 +179,14 @@ fn without_blanks(columns: Vec<ArrayRef>) -> Result<Chunk> {
         NullBuffer::union(part.nulls(), has_bytes.as_ref())
     };
     let whole = columns.iter().fold(None, |whole, part| NullBuffer::union(whole.as_ref(), filled(part).as_ref()));
-    let Some(whole) = whole.filter(|whole| whole.null_count() > 0) else { return Ok(Chunk { columns, blank: 0 }) };
+    let Some(whole) = whole.filter(|whole| whole.null_count() > 0) else {
+        return Ok(Chunk { columns, blank: 0, given: Vec::new() });
+    };
     let blank = whole.null_count() as u64;
     let whole = BooleanArray::new(whole.into_inner(), None);
-    Ok(Chunk { columns: columns.iter().map(|part| filter(part, &whole)).collect::<Result<_, _>>()?, blank })
+    Ok(Chunk {
+        columns: columns.iter().map(|part| filter(part, &whole)).collect::<Result<_, _>>()?,
+        blank,
+        given: Vec::new(),
+    })
 }

@@ -6,6 +6,7 @@ use lakecull_core::value::excerpt;
 use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Type, Value, Zone, nearest};
 use lakecull_exec::source::{Notes, RowRequest};
 
+use crate::events::EventRules;
 use crate::key_name::renaming;
 use crate::names::{Match, NameIndex, listed};
 use crate::{KeyName, ReadOptions};
@@ -23,6 +24,8 @@ pub(crate) struct Target {
     pub(crate) notes: Notes,
     /// The most rows that one task should convert.
     pub(crate) task_rows: usize,
+    /// Set if the rows are the events of a merge.
+    pub(crate) events: Option<EventRules>,
     purpose: Purpose,
     columns: Siblings,
     structs: HashMap<FieldId, Siblings>,
@@ -56,6 +59,13 @@ impl Target {
     pub(crate) fn for_rows(request: RowRequest, options: ReadOptions) -> Self {
         let (fields, clock, notes) = (request.schema.fields.clone(), request.clock, request.notes.clone());
         Self::new(fields, Purpose::Rows(request), clock, options, notes)
+    }
+
+    /// An event needs no column but its key's.
+    pub(crate) fn for_events(request: RowRequest, rules: EventRules, options: ReadOptions) -> Self {
+        let mut target = Self::for_rows(request, options);
+        target.columns.required.retain(|(_, need)| *need == Need::Key);
+        Self { events: Some(rules), ..target }
     }
 
     pub(crate) fn for_keys(
@@ -110,7 +120,7 @@ impl Target {
         }
         let task_rows = (TASK_CELLS / width.max(1)).min(TASK_DEFAULT_BYTES / default_bytes.max(1)).max(1);
         let columns = siblings(&fields);
-        Self { fields, clock, options, notes, task_rows, purpose, columns, structs }
+        Self { fields, clock, options, notes, task_rows, events: None, purpose, columns, structs }
     }
 
     pub(crate) fn is_keys(&self) -> bool {

@@ -32,7 +32,7 @@ impl<T> Change<T> {
         self
     }
 
-    /// Fails with [`Guard`](crate::ErrorKind::Guard) rather than delete more rows than this, on every attempt.
+    /// Fails with [`Guard`](crate::ErrorKind::Guard) rather than delete and update more rows than this, on every attempt.
     /// For an append or an undo it limits the rows added too.
     pub fn max_rows(mut self, rows: u64) -> Self {
         self.options.max_rows = Some(rows);
@@ -48,7 +48,8 @@ impl<T> Change<T> {
         self
     }
 
-    /// Which concurrent changes a delete tolerates. An overwrite is always serializable, and the rest ignore this.
+    /// Which concurrent changes a delete, an update or a dedupe tolerates. An overwrite or a merge is always
+    /// serializable, and the rest ignore this.
     pub fn isolation(mut self, isolation: Isolation) -> Self {
         self.options.isolation = isolation;
         self
@@ -60,8 +61,8 @@ impl<T> Change<T> {
         self
     }
 
-    /// Lets NULL in the key of [`Replace::On`](crate::Replace::On) replace the rows that have NULL there. Without this,
-    /// such a row is refused. Other changes ignore this.
+    /// Lets NULL equal NULL in the key of a merge, a dedupe or [`Replace::On`](crate::Replace::On). Without this, such a
+    /// row is refused. Other changes ignore this.
     pub fn match_nulls(mut self, match_nulls: bool) -> Self {
         self.options.match_nulls = match_nulls;
         self
@@ -77,6 +78,13 @@ impl<T> Change<T> {
     /// Masks rows or rewrites their files, whatever an Iceberg table's properties say. A DuckLake always masks.
     pub fn mode(mut self, mode: WriteMode) -> Self {
         self.options.mode = Some(mode);
+        self
+    }
+
+    /// The bytes of rows and keys that a merge or a dedupe holds in memory before it turns to temporary files. The default
+    /// is 256 MiB. Decoding and writing take memory of their own.
+    pub fn spill_after(mut self, bytes: usize) -> Self {
+        self.options.spill_after = bytes;
         self
     }
 

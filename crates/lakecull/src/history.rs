@@ -44,12 +44,17 @@ impl Commit {
 
     /// Live rows that it removed.
     pub fn rows_deleted(&self) -> Option<u64> {
-        self.0.record.as_ref().map(|record| record.rows_deleted)
+        self.0.record.as_ref().map(|record| record.rows_deleted.saturating_sub(record.rows_updated))
     }
 
     /// Rows that it added.
     pub fn rows_inserted(&self) -> Option<u64> {
-        self.0.record.as_ref().map(|record| record.rows_inserted)
+        self.0.record.as_ref().map(|record| record.rows_inserted.saturating_sub(record.rows_updated))
+    }
+
+    /// Rows that it gave new values. They count as neither removed nor added.
+    pub fn rows_updated(&self) -> Option<u64> {
+        self.0.record.as_ref().map(|record| record.rows_updated)
     }
 
     /// The idempotency key that it was made with.

@@ -86,6 +86,7 @@ mod export;
 mod history;
 mod keys;
 mod lake;
+mod merge;
 mod open;
 mod reclaim;
 mod scan;
@@ -111,9 +112,11 @@ pub use lakecull_core::{
 #[cfg(feature = "sql")]
 pub use lakecull_datafusion::datafusion;
 pub use lakecull_exec::ops::{
-    Cancel, CleanupReport, ExpireReport, Finding, FindingKind, KeyCounts, Progress, RemovedFile, Replace, Report, Stage,
+    Cancel, CleanupReport, ExpireReport, Finding, FindingKind, KeyCounts, MergeCounts, Progress, RemovedFile, Replace,
+    Report, Stage,
 };
 pub use lakecull_input::{Input, InputFormat, KeyName, ReadOptions};
+pub use merge::{Dedupe, Merge};
 pub use object_store;
 pub use open::LakeBuilder;
 pub use reclaim::{Cleanup, Expire};

@@ -30,10 +30,17 @@ impl Cancel {
         let mut requests = self.0.subscribe();
         tokio::select! {
             biased;
-            _ = requests.wait_for(|cancelled| *cancelled) => {
-                Err(Error::new(ErrorKind::Cancelled, "stopped on request; nothing was committed"))
-            }
+            _ = requests.wait_for(|cancelled| *cancelled) => Err(stopped()),
             result = work => result,
         }
     }
+
+    /// For long work on another thread, which dropping a future does not stop.
+    pub(super) fn check(&self) -> Result<()> {
+        if self.is_cancelled() { Err(stopped()) } else { Ok(()) }
+    }
+}
+
+fn stopped() -> Error {
+    Error::new(ErrorKind::Cancelled, "stopped on request; nothing was committed")
 }

@@ -20,12 +20,14 @@ pub struct Options {
     pub isolation: Isolation,
     /// Whether an overwrite accepts input without rows.
     pub allow_empty: bool,
-    /// Whether NULL in an overwrite's key equals NULL.
+    /// Whether NULL in the key of an overwrite, a merge or a dedupe equals NULL.
     pub match_nulls: bool,
     /// Whether an undo goes ahead although later changes may have meant the same rows.
     pub force: bool,
     /// Whether rows are masked or their files rewritten; by default, as the table says.
     pub mode: Option<WriteMode>,
+    /// The bytes of rows and keys that a merge or a dedupe holds in memory. Beyond this, they go to temporary files.
+    pub spill_after: usize,
     /// The zone of times without an offset.
     pub zone: Zone,
     /// Whether the caller chose that zone, so that it is no assumption.
@@ -55,6 +57,7 @@ impl Default for Options {
             match_nulls: false,
             force: false,
             mode: None,
+            spill_after: 256 << 20,
             zone: Zone::UTC,
             zone_is_given: false,
             author: None,

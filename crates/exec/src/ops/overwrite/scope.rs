@@ -9,6 +9,7 @@ use lakecull_core::{Error, FieldId, Filter, Result, Schema, TableState, Type, Va
 
 use super::zone::{InstantWatcher, ZoneDoubt};
 use crate::ops::context::ChangeContext;
+use crate::ops::keyed::{Key, column_equals};
 use crate::ops::keys::KeyFilter;
 
 /// Which rows an overwrite replaces.
@@ -99,7 +100,7 @@ impl ScopeBuilder {
             Replace::Where(predicate) => condition(predicate)?,
             Replace::All => condition(Predicate::always())?,
             Replace::On(names) => Rule::Keys {
-                keys: KeyCollector::new(named_key(&table.schema, &names)?, zone)?,
+                keys: KeyCollector::new(Key::named(&table.schema, &names)?.columns(), zone)?,
                 match_nulls: context.options.match_nulls,
             },
             Replace::Partitions => {
@@ -191,21 +192,6 @@ impl KeyCollector {
     }
 }
 
-fn named_key(schema: &Schema, names: &[String]) -> Result<Vec<KeyColumn>> {
-    let mut columns: Vec<KeyColumn> = Vec::new();
-    for name in names {
-        let field = schema.column(name)?;
-        if columns.iter().any(|column| column.field == field.id) {
-            return Err(Error::invalid(format!("the key names column \"{}\" twice; name it once", field.name)));
-        }
-        columns.push(KeyColumn { field: field.id, ty: field.ty.clone(), transform: Transform::Identity });
-    }
-    if columns.is_empty() {
-        return Err(Error::invalid("the key has no columns; name at least one"));
-    }
-    Ok(columns)
-}
-
 /// The key whose values are the partitions that `Replace::Partitions` replaces.
 ///
 /// DuckLake's `day(ts)` is the day of the month, so one partition holds the 1st of every month. Whoever replaces a day
@@ -255,7 +241,7 @@ fn refuse_rows_outside(condition: &BoundPredicate, schema: &Schema, batch: &Reco
     let Some(outside) = (!&condition.evaluate(&columns)?).set_indices().next() else { return Ok(()) };
     let values = condition.columns().iter().map(|id| {
         let field = schema.field(*id)?;
-        assignment(&field.name, &Value::from_array(columns.get(*id)?, outside)?, &field.ty)
+        column_equals(&field.name, &Value::from_array(columns.get(*id)?, outside)?, &field.ty)
     });
     Err(Error::invalid(format!(
         "input row {} ({}) does not meet the overwrite's condition, so a rerun would double it; widen the condition or \
@@ -293,14 +279,10 @@ fn refuse_blank_keys(key: &[FieldId], schema: &Schema, batch: &RecordBatch, rows
 fn refuse_duplicates(keys: &KeySet, schema: &Schema) -> Result<()> {
     let Some(key) = keys.duplicate() else { return Ok(()) };
     let parts = keys.columns().iter().zip(key);
-    let parts = parts.map(|(column, value)| assignment(&schema.field(column.field)?.name, value, &column.ty));
+    let parts = parts.map(|(column, value)| column_equals(&schema.field(column.field)?.name, value, &column.ty));
     Err(Error::invalid(format!(
         "the input has more than one row with the key {}; keep one of them, or add the columns that tell them apart \
          to `Replace::On`",
         parts.collect::<Result<Vec<_>>>()?.join(", ")
     )))
-}
-
-fn assignment(name: &str, value: &Value, ty: &Type) -> Result<String> {
-    Ok(if value.is_null() { format!("{name} IS NULL") } else { format!("{name} = {:?}", value.to_text(ty)?) })
 }

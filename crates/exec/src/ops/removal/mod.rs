@@ -34,7 +34,7 @@ use crate::rewrite::Rewriter;
 use crate::write::confirm_writable;
 
 /// A claim may block every other writer, so it is given up before more rows than this are scanned.
-const MAX_ROWS_SCANNED_UNDER_CLAIM: u64 = 50_000_000;
+pub(super) const MAX_ROWS_SCANNED_UNDER_CLAIM: u64 = 50_000_000;
 /// The rewriter uses every core on one file. A few more at once hide the latency of small ones.
 const REWRITES_IN_FLIGHT: usize = 8;
 

@@ -49,6 +49,10 @@ impl PastCondition {
         let Some(mut text) = record.condition.as_deref().filter(|text| !text.starts_with(SQL_PREFIX)) else {
             return Ok(condition);
         };
+        // Whether a row is a duplicate depends on the other rows.
+        if record.operation == Operation::Dedupe {
+            return Ok(condition);
+        }
         let clock = record.clock.unwrap_or(Clock { now: Default::default(), zone: Zone::UTC });
         let no_filter = Some((Predicate::always(), clock));
         if let Some((names, count, "")) = split_list(text, "partitions") {
@@ -141,9 +145,9 @@ impl PastCondition {
         let footprint = history.footprint(self.snapshot).await?;
         let commit = history.commit(self.snapshot, &footprint).await?;
         let spec = footprint.partitioning.as_ref().unwrap_or(&self.table.layout.partitioning);
-        // An overwrite refuses a new row that its own condition does not match.
-        let is_overwrite = footprint.record.operation == Operation::Overwrite;
-        let matched: &[&RowSet] = if is_overwrite { &[&commit.inserted, &commit.removed] } else { &[&commit.removed] };
+        // An overwrite refuses a new row that its own condition does not match, and a merge's new rows have its keys.
+        let adds_matches = matches!(footprint.record.operation, Operation::Overwrite | Operation::Merge);
+        let matched: &[&RowSet] = if adds_matches { &[&commit.inserted, &commit.removed] } else { &[&commit.removed] };
 
         for list in &self.lists {
             let Some(columns) = self.columns_of(list, spec) else { continue };

@@ -128,7 +128,11 @@ async fn judge_own_commit(
     {
         return Ok(None);
     }
-    let verb = if record.operation == Operation::Delete { "deleted" } else { "replaced" };
+    let verb = match record.operation {
+        Operation::Delete | Operation::Dedupe => "deleted",
+        Operation::Update | Operation::Merge => "changed",
+        _ => "replaced",
+    };
     let text = record.condition.as_deref().unwrap_or("none recorded");
     Ok(Some(format!("might have {verb} rows that would come back (its condition: {text})")))
 }

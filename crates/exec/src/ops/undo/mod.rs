@@ -17,8 +17,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::{
-    Error, ErrorKind, Expectations, Matches, NewDataFile, OnceKey, Operation, ReadSet, Result, SnapshotId, TableName,
-    TableState,
+    Error, ErrorKind, Expectations, Matches, NewDataFile, OnceKey, Operation, Positions, ReadSet, Result, SnapshotId,
+    TableName, TableState,
 };
 
 pub(super) use self::condition::split_list;
@@ -37,7 +37,7 @@ use super::report::Report;
 use crate::rewrite::Rewriter;
 
 impl Engine {
-    /// Takes back one of lakecull's own deletes, appends or overwrites, as a new snapshot.
+    /// Takes back one of lakecull's own changes to rows, as a new snapshot.
     ///
     /// Fails with [`ErrorKind::Guard`] if a later change might have removed a row that would come back, or has
     /// added one in its place, unless [`Options::force`] is set; and with
@@ -131,7 +131,12 @@ impl UndoPlanner {
         }
         if !context.options.force && !target.removed.is_empty() {
             guard::confirm_restorable(&history, snapshot, &target.removed, &mut self.harmless).await?;
-            self.doubles.confirm_none(&history, (snapshot, &footprint.record), &target.removed, &own_rows).await?;
+            // Nothing can have taken the place of updated rows whose new versions are all still there.
+            let record = &footprint.record;
+            let still_there = own_rows.values().map(Positions::len).sum::<u64>() == record.rows_inserted;
+            if !still_there || record.rows_deleted > record.rows_updated {
+                self.doubles.confirm_none(&history, (snapshot, record), &target.removed, &own_rows).await?;
+            }
         }
         let restored = self.restore(context, now, &target.removed).await.map_err(cannot)?;
         self.target = Some(target);

@@ -61,7 +61,9 @@ impl Trace {
         let removed = take(&mut self.live, &commit.removed);
         if !removed.is_empty() {
             // An overwrite's input may have been worked out from the rows that it replaces, as an update's is.
-            if record.operation == Operation::Overwrite && record.rows_inserted > 0 && !history.is_undone(snapshot) {
+            let replaces =
+                record.rows_updated > 0 || (record.operation == Operation::Overwrite && record.rows_inserted > 0);
+            if replaces && !history.is_undone(snapshot) {
                 self.replaced_by.push(snapshot);
             }
             self.removed_by.insert(snapshot, (commit.removed, removed));

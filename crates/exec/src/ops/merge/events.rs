@@ -1,0 +1,304 @@
+//! What a set of events does to stored rows, and which of them are left to insert.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::{SortOptions, interleave};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, SchemaRef};
+use lakecull_core::predicate::{Clock, KeyRows, RowIndex};
+use lakecull_core::{Error, Field, Result, Schema};
+
+use crate::ops::keyed::{Key, pick, reduce, unnamed};
+use crate::read::FileBatch;
+use crate::source::{DefaultValues, EventBatch};
+
+/// What all events of one merge have in common.
+pub(super) struct Shape {
+    pub(super) fields: Vec<Field>,
+    pub(super) key: Key,
+    order: Option<Field>,
+    /// The position of the order column, if the table has it.
+    pub(super) stored_order: Option<usize>,
+    defaults: DefaultValues,
+    clock: Clock,
+    arrow: SchemaRef,
+}
+
+/// Events that fit in memory, with one chosen for each key. No other event has any of these keys.
+pub(super) struct Events {
+    shape: Arc<Shape>,
+    columns: Vec<ArrayRef>,
+    /// For each column that some events lack, the events that have it.
+    given: Vec<Option<BooleanBuffer>>,
+    /// The events that have every column.
+    complete: BooleanBuffer,
+    deletes: BooleanBuffer,
+    order: Option<KeyRows>,
+    index: RowIndex,
+}
+
+/// Stored rows that may have an event's key.
+pub(super) struct Candidates {
+    /// By position in the table; none for a column that has not been read. The key and the order column have been.
+    pub(super) columns: Vec<Option<ArrayRef>>,
+    pub(super) row_ids: Option<Int64Array>,
+    pub(super) places: Vec<u64>,
+}
+
+/// What becomes of some [`Candidates`]. Rows are named by their places.
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// Each row that has an event, with that event.
+    pub(super) matched: Vec<(u64, u32)>,
+    /// The rows that are deleted or updated.
+    pub(super) removed: Vec<u64>,
+    /// The new versions of the updated ones.
+    pub(super) updated: Option<FileBatch>,
+    /// The rows that must be looked at again with all of their columns.
+    pub(super) undecided: Vec<u64>,
+    pub(super) unchanged: u64,
+    pub(super) late: u64,
+}
+
+/// A row among some [`Candidates`], and its event.
+type Pair = (u32, u32);
+
+impl Shape {
+    pub(super) fn new(
+        schema: &Schema,
+        key: Key,
+        order: Option<Field>,
+        defaults: DefaultValues,
+        clock: Clock,
+    ) -> Result<Self> {
+        let stored_order = order.as_ref().and_then(|order| schema.fields.iter().position(|field| field.id == order.id));
+        let (fields, arrow) = (schema.fields.clone(), schema.to_arrow(&schema.column_ids())?);
+        Ok(Self { fields, key, order, stored_order, defaults, clock, arrow })
+    }
+
+    /// One batch that can be spooled: the columns, which of them are given, the deletes, and the order values.
+    pub(super) fn pack(EventBatch { columns, given, deletes, order }: EventBatch) -> Result<RecordBatch> {
+        let flags = given.into_iter().chain([deletes]).map(|bits| Arc::new(BooleanArray::new(bits, None)) as ArrayRef);
+        unnamed(columns.into_iter().chain(flags).chain(order).collect())
+    }
+
+    fn order_in(&self, packed: &RecordBatch) -> Result<Option<KeyRows>> {
+        let values = &packed.columns()[2 * self.fields.len() + 1..];
+        self.order.as_ref().map(|order| KeyRows::new(values, std::slice::from_ref(&order.ty))).transpose()
+    }
+
+    /// Chooses each key's event: the one with the greatest order value, and among equals the later one.
+    fn choose(&self, packed: &RecordBatch) -> Result<RowIndex> {
+        let order = self.order_in(packed)?;
+        RowIndex::new(self.key.rows(packed.columns())?, |held, row| match &order {
+            Some(order) => Ok(order.compare(row, order, held).is_ge()),
+            None => Err(Error::invalid(format!(
+                "the input has more than one row with the key {}; say which wins with `Merge::order_by`, or add the \
+                 columns that tell them apart to `Merge::on`",
+                self.key.describe(packed.columns(), row)?
+            ))),
+        })
+    }
+
+    /// The writer refuses a NULL too, but cannot say whose it is.
+    fn new_rows(&self, columns: Vec<ArrayRef>, row_ids: Option<Int64Array>) -> Result<FileBatch> {
+        for (field, column) in self.fields.iter().zip(&columns) {
+            if !field.nullable && column.null_count() > 0 {
+                let row = (0..column.len()).find(|row| column.is_null(*row)).unwrap_or(0);
+                return Err(Error::invalid(format!(
+                    "the input's row with the key {} has no value for column \"{}\", which is NOT NULL",
+                    self.key.describe(&columns, row)?,
+                    field.name
+                )));
+            }
+        }
+        Ok(FileBatch { batch: RecordBatch::try_new(Arc::clone(&self.arrow), columns)?, row_ids })
+    }
+}
+
+impl Events {
+    /// From [packed](Shape::pack) batches in the input's order. None if there are none.
+    pub(super) fn load(
+        shape: Arc<Shape>,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        most_bytes: usize,
+    ) -> Result<Option<Self>> {
+        let Some((packed, index)) = reduce(batches, most_bytes, |packed| shape.choose(packed))? else {
+            return Ok(None);
+        };
+        let width = shape.fields.len();
+        let bits = |position: usize| packed.column(position).as_boolean().values().clone();
+        let has_gaps = |given: &BooleanBuffer| given.count_set_bits() < given.len();
+        let given: Vec<_> = (width..2 * width).map(|position| Some(bits(position)).filter(has_gaps)).collect();
+        let complete =
+            given.iter().flatten().fold(BooleanBuffer::new_set(packed.num_rows()), |all, given| &all & given);
+        let (columns, deletes) = (packed.columns()[..width].to_vec(), bits(2 * width));
+        Ok(Some(Self { order: shape.order_in(&packed)?, shape, columns, given, complete, deletes, index }))
+    }
+
+    /// The number of events, those that were not chosen included.
+    pub(super) fn len(&self) -> usize {
+        self.deletes.len()
+    }
+
+    pub(super) fn distinct_keys(&self) -> u64 {
+        self.index.rows().len() as u64
+    }
+
+    /// Decides all that can be decided from the columns at hand. `likeliest` is the column to compare first.
+    pub(super) fn apply(&self, stored: &Candidates, likeliest: Option<usize>) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        let (mut equal, mut changed) = (self.upserts(stored, &mut outcome)?, Vec::new());
+        for position in likeliest.into_iter().chain(self.compared().filter(|position| Some(*position) != likeliest)) {
+            let Some(old) = stored.columns[position].as_ref().filter(|_| !equal.is_empty()) else { continue };
+            let differs = self.differ(position, old, &equal)?;
+            changed.extend(differs.set_indices().map(|at| equal[at]));
+            equal = (!&differs).set_indices().map(|at| equal[at]).collect();
+        }
+        let place = |(row, _): &Pair| stored.places[*row as usize];
+        if stored.columns.iter().all(Option::is_some) {
+            outcome.unchanged = equal.len() as u64;
+        } else {
+            let needs_old_values;
+            (changed, needs_old_values) =
+                changed.into_iter().partition::<Vec<_>, _>(|(_, event)| self.complete.value(*event as usize));
+            outcome.undecided.extend(equal.iter().chain(&needs_old_values).map(place));
+        }
+        if !changed.is_empty() {
+            changed.sort_unstable();
+            outcome.removed.extend(changed.iter().map(place));
+            outcome.updated = Some(self.new_versions(stored, &changed)?);
+        }
+        Ok(outcome)
+    }
+
+    /// From a sample of whole rows: the column that most often differs from its event's, and how many rows would be
+    /// left undecided if only that were read.
+    pub(super) fn survey(&self, sample: &Candidates) -> Result<(Option<usize>, usize)> {
+        let upserts = self.upserts(sample, &mut Outcome::default())?;
+        let complete: Vec<Pair> =
+            upserts.iter().copied().filter(|(_, event)| self.complete.value(*event as usize)).collect();
+        let (mut best, mut most) = (None, 0);
+        for position in self.compared() {
+            let Some(old) = &sample.columns[position] else { continue };
+            let differing = self.differ(position, old, &complete)?.count_set_bits();
+            // The order column is read in any case.
+            if differing > most || (differing == most && most > 0 && Some(position) == self.shape.stored_order) {
+                (best, most) = (Some(position), differing);
+            }
+        }
+        Ok((best, upserts.len() - most))
+    }
+
+    /// The chosen events that match no stored row and are no deletes, in the input's order; and how many are deletes.
+    pub(super) fn unmatched(&self, is_matched: &[bool]) -> (Vec<u32>, u64) {
+        let unmatched = self.index.rows().filter(|event| !is_matched[*event as usize]);
+        let (deletes, mut inserts): (Vec<u32>, Vec<u32>) =
+            unmatched.partition(|event| self.deletes.value(*event as usize));
+        inserts.sort_unstable();
+        (inserts, deletes.len() as u64)
+    }
+
+    /// The rows that these events insert.
+    pub(super) fn inserts(&self, events: &[u32]) -> Result<FileBatch> {
+        let Shape { fields, defaults, clock, .. } = &*self.shape;
+        let column = |(position, field)| self.values(position, events, || defaults(field, *clock, events.len()));
+        self.shape.new_rows(fields.iter().enumerate().map(column).collect::<Result<_>>()?, None)
+    }
+
+    /// Finds each row's event, settles the late events and the deletes, and returns the rest.
+    fn upserts(&self, stored: &Candidates, outcome: &mut Outcome) -> Result<Vec<Pair>> {
+        let at_hand = |position: &usize| stored.columns[*position].clone();
+        let key: Vec<ArrayRef> = self.shape.key.positions.iter().filter_map(at_hand).collect();
+        let stored_order = self.shape.stored_order.iter().filter_map(at_hand).zip(&self.shape.order).next();
+        let stored_order = stored_order.map(|(values, order)| KeyRows::new(&[values], std::slice::from_ref(&order.ty)));
+        let orders = self.order.as_ref().zip(stored_order.transpose()?);
+
+        let mut upserts = Vec::new();
+        for (row, event) in (0..).zip(self.index.find(&self.shape.key.leading().rows(&key)?)) {
+            let Some(event) = event else { continue };
+            let place = stored.places[row as usize];
+            outcome.matched.push((place, event));
+            if orders.as_ref().is_some_and(|(new, old)| new.compare(event as usize, old, row as usize).is_lt()) {
+                outcome.late += 1;
+            } else if self.deletes.value(event as usize) {
+                outcome.removed.push(place);
+            } else {
+                upserts.push((row, event));
+            }
+        }
+        Ok(upserts)
+    }
+
+    /// The positions of the columns outside the key.
+    fn compared(&self) -> impl Iterator<Item = usize> {
+        (0..self.columns.len()).filter(|position| !self.shape.key.positions.contains(position))
+    }
+
+    /// The pairs whose event gives a column another value than it has.
+    fn differ(&self, position: usize, old: &ArrayRef, pairs: &[Pair]) -> Result<BooleanBuffer> {
+        let (rows, events): (Vec<u32>, Vec<u32>) = pairs.iter().copied().unzip();
+        let differs = differences(&pick(old, &rows)?, &pick(&self.columns[position], &events)?)?;
+        Ok(match &self.given[position] {
+            Some(given) => &differs & &events.iter().map(|event| given.value(*event as usize)).collect(),
+            None => differs,
+        })
+    }
+
+    fn new_versions(&self, stored: &Candidates, pairs: &[Pair]) -> Result<FileBatch> {
+        let (rows, events): (Vec<u32>, Vec<u32>) = pairs.iter().copied().unzip();
+        let columns = stored.columns.iter().enumerate().map(|(position, old)| {
+            let unread = || Error::corrupt("a column that keeps its value has not been read");
+            self.values(position, &events, || pick(old.as_ref().ok_or_else(unread)?, &rows))
+        });
+        let row_ids =
+            stored.row_ids.as_ref().map(|ids| pick(&(Arc::new(ids.clone()) as ArrayRef), &rows)).transpose()?;
+        self.shape.new_rows(columns.collect::<Result<_>>()?, row_ids.map(|ids| ids.as_primitive().clone()))
+    }
+
+    /// A column of these events. Where one lacks it, the value comes from `otherwise`, which has one for each event.
+    fn values(
+        &self,
+        position: usize,
+        events: &[u32],
+        otherwise: impl FnOnce() -> Result<ArrayRef>,
+    ) -> Result<ArrayRef> {
+        let column = &self.columns[position];
+        let is_given = |event: &u32| self.given[position].as_ref().is_none_or(|given| given.value(*event as usize));
+        if events.iter().all(is_given) {
+            return pick(column, events);
+        }
+        if !events.iter().any(is_given) {
+            return otherwise();
+        }
+        let source = |(at, event): (usize, &u32)| if is_given(event) { (0, *event as usize) } else { (1, at) };
+        Ok(interleave(
+            &[column.as_ref(), otherwise()?.as_ref()],
+            &events.iter().enumerate().map(source).collect::<Vec<_>>(),
+        )?)
+    }
+}
+
+/// The rows in which two arrays of one type would not read the same. NaN equals NaN, but `-0.0` is not `0.0`.
+fn differences(old: &ArrayRef, new: &ArrayRef) -> Result<BooleanBuffer> {
+    fn either_is_a_number<T: ArrowPrimitiveType<Native: Into<f64>>>(old: &ArrayRef, new: &ArrayRef) -> BooleanBuffer {
+        let is_nan = |value: Option<T::Native>| value.is_some_and(|value| value.into().is_nan());
+        old.as_primitive::<T>()
+            .iter()
+            .zip(new.as_primitive::<T>())
+            .map(|(old, new)| !(is_nan(old) && is_nan(new)))
+            .collect()
+    }
+    if old.data_type().is_nested() {
+        let compare = make_comparator(old, new, SortOptions::default())?;
+        return Ok(BooleanBuffer::collect_bool(old.len(), |row| compare(row, row).is_ne()));
+    }
+    let differs = distinct(old, new)?.into_parts().0;
+    Ok(match old.data_type() {
+        DataType::Float32 => &differs & &either_is_a_number::<Float32Type>(old, new),
+        DataType::Float64 => &differs & &either_is_a_number::<Float64Type>(old, new),
+        _ => differs,
+    })
+}

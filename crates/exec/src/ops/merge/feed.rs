@@ -1,0 +1,94 @@
+//! Reads a merge's input, and keeps it for every attempt.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use futures::future::try_join;
+use lakecull_core::predicate::{BoundPredicate, KeySetBuilder, KeySketch};
+use lakecull_core::{Result, TableState, Zone};
+
+use super::events::{Events, Shape};
+use crate::ops::context::ChangeContext;
+use crate::ops::keyed::{Key, Rounds, Spool, Spooled, confirm_orderable};
+use crate::source::{EventRequest, EventSource, MergeRules, Notes};
+use crate::workers::compute;
+use crate::write::confirm_writable;
+
+/// All events of an input.
+pub(super) struct Feed {
+    /// The table as it was when they were read.
+    pub(super) read_for: Arc<TableState>,
+    pub(super) shape: Arc<Shape>,
+    pub(super) rows: u64,
+    /// TRUE for every stored row that has an event's key. If the events are on disk, it is TRUE for a few others too.
+    pub(super) keys: BoundPredicate,
+    pub(super) kept: Kept,
+    pub(super) warnings: Vec<String>,
+    pub(super) used_zone: bool,
+}
+
+/// Where the events are.
+pub(super) enum Kept {
+    /// The input has no rows.
+    Nowhere,
+    InMemory(Arc<Events>),
+    OnDisk(Rounds),
+}
+
+impl Feed {
+    #[tracing::instrument(name = "read input", skip_all)]
+    pub(super) async fn read(
+        context: &ChangeContext,
+        table: Arc<TableState>,
+        source: Box<dyn EventSource>,
+        rules: &MergeRules,
+    ) -> Result<Self> {
+        confirm_writable(&table)?;
+        let (key, notes, options) = (Key::named(&table.schema, &rules.on)?, Notes::default(), &context.options);
+        let request = EventRequest {
+            table: context.table.clone(),
+            schema: Arc::clone(&table.schema),
+            clock: context.clock,
+            key_columns: key.fields.iter().map(|field| field.id).collect(),
+            match_nulls: options.match_nulls,
+            rules: rules.clone(),
+            notes: notes.clone(),
+        };
+        let mut input = source.events(request).await?;
+        input.order.iter().try_for_each(confirm_orderable)?;
+        let shape = Arc::new(Shape::new(&table.schema, key.clone(), input.order, input.defaults, context.clock)?);
+
+        let (mut spool, mut rows) = (Spool::new(key.clone(), options.spill_after), 0);
+        while let Some(events) = input.batches.try_next().await? {
+            let batch = Shape::pack(events)?;
+            rows += batch.num_rows() as u64;
+            spool = compute(move || spool.push(batch).map(|()| spool)).await?;
+        }
+        let (mut sketch, cancel) = (KeySketch::new(&key.columns(), rows), options.cancel.clone());
+        let (spooled, sketch) = compute(move || {
+            let spooled = spool.finish(|keys| cancel.check().map(|()| sketch.add(keys)))?;
+            Ok((spooled, sketch))
+        })
+        .await?;
+
+        let (kept, keys) = match spooled {
+            Spooled::OnDisk(rounds) => (Kept::OnDisk(rounds), sketch.into_predicate()),
+            Spooled::InMemory(batches) => {
+                let arrays = batches.iter().map(|batch| key.arrays(batch.columns())).collect();
+                let shape = Arc::clone(&shape);
+                let events = compute(move || Events::load(shape, batches.into_iter().map(Ok), usize::MAX));
+                let (events, keys) = try_join(events, compute(move || exact_keys(&key, arrays))).await?;
+                (events.map_or(Kept::Nowhere, |events| Kept::InMemory(Arc::new(events))), keys)
+            }
+        };
+        Ok(Self { read_for: table, shape, rows, keys, kept, warnings: notes.take(), used_zone: notes.used_zone() })
+    }
+}
+
+/// A key set rules out single row groups and pages, and is tested while they are decoded.
+fn exact_keys(key: &Key, batches: Vec<Vec<arrow::array::ArrayRef>>) -> Result<BoundPredicate> {
+    // No column has a transform, so the zone has no say.
+    let mut keys = KeySetBuilder::new(key.columns(), Zone::UTC)?;
+    batches.into_iter().try_for_each(|arrays| keys.push(&arrays))?;
+    Ok(BoundPredicate::keys(Arc::new(keys.finish()?)))
+}
