@@ -23,7 +23,7 @@ type Check = fn(&Rig) -> LocalBoxFuture<'_, ()>;
 ///
 /// | Group | Checks |
 /// |---|---|
-/// | `every_format` | deletes, overwrites, keys, undo, guards, races and faults |
+/// | `every_format` | deletes, updates, merges, overwrites, keys, undo, guards, races and faults |
 /// | `ducklake` | inlining, the claim, and DuckDB's changes and maintenance |
 /// | `iceberg` | copy-on-write, and what only Iceberg's SQL catalog does |
 /// | `slow` | more sweeps of faults, and 100,000 files in one commit; ignored unless asked for |
@@ -189,6 +189,26 @@ macro_rules! checks_in {
             four_identical_runs_at_once_leave_one_copy
             different_days_do_not_conflict
             a_hundred_rounds_leave_no_debris
+        }
+        $crate::$then! { $arguments merge:
+            the_last_event_of_a_key_wins_and_a_late_one_is_ignored
+            a_column_that_a_line_lacks_keeps_its_value_and_a_null_does_not
+            an_input_that_could_mean_two_things_is_refused
+            a_key_that_the_table_holds_twice_updates_both_rows
+            a_random_feed_equals_a_model_in_memory_and_on_disk
+            two_merges_of_one_new_key_leave_one_row
+            merges_of_distant_keys_both_commit_at_the_first_try
+            a_row_that_was_skipped_as_unchanged_must_still_be_there
+            a_merge_is_made_once_for_its_key_and_can_be_undone
+            a_delete_is_not_undone_beside_a_later_merge_of_its_key
+            each_call_of_a_merge_loses_its_answer
+        }
+        $crate::$then! { $arguments dedupe:
+            the_newest_row_stays_unless_an_order_is_given
+            rows_without_a_key_are_duplicates_only_on_request
+            keys_that_outgrow_memory_give_the_same_rows
+            two_at_once_never_remove_both_copies
+            each_call_of_a_dedupe_loses_its_answer
         }
         $crate::$then! { $arguments keys:
             the_report_accounts_for_every_key

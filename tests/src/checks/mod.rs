@@ -4,6 +4,7 @@
 
 pub(crate) mod bad_input;
 pub(crate) mod copy_on_write;
+pub(crate) mod dedupe;
 pub(crate) mod delete;
 pub(crate) mod ducklake;
 pub(crate) mod exhaustive;
@@ -11,6 +12,7 @@ pub(crate) mod faults;
 pub(crate) mod guards;
 pub(crate) mod iceberg_only;
 pub(crate) mod keys;
+pub(crate) mod merge;
 pub(crate) mod model;
 pub(crate) mod overwrite;
 pub(crate) mod races;
