@@ -1,14 +1,27 @@
 //! A progress bar on a terminal, for work that takes long enough to need one.
 
 use std::io::IsTerminal;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use indicatif::{ProgressDrawTarget, ProgressStyle};
+use indicatif::{ProgressDrawTarget, ProgressStyle, WeakProgressBar};
 use lakecull::{Progress, Stage};
 use tokio::task::JoinHandle;
 
 const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
+
+/// The bar that is on the terminal, if any.
+static SHOWN: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+
+/// Keeps the bar off the terminal while `work` uses it.
+pub(crate) fn paused<T>(work: impl FnOnce() -> T) -> T {
+    let bar = SHOWN.lock().ok().and_then(|shown| shown.as_ref()?.upgrade());
+    match bar {
+        Some(bar) => bar.suspend(work),
+        None => work(),
+    }
+}
 
 /// Holds nothing in a pipe. The bar goes when this does.
 pub(crate) struct ProgressBar(Option<(indicatif::ProgressBar, JoinHandle<()>)>);
@@ -19,6 +32,9 @@ impl ProgressBar {
         Self(std::io::stderr().is_terminal().then(|| {
             let bar = indicatif::ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
             let bar = bar.with_style(ProgressStyle::default_spinner()).with_message("reading");
+            if let Ok(mut shown) = SHOWN.lock() {
+                *shown = Some(bar.downgrade());
+            }
             let shown = bar.clone();
             let ticker = tokio::spawn(async move {
                 tokio::time::sleep(QUIET_AT_FIRST).await;
@@ -54,6 +70,8 @@ fn show(bar: &indicatif::ProgressBar, progress: Progress) {
         Stage::Rewriting => ("rewriting", "{spinner} {msg} {wide_bar} {percent}% of {human_len} rows, {eta} left"),
         Stage::Listing => ("listing", "{spinner} {msg}"),
         Stage::Removing => ("removing", "{spinner} {msg} {wide_bar} {percent}% of {human_len} files, {eta} left"),
+        Stage::Vacuuming => ("vacuuming the catalog", "{spinner} {msg}"),
+        Stage::Verifying => ("verifying", "{spinner} {msg}"),
         _ => ("committing", "{spinner} {msg}"),
     };
     if bar.message() != stage {

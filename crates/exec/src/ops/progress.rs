@@ -29,6 +29,10 @@ pub enum Stage {
     Listing,
     /// Files are being removed. The counts are of files, not rows.
     Removing,
+    /// An erasure is having the catalog's database give up its deleted records.
+    Vacuuming,
+    /// An erasure is searching everything again, for its receipt.
+    Verifying,
 }
 
 /// A function that is told of [`Progress`].

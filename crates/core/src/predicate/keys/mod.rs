@@ -13,6 +13,7 @@ pub(crate) mod bits;
 mod column;
 mod hash_index;
 mod ranges;
+mod rebind;
 mod rows;
 mod set;
 mod sketch;

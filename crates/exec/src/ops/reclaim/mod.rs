@@ -10,3 +10,4 @@ mod survey;
 
 pub use cleanup::{CleanupReport, RemovedFile};
 pub use expire::ExpireReport;
+pub(super) use remover::FileRemover;

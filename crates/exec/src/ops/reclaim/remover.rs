@@ -37,7 +37,7 @@ impl FileRemover {
     }
 
     /// Whether the catalog needs the file at this resolved location.
-    pub(super) fn needs(&self, resolved: &str) -> bool {
+    pub(crate) fn needs(&self, resolved: &str) -> bool {
         self.needed.contains(resolved)
     }
 

@@ -18,7 +18,7 @@ use crate::read::{KeyTally, Reader, Rows};
 use crate::workers::compute;
 
 /// The numbers of the keys that the `removed` rows of a file hold; with none, that all of its live rows hold.
-pub(super) async fn in_file(
+pub(in crate::ops) async fn in_file(
     keys: &Arc<KeySet>,
     schema: &Arc<Schema>,
     reader: &Reader,
@@ -44,7 +44,7 @@ pub(super) async fn in_file(
 }
 
 /// The numbers of the keys that a batch of top-level columns holds.
-pub(super) fn in_batch(keys: &KeySet, schema: &Schema, batch: &RecordBatch) -> Result<RoaringBitmap> {
+pub(in crate::ops) fn in_batch(keys: &KeySet, schema: &Schema, batch: &RecordBatch) -> Result<RoaringBitmap> {
     let fields: Vec<FieldId> = keys.columns().iter().map(|column| column.field).collect();
     find(keys, &Columns::from_batch(schema, batch, &fields)?)
 }

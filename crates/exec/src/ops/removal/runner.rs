@@ -12,7 +12,7 @@ use super::outcome::FileOutcome;
 use super::worker::DeleteWorker;
 
 /// Enough to hide the latency of object storage. The scanner bounds the decoding and its memory.
-pub(super) const FILES_IN_FLIGHT: usize = 64;
+pub(in crate::ops) const FILES_IN_FLIGHT: usize = 64;
 
 /// Has data files [scanned](DeleteWorker::scan) and their delete files written, here or elsewhere. It never commits.
 pub trait ScanRunner: Debug + Send + Sync {

@@ -15,7 +15,7 @@ use lakecull_core::{DataFile, Error, ErrorKind, FileFormat, Positions, Result, S
 use lakecull_storage::Storage;
 pub(crate) use leaf::Leaf;
 pub(crate) use leaf::big_endian;
-pub(crate) use lineage::{ROW_VERSION, lineage_fields};
+pub(crate) use lineage::{ROW_ID, ROW_VERSION, lineage_fields};
 pub(crate) use locate::Column;
 
 use super::{FooterDetail, ParquetFile};
