@@ -39,6 +39,8 @@ def scheduled(lake: Lake) -> int:
 def test_only_a_writers_file_in_a_tables_folder_is_an_orphan(lake: Lake):
     lake.sql(CREATE)
     data = Path(lake.data_path)
+    (lake.folder / "empty.sqlite").touch()
+    (lake.folder / "text.sqlite").write_text("neither a lake nor a database" * 10)
     for name in ("main/t/notes.parquet", "main/ducklake-a.parquet", "main/t2/ducklake-a.parquet"):
         leave(data / name)
     leave(data / "main/t/backup/ducklake-a.parquet")

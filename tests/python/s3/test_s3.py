@@ -171,3 +171,32 @@ def test_a_damaged_object_is_named(lake, s3, damage, complaint):
     run = lake.cull("delete", "t", "--where", "k = 7", status=1)
     assert url in run.stderr
     assert complaint in run.stderr
+
+
+def test_a_cleanup_removes_in_batches_and_nothing_after_a_broken_listing(lake, s3, proxy):
+    lake.attach()
+    create_files(lake, 1, 50)
+    [live] = s3.objects(lake.data_path)
+    lake.change("append", "t", "--from", lake.parquet("SELECT range::INT AS part, 0 AS k FROM range(1, 1004)"))
+    lake.change("delete", "t", "--where", "part > 0")
+    lakecull("expire", lake.attach_string, "--older-than", "0s")
+    stored = s3.objects(lake.data_path)
+
+    proxy.gate(rb"continuation-token").open(FORBIDDEN)
+    assert "cannot list" in lake.cull("cleanup", "t", "--older-than", "0s", status=1).stderr
+    assert s3.objects(lake.data_path) == stored
+
+    methods(proxy)
+    assert lake.change("cleanup", "t", "--older-than", "0s")["files_removed"] == 1003
+    assert methods(proxy) == {"LIST": 2, "POST": 2}
+    assert (s3.objects(lake.data_path), len(lake.rows())) == ({live}, 50)
+
+
+def test_a_cleanup_keeps_a_file_that_is_named_under_another_scheme(lake, s3):
+    lake.attach()
+    lake.sql("CREATE TABLE t AS FROM range(50)", "CREATE TABLE u (range BIGINT)")
+    [url] = s3.objects(lake.data_path)
+    lake.sql(f"CALL ducklake_add_data_files('lake', 'u', '{url.replace('s3', 's3a', 1)}')", "DELETE FROM t")
+    lakecull("expire", lake.attach_string, "--older-than", "0s")
+    report = lake.change("cleanup", "t", "--older-than", "0s")
+    assert (report["files_removed"], report["files_kept"], len(lake.rows("u"))) == (0, 1, 50)

@@ -1,7 +1,7 @@
 //! Other lakes beside this one, which may have been given the same data path.
 //!
 //! They are looked for in the other schemas of a PostgreSQL database, the other databases of a MySQL server, and the
-//! files of the same extension in a SQLite catalog's folder.
+//! files of the same extension in a SQLite catalog's folder. On a server, only those that this user may read count.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -25,14 +25,13 @@ pub(super) async fn sharing(db: &Db, scope: &CleanupScope) -> Result<Vec<Doubt>>
                 theirs.iter().filter_map(|folder| ours.get(&comparable(folder))).collect(),
                 format!("the lake in {neighbour} has a table in the same folder"),
             ),
-            Err(error) => match SqlError::class_of(&error) {
-                Some(ErrorClass::Busy | ErrorClass::Lost) => (
-                    ours.values().collect(),
-                    format!("{neighbour} may be a lake with the same data path, and could not be read just now"),
-                ),
-                // It is no lake, or none that this user may see.
-                _ => continue,
-            },
+            Err(error) if matches!(SqlError::class_of(&error), Some(ErrorClass::Missing | ErrorClass::Foreign)) => {
+                continue;
+            }
+            Err(error) => (
+                ours.values().collect(),
+                format!("{neighbour} may be a lake with the same data path, and could not be read ({error})"),
+            ),
         };
         doubts.extend(shared.into_iter().map(|folder| Doubt { folder: (*folder).clone(), reason: reason.clone() }));
     }
@@ -48,7 +47,8 @@ async fn find(db: &Db) -> Result<Vec<String>> {
         }
         Dialect::Postgres => format!(
             "SELECT n.nspname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
-             WHERE c.relname = 'ducklake_table' AND c.oid <> to_regclass({})",
+             WHERE c.relname = 'ducklake_table' AND c.oid <> to_regclass({}) \
+             AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')",
             db.dialect.text(&db.table("table"))?
         ),
         Dialect::MySql => format!(
