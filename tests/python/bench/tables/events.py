@@ -12,11 +12,14 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.typedef import Record
 from sqlalchemy import Engine, create_engine, text
 
 from harness import connect, literal
 from harness.backends import fresh_database
 
+from .disposable import Disposable
 from .fixture import Fixture, catalog_in, link, once
 from .formats import ducklake, iceberg_catalog
 
@@ -99,13 +102,26 @@ class Events:
 
         return Fixture.cached(self.data / f"events-iceberg-{self.live}", "iceberg", "db.events", build)
 
+    def for_maintenance(self, format: str) -> Disposable:
+        """As a table of either format whose files a cleanup may remove."""
+
+        def build(folder: Path) -> None:
+            if format == "ducklake":
+                self._link_files(folder / "data/main/events", "ducklake-")
+                self._register(folder, f"ducklake:sqlite:{catalog_in(folder)}", "ducklake-")
+            else:
+                _append_unread(folder, self._link_files(folder / "data/db/events/data"))
+
+        name = "events" if format == "ducklake" else "db.events"
+        return Disposable.cached(self.data / f"events-disposable-{format}-{self.live}", format, name, build)
+
     def _pool(self) -> Path:
         total = self.live + self.ended
         return once(self.data / f"events-files-{total}", replace(self, live=total, ended=0)._write_files)
 
-    def _link_files(self, target: Path) -> list[Path]:
+    def _link_files(self, target: Path, prefix: str = "") -> list[Path]:
         pool = self._pool()
-        return [link(pool / f"{n}.parquet", target / f"{n}.parquet") for n in range(self.live + self.ended)]
+        return [link(pool / f"{n}.parquet", target / f"{prefix}{n}.parquet") for n in range(self.live + self.ended)]
 
     def _write_files(self, folder: Path) -> None:
         with connect() as con:
@@ -125,7 +141,7 @@ class Events:
             listing = f"FROM sizes JOIN ({statistics}) USING (file) ORDER BY file"
             con.execute(f"COPY ({listing}) TO {literal(folder / 'listing')} (FORMAT parquet)")
 
-    def _register(self, folder: Path, address: str) -> None:
+    def _register(self, folder: Path, address: str, prefix: str = "") -> None:
         """DuckDB creates the table in snapshot 1. Snapshot 2 adds every file, and 3, if any, ends the first ones."""
         files, total = f"read_parquet({literal(self._pool() / 'listing')})", self.live + self.ended
         bounds = " UNION ALL ".join(
@@ -133,9 +149,9 @@ class Events:
             for n, name in enumerate(COLUMNS, 1)
         )
         rows = {
-            "data_file": f"""SELECT file, 1, 2, if(file < {self.ended}, 3, NULL), NULL, file || '.parquet', true,
-                'parquet', {ROWS_PER_FILE}, size, footer, file * {ROWS_PER_FILE}, NULL, NULL, NULL, NULL
-                FROM {files}""",
+            "data_file": f"""SELECT file, 1, 2, if(file < {self.ended}, 3, NULL), NULL,
+                {literal(prefix)} || file || '.parquet', true, 'parquet', {ROWS_PER_FILE}, size, footer,
+                file * {ROWS_PER_FILE}, NULL, NULL, NULL, NULL FROM {files}""",
             "file_column_stats": f"""SELECT file, 1, n, size // {len(COLUMNS)}, {ROWS_PER_FILE}, 0, low, high, NULL,
                 NULL FROM ({bounds}) ORDER BY file, n""",
             "table_stats": f"SELECT 1, {total * ROWS_PER_FILE}, {total * ROWS_PER_FILE}, sum(size) FROM {files}",
@@ -184,6 +200,26 @@ class OnPostgres:
         with self.server.connect() as con:
             version, fsync = (con.scalar(text(f"SHOW {name}")) for name in ("server_version", "fsync"))
         return f"PostgreSQL {version} on the same machine, with fsync {fsync}"
+
+
+def _append_unread(folder: Path, files: list[Path]) -> None:
+    """Makes an Iceberg table of the files. `add_files` would take minutes to read all their footers."""
+    catalog = iceberg_catalog(folder).pyiceberg
+    catalog.create_namespace("db")
+    table = catalog.create_table("db.events", pq.read_schema(files[0]))
+    for start in range(0, len(files), 5 * FILES_PER_MANIFEST):
+        with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
+            for file in files[start : start + 5 * FILES_PER_MANIFEST]:
+                entry = DataFile.from_args(
+                    content=DataFileContent.DATA,
+                    file_path=f"file://{file}",
+                    file_format=FileFormat.PARQUET,
+                    partition=Record(),
+                    record_count=ROWS_PER_FILE,
+                    file_size_in_bytes=file.stat().st_size,
+                )
+                entry.spec_id = 0
+                append.append_data_file(entry)
 
 
 def _rows(files: int) -> str:
