@@ -236,7 +236,8 @@ class Table:
             rows = [entry["data_file"]["record_count"] for entry in entries if entry["status"] == status]
             assert (manifest[f"{word}_files_count"], manifest[f"{word}_rows_count"]) == (len(rows), sum(rows))
         if own := manifest.get("sequence_number"):
-            numbers = [entry["sequence_number"] for entry in entries if entry["status"] == EXISTING]
+            live = (entry["sequence_number"] for entry in entries if entry["status"] != DELETED)
+            numbers = [number for number in live if number is not None]
             assert manifest["min_sequence_number"] == min(numbers, default=own)
 
 

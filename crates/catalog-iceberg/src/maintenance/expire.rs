@@ -31,18 +31,7 @@ pub(super) async fn table(
         if request.dry_run || expiry.removal.is_empty() {
             break expiry;
         }
-        let doubt = match send(catalog, name, &head, &expiry.removal).await? {
-            Swap::Done => break expiry,
-            Swap::Refused(error) => return Err(error),
-            Swap::Lost => None,
-            Swap::Declined(error) | Swap::Unknown(error) => Some(error),
-        };
-        tokio::time::sleep(Duration::from_millis(fastrand::u64(..=10 * u64::from(tries.min(50))))).await;
-        let now = catalog.registry.load(name, Some(&head)).await?.filter(|now| now.id() == head.id());
-        let now = now.ok_or_else(|| Error::new(ErrorKind::Conflict, "the table has just been dropped or replaced"))?;
-        if doubt.is_some() && expiry.removal.is_done_in(&now) {
-            break expiry;
-        }
+        let Some(Setback { now, doubt }) = send(catalog, name, &head, &expiry.removal).await? else { break expiry };
         if let Some(error) = doubt.filter(|_| now.location == head.location && now.head == head.head) {
             failures += 1;
             if failures == MOST_FAILURES {
@@ -54,8 +43,13 @@ pub(super) async fn table(
             let message = format!("other writers committed first {tries} times in a row; run this again");
             return Err(Error::new(ErrorKind::Conflict, message));
         }
-        catalog.check_maintainable(name, &now).await?;
+        // The first retry is at once, on the version that the last one lost to.
         head = now;
+        if tries > 1 {
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(..=10 * u64::from(tries.min(50))))).await;
+            head = reload(catalog, name, &head).await?;
+        }
+        catalog.check_maintainable(name, &head).await?;
     };
 
     report.notes.extend(note(name, &expiry));
@@ -66,7 +60,20 @@ pub(super) async fn table(
     Ok(())
 }
 
-async fn send(catalog: &IcebergCatalog, name: &TableName, head: &Metadata, removal: &Removal) -> Result<Swap> {
+/// A try that has had no effect so far.
+struct Setback {
+    now: Arc<Metadata>,
+    /// The catalog's answer, unless that was a plain lost race.
+    doubt: Option<Error>,
+}
+
+/// None once the table is rid of the removal.
+async fn send(
+    catalog: &IcebergCatalog,
+    name: &TableName,
+    head: &Arc<Metadata>,
+    removal: &Removal,
+) -> Result<Option<Setback>> {
     let proposal = catalog.registry.propose_removal(head, removal)?;
     let written = Uploads::new(catalog.storage.clone());
     if let Some(location) = proposal.location.clone()
@@ -75,16 +82,33 @@ async fn send(catalog: &IcebergCatalog, name: &TableName, head: &Metadata, remov
         return Err(error.with_files_left(written.discard().await));
     }
     let files = written.disarm_all();
-    let swap = catalog.registry.swap(name, head, &proposal).await;
-    match swap {
-        Swap::Done => proposal.remove_outdated(&catalog.storage).await,
-        Swap::Lost | Swap::Refused(_) => {
-            written.rearm(files);
-            written.discard().await.iter().for_each(|file| tracing::warn!("could not remove the unused file {file}"));
+    let doubt = match catalog.registry.swap(name, head, &proposal).await {
+        Swap::Done => {
+            proposal.remove_outdated(&catalog.storage).await;
+            return Ok(None);
         }
-        Swap::Declined(_) | Swap::Unknown(_) => {}
+        Swap::Refused(error) => {
+            written.rearm(files);
+            return Err(error.with_files_left(written.discard().await));
+        }
+        Swap::Lost => None,
+        Swap::Declined(error) | Swap::Unknown(error) => Some(error),
+    };
+    // A request that was sent twice loses to itself.
+    let now = reload(catalog, name, head).await?;
+    if removal.is_done_in(&now) {
+        return Ok(None);
     }
-    Ok(swap)
+    if doubt.is_none() {
+        written.rearm(files);
+        written.discard().await.iter().for_each(|file| tracing::warn!("could not remove the unused file {file}"));
+    }
+    Ok(Some(Setback { now, doubt }))
+}
+
+async fn reload(catalog: &IcebergCatalog, name: &TableName, known: &Arc<Metadata>) -> Result<Arc<Metadata>> {
+    let now = catalog.registry.load(name, Some(known)).await?.filter(|now| now.id() == known.id());
+    now.ok_or_else(|| Error::new(ErrorKind::Conflict, "the table has just been dropped or replaced"))
 }
 
 fn note(name: &TableName, Expiry { spared, spared_by, .. }: &Expiry) -> Option<String> {

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use super::file_name;
 use crate::blocking;
-use crate::metadata::{FILE_PREFIX, Metadata, Snapshot};
+use crate::metadata::{FILE_PREFIX, Metadata, Snapshot, is_metadata_file};
 use crate::reach::{self, IfGone};
 
 /// Each can take many megabytes.
@@ -76,7 +76,7 @@ pub(super) async fn sharing(
     Ok(sharing)
 }
 
-/// The files that the table's writers made for other versions of its metadata. Some may still be needed.
+/// The files that the table's writers made for earlier versions of its metadata. Some may still be needed.
 pub(super) async fn former_files(
     storage: &Storage,
     table: &Arc<Metadata>,
@@ -86,8 +86,12 @@ pub(super) async fn former_files(
     let mut versions = read(storage, table, versions.to_vec());
     while let Some(version) = versions.try_next().await? {
         if let Version::Own(earlier) = version {
-            files.extend(earlier.own_files()?);
-            let gone = earlier.into_snapshots().filter(|snapshot| table.snapshot(snapshot.id).is_none());
+            // A version that has lost a race holds a snapshot whose files its writer may yet commit.
+            let is_logged = table.log.iter().any(|logged| file_name(&logged.location) == file_name(&earlier.location));
+            let settled = if is_logged { i64::MAX } else { earlier.log.last().map_or(0, |last| last.timestamp_ms) };
+            files.extend(earlier.own_files()?.into_iter().filter(|file| is_logged || is_metadata_file(file)));
+            let is_expired = |old: &Snapshot| old.timestamp_ms < settled && table.snapshot(old.id).is_none();
+            let gone = earlier.into_snapshots().filter(is_expired);
             expired.extend(gone.map(|snapshot| (snapshot.id, snapshot)));
         }
     }

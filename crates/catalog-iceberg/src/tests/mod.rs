@@ -2,9 +2,12 @@
 
 mod codecs;
 mod commits;
+mod expiry;
 mod loads;
+mod moves;
 mod outcomes;
 mod rewrites;
+mod upkeep;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -156,6 +159,10 @@ impl Lake {
         let path = format!("{}/n/t/metadata/00099-{}.metadata.json", self.folder.path().display(), Uuid::new_v4());
         std::fs::write(&path, document.to_string()).unwrap();
         self.sql(&format!("UPDATE iceberg_tables SET metadata_location = 'file://{path}'")).await;
+    }
+
+    async fn set(&self, properties: &[(&str, &str)]) {
+        self.edit(|table| properties.iter().for_each(|(key, value)| table["properties"][key] = (*value).into())).await;
     }
 
     async fn document(&self) -> Json {

@@ -140,3 +140,30 @@ async fn the_retry_budget_allows_four_losses_and_not_five() {
     assert_eq!(conflict(pending.commit().await).0, ConflictReason::Outpaced);
     lake.assert_no_orphans().await;
 }
+
+#[tokio::test]
+async fn an_expiry_learns_what_became_of_its_swap() {
+    use Fault::{AlwaysBehind, Refused, Repeated, ReplyLost, RequestLost};
+    let cases: [(&[Fault], _); 6] = [
+        (&[ReplyLost], Ok(1)),
+        (&[RequestLost, AlwaysBehind], Ok(1)),
+        (&[Repeated], Ok(1)),
+        (&[Refused], Err(ErrorKind::Unavailable)),
+        (&[RequestLost; 3], Err(ErrorKind::Unavailable)),
+        (&[AlwaysBehind; 20], Err(ErrorKind::Conflict)),
+    ];
+    for (faults, expected) in cases {
+        let mut lake = Lake::new(2).await;
+        lake.append(&[1]).await;
+        lake.append(&[2]).await;
+        let faulty = Faulty { inner: lake.catalog.registry, faults: Mutex::new(faults.iter().copied().collect()) };
+        lake.catalog.registry = Arc::new(faulty);
+        let outcome = lake.expire(Some(0)).await;
+        assert_eq!(
+            outcome.map(|expired| expired.snapshots.len()).map_err(|error| error.kind()),
+            expected,
+            "{faults:?}"
+        );
+        assert_eq!(lake.metadata().await.snapshots().count(), 2 - expected.unwrap_or(0), "{faults:?}");
+    }
+}
