@@ -7,6 +7,7 @@ use clap::error::{ContextKind, ContextValue};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use lakecull::{Lake, LakeBuilder, OutputFormat, Result, Table, TableName, Zone};
 
+use crate::compact::{CompactArgs, RepairArgs};
 use crate::input::InputArgs;
 use crate::merge::{DedupeArgs, MergeArgs};
 use crate::reclaim::{CleanupArgs, ExpireArgs};
@@ -86,10 +87,14 @@ Examples:
     /// Take back one of lakecull's changes to rows, as a new snapshot
     #[command(after_help = "Example:\n  lakecull undo LAKE events --snapshot 98")]
     Undo(UndoArgs),
+    /// Take deleted rows out of the live files, and merge small files
+    Compact(CompactArgs),
     /// Remove old snapshots, so that their files can be cleaned up
     Expire(ExpireArgs),
     /// Remove the files that no snapshot needs, after a grace
     Cleanup(CleanupArgs),
+    /// Mend the deletes that two racing DuckDB transactions have left in a DuckLake
+    Repair(RepairArgs),
     /// Run SELECT, INSERT, DELETE, TRUNCATE or EXPLAIN, in a build with the `sql` feature
     #[command(after_help = "\
 Examples:
@@ -127,6 +132,7 @@ impl Command {
             | Self::Sql(SqlArgs { change, .. })
             | Self::Undo(UndoArgs { change, .. }) => change.json,
             Self::Expire(ExpireArgs { json, .. }) | Self::Cleanup(CleanupArgs { json, .. }) => *json,
+            Self::Compact(CompactArgs { commit, .. }) | Self::Repair(RepairArgs { commit, .. }) => commit.json,
             Self::History(args) | Self::Check(args) => args.json,
             Self::Scan(_) | Self::Completions { .. } => false,
         }

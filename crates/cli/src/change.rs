@@ -107,7 +107,7 @@ pub(crate) struct Finished<'a> {
     lake_args: &'a LakeArgs,
     args: &'a ChangeArgs,
     pub(crate) cancel: Cancel,
-    elapsed: Duration,
+    pub(crate) elapsed: Duration,
 }
 
 impl Finished<'_> {

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use chrono::SecondsFormat;
 use futures::TryStreamExt;
-use lakecull::{Commit, Error, Operation, OutputFormat, Result, Rows, Scan, SnapshotId};
+use lakecull::{Commit, Error, ErrorKind, Operation, OutputFormat, Result, Rows, Scan, SnapshotId};
 use serde_json::{Value, json};
 
 use crate::args::{InspectArgs, ScanArgs};
-use crate::input;
 use crate::output::{self, Pipe, counted, number, printable};
+use crate::{compact, input};
 
 pub(crate) async fn scan(args: ScanArgs) -> Result<()> {
     let predicate = args.predicate.as_deref().map(input::sql).transpose()?;
@@ -89,20 +89,31 @@ fn commit_row(commit: &Commit) -> [String; 4] {
 }
 
 pub(crate) async fn check(args: InspectArgs) -> Result<ExitCode> {
-    let findings = args.table.open().await?.1.check().await?;
+    let (_, table) = args.table.open().await?;
+    let findings = table.check().await?;
     let damage = findings.iter().filter(|finding| finding.kind.is_damage()).count() as u64;
+    let gain = match damage {
+        0 => match table.compact().dry_run(true).await {
+            // Maintenance has just removed a file, or the table is one that cannot be compacted. Neither is damage.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unsupported) => None,
+            report => Some(report?),
+        },
+        _ => None,
+    };
     if args.json {
         let objects = findings.iter().map(|finding| {
             let (kind, damage) = (finding.kind.name(), finding.kind.is_damage());
             json!({ "kind": kind, "damage": damage, "location": finding.location, "detail": finding.detail })
         });
-        output::line(&json!({ "damaged": damage > 0, "findings": objects.collect::<Vec<_>>() }).to_string())?;
+        let (findings, gain) = (objects.collect::<Vec<_>>(), gain.as_ref().map(compact::gain_json));
+        output::line(&json!({ "damaged": damage > 0, "findings": findings, "compaction": gain }).to_string())?;
     } else {
         let verdict =
             if damage == 0 { "no damage".to_owned() } else { format!("damaged: {}", counted(damage, "fault")) };
         let unreferenced = counted(findings.len() as u64 - damage, "unreferenced file");
         let lines =
             findings.iter().map(ToString::to_string).chain([format!("{}: {verdict}, {unreferenced}", args.table.name)]);
+        let lines = lines.chain(gain.as_ref().map(compact::gain_text));
         output::line(&lines.map(|line| printable(&line).into_owned()).collect::<Vec<_>>().join("\n"))?;
     }
     Ok(if damage == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -3,6 +3,7 @@
 mod age;
 mod args;
 mod change;
+mod compact;
 mod flags;
 mod input;
 mod inspect;
@@ -49,6 +50,8 @@ async fn run(command: Command) -> lakecull::Result<ExitCode> {
         Command::Dedupe(args) => merge::dedupe(args).await?,
         Command::Append(args) => change::append(args).await?,
         Command::Undo(args) => change::undo(args).await?,
+        Command::Compact(args) => compact::compact(args).await?,
+        Command::Repair(args) => compact::repair(args).await?,
         Command::Expire(args) => reclaim::expire(args).await?,
         Command::Cleanup(args) => reclaim::cleanup(args).await?,
         Command::Sql(args) => sql::run(args).await?,

@@ -168,7 +168,7 @@ fn millis(started: Instant) -> u64 {
     u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX)
 }
 
-fn warn(warnings: &mut [String]) {
+pub(crate) fn warn(warnings: &mut [String]) {
     for warning in warnings {
         *warning = flags::for_options(warning);
         output::warning(warning);
@@ -176,7 +176,7 @@ fn warn(warnings: &mut [String]) {
 }
 
 /// Once the work is done, failing to describe it must not look like failing to do it.
-fn print(lines: Vec<String>, dry_run: bool) -> Result<()> {
+pub(crate) fn print(lines: Vec<String>, dry_run: bool) -> Result<()> {
     match output::line(&lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")) {
         Err(error) if dry_run => return Err(error),
         Err(error) => output::warning(&format!("the work is done, but {error}")),

@@ -75,6 +75,7 @@ impl Outcome<'_> {
         }));
         lines.extend(report.input.map(merge_input));
         lines.extend(report.time_zone.map(|zone| format!("time zone: {zone}")));
+        lines.extend(self.space());
         lines.extend(report.hints.iter().map(|hint| format!("hint: {hint}")));
         lines.extend(self.undo_command().map(|command| format!("undo: {command}")));
         lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
@@ -114,10 +115,7 @@ impl Outcome<'_> {
             None if self.dry_run => return format!("{what} (dry run; nothing was written)"),
             None => "nothing to commit".to_owned(),
         };
-        let time = match self.elapsed.as_secs() {
-            0..10 => format!("{} ms", self.elapsed.as_millis()),
-            seconds => format!("{seconds} s"),
-        };
+        let time = duration(self.elapsed);
         format!("{what} in {time} ({ending})")
     }
 
@@ -144,6 +142,17 @@ impl Outcome<'_> {
             _ => format!("{} read", bytes(report.bytes_read)),
         };
         format!("files: {}; {traffic}", if counts.is_empty() { "none".to_owned() } else { counts.join(", ") })
+    }
+
+    /// Deleted rows stay in storage, which surprises those who delete to make room.
+    fn space(&self) -> Option<String> {
+        let report = &self.report;
+        let commands = match report.files_masked {
+            0 => "`lakecull expire` and `cleanup`",
+            _ => "`lakecull compact`, `expire` and `cleanup`",
+        };
+        let has_left_files = report.files_masked + report.files_dropped + report.files_rewritten > 0;
+        (report.rows_deleted > 0 && has_left_files).then(|| format!("space: none is freed until {commands} have run"))
     }
 
     /// The command that takes the change back, where there is one.
@@ -186,4 +195,11 @@ fn merge_input(input: MergeCounts) -> String {
     ];
     let idle = idle.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(", {} {why}", number(*count)));
     format!("input: {} read{}", counted(input.read, "row"), idle.collect::<String>())
+}
+
+pub(crate) fn duration(elapsed: Duration) -> String {
+    match elapsed.as_secs() {
+        0..10 => format!("{} ms", elapsed.as_millis()),
+        seconds => format!("{seconds} s"),
+    }
 }

@@ -37,6 +37,11 @@ pub(crate) fn check(command: &Command) -> Result<()> {
             change(&args.table.lake, &args.change)
         }
         Command::Undo(args) => change(&args.table.lake, &args.change),
+        Command::Compact(args) => {
+            predicate(args.predicate.as_deref())?;
+            args.table.lake.builder().map(drop)
+        }
+        Command::Repair(args) => args.table.lake.builder().map(drop),
         Command::Expire(args) => args.lake.builder().map(drop),
         Command::Cleanup(args) => args.lake.builder().map(drop),
         Command::Sql(args) => change(&args.lake, &args.change),

@@ -38,10 +38,7 @@ pub trait MetadataReader: Debug + Send + Sync {
     async fn footprint(&self, table: &TableState, snapshot: SnapshotId) -> Result<Footprint>;
 
     /// What maintenance must know of a table's data files.
-    async fn file_entries(&self, table: &TableState, _scope: FileScope) -> Result<Vec<FileEntry>> {
-        let entry = |file| FileEntry { file, partition: Default::default(), past: None };
-        Ok(table.files.iter().cloned().map(entry).collect())
-    }
+    async fn file_entries(&self, table: &TableState, scope: FileScope) -> Result<Vec<FileEntry>>;
 
     /// Every file that the catalog knows in the table's folder.
     async fn inventory(&self, table: &TableState) -> Result<Inventory>;

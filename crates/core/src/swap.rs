@@ -1,13 +1,14 @@
 //! Replacing files in every snapshot that names them.
 //!
 //! A catalog that dates each file and delete can exchange files without the past noticing: the replacements take over the
-//! lifetimes of their sources. Compaction and repair do this on a DuckLake.
+//! lifetimes of their sources. Compaction, repair and erasure do this on a DuckLake.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::{
-    ConflictReason, DataFile, DeleteId, ExistingDelete, NewDataFile, Schema, SnapshotId, StoredFile, WrittenDelete,
+    ConflictReason, DataFile, DeleteId, ExistingDelete, NewDataFile, Schema, SnapshotId, SortOrder, StoredFile,
+    WrittenDelete,
 };
 
 /// Which of a table's data files to describe.
@@ -58,6 +59,8 @@ pub struct FilePast {
     /// The columns that a copy must have for every snapshot to read it as before, dropped ones included. Files that can
     /// share a copy have the same `Arc`. None if no copy would be faithful.
     pub columns: Option<Arc<Schema>>,
+    /// The order that a merged copy must have. None if the table is sorted by something that cannot be computed.
+    pub sort_order: Option<Arc<SortOrder>>,
     /// Delete files that ended before the data file did, because another took their place.
     pub ended_deletes: Vec<ExistingDelete>,
     /// Whether some snapshot sees two of its delete files at once.

@@ -79,6 +79,7 @@
 //! | `cluster` | [Scans on a Ballista cluster](Change::cluster). It builds DataFusion too |
 
 mod change;
+mod compact;
 mod convert;
 mod create;
 mod delete;
@@ -112,8 +113,8 @@ pub use lakecull_core::{
 #[cfg(feature = "sql")]
 pub use lakecull_datafusion::datafusion;
 pub use lakecull_exec::ops::{
-    Cancel, CleanupReport, ExpireReport, Finding, FindingKind, KeyCounts, MergeCounts, Progress, RemovedFile, Replace,
-    Report, Stage,
+    Cancel, CleanupReport, Compaction, ExpireReport, Finding, FindingKind, KeyCounts, MergeCounts, Progress,
+    RemovedFile, Repair, Replace, Report, Stage,
 };
 pub use lakecull_input::{Input, InputFormat, KeyName, ReadOptions};
 pub use merge::{Dedupe, Merge};

@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::{
-    Begun, Catalog, ChangeSet, Error, Expectations, Footprint, HistoryEntry, Inventory, LoadRequest, Maintenance,
-    MetadataReader, MetadataWriter, NewTable, OnceKey, PendingCommit, ReadSet, Result, SnapshotId, TableName,
-    TableState, Zone,
+    Begun, Catalog, ChangeSet, Error, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory,
+    LoadRequest, Maintenance, MetadataReader, MetadataWriter, NewTable, OnceKey, PendingCommit, ReadSet, Result,
+    SnapshotId, TableName, TableState, Zone,
 };
 
 use super::{Call, Probe};
@@ -80,6 +80,10 @@ impl MetadataReader for WatchedCatalog {
 
     async fn footprint(&self, table: &TableState, snapshot: SnapshotId) -> Result<Footprint> {
         self.inner.footprint(table, snapshot).await
+    }
+
+    async fn file_entries(&self, table: &TableState, scope: FileScope) -> Result<Vec<FileEntry>> {
+        self.inner.file_entries(table, scope).await
     }
 
     async fn inventory(&self, table: &TableState) -> Result<Inventory> {

@@ -13,7 +13,8 @@ fn a_delete_reports_rows_files_and_an_undo_that_works() {
     assert_eq!(ran.stderr, "", "a pipe gets no progress bar");
     assert_eq!(sandbox.count(), 1800);
 
-    sandbox.shell(lines[2].strip_prefix("undo: ").unwrap()).exits(0);
+    assert_eq!(lines[2], "space: none is freed until `lakecull compact`, `expire` and `cleanup` have run");
+    sandbox.shell(lines[3].strip_prefix("undo: ").unwrap()).exits(0);
     assert_eq!(sandbox.count(), 3000);
 }
 

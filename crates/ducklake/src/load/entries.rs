@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use lakecull_core::{
     ColumnLookup, ConstantColumn, DataFile, DataFileId, ExistingDelete, Facts, FieldId, FileEntry, FilePast, FileScope,
-    Lifetime, Payload, Result, RowId, Schema, Selection, SnapshotId, StoredPartition, TableState, Value,
+    Lifetime, Payload, Result, RowId, Schema, Selection, SnapshotId, SortOrder, StoredPartition, TableState, Value,
 };
 use lakecull_sql::{Row, Rows};
 
@@ -14,6 +14,7 @@ use super::definition_of;
 use super::deletes::{self, Deletes};
 use super::entry::{file_format, stored_file};
 use super::mapping::Mappings;
+use super::sort;
 use crate::columns::{Columns, StoredColumns};
 use crate::db::Transaction;
 use crate::ids::{Ids, file_number};
@@ -56,6 +57,7 @@ pub(crate) async fn entries(
     let delete_files = select(&format!("{}, end_snapshot", deletes::FILE_COLUMNS), "delete_file");
     let partition_values = select("data_file_id, partition_key_index, partition_value", "file_partition_value");
     let (columns, mappings) = (script.add(Columns::query(db, table)), script.add(Mappings::query(db, table)));
+    let sort_keys = script.add(sort::query(db, table));
     let has_inlined_deletes = script.add(db.probe(&inlined_delete_table(table))?);
     let results = reader.run(script).await?;
 
@@ -71,6 +73,7 @@ pub(crate) async fn entries(
     let columns = Columns::new(&results[columns])?;
     let mut maker = EntryMaker {
         folder,
+        sort_order: sort::sort_order(&results[sort_keys], &columns.schema(None)?)?.map(Arc::new),
         null_typed: columns.null_typed().collect(),
         stored_columns: StoredColumns::new(&columns),
         columns: &columns,
@@ -92,6 +95,7 @@ type DeleteFile = (ExistingDelete, Option<SnapshotId>);
 struct EntryMaker<'a> {
     folder: &'a str,
     columns: &'a Columns,
+    sort_order: Option<Arc<SortOrder>>,
     null_typed: Vec<FieldId>,
     stored_columns: StoredColumns<'a>,
     mappings: Mappings,
@@ -142,7 +146,14 @@ impl EntryMaker<'_> {
         Ok(FileEntry {
             file: Arc::new(file),
             partition: StoredPartition { spec: row.optional_integer(7)?, values },
-            past: Some(FilePast { lifetime, columns, ended_deletes, deletes_overlap, is_owned }),
+            past: Some(FilePast {
+                lifetime,
+                columns,
+                sort_order: self.sort_order.clone(),
+                ended_deletes,
+                deletes_overlap,
+                is_owned,
+            }),
         })
     }
 

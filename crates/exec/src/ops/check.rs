@@ -54,6 +54,11 @@ impl FindingKind {
         self != Self::UnreferencedFile
     }
 
+    /// Whether a repair mends it on a DuckLake.
+    pub fn is_repairable(self) -> bool {
+        matches!(self, Self::SeveralDeleteFiles | Self::PositionDeletedTwice)
+    }
+
     /// A stable name for scripts.
     pub fn name(self) -> &'static str {
         match self {
@@ -162,7 +167,11 @@ impl Engine {
 }
 
 fn check_deletes(file: &DataFile, deletes: Vec<OldDelete>) -> Result<Vec<Finding>> {
-    const REMEDY: &str = "DuckDB may return deleted rows until a delete on this file merges them";
+    // Only a DuckLake dates its deletes, and only there can they be merged in every snapshot.
+    let remedy = match deletes.iter().any(|delete| delete.entry.since.is_some()) {
+        true => "DuckDB may return deleted rows until `lakecull repair` has merged them",
+        false => "other engines may fail until `lakecull compact` has applied them",
+    };
     let location = &file.stored.location;
     let carried = |carry: Carry| deletes.iter().filter(move |delete| delete.entry.carry == carry);
     let positions = |carry: Carry| carried(carry).fold(Positions::new(), |all, delete| all | delete.positions.all());
@@ -170,12 +179,12 @@ fn check_deletes(file: &DataFile, deletes: Vec<OldDelete>) -> Result<Vec<Finding
     let mut findings = Vec::new();
     let delete_files = carried(Carry::Always).count();
     if delete_files > 1 {
-        let detail = format!("it has {delete_files} live delete files; {REMEDY}");
+        let detail = format!("it has {delete_files} live delete files; {remedy}");
         findings.push(finding(FindingKind::SeveralDeleteFiles, location, detail));
     }
     let twice = positions(Carry::Always).intersection_len(&positions(Carry::IfOverlapping));
     if twice > 0 {
-        let detail = format!("{twice} of its positions are both inlined and in a delete file; {REMEDY}");
+        let detail = format!("{twice} of its positions are both inlined and in a delete file; {remedy}");
         findings.push(finding(FindingKind::PositionDeletedTwice, location, detail));
     }
     // A delete that matches nothing validates the old positions just as a real one would.

@@ -169,6 +169,7 @@ fn registered_files(changes: &ChangeSet) -> Vec<String> {
     deletes
         .chain(changes.added.iter().map(|file| &file.stored))
         .chain(swapped)
+        .chain(changes.carried.iter().map(|(_, written)| &written.stored))
         .map(|stored| stored.location.clone())
         .collect()
 }

@@ -1,5 +1,5 @@
 use lakecull_core::predicate::{Clock, Predicate};
-use lakecull_core::{Filter, OnceKey, Operation, Result, Schema, TableName};
+use lakecull_core::{Error, Filter, OnceKey, Operation, Result, Schema, TableName};
 use lakecull_storage::Uploads;
 use sha2::{Digest, Sha256};
 
@@ -41,6 +41,21 @@ impl ChangeContext {
             wording: None,
             options,
         })
+    }
+
+    /// The context of an operation that changes no row, and finds nothing to do when it is run again.
+    pub(super) fn for_maintenance(
+        engine: &Engine,
+        table: &TableName,
+        operation: Operation,
+        options: Options,
+    ) -> Result<Self> {
+        if options.idempotency_key.is_some() {
+            return Err(Error::invalid(format!(
+                "{operation} is safe to run again, and takes no `Change::idempotency_key`"
+            )));
+        }
+        Self::new(engine, table, operation, options)
     }
 
     /// Sets [`request`](Self::request) from the parts that make the request what it is.

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use lakecull_core::partition::Transform;
 use lakecull_core::{
     ChangeSet, CommitRecord, DataFile, Error, FileChange, InlinedRowKey, NewDataFile, ReadSet, Result, Swap,
-    TableState, Type, add_counts,
+    TableState, Type, WrittenDelete, add_counts,
 };
 
 use super::attempt::Attempt;
@@ -85,6 +85,8 @@ pub(super) struct Moves {
     pub(super) sources: Vec<Arc<DataFile>>,
     /// Their live rows.
     pub(super) copies: Vec<NewDataFile>,
+    /// Delete files for some of the copies, by their location: the rows that others have deleted meanwhile.
+    pub(super) carried: Vec<(String, WrittenDelete)>,
     /// Files that are exchanged in every snapshot.
     pub(super) swaps: Vec<Swap>,
 }
@@ -111,6 +113,7 @@ impl Plan {
         let mut changes = ChangeSet {
             files: self.moves.sources.iter().map(|file| FileChange::Rewrite { file: Arc::clone(file) }).collect(),
             added: [self.inserted.as_slice(), &self.moves.copies].concat(),
+            carried: self.moves.carried.clone(),
             swaps: self.moves.swaps.clone(),
             ..ChangeSet::new(record)
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lakecull_core::partition::PartitionSpec;
 use lakecull_core::{
     DataFile, DatedPositions, DeleteContent, Error, FileEntry, FilePast, Layout, Lineage, NewDataFile, OldDelete,
-    Positions, Replacement, Result, Schema, SnapshotId, StoredFile, Swap, TableState, WrittenDelete, Zone,
+    Positions, Replacement, Result, Schema, SnapshotId, SortOrder, StoredFile, Swap, TableState, WrittenDelete, Zone,
 };
 use lakecull_storage::Uploads;
 use uuid::Uuid;
@@ -64,7 +64,8 @@ impl Swapper {
         let sources = vec![Arc::clone(entry)];
         let config = Arc::new(WriterConfig::new(&self.destination(&sources, u64::MAX)?, Lineage::KeepsIdsAndVersions)?);
         let parts = vec![Part { file: Arc::clone(&entry.file), keep, aside: Positions::new() }];
-        let splice = Splice { parts, config, partition: Some(Vec::new()), scrubs: true, appendix: None };
+        let splice =
+            Splice { parts, config, partition: Some(Vec::new()), scrubs: true, appendix: None, tracks_rows: false };
         let mut replacements = Vec::new();
         for (file, deaths) in deal_out(self.splicer.run(splice, &|_| {}).await?.kept, &deaths) {
             let deletes = self.write_deletes(&file.stored, before(deaths, lifetime.end)).await?;
@@ -88,6 +89,7 @@ impl Swapper {
             folder: folder.unwrap_or_else(|| root.clone()),
             partitioning: PartitionSpec::default(),
             target_file_size,
+            sort_order: SortOrder::default(),
             ..self.table.layout.clone()
         };
         Ok(TableState { schema: columns_of(first)?, layout, ..self.table.clone() })
@@ -106,7 +108,8 @@ impl Swapper {
         let (encoding, data) = (layout.deletes.clone(), data.location.clone());
         let content = DeleteContent { carried: deaths, ..DeleteContent::default() };
         let encoded = compute(move || encode_delete(&encoding, &data, &content, None)).await?;
-        let location = format!("{}{}{}-delete.{}", layout.folder, layout.file_prefix, Uuid::now_v7(), encoded.extension);
+        let location =
+            format!("{}{}{}-delete.{}", layout.folder, layout.file_prefix, Uuid::now_v7(), encoded.extension);
         let size = encoded.bytes.len() as u64;
         self.uploads.put(location.clone(), encoded.bytes).await?;
         Ok(Some(WrittenDelete {

@@ -34,7 +34,7 @@ use self::group::Step;
 use self::output::NewGroup;
 pub use self::provenance::{Provenance, provenance};
 use self::source::SourceFile;
-pub(crate) use self::splice::{Part, Splice, Splicer};
+pub(crate) use self::splice::{Part, RowOrder, Splice, Splicer};
 use crate::parquet_file::columns::require_rows_at;
 use crate::read::{FileBatch, Reader, Rows};
 use crate::workers::{compute, cores, reserve, spawn};

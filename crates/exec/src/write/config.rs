@@ -11,6 +11,7 @@ use lakecull_core::{
     Zone,
 };
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory};
+use parquet::basic::Encoding;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, SchemaDescriptor, Type as Node};
@@ -50,7 +51,12 @@ impl WriterConfig {
             // The catalog's exact bounds are taken from the encoder's.
             .set_statistics_truncate_length(None);
         if let Some(row_id) = lineage_fields.first() {
-            properties = properties.set_column_dictionary_enabled(ColumnPath::new(vec![row_id.name.clone()]), false);
+            let column = ColumnPath::new(vec![row_id.name.clone()]);
+            properties = properties.set_column_dictionary_enabled(column.clone(), false);
+            // Ids mostly count upwards, so their differences take next to no space. Older Spark cannot read them.
+            if layout.flavor == ParquetFlavor::DuckDb {
+                properties = properties.set_column_encoding(column, Encoding::DELTA_BINARY_PACKED);
+            }
         }
 
         let fields = [table.schema.fields.clone(), lineage_fields].concat();

@@ -139,6 +139,15 @@ async fn write_within(
     Ok(in_order(order, future::try_join(cut(router, buffer, rows, encoder), stored).await?.1))
 }
 
+/// Reads all of the rows and gives them back in the layout's order. Columns beyond those of `config` travel along.
+pub(crate) async fn sorted(
+    config: &Arc<WriterConfig>,
+    zone: Zone,
+    rows: ColumnStream<'_>,
+) -> Result<ColumnStream<'static>> {
+    sort(LIMITS.sorting, config, zone, rows).await
+}
+
 /// Marks files as obeying the sort order with this id.
 pub(crate) fn in_order(sort_order: Option<i64>, files: Vec<NewDataFile>) -> Vec<NewDataFile> {
     files.into_iter().map(|file| NewDataFile { sort_order, ..file }).collect()

@@ -117,7 +117,7 @@ async fn judge_own_commit(
     record: &CommitRecord,
     restored: &RowSet,
 ) -> Result<Option<String>> {
-    if record.operation == Operation::Append {
+    if record.operation == Operation::Append || record.operation.keeps_rows() {
         return Ok(None);
     }
     let condition = PastCondition::load(history, snapshot, record).await?;

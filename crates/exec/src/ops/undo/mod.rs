@@ -41,7 +41,7 @@ impl Engine {
     ///
     /// Fails with [`ErrorKind::Guard`] if a later change might have removed a row that would come back, or has
     /// added one in its place, unless [`Options::force`] is set; and with
-    /// [`ErrorKind::Unsupported`] if expiry or compaction has taken what it needs.
+    /// [`ErrorKind::Unsupported`] if expiry or another engine's compaction has taken what it needs.
     #[tracing::instrument(skip_all, fields(%table, %snapshot))]
     pub async fn undo(&self, table: &TableName, snapshot: SnapshotId, options: Options) -> Result<Report> {
         let mut context = ChangeContext::new(self, table, Operation::Undo, options)?;
@@ -107,6 +107,12 @@ impl UndoPlanner {
         if footprint.record.operation == Operation::Undo {
             return Err(Error::invalid(format!(
                 "snapshot {snapshot} is an undo, which cannot be undone; make the original change again instead"
+            )));
+        }
+        if footprint.record.operation.keeps_rows() {
+            let operation = footprint.record.operation;
+            return Err(Error::invalid(format!(
+                "snapshot {snapshot} is a run of {operation}, which changes no row, so there is nothing to undo"
             )));
         }
         let cannot = |error: Error| match error.kind() {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use lakecull_core::predicate::BoundPredicate;
 use lakecull_core::{
-    ColumnLookup, DataFile, DataFileId, Error, FieldId, Filter, Footprint, HistoryEntry, Positions, Result, Schema,
-    Selection, SnapshotId, TableState, Zone,
+    ColumnLookup, DataFile, DataFileId, DeleteEncoding, Error, FieldId, Filter, Footprint, HistoryEntry, Positions,
+    Result, Schema, Selection, SnapshotId, TableState, Zone,
 };
 
 use super::rows::{RowSet, files_by_id};
@@ -159,11 +159,32 @@ impl<'a> History<'a> {
         let inlined = before.inlined.iter().flat_map(|rows| &rows.keys);
         removed.inlined = inlined.filter(|key| ended.contains(key)).cloned().collect();
 
-        let inserted = RowSet::whole_files(&after, inserted);
+        let mut inserted = RowSet::whole_files(&after, inserted);
+        // Compaction has put the rows among those of other snapshots, each with its date.
+        if has_copies && after.layout.deletes == DeleteEncoding::DatedPositions {
+            for (file, all) in std::mem::take(&mut inserted.files) {
+                inserted.add(&file, new_reader.added_in(&file, snapshot).await?.unwrap_or(all));
+            }
+        }
         if (removed.len(), inserted.len()) != (record.rows_deleted, record.rows_inserted) {
             return Err(rewritten(snapshot));
         }
         Ok(PastCommit { removed, inserted, copied })
+    }
+
+    /// The rows that a compaction moved to other files. None did where it exchanged files in every snapshot.
+    pub(super) async fn moved(&self, snapshot: SnapshotId, footprint: &Footprint) -> Result<Copied> {
+        let parent = footprint.parent.ok_or_else(|| rewritten(snapshot))?;
+        let live_rows = async |state: Arc<TableState>, ids: &[DataFileId]| {
+            let (reader, files, mut rows) = (self.engine.reader(&state), files_by_id(&state), RowSet::empty(&state));
+            for id in ids {
+                let file = files.get(id).ok_or_else(|| rewritten(snapshot))?;
+                rows.add(file, reader.live(file, &BoundPredicate::always()).await?);
+            }
+            Ok::<_, Error>(rows)
+        };
+        let from = live_rows(self.state(parent).await?, &footprint.files).await?;
+        Ok(Copied { from, to: live_rows(self.state(snapshot).await?, &footprint.added).await? })
     }
 
     /// A snapshot as it read once the table had these later columns.

@@ -1,6 +1,6 @@
 //! Follows the rows that a commit inserted through the snapshots after it.
 //!
-//! A row changes files when a copy-on-write change keeps it, and when one change removes it and an undo restores it.
+//! A row changes files when a copy-on-write change or a compaction keeps it, and when one change removes it and an undo restores it.
 //! Iceberg has no row ids before version 3, so a copied row is recognised by its values.
 
 use std::collections::{HashMap, HashSet};
@@ -29,11 +29,12 @@ pub(super) struct Trace {
     removed_by: HashMap<SnapshotId, (RowSet, Located)>,
 }
 
-/// Follows rows through these snapshots. Fails if a compaction moved any of them.
+/// Follows rows through these snapshots. Fails if another engine's compaction moved any of them.
 pub(super) async fn follow(history: &History<'_>, rows: &RowSet, through: &[HistoryEntry]) -> Result<Trace> {
     let mut trace = Trace { live: located(rows), ..Trace::default() };
     for entry in through {
         match &entry.record {
+            Some(record) if record.operation.keeps_rows() => trace.pass_compaction(history, entry).await?,
             Some(record) => trace.pass_own_commit(history, entry.snapshot, record).await?,
             None => trace.pass_foreign_commit(history, entry).await?,
         }
@@ -74,6 +75,19 @@ impl Trace {
         }
         if let Some((originals, followed)) = restored {
             self.live.extend(find_copies(history, snapshot, (&originals, &followed), &commit.inserted).await?);
+        }
+        Ok(())
+    }
+
+    async fn pass_compaction(&mut self, history: &History<'_>, entry: &HistoryEntry) -> Result<()> {
+        if self.live.is_empty() || !entry.moves_rows {
+            return Ok(());
+        }
+        let footprint = history.footprint(entry.snapshot).await?;
+        if footprint.files.iter().any(|file| self.live.contains_key(file)) {
+            let moved = history.moved(entry.snapshot, &footprint).await?;
+            let followed = take(&mut self.live, &moved.from);
+            self.live.extend(find_copies(history, entry.snapshot, (&moved.from, &followed), &moved.to).await?);
         }
         Ok(())
     }
@@ -140,7 +154,15 @@ async fn find_copies(
         all if all == copies.len() => return Ok(located(copies)),
         _ => {}
     }
-    let names = RowNames::new(history, &copies.table.schema);
+    let mut names = RowNames::new(history, &copies.table.schema);
+    // The followed rows may be few among all that a compaction moved.
+    let mut only_followed = RowSet::empty(&originals.table);
+    for (file, _) in &originals.files {
+        only_followed.add(file, followed.get(&file.id).cloned().unwrap_or_default());
+    }
+    let mut hashes = HashSet::new();
+    names.for_each(&only_followed, |_, _, (hash, _)| _ = hashes.insert(hash)).await?;
+    names.only = Some(hashes);
     let mut wanted = HashSet::new();
     names
         .for_each(originals, |file, position, name| {
@@ -168,11 +190,13 @@ struct RowNames<'a> {
     history: &'a History<'a>,
     schema: &'a Schema,
     hashers: [RandomState; 2],
+    /// If set, rows with another hash are passed over.
+    only: Option<HashSet<[u64; 2]>>,
 }
 
 impl<'a> RowNames<'a> {
     fn new(history: &'a History<'a>, schema: &'a Schema) -> Self {
-        Self { history, schema, hashers: Default::default() }
+        Self { history, schema, hashers: Default::default(), only: None }
     }
 
     /// Visits the rows that are in files. lakecull never inlines a row, so it follows none of the others.
@@ -188,6 +212,9 @@ impl<'a> RowNames<'a> {
             while let Some(batch) = batches.try_next().await? {
                 for (row, position) in converter.convert_columns(batch.columns())?.iter().zip(&mut positions) {
                     let hash = self.hashers.each_ref().map(|hasher| hasher.hash_one(row.data()));
+                    if self.only.as_ref().is_some_and(|only| !only.contains(&hash)) {
+                        continue;
+                    }
                     let equal_rows = seen.entry(hash).or_default();
                     *equal_rows += 1;
                     visit(&file.id, position, (hash, *equal_rows));

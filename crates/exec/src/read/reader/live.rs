@@ -71,6 +71,15 @@ impl LazyFile {
         }
         Ok(live)
     }
+
+    pub(super) async fn added_in(&self, snapshot: SnapshotId) -> Result<Option<Positions>> {
+        let file = self.open().await?;
+        if Column::index_of(&file.parquet, ROW_VERSION.0).is_none() {
+            return Ok(None);
+        }
+        let since = later_rows(file, SnapshotId::new(snapshot.get().saturating_sub(1))).await?;
+        Ok(Some(since - later_rows(file, snapshot).await?))
+    }
 }
 
 /// The rows that were inserted after a snapshot, in a file that DuckLake merged from files of several snapshots.

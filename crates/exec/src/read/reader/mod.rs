@@ -13,7 +13,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Verdict};
 use lakecull_core::{
-    DataFile, FieldId, InlinedRows, Lineage, OldDelete, Positions, Result, TableState, add_counts,
+    DataFile, FieldId, InlinedRows, Lineage, OldDelete, Positions, Result, SnapshotId, TableState, add_counts,
     count_without_reading,
 };
 use lakecull_storage::Storage;
@@ -93,6 +93,11 @@ impl Reader {
     /// The positions that are live at this snapshot and for which the predicate is TRUE.
     pub async fn live(&self, file: &Arc<DataFile>, predicate: &BoundPredicate) -> Result<Positions> {
         self.file(file).live(predicate).await
+    }
+
+    /// The positions that a DuckLake's snapshot added, deleted or not. None if the file does not date its rows.
+    pub(crate) async fn added_in(&self, file: &Arc<DataFile>, snapshot: SnapshotId) -> Result<Option<Positions>> {
+        self.file(file).added_in(snapshot).await
     }
 
     /// The positions for which the predicate is TRUE, deleted or not.

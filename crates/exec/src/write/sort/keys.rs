@@ -42,9 +42,10 @@ impl Keys {
         Ok(Self { converter: RowConverter::new(fields)?, config, zone, sources })
     }
 
-    /// Names the columns of [`WriterConfig::fields`].
+    /// Names the columns of [`WriterConfig::fields`]. Any that follow get no name.
     pub(super) fn batch(&self, columns: Vec<ArrayRef>) -> Result<RecordBatch> {
-        let named = self.config.fields.iter().zip(columns).map(|(field, column)| (&field.name, column, true));
+        let names = self.config.fields.iter().map(|field| field.name.as_str()).chain(std::iter::repeat(""));
+        let named = names.zip(columns).map(|(name, column)| (name, column, true));
         Ok(RecordBatch::try_from_iter_with_nullable(named)?)
     }
 
