@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lakecull_core::erasure::Erasure;
 use lakecull_core::{
     Begun, Error, ErrorKind, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory, LoadRequest,
     Maintenance, MetadataReader, MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone,
@@ -174,6 +175,10 @@ impl MetadataWriter for IcebergCatalog {
     }
 
     fn maintenance(&self) -> Result<&dyn Maintenance> {
+        Ok(self)
+    }
+
+    fn erasure(&self) -> Result<&dyn Erasure> {
         Ok(self)
     }
 

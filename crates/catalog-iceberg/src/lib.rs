@@ -6,6 +6,7 @@
 mod avro;
 mod catalog;
 mod commit;
+mod erase;
 mod history;
 mod inventory;
 mod load;

@@ -21,8 +21,11 @@ use lakecull_core::{
 use lakecull_storage::{Storage, Uploads};
 use uuid::Uuid;
 
+pub(crate) use self::outcome::PAUSES_MS;
 use self::outcome::{Outcome, holds, send};
 use self::snapshot::SnapshotBuilder;
+pub(crate) use self::snapshot::{assign_row_ids, next_sequence_number};
+pub(crate) use self::summary::{Change, Tally};
 pub(crate) use self::validate::check_folders;
 use self::validate::{Validated, validate};
 use crate::history;
@@ -45,13 +48,17 @@ pub(crate) async fn begin(
     }
     let validated = validate(&registry, &storage, expects, head).await?;
     check_folders(&storage, &expects.base.name, &validated.head).await?;
-    // The snapshot id comes from the system's randomness, so that processes started together get different ones. It has
-    // 53 bits, because JavaScript and jq would round a longer one.
-    let (high, low) = Uuid::new_v4().as_u64_pair();
-    let snapshot = ((high ^ low) >> 11).cast_signed().max(1);
+    let snapshot = new_snapshot_id();
     let written = Uploads::new(storage.clone());
     let pending = Pending { registry, storage, reader, snapshot, validated: Some(validated), staged: None, written };
     Ok(Begun::Claimed(Box::new(pending)))
+}
+
+/// It comes from the system's randomness, so that processes started together get different ones. It has 53 bits, because
+/// JavaScript and jq would round a longer one.
+pub(crate) fn new_snapshot_id() -> i64 {
+    let (high, low) = Uuid::new_v4().as_u64_pair();
+    ((high ^ low) >> 11).cast_signed().max(1)
 }
 
 struct Pending {

@@ -9,7 +9,7 @@ use crate::metadata::Metadata;
 use crate::registry::{Proposal, Registry, Swap};
 
 /// The pauses between reloads of the table while a swap is in doubt.
-const PAUSES_MS: [u64; 4] = [20, 100, 400, 1500];
+pub(crate) const PAUSES_MS: [u64; 4] = [20, 100, 400, 1500];
 
 pub(super) enum Outcome {
     Committed,

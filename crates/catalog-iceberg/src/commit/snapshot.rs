@@ -92,22 +92,9 @@ impl SnapshotBuilder {
         }
         self.rewrite(storage, on, loaded).await?;
 
-        let overflow = || Error::corrupt("the table's sequence numbers or row ids have run out");
-        let sequence_number =
-            if head.version == 1 { 0 } else { head.last_sequence_number.checked_add(1).ok_or_else(overflow)? };
+        let sequence_number = next_sequence_number(head.version, head.last_sequence_number)?;
         let (mut manifests, mut files) = self.list(storage, on, sequence_number).await?;
-        let mut next_row_id = head.next_row_id;
-        if head.version >= 3 {
-            // Every new data manifest takes a range of row ids, even if its rows store older ones. After an upgrade to
-            // version 3 so does each old manifest, whose rows get their ids now.
-            for manifest in
-                manifests.iter_mut().filter(|manifest| !manifest.holds_deletes && manifest.first_row_id.is_none())
-            {
-                manifest.first_row_id = Some(next_row_id);
-                next_row_id =
-                    next_row_id.checked_add_unsigned(Counts::live([&*manifest])?.rows).ok_or_else(overflow)?;
-            }
-        }
+        let next_row_id = if head.version >= 3 { assign_row_ids(&mut manifests, head.next_row_id)? } else { 0 };
 
         let mut removed = Changed::default();
         self.rewritten.values().try_for_each(|rewritten| removed.merge(&rewritten.removed))?;
@@ -175,6 +162,25 @@ impl SnapshotBuilder {
     }
 }
 
+pub(crate) fn next_sequence_number(version: u8, last: i64) -> Result<i64> {
+    if version == 1 { Ok(0) } else { last.checked_add(1).ok_or_else(run_out) }
+}
+
+/// Gives each new data manifest a range of row ids, even if its rows store older ones, and returns the next free id.
+///
+/// After an upgrade to version 3 each old manifest takes one too, and its rows get their ids now.
+pub(crate) fn assign_row_ids(manifests: &mut [ManifestFile], mut next_row_id: i64) -> Result<i64> {
+    for manifest in manifests.iter_mut().filter(|manifest| !manifest.holds_deletes && manifest.first_row_id.is_none()) {
+        manifest.first_row_id = Some(next_row_id);
+        next_row_id = next_row_id.checked_add_unsigned(Counts::live([&*manifest])?.rows).ok_or_else(run_out)?;
+    }
+    Ok(next_row_id)
+}
+
+fn run_out() -> Error {
+    Error::corrupt("the table's sequence numbers or row ids have run out")
+}
+
 fn added_manifests(
     head: &Metadata,
     snapshot: i64,
@@ -211,7 +217,7 @@ fn added_manifests(
     let (mut manifests, mut changed) = (Vec::new(), Changed::default());
     for mut entries in [data, deletes] {
         for entry in &entries {
-            let size = entry.blob.as_ref().map_or(entry.size, |blob| blob.end.saturating_sub(blob.start));
+            let size = entry.counted_size();
             changed.count(entry.content, entry.record_count, size, &entry.partition)?;
         }
         entries.sort_by(|left, right| left.partition.order(&right.partition));

@@ -27,7 +27,15 @@ const MEASURES: usize = 8;
 
 /// Counts over some files, in the order of [`KEYS`].
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Tally([u64; MEASURES]);
+pub(crate) struct Tally([u64; MEASURES]);
+
+/// Which of a measure's keys.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Change {
+    Added,
+    Removed,
+    Total,
+}
 
 /// Files that a snapshot adds, or that it removes.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +45,7 @@ pub(super) struct Changed {
 }
 
 impl Tally {
-    fn of(content: Content, rows: u64, size: u64) -> Self {
+    pub(crate) fn of(content: Content, rows: u64, size: u64) -> Self {
         Self(match content {
             Content::Data => [1, rows, 0, 0, 0, size, 0, 0],
             Content::Positions => [0, 0, 1, rows, 0, size, 1, 0],
@@ -46,7 +54,23 @@ impl Tally {
         })
     }
 
-    fn add(&mut self, other: Self) -> Result<()> {
+    /// Corrects the counts that a summary has, after files that counted as `before` have come to count as `after`.
+    pub(crate) fn correct(summary: &mut Summary, change: Change, before: Self, after: Self) {
+        for (index, (added, removed, total)) in KEYS.into_iter().enumerate() {
+            let key = match change {
+                Change::Added => Some(added),
+                Change::Removed => Some(removed),
+                Change::Total => total,
+            };
+            if let Some(text) = key.and_then(|key| summary.get_mut(key))
+                && let Ok(count) = text.parse::<u64>()
+            {
+                *text = count.saturating_add(after.0[index]).saturating_sub(before.0[index]).to_string();
+            }
+        }
+    }
+
+    pub(crate) fn add(&mut self, other: Self) -> Result<()> {
         self.0.iter_mut().zip(other.0).try_for_each(|(sum, more)| add_counts(*sum, more).map(|total| *sum = total))
     }
 

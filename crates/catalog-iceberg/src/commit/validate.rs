@@ -43,6 +43,11 @@ pub(super) async fn validate(
     if head.version != loaded.metadata.version {
         return Err(refuse(ConflictReason::FormatChanged).into());
     }
+    // An erasure changes past snapshots in place. An undo that read one of them would bring erased rows back.
+    let is_blind = expects.files.is_empty() && !expects.sees_added_rows();
+    if !is_blind && head.erasure_mark() != loaded.metadata.erasure_mark() {
+        return Err(refuse(ConflictReason::HistoryRewritten).into());
+    }
     // The schema comes first, since the predicate that picks the files is bound to it.
     let schema = Arc::clone(head.schema(head.schema_id)?);
     let outline = load::outline(base.name.clone(), &head, schema, base.selection.clone())?;
@@ -55,7 +60,6 @@ pub(super) async fn validate(
     }
 
     // A plain append depends on no file and no row, so it may follow any history.
-    let is_blind = expects.files.is_empty() && !expects.sees_added_rows();
     let between = match head.since(base.snapshot.map(SnapshotId::get)) {
         Some(between) => between,
         None if is_blind => Vec::new(),

@@ -3,6 +3,7 @@
 mod footprint;
 
 use chrono::DateTime;
+use lakecull_core::erasure::{RowCounts, Secrets};
 use lakecull_core::{CommitRecord, HistoryEntry, OnceKey, Operation, SnapshotId};
 
 pub(crate) use self::footprint::footprint;
@@ -117,6 +118,34 @@ pub(crate) fn write_record(record: &CommitRecord, summary: &mut Summary) {
         };
         summary.insert(numbered(name, index), value);
     }
+}
+
+/// Lowers the counts of lakecull's record, if the summary has one, by the erased rows that its commit counted.
+pub(crate) fn lower_record(summary: &mut Summary, erased: impl FnOnce() -> RowCounts) {
+    let Some(record) = read_record(summary) else { return };
+    let RowCounts { inserted, deleted } = erased();
+    let (left_deleted, left_inserted) =
+        (record.rows_deleted.saturating_sub(deleted), record.rows_inserted.saturating_sub(inserted));
+    let updated = record.rows_updated.saturating_sub(inserted.min(deleted)).min(left_deleted).min(left_inserted);
+    for (key, count) in [(ROWS_DELETED, left_deleted), (ROWS_INSERTED, left_inserted), (ROWS_UPDATED, updated)] {
+        summary.entry(key.to_owned()).and_modify(|text| *text = count.to_string());
+    }
+    // A condition that chose an erased row may describe it, and the digest of the request is a hash of that.
+    if left_deleted < record.rows_deleted && record.operation != Operation::Erase {
+        summary.retain(|key, _| key != CONDITION && key != REQUEST);
+    }
+}
+
+/// Takes the secrets out of the texts of lakecull's record. Says whether there were any.
+pub(crate) fn redact_record(summary: &mut Summary, secrets: &Secrets) -> bool {
+    let is_text = |key: &str| [AUTHOR, MESSAGE, CONDITION].contains(&key) || key.starts_with(CALLER_KEY);
+    let mut found = false;
+    for (_, text) in summary.iter_mut().filter(|(key, _)| is_text(key)) {
+        if let Some(redacted) = secrets.redact(text) {
+            (*text, found) = (redacted, true);
+        }
+    }
+    found
 }
 
 fn read_record(summary: &Summary) -> Option<CommitRecord> {

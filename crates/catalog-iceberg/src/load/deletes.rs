@@ -59,6 +59,10 @@ pub(crate) fn scope_of<'a>(entry: &Entry<'a>) -> Result<Option<&'a str>> {
     Ok(None)
 }
 
+pub(crate) fn describe_delete(table: &Metadata, entry: Entry<'_>) -> Result<ExistingDelete> {
+    Ok(Delete::new(table, 0, entry)?.described)
+}
+
 impl Delete {
     fn new(table: &Metadata, manifest: usize, entry: Entry<'_>) -> Result<Self> {
         let (file, scope) = (stored(&entry)?, scope_of(&entry)?);
@@ -84,12 +88,8 @@ impl Delete {
         };
         // A deletion vector hides every position file from readers, so it must hold them all, shared or not.
         let is_carried = entry.content != Content::Equality && (scope.is_some() || table.version >= 3);
-        let id = entry
-            .blob
-            .as_ref()
-            .map_or_else(|| entry.path.into(), |blob| format!("{}#{}", entry.path, blob.start).into());
         let described = ExistingDelete {
-            id: DeleteId::Name(id),
+            id: DeleteId::Name(entry.id()),
             source,
             since: None,
             // A position file may list a row twice.
@@ -139,7 +139,7 @@ impl Delete {
 }
 
 /// A key column still counts after it has been dropped from the schema.
-fn key_fields(table: &Metadata, entry: &Entry<'_>) -> Result<Vec<Field>> {
+pub(crate) fn key_fields(table: &Metadata, entry: &Entry<'_>) -> Result<Vec<Field>> {
     if entry.content != Content::Equality {
         return Ok(Vec::new());
     }

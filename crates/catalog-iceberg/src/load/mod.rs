@@ -2,6 +2,7 @@
 
 mod dangling;
 mod deletes;
+mod describer;
 mod facts;
 
 use std::collections::{HashMap, HashSet};
@@ -19,8 +20,9 @@ use lakecull_core::{
 use lakecull_storage::Storage;
 
 pub(crate) use self::dangling::dangling_deletes;
-pub(crate) use self::deletes::scope_of;
 use self::deletes::{DeleteIndex, FileDeletes};
+pub(crate) use self::deletes::{describe_delete, key_fields, scope_of};
+pub(crate) use self::describer::Describer;
 use self::facts::Column;
 use crate::manifest::{Counts, Entry, ManifestFile, Partition, read_entries, read_list};
 use crate::metadata::{Metadata, Snapshot, Spec};

@@ -85,14 +85,21 @@ fn below<'a, 'b>(sorted: &'a [&'b str], folder: &str) -> &'a [&'b str] {
 /// like a needed file. Writers make unique names, and the metadata may spell a folder in a way that only they resolve.
 fn look_needed(needed: &[String], listed: &[ListedFile]) -> Vec<String> {
     let needed: HashSet<&str> = needed.iter().map(|location| file_name(location)).collect();
-    let stays = |file: &&ListedFile| {
-        let name = file_name(&file.location);
-        // Hadoop puts a checksum beside each local file, which shares that file's fate.
-        let name = name.strip_prefix('.').and_then(|name| name.strip_suffix(".crc")).unwrap_or(name);
-        let has_extension = name.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension));
-        needed.contains(name) || name.starts_with(['.', '_']) || !(has_extension || is_metadata_file(name))
-    };
+    let stays = |file: &&ListedFile| needed.contains(name_of_subject(&file.location)) || !is_icebergs(&file.location);
     listed.iter().filter(stays).map(|file| file.location.clone()).collect()
+}
+
+/// Whether an Iceberg writer could have made a file of this name.
+pub(crate) fn is_icebergs(location: &str) -> bool {
+    let name = name_of_subject(location);
+    let has_extension = name.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension));
+    !name.starts_with(['.', '_']) && (has_extension || is_metadata_file(name))
+}
+
+/// A file's name. Hadoop puts a checksum beside each local file, which shares that file's fate and so goes by its name.
+pub(crate) fn name_of_subject(location: &str) -> &str {
+    let name = file_name(location);
+    name.strip_prefix('.').and_then(|name| name.strip_suffix(".crc")).unwrap_or(name)
 }
 
 /// The former files that are still in storage. Each counts as released when it was written, as in a folder of its own.

@@ -14,6 +14,7 @@ use lakecull_core::{
     ReleasedFile, Result, TableFolder, TableName,
 };
 
+pub(crate) use self::ledger::{is_icebergs, name_of_subject};
 use crate::IcebergCatalog;
 use crate::commit::check_folders;
 use crate::metadata::Metadata;
@@ -103,6 +104,6 @@ impl IcebergCatalog {
 }
 
 /// The last part of a location, which is the same however the rest is spelt.
-fn file_name(location: &str) -> &str {
+pub(crate) fn file_name(location: &str) -> &str {
     location.rsplit(['/', '\\']).next().unwrap_or(location)
 }

@@ -1,6 +1,7 @@
 //! Reading a manifest's entries.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use lakecull_core::{Error, FieldId, Result};
 
@@ -26,6 +27,8 @@ pub(crate) struct Entry<'a> {
     pub(crate) ordinal: usize,
     /// A dead entry only records that a file was removed.
     pub(crate) is_live: bool,
+    /// Whether its status is ADDED.
+    pub(super) is_added: bool,
     pub(crate) snapshot: i64,
     /// The data sequence number, which decides what a delete applies to.
     pub(crate) sequence_number: i64,
@@ -126,6 +129,20 @@ impl<'a> Entry<'a> {
         self.path.rsplit('/').next().is_some_and(|name| name.starts_with(FILE_PREFIX))
     }
 
+    /// Its path and, since a Puffin file holds many vectors, the offset of its blob.
+    pub(crate) fn id(&self) -> Arc<str> {
+        self.blob.as_ref().map_or_else(|| self.path.into(), |blob| format!("{}#{}", self.path, blob.start).into())
+    }
+
+    /// Whether it records a value of any column.
+    pub(crate) fn has_bounds(&self) -> Result<bool> {
+        let mut found = false;
+        for (bytes, avro_type) in [self.lower_bounds.0, self.upper_bounds.0].into_iter().flatten() {
+            Cursor::new(bytes).list(avro_type, |cursor, pair| cursor.skip(pair).map(|()| found = true))?;
+        }
+        Ok(found)
+    }
+
     pub(crate) fn is_parquet(&self) -> bool {
         self.format.eq_ignore_ascii_case("parquet")
     }
@@ -138,6 +155,14 @@ impl<'a> Entry<'a> {
     pub(crate) fn counted_size(&self) -> u64 {
         self.blob.as_ref().map_or(self.size, |blob| blob.end - blob.start)
     }
+}
+
+/// As much as is needed to read a manifest that no list describes, from its own header.
+pub(crate) fn unlisted(bytes: &[u8]) -> Result<ManifestFile> {
+    let header = Container::open(bytes)?.header;
+    let spec_id = header.get("partition-spec-id").and_then(|id| str::from_utf8(id).ok()?.parse().ok()).unwrap_or(0);
+    let holds_deletes = header.get("content").is_some_and(|content| *content == b"deletes");
+    Ok(ManifestFile { spec_id, holds_deletes, ..ManifestFile::default() })
 }
 
 /// Shows every entry of a manifest to `visit`, dead ones too.
@@ -206,7 +231,7 @@ fn read_entry<'a>(
         }
     }
     let state = required(state.filter(|state| (status::EXISTING..=status::DELETED).contains(state)), "known status")?;
-    entry.is_live = state != status::DELETED;
+    (entry.is_live, entry.is_added) = (state != status::DELETED, state == status::ADDED);
     entry.snapshot = snapshot.unwrap_or(manifest.added_by);
     // Version 1 has no sequence numbers, and all of its files count as number 0.
     let inherited = (state == status::ADDED || manifest.sequence_number == 0).then_some(manifest.sequence_number);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lakecull_core::{Field, FieldId, Result, Type, Value, WrittenColumn, add_counts};
+use lakecull_core::{Field, FieldId, Result, Schema, Type, Value, WrittenColumn, add_counts};
 
 use super::{DELETED_PATH, bound};
 use crate::metadata::{Metadata, MetricsMode};
@@ -31,8 +31,13 @@ pub(crate) struct MetricsPlan<'a>(HashMap<FieldId, (&'a Type, MetricsMode)>);
 
 impl<'a> MetricsPlan<'a> {
     pub(crate) fn new(table: &'a Metadata) -> Result<Self> {
+        Ok(Self::of(table, table.schema(table.schema_id)?))
+    }
+
+    /// For a file with these columns.
+    pub(crate) fn of(table: &Metadata, columns: &'a Schema) -> Self {
         let mut plan = HashMap::new();
-        for (index, column) in table.schema(table.schema_id)?.fields.iter().enumerate() {
+        for (index, column) in columns.fields.iter().enumerate() {
             let mut pending: Vec<(String, &Field)> = vec![(column.name.clone(), column)];
             while let Some((name, field)) = pending.pop() {
                 if let Type::Struct(children) = &field.ty {
@@ -42,7 +47,7 @@ impl<'a> MetricsPlan<'a> {
                 }
             }
         }
-        Ok(Self(plan))
+        Self(plan)
     }
 
     pub(crate) fn describe(&self, column: &WrittenColumn) -> Result<ColumnMetrics> {

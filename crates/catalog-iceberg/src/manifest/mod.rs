@@ -6,14 +6,16 @@ mod list;
 mod merge;
 mod metrics;
 mod partition;
+mod revise;
 mod schemas;
 mod write;
 
-pub(crate) use self::entry::{Content, Entry, Metrics, read_entries};
+pub(crate) use self::entry::{Content, Entry, Metrics, read_entries, unlisted};
 pub(crate) use self::list::{Counts, FieldSummary, ManifestFile, read_list, write_list};
 pub(crate) use self::merge::{Merged, merge};
 pub(crate) use self::metrics::{ColumnMetrics, MetricsPlan};
-pub(crate) use self::partition::Partition;
+pub(crate) use self::partition::{Partition, summarize};
+pub(crate) use self::revise::{Revised, RevisedFile, Status, revise};
 pub(crate) use self::write::{EntryFate, EntryFates, NewEntry, NewManifest, rewrite, write_added};
 
 /// The field ids that the Iceberg specification gives to the parts of a manifest entry.

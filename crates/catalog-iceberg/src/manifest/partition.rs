@@ -158,7 +158,7 @@ fn datum<'a>(value: &'a Value, avro_type: &AvroType) -> Option<Datum<'a>> {
 }
 
 /// What a manifest list says about these partitions; none if nothing can be said that every reader takes alike.
-pub(super) fn summarize<'a>(
+pub(crate) fn summarize<'a>(
     spec: &Spec,
     partitions: impl Iterator<Item = &'a Partition> + Clone,
 ) -> Option<Vec<FieldSummary>> {

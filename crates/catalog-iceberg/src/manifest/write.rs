@@ -135,7 +135,12 @@ pub(crate) fn write_added(
 }
 
 impl NewEntry {
-    fn value(&self, id: i32, avro_type: &AvroType) -> Result<Datum<'_>> {
+    /// The bytes that a snapshot summary counts for it.
+    pub(crate) fn counted_size(&self) -> u64 {
+        self.blob.as_ref().map_or(self.size, |blob| blob.end.saturating_sub(blob.start))
+    }
+
+    pub(super) fn value(&self, id: i32, avro_type: &AvroType) -> Result<Datum<'_>> {
         let count = |out: &mut Vec<u8>, count: u64| put(out, &AvroType::Long, Datum::count(count)?);
         let bytes = |out: &mut Vec<u8>, bytes: &[u8]| {
             put_bytes(out, bytes);

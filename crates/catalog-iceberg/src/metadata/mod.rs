@@ -1,6 +1,8 @@
 //! A table's metadata file.
 
+mod columns;
 mod draft;
+mod erased;
 mod mapping;
 mod properties;
 mod retention;
@@ -21,6 +23,7 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 pub(crate) use self::draft::Draft;
+pub(crate) use self::erased::{ErasureMark, NewHistory, RevisedSnapshot};
 pub(crate) use self::properties::{FILE_PREFIX, MetricsMode, is_relative};
 pub(crate) use self::retention::{Expiry, Removal};
 pub(crate) use self::spec::{Spec, SpecField};
@@ -30,7 +33,7 @@ use crate::avro::read_at_most;
 use crate::blocking;
 use crate::vended::Vended;
 
-const MAIN: &str = "main";
+pub(crate) const MAIN: &str = "main";
 
 /// The parts of one version of a table's metadata that lakecull reads, and the whole text for writing the next.
 pub(crate) struct Metadata {
@@ -206,6 +209,12 @@ impl Metadata {
             return Err(not_metadata(format!("its current snapshot {head} is not listed")));
         }
         Ok(metadata)
+    }
+
+    /// Whether no commit lies between the two. A server need not name its metadata file.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        (&self.location, self.last_updated_ms, &self.refs, self.snapshots.len())
+            == (&other.location, other.last_updated_ms, &other.refs, other.snapshots.len())
     }
 
     pub(crate) fn id(&self) -> TableId {

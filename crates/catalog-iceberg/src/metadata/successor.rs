@@ -24,7 +24,7 @@ pub(crate) struct Successor {
 }
 
 /// A JSON object whose values stay text, so that what lakecull does not know survives exactly.
-struct Object(BTreeMap<String, Box<RawValue>>);
+pub(super) struct Object(pub(super) BTreeMap<String, Box<RawValue>>);
 
 impl Metadata {
     /// The file in which `snapshot` heads the main branch.
@@ -83,7 +83,11 @@ impl Metadata {
             &json!({ "metadata-file": self.location, "timestamp-ms": self.last_updated_ms }),
             kept,
         )?;
+        Ok(Successor { outdated: self.outdated_files(kept), ..self.store_as_next(&next)? })
+    }
 
+    /// Encodes the next file, and names it.
+    pub(super) fn store_as_next(&self, next: &Object) -> Result<Successor> {
         let mut content = to_json(&next.0)?;
         let compressed =
             self.property("write.metadata.compression-codec").is_some_and(|name| name.eq_ignore_ascii_case("gzip"));
@@ -95,7 +99,7 @@ impl Metadata {
         let number = file.and_then(|(number, _)| number.parse::<u32>().ok()).map_or(0, |number| u64::from(number) + 1);
         let extension = if compressed { "gz.metadata.json" } else { "metadata.json" };
         let location = format!("{}{number:05}-{}.{extension}", self.metadata_folder(), Uuid::new_v4());
-        Ok(Successor { location, content: content.into(), outdated: self.outdated_files(kept) })
+        Ok(Successor { location, content: content.into(), outdated: Vec::new() })
     }
 
     /// The files to remove when the log is cut to `kept` entries, of which this file is the last.
@@ -121,15 +125,15 @@ fn snapshot_of(item: &RawValue) -> Option<i64> {
 }
 
 impl Object {
-    fn parse(text: &[u8]) -> Result<Self> {
+    pub(super) fn parse(text: &[u8]) -> Result<Self> {
         Ok(Self(serde_json::from_slice::<Option<_>>(text).map_err(not_metadata)?.unwrap_or_default()))
     }
 
-    fn get(&self, key: &str) -> &str {
+    pub(super) fn get(&self, key: &str) -> &str {
         self.0.get(key).map_or("null", |value| value.get())
     }
 
-    fn set(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
+    pub(super) fn set(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
         self.0.insert(key.to_owned(), to_raw_json(value)?);
         Ok(())
     }

@@ -15,7 +15,7 @@ use lakecull_storage::Storage;
 pub(crate) use self::rest::RestRegistry;
 pub(crate) use self::sql::SqlRegistry;
 use crate::CONCURRENT_REQUESTS;
-use crate::metadata::{Draft, Metadata, Removal, Snapshot};
+use crate::metadata::{Draft, Metadata, NewHistory, Removal, Snapshot};
 
 /// All that differs between kinds of catalog. Names are full and exact.
 #[async_trait]
@@ -36,6 +36,17 @@ pub(crate) trait Registry: Debug + Send + Sync {
 
     /// What would take snapshots and references out of a table that is now at `head`.
     fn propose_removal(&self, head: &Metadata, removal: &Removal) -> Result<Proposal>;
+
+    /// What would give a table that is now at `head` the history that follows an erasure. A catalog that keeps only a pointer
+    /// takes a whole new metadata file.
+    fn propose_erasure(&self, head: &Metadata, history: &NewHistory) -> Result<Proposal> {
+        Ok(sql::proposal(history.witness(head), head.successor_erased(history)?))
+    }
+
+    /// Whether a server writes the metadata files, so that a client can only ask it for changes.
+    fn owns_history(&self) -> bool {
+        false
+    }
 
     /// Asks the catalog to move the table from `head` to the proposal. That can succeed only once, so a resend is safe.
     async fn swap(&self, name: &TableName, head: &Metadata, proposal: &Proposal) -> Swap;

@@ -328,7 +328,7 @@ impl Registry for SqlRegistry {
     }
 }
 
-fn proposal(snapshot: i64, Successor { location, content, outdated }: Successor) -> Proposal {
+pub(super) fn proposal(snapshot: i64, Successor { location, content, outdated }: Successor) -> Proposal {
     Proposal { snapshot, location: Some(location), content, outdated }
 }
 

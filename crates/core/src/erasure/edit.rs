@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{PastFile, Secrets};
 use crate::{
-    CommitRecord, DatedPositions, ExistingDelete, InlinedRowKey, NewDataFile, Positions, SnapshotId, StoredFile, Swap,
-    WrittenDelete,
+    CommitRecord, DataFileId, DatedPositions, ExistingDelete, InlinedRowKey, NewDataFile, Positions, Schema,
+    SnapshotId, StoredFile, Swap, WrittenDelete,
 };
 
 /// Everything that one erasure commits. Its files are already durable.
@@ -31,6 +31,8 @@ pub struct TableEdit {
     pub swaps: Vec<Swap>,
     /// The other data files that lose rows, and those that only shared a delete file with one that does.
     pub files: Vec<FileEdit>,
+    /// The equality delete files that hold a key or a value of an erased row.
+    pub key_deletes: Vec<KeyDeleteEdit>,
     /// The inlined versions that go.
     pub inlined: Vec<InlinedRowKey>,
     /// How many of the erased versions each snapshot added and removed, where the catalog dates them.
@@ -57,6 +59,8 @@ pub struct FileEdit {
     ///
     /// It belongs to the source's partition, whatever its own `partition` says.
     pub copy: Option<NewDataFile>,
+    /// Whether the commit that added the source only copied its rows from another file, and so did not count them.
+    pub holds_copied_rows: bool,
     /// What stands in for each of the source's position deletes. If the file stays, only for those that change.
     pub deletes: Vec<DeleteEdit>,
 }
@@ -83,6 +87,33 @@ pub enum NewDelete {
     Inlined(DatedPositions),
 }
 
+/// What becomes of one equality delete file.
+#[derive(Clone, Debug)]
+pub struct KeyDeleteEdit {
+    /// The id of its [`PastKeyDelete::file`](super::PastKeyDelete::file).
+    pub id: DataFileId,
+    /// The erased rows that have one of its keys, whether or not it applies to them.
+    pub erased_rows: Vec<(DataFileId, Positions)>,
+    /// What stands in for it.
+    pub fate: KeyDeleteFate,
+}
+
+/// What stands in for an equality delete file. A key stays for as long as a row that is not erased has it.
+#[derive(Clone, Debug)]
+pub enum KeyDeleteFate {
+    /// The file itself.
+    Stays,
+    /// Nothing: it had no other keys.
+    Dropped,
+    /// A file with the keys that stay, and no other columns.
+    Copied {
+        /// The new file.
+        file: NewDataFile,
+        /// Its columns.
+        columns: Arc<Schema>,
+    },
+}
+
 impl HistoryEdit<'_> {
     /// Whether it changes no file and no row.
     pub fn is_empty(&self) -> bool {
@@ -92,14 +123,18 @@ impl HistoryEdit<'_> {
     /// The data and delete files that it registers.
     pub fn written(&self) -> impl Iterator<Item = &StoredFile> {
         let swapped = self.tables.iter().flat_map(|table| &table.swaps).flat_map(Swap::written);
-        swapped.chain(self.tables.iter().flat_map(|table| &table.files).flat_map(FileEdit::written))
+        let keys = self.tables.iter().flat_map(|table| &table.key_deletes).filter_map(|edit| match &edit.fate {
+            KeyDeleteFate::Copied { file, .. } => Some(&file.stored),
+            KeyDeleteFate::Stays | KeyDeleteFate::Dropped => None,
+        });
+        swapped.chain(self.tables.iter().flat_map(|table| &table.files).flat_map(FileEdit::written)).chain(keys)
     }
 }
 
 impl TableEdit {
     /// Whether it changes no file and no row.
     pub fn is_empty(&self) -> bool {
-        self.swaps.is_empty() && self.files.is_empty() && self.inlined.is_empty()
+        self.swaps.is_empty() && self.files.is_empty() && self.key_deletes.is_empty() && self.inlined.is_empty()
     }
 }
 

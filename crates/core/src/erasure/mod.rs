@@ -14,10 +14,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::edit::{DeleteEdit, FileEdit, HistoryEdit, NewDelete, RowCounts, TableEdit, close_gaps};
+pub use self::edit::{
+    DeleteEdit, FileEdit, HistoryEdit, KeyDeleteEdit, KeyDeleteFate, NewDelete, RowCounts, TableEdit, close_gaps,
+};
 pub use self::findings::{Findings, Place, Remnant};
 pub use self::secrets::Secrets;
-pub use self::survey::{HistoryChoice, PastFile, PastRows, PastTable, Survey, SurveyRequest};
+pub use self::survey::{HistoryChoice, PastFile, PastKeyDelete, PastRows, PastTable, Survey, SurveyRequest};
 use crate::{Doubt, ListedFile, ReleasedFile, Result, SnapshotId};
 
 /// Takes rows out of every snapshot of a table. No catalog reads a data file or removes any file.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 use crate::{
-    DataFile, ExistingDelete, FileEntry, Filter, InlinedRowKey, Lifetime, Payload, Schema, SnapshotId, StoredPartition,
-    TableName, TableState,
+    DataFile, ExistingDelete, Field, FileEntry, Filter, InlinedRowKey, Lifetime, Payload, Schema, SnapshotId,
+    StoredPartition, TableName, TableState,
 };
 
 /// What to survey.
@@ -53,6 +53,8 @@ pub struct PastTable {
     /// Every data file that any snapshot holds, once each. Those that statistics rule out are among them, since they
     /// may hold earlier versions of a matching row.
     pub files: Vec<Arc<PastFile>>,
+    /// Every equality delete file that any snapshot holds.
+    pub key_deletes: Vec<PastKeyDelete>,
     /// Every version of every row that is kept in the catalog, dead ones included.
     pub inlined: Vec<PastRows>,
 }
@@ -91,6 +93,15 @@ impl PastFile {
     pub fn all_deletes(&self) -> impl Iterator<Item = &ExistingDelete> {
         self.file.deletes.iter().chain(&self.other_deletes)
     }
+}
+
+/// An equality delete file. It holds the keys of deleted rows, and perhaps their other columns.
+#[derive(Clone, Debug)]
+pub struct PastKeyDelete {
+    /// The file, described so that it can be read like a data file of the table.
+    pub file: Arc<DataFile>,
+    /// Its key columns.
+    pub fields: Arc<[Field]>,
 }
 
 /// Versions of rows that are kept in the catalog.

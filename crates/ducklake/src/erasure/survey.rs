@@ -90,7 +90,8 @@ async fn read_table(
     let is_needed = !selection.predicate.is_never();
     let mut state = load::selected(reader, lake, definition, selection).await?;
     let (open, inlined) = (std::mem::take(&mut state.files), std::mem::take(&mut state.inlined));
-    let mut past = PastTable { state: Arc::new(state), files: Vec::new(), inlined: Vec::new() };
+    let mut past =
+        PastTable { state: Arc::new(state), files: Vec::new(), key_deletes: Vec::new(), inlined: Vec::new() };
     if is_needed {
         let open: HashMap<_, _> = open.iter().map(|file| (&file.id, file)).collect();
         for entry in load::entries(reader, table.id, &table.folder, None).await? {

@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 use self::client::{Client, Failure};
 use super::{Proposal, Registry, Swap};
 use crate::Options;
-use crate::metadata::{Draft, Metadata, Reference, Removal, Snapshot, to_json};
+use crate::metadata::{Draft, Metadata, NewHistory, Removal, Snapshot, to_json};
 use crate::vended::{Config, StorageCredential, Vended};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -200,20 +200,20 @@ impl Registry for RestRegistry {
     }
 
     fn propose_removal(&self, head: &Metadata, removal: &Removal) -> Result<Proposal> {
-        // A reference that has moved might now lead to one of the snapshots. The protocol cannot rule out a new one.
-        let unmoved = |(name, reference): (&String, &Reference)| json!({ "type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": reference.get("snapshot-id") });
-        let mut requirements: Vec<_> = head.refs.iter().map(unmoved).collect();
-        if head.head.is_none() {
-            requirements.push(json!({ "type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": null }));
-        }
-        requirements.extend(head.uuid.iter().map(|uuid| json!({ "type": "assert-table-uuid", "uuid": uuid })));
         let refs = removal.refs.iter().map(|name| json!({ "action": "remove-snapshot-ref", "ref-name": name }));
         // Older Java servers take only one id in each update.
         let snapshots =
             removal.snapshots.iter().map(|id| json!({ "action": "remove-snapshots", "snapshot-ids": [id] }));
         let updates: Vec<_> = refs.chain(snapshots).collect();
-        let content = to_json(&json!({ "requirements": requirements, "updates": updates }))?.into();
-        Ok(Proposal { snapshot: head.head.unwrap_or_default(), location: None, content, outdated: Vec::new() })
+        on_every_reference(head, head.head.unwrap_or_default(), &updates)
+    }
+
+    fn propose_erasure(&self, head: &Metadata, history: &NewHistory) -> Result<Proposal> {
+        on_every_reference(head, history.witness(head), &head.updates_to_erase(history)?)
+    }
+
+    fn owns_history(&self) -> bool {
+        true
     }
 
     async fn swap(&self, name: &TableName, _head: &Metadata, proposal: &Proposal) -> Swap {
@@ -246,6 +246,17 @@ impl Registry for RestRegistry {
         // The server writes the metadata files, so their names tell nothing.
         Ok(())
     }
+}
+
+/// A request that removes snapshots. A reference that has moved might now lead to one of them, so none may have. The
+/// protocol cannot rule out a new one.
+fn on_every_reference(head: &Metadata, snapshot: i64, updates: &[serde_json::Value]) -> Result<Proposal> {
+    let unmoved = |name: &str, id| json!({ "type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": id });
+    let mut requirements: Vec<_> = head.refs.iter().map(|(name, at)| unmoved(name, at.get("snapshot-id"))).collect();
+    requirements.extend(head.head.is_none().then(|| unmoved("main", None)));
+    requirements.extend(head.uuid.iter().map(|uuid| json!({ "type": "assert-table-uuid", "uuid": uuid })));
+    let content = to_json(&json!({ "requirements": requirements, "updates": updates }))?.into();
+    Ok(Proposal { snapshot, location: None, content, outdated: Vec::new() })
 }
 
 fn set(properties: Properties) -> impl Iterator<Item = (String, String)> {
