@@ -23,7 +23,7 @@ type Check = fn(&Rig) -> LocalBoxFuture<'_, ()>;
 ///
 /// | Group | Checks |
 /// |---|---|
-/// | `every_format` | deletes, updates, merges, overwrites, keys, undo, guards, races and faults |
+/// | `every_format` | deletes, updates, merges, overwrites, keys, undo, guards, races, faults, expiry and cleanup |
 /// | `ducklake` | inlining, the claim, and DuckDB's changes and maintenance |
 /// | `iceberg` | copy-on-write, and what only Iceberg's SQL catalog does |
 /// | `slow` | more sweeps of faults, and 100,000 files in one commit; ignored unless asked for |
@@ -103,6 +103,19 @@ fn every_check() -> HashMap<&'static str, Check> {
 #[macro_export]
 macro_rules! checks_in {
     (every_format, $then:ident $arguments:tt) => {
+        $crate::$then! { $arguments reclaim:
+            together_they_leave_the_newest_snapshot_and_its_files
+            young_snapshots_and_their_files_stay
+            the_default_grace_spares_what_was_just_written_or_released
+            a_tables_cleanup_stays_in_its_folder
+            the_files_of_an_uncommitted_change_outlast_a_cleanup
+            a_file_that_is_committed_after_the_listing_stays
+            a_delete_outlasts_the_expiry_of_the_snapshot_that_it_read
+            a_listing_that_fails_half_way_removes_nothing
+            a_file_that_will_not_go_is_named_and_taken_next_time
+            each_call_loses_its_answer
+            each_call_of_a_cleanup_is_refused
+        }
         $crate::$then! { $arguments delete:
             rows_go_in_one_snapshot_and_the_old_one_stays
             deleting_every_row_leaves_no_delete_file
@@ -234,19 +247,6 @@ macro_rules! checks_in {
         }
     };
     (ducklake, $then:ident $arguments:tt) => {
-        $crate::$then! { $arguments reclaim:
-            together_they_leave_the_newest_snapshot_and_its_files
-            young_snapshots_and_their_files_stay
-            the_default_grace_spares_what_was_just_written_or_released
-            a_tables_cleanup_stays_in_its_folder
-            the_files_of_an_uncommitted_change_outlast_a_cleanup
-            a_file_that_is_committed_after_the_listing_stays
-            a_delete_outlasts_the_expiry_of_the_snapshot_that_it_read
-            a_listing_that_fails_half_way_removes_nothing
-            a_file_that_will_not_go_is_named_and_taken_next_time
-            each_call_loses_its_answer
-            each_call_of_a_cleanup_is_refused
-        }
         $crate::$then! { $arguments metadata:
             the_snapshot_rises_by_one
             a_commit_announces_what_duckdb_must_not_commit_over
