@@ -73,7 +73,8 @@ pub struct DataFile {
     pub record_count: u64,
     /// The id of the row at position 0, unless the file stores each row's id.
     pub first_row_id: Option<RowId>,
-    /// The version of each row that stores none of its own: on Iceberg, the file's data sequence number.
+    /// The version of each row that stores none of its own: on Iceberg, the file's data sequence number. A file
+    /// of format version 1 has a negative number instead, which still orders it by age.
     pub version: Option<i64>,
     /// Some rows are dated after [`TableState::dated_through`], so a reader must look at their dates.
     pub has_later_rows: bool,

@@ -276,6 +276,15 @@ impl FileSelector {
         Ok(files)
     }
 
+    /// Version 1 has no sequence numbers, so there the time of a file's commit puts it in order, below any later number.
+    fn version_of(&self, entry: &Entry<'_>) -> i64 {
+        if entry.sequence_number > 0 || self.metadata.version >= 3 {
+            return entry.sequence_number;
+        }
+        let committed = self.metadata.snapshot(entry.snapshot).map_or(0, |snapshot| snapshot.timestamp_ms);
+        i64::MIN.saturating_add(committed)
+    }
+
     fn file(
         &self,
         manifest: usize,
@@ -300,7 +309,7 @@ impl FileSelector {
             },
             record_count: entry.record_count,
             first_row_id: entry.first_row_id.map(RowId),
-            version: (self.metadata.version >= 3).then_some(entry.sequence_number),
+            version: Some(self.version_of(&entry)),
             has_later_rows: false,
             sort_order: entry.sort_order,
             lookup: self.lookup.clone(),

@@ -159,20 +159,14 @@ impl Contest {
 /// The rows' columns, then their age, then their places.
 ///
 /// A DuckLake numbers its rows as they are inserted. Iceberg has a sequence number for each file, and from version 3 on
-/// for each row. Version 1 has none, but lists the newest files first.
+/// for each row.
 fn with_age(stored: StoredRows, table: &TableState, marks: &RowMarks) -> Result<RecordBatch> {
     let StoredRows { batch, row_ids, versions, places } = stored;
     let mut columns = batch.columns().to_vec();
     if table.layout.lineage != Lineage::KeepsIds {
         let index = places.values().first().map_or(0, |place| marks.file_of(*place));
-        let sequence_number = table.files.get(index).and_then(|file| file.version).filter(|version| *version > 0);
-        let of_file = sequence_number.unwrap_or(-i64::try_from(index).unwrap_or(i64::MAX));
-        let version = |row| {
-            versions
-                .as_ref()
-                .filter(|own| own.is_valid(row) && own.value(row) > 0)
-                .map_or(of_file, |own| own.value(row))
-        };
+        let of_file = table.files.get(index).and_then(|file| file.version).unwrap_or(0);
+        let version = |row| versions.as_ref().filter(|own| own.is_valid(row)).map_or(of_file, |own| own.value(row));
         columns.push(Arc::new(Int64Array::from_iter_values((0..places.len()).map(version))));
     }
     columns.extend(row_ids.map(|ids| Arc::new(ids) as ArrayRef));
