@@ -36,6 +36,13 @@ def change(*arguments: object, env: Mapping[str, str] | None = None, program: Pa
     return replace(sample, rows=report["rows_deleted"], bytes_written=report["bytes_written"])
 
 
+def upsert(*arguments: object) -> Sample:
+    """An update or a merge, as a whole process. Its rows are those that it writes."""
+    sample, output = timed(binary(), *arguments, "--json")
+    report = json.loads(output)
+    return replace(sample, rows=report["rows_updated"] + report["rows_inserted"])
+
+
 def floor(table: Fixture, columns: str) -> Contender:
     """Decoding whole columns with parquet-rs, and nothing else. The program times itself."""
     program = os.environ.get("LAKECULL_FLOOR")
@@ -51,7 +58,12 @@ def floor(table: Fixture, columns: str) -> Contender:
 
 def duckdb(table: Table, where: str, secret: str = "") -> Contender:
     """DuckDB's DELETE on a DuckLake. Files on S3 need the statement that creates a secret."""
-    return _once(table, ducklake_settings(table, secret), [f"DELETE FROM {table.name} WHERE {where}"])
+    return duckdb_statement(table, f"DELETE FROM {table.name} WHERE {where}", secret)
+
+
+def duckdb_statement(table: Table, statement: str, secret: str = "") -> Contender:
+    """DuckDB's DELETE, UPDATE or MERGE on a DuckLake."""
+    return _once(table, ducklake_settings(table, secret), [statement])
 
 
 def ducklake_settings(table: Table, secret: str = "") -> dict[str, Any]:
@@ -68,9 +80,9 @@ def duckdb_iceberg(table: Fixture, where: str, rest_url: str) -> Contender:
     return _once(table, settings, [f"DELETE FROM ice.{table.name} WHERE {where}"])
 
 
-def delta(table: Fixture, where: str) -> Contender:
-    """delta-rs, which rewrites the files that it deletes from."""
-    return _once(table, {"engine": "delta-rs", "path": str(table.folder / "data")}, where)
+def delta(table: Fixture, request: str | Mapping[str, object]) -> Contender:
+    """delta-rs, which rewrites the files that it changes. Text is a delete's condition; peer.py has the other forms."""
+    return _once(table, {"engine": "delta-rs", "path": str(table.folder / "data")}, request)
 
 
 def pyiceberg(table: Fixture, where: str) -> Contender:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 Engine = Callable[[Any], Callable[[], int]]
-"""Runs a statement, and gives the way to count the rows that it deleted once the clock has stopped."""
+"""Runs a statement, and gives the way to count the rows that it changed once the clock has stopped."""
 
 
 def main() -> None:
@@ -41,19 +41,31 @@ def _duckdb(extensions: list[str], setup: list[str]) -> Engine:
 
     def run(statements: list[str]) -> Callable[[], int]:
         results = [(statement, con.execute(statement).fetchall()) for statement in statements]
-        return lambda: sum(rows[0][0] for statement, rows in results if statement.startswith("DELETE"))
+        return lambda: sum(
+            rows[0][0] for statement, rows in results if statement.startswith(("DELETE", "UPDATE", "MERGE"))
+        )
 
     return run
 
 
 def _delta(path: str) -> Engine:
+    import pyarrow.parquet as pq
     from deltalake import DeltaTable
 
     table = DeltaTable(path)
 
-    def run(where: str) -> Callable[[], int]:
-        metrics = table.delete(where)
-        return lambda: int(metrics["num_deleted_rows"])
+    def run(request: str | dict[str, Any]) -> Callable[[], int]:
+        if isinstance(request, str):
+            rows = table.delete(request)["num_deleted_rows"]
+        elif "set" in request:
+            rows = table.update(request["set"], predicate=request["where"])["num_updated_rows"]
+        else:
+            on = " AND ".join(f"t.{name} = s.{name}" for name in request["on"])
+            values = {name: f"s.{name}" for name in request["columns"]}
+            merge = table.merge(pq.read_table(request["from"]), on, source_alias="s", target_alias="t")
+            metrics = merge.when_matched_update(values).when_not_matched_insert(values).execute()
+            rows = metrics["num_target_rows_updated"] + metrics["num_target_rows_inserted"]
+        return lambda: int(rows)
 
     return run
 

@@ -8,10 +8,12 @@ from ..report import Section
 from ..results import Case
 from . import (
     baseline,
+    changes,
     cluster,
     files,
     iceberg,
     keys,
+    large_merge,
     latency,
     maintenance,
     manifests,
@@ -41,6 +43,8 @@ SUITES: dict[str, Suite] = {
     "scale": scale,
     "files": files,
     "keys": keys,
+    "changes": changes,
+    "large-merge": large_merge,
     "latency": latency,
     "rounds": rounds,
     "iceberg": iceberg,
