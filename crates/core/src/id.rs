@@ -29,6 +29,11 @@ impl fmt::Display for SnapshotId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FieldId(pub i32);
 
+impl FieldId {
+    /// Both formats reserve this for a row's id.
+    pub const ROW_ID: Self = Self(2_147_483_540);
+}
+
 /// The identity of a row, which follows it from file to file. Never a position in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RowId(pub i64);

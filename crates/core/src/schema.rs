@@ -1,7 +1,7 @@
 //! A table's columns, and how a name or an id finds one.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema, SchemaRef};
 use serde::{Deserialize, Serialize};
@@ -48,6 +48,12 @@ impl Field {
     pub fn new(id: FieldId, name: impl Into<String>, ty: Type) -> Self {
         let none = ColumnDefault::Value(Value::Null);
         Self { id, name: name.into(), ty, nullable: true, initial_default: none.clone(), write_default: none }
+    }
+
+    /// The column `rowid`, which a condition may read although no schema lists it.
+    pub fn row_id() -> &'static Self {
+        static ROW_ID: LazyLock<Field> = LazyLock::new(|| Field::new(FieldId::ROW_ID, "rowid", Type::Int64));
+        &ROW_ID
     }
 
     /// The value of rows that predate the column.
@@ -158,7 +164,19 @@ impl Schema {
         let (smaller, rest) = self.fields.split_at(self.fields.partition_point(|field| field.id < id));
         let mut candidates = rest.first().into_iter().chain(smaller.last()).chain(&self.fields);
         let mut path = Vec::new();
-        if candidates.any(|field| descend(field, id, &mut path)) { Ok(path) } else { Err(no_such_field(id)) }
+        if candidates.any(|field| descend(field, id, &mut path)) {
+            return Ok(path);
+        }
+        if id == FieldId::ROW_ID { Ok(vec![Field::row_id()]) } else { Err(no_such_field(id)) }
+    }
+
+    /// The top-level columns that hold these fields, in schema order, with [`rowid`](Field::row_id) last.
+    pub fn columns_holding(&self, fields: &[FieldId]) -> Result<Vec<FieldId>> {
+        let mut needed = HashSet::new();
+        for id in fields {
+            needed.extend(self.path(*id)?.first().map(|field| field.id));
+        }
+        Ok(self.column_ids().into_iter().chain([FieldId::ROW_ID]).filter(|id| needed.remove(id)).collect())
     }
 
     /// The ids of the top-level columns, in order.

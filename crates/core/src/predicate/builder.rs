@@ -69,7 +69,7 @@ pub struct Literal(Constant);
 
 /// The other side of a comparison: a [`Column`], or anything that converts to a [`Literal`].
 #[derive(Clone, Debug)]
-pub struct Operand(Expr);
+pub struct Operand(pub(super) Expr);
 
 impl Column {
     /// The field of this name in a struct. It is NULL wherever the struct is.

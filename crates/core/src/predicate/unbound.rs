@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::bind::{self, Clock};
+use super::bind::{self, Answers, Clock, Context};
 use super::bound::BoundPredicate;
 use super::parse;
 use super::syntax::Expr;
@@ -35,6 +35,8 @@ pub struct Predicate {
     pub(super) expr: Arc<Expr>,
     /// The user's own spelling. None if it has a comment or a semicolon, since it then cannot stand inside other SQL.
     text: Option<Arc<str>>,
+    /// What its subqueries gave, once they have been run.
+    pub(super) answers: Arc<Answers>,
 }
 
 impl Predicate {
@@ -42,22 +44,26 @@ impl Predicate {
     ///
     /// # Errors
     ///
-    /// - [`Unsupported`](crate::ErrorKind::Unsupported): valid SQL that needs a query engine, such as a subquery.
+    /// - [`Unsupported`](crate::ErrorKind::Unsupported): valid SQL that needs a query engine, such as a join.
     /// - [`InvalidInput`](crate::ErrorKind::InvalidInput): malformed text, or text of more than 64 MiB, 4 million
     ///   terms or 128 levels.
     pub fn parse(sql: &str) -> Result<Self> {
         let parsed = parse::parse(sql)?;
-        Ok(Self { expr: Arc::new(parsed.expr), text: parsed.is_bare.then(|| sql.trim().into()) })
+        Ok(Self {
+            expr: Arc::new(parsed.expr),
+            text: parsed.is_bare.then(|| sql.trim().into()),
+            answers: Arc::default(),
+        })
     }
 
     /// Resolves names and folds constants. `table` is the name that may qualify a column.
     #[doc(hidden)]
     pub fn bind(&self, table: &TableName, schema: &Schema, clock: Clock) -> Result<BoundPredicate> {
-        bind::bind(&self.expr, table, schema, clock)
+        bind::bind(&self.expr, Context { table, schema, clock, answers: &self.answers })
     }
 
     pub(super) fn from_expr(expr: Expr) -> Self {
-        Self { expr: Arc::new(expr), text: None }
+        Self { expr: Arc::new(expr), text: None, answers: Arc::default() }
     }
 
     pub(super) fn into_expr(self) -> Expr {

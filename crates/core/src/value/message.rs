@@ -26,7 +26,7 @@ pub(crate) fn mismatch(value: &Value, ty: &Type) -> Error {
 }
 
 /// The bytes as a string, or an error that shows them.
-pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|_| {
         Error::invalid(format!("the string '{}' is not valid UTF-8", excerpt(&bytes.escape_ascii().to_string())))
     })

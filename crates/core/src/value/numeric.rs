@@ -51,7 +51,7 @@ pub(crate) fn scale_of(ty: &Type) -> Option<u8> {
 }
 
 /// None if the exponent is negative or the power exceeds `i128`.
-pub(super) fn power_of_ten(exponent: i64) -> Option<i128> {
+pub(crate) fn power_of_ten(exponent: i64) -> Option<i128> {
     const POWERS: [i128; 39] = {
         let (mut powers, mut index) = ([1; 39], 1);
         while index < powers.len() {

@@ -58,8 +58,13 @@ impl TimeScale {
         match nanos.div_euclid(self.nanos_per_tick) {
             ticks if ticks >= self.infinity => (self.infinity - 1, false),
             ticks if ticks <= -self.infinity => (-self.infinity, false),
-            ticks => (ticks, nanos % self.nanos_per_tick == 0),
+            ticks => (ticks, ticks.wrapping_mul(self.nanos_per_tick) == nanos),
         }
+    }
+
+    /// The tick that is exactly this time. Fails if there is none.
+    pub(crate) fn exactly(self, nanos: i128) -> Result<i128> {
+        if let (ticks, true) = self.floor(nanos) { Ok(ticks) } else { Err(out_of_range()) }
     }
 }
 
@@ -157,23 +162,6 @@ pub(crate) enum TruncUnit {
 }
 
 impl TruncUnit {
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        let lower = name.to_ascii_lowercase();
-        Some(match lower.strip_suffix('s').unwrap_or(&lower) {
-            "microsecond" => Self::Fixed(MICROSECOND),
-            "millisecond" => Self::Fixed(1_000 * MICROSECOND),
-            "second" => Self::Fixed(SECOND),
-            "minute" => Self::Fixed(60 * SECOND),
-            "hour" => Self::Fixed(3_600 * SECOND),
-            "day" => Self::Fixed(DAY),
-            "week" => Self::Week,
-            "month" => Self::Months(1),
-            "quarter" => Self::Months(3),
-            "year" => Self::Months(12),
-            _ => return None,
-        })
-    }
-
     pub(crate) fn start_on_wall_clock(self, time: i128) -> Result<i128> {
         match self {
             _ if is_infinite(time) => Ok(time),
@@ -210,5 +198,5 @@ pub(crate) fn midnight(date: CivilDate) -> i128 {
 }
 
 pub(crate) fn out_of_range() -> Error {
-    Error::invalid("a date or time in the condition is out of range")
+    Error::invalid("a date or time is out of range")
 }

@@ -1,11 +1,12 @@
 //! The state of one binding, and the rule for ANDs and ORs that several kinds of test share.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-use super::fold::{Clock, ConstantFolder};
+use super::answers::Answers;
+use super::literal::{Clock, LiteralReader};
 use super::names::Scope;
 use super::truth::TruthSet;
-use crate::predicate::bound::BoundPredicate;
+use crate::predicate::bound::{BoundExpression, BoundPredicate};
 use crate::predicate::error::unsupported;
 use crate::predicate::syntax::Junction;
 use crate::{Error, Result, Schema, TableName};
@@ -13,19 +14,44 @@ use crate::{Error, Result, Schema, TableName};
 /// The memory allowed for those parts of a bound predicate that can be far larger than their text.
 const BUDGET_BYTES: usize = 128 << 20;
 
+/// What gives the names, times and subqueries of an expression their meaning.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    /// The name that may qualify a column.
+    pub(crate) table: &'a TableName,
+    pub(crate) schema: &'a Schema,
+    pub(crate) clock: Clock,
+    pub(crate) answers: &'a Answers,
+}
+
+impl Context<'_> {
+    /// Whether a dotted name means a column or one of its fields.
+    pub(crate) fn knows(&self, parts: &[String]) -> bool {
+        Scope::new(self.table, self.schema).resolve(parts).is_ok()
+    }
+}
+
 pub(super) struct Binder<'a> {
     pub(super) scope: Scope<'a>,
-    pub(super) folder: ConstantFolder,
+    pub(super) literals: LiteralReader,
+    pub(super) answers: &'a Answers,
+    /// The expression behind each computed column that a test has been given, by its index.
+    pub(super) computed: RefCell<Vec<BoundExpression>>,
+    /// Whether this is within a branch, which no row may take.
+    pub(super) is_conditional: Cell<bool>,
     /// Whether an enclosing junction binds its terms twice.
     binding_twice: Cell<bool>,
     spent_bytes: Cell<usize>,
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn new(table: &'a TableName, schema: &'a Schema, clock: Clock) -> Self {
+    pub(super) fn new(Context { table, schema, clock, answers }: Context<'a>) -> Self {
         Self {
             scope: Scope::new(table, schema),
-            folder: ConstantFolder::new(clock),
+            literals: LiteralReader::new(clock),
+            answers,
+            computed: RefCell::default(),
+            is_conditional: Cell::new(false),
             binding_twice: Cell::new(false),
             spent_bytes: Cell::new(0),
         }
@@ -70,7 +96,7 @@ impl<'a> Binder<'a> {
         self.spent_bytes.set(self.spent_bytes.get().saturating_add(count.saturating_mul(bytes_each)));
         if self.spent_bytes.get() > BUDGET_BYTES {
             return Err(Error::invalid(format!(
-                "the condition's {what} would take over {} MiB; split it",
+                "the expression's {what} would take over {} MiB; split it",
                 BUDGET_BYTES >> 20
             )));
         }

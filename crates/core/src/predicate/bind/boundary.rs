@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::fold::ConstantFolder;
+use super::literal::LiteralReader;
 use crate::predicate::error::unsupported;
 use crate::predicate::keys::{Ranges, SortKey, float_key, interval_key};
 use crate::predicate::syntax::{Comparison, Constant, Junction};
@@ -52,7 +52,7 @@ fn either_side(switch: SortKey<'static>, early: Ranges, late: Ranges) -> Ranges 
     Ranges::join(Junction::Or, vec![early, Ranges::join(Junction::And, vec![late, after])])
 }
 
-impl ConstantFolder {
+impl LiteralReader {
     /// Finds the boundary of a constant, which must not be NULL, among the values of a type.
     pub(super) fn locate(&self, constant: &Constant, ty: &Type) -> Result<Boundary> {
         let bytes = |bytes: &[u8]| Boundary::At(SortKey::Bytes(Cow::Owned(bytes.to_vec())));

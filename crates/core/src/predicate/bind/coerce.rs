@@ -1,6 +1,7 @@
 //! Finds the common scale on which two columns compare exactly.
 
-use super::fold::ConstantFolder;
+use super::literal::LiteralReader;
+use super::operand::described;
 use crate::predicate::bound::{AcceptedOrders, Coercion, ColumnComparison, ComparedColumn};
 use crate::predicate::error::unsupported;
 use crate::value::numeric::scale_of;
@@ -11,16 +12,19 @@ pub(super) fn column_comparison(
     left: &Field,
     right: &Field,
     accepted: AcceptedOrders,
-    folder: &ConstantFolder,
+    literals: &LiteralReader,
 ) -> Result<ColumnComparison> {
     let side = |own: &Field, other: &Field| {
         if own.ty.is_nested() {
             return Err(unsupported(&format!("comparing values of type {}", own.ty)));
         }
-        let Some(coercion) = coercion(&own.ty, &other.ty, folder) else {
+        let Some(coercion) = coercion(&own.ty, &other.ty, literals) else {
             return Err(Error::invalid(format!(
-                "column \"{}\" is {} and cannot be compared with \"{}\", which is {}",
-                own.name, own.ty, other.name, other.ty
+                "{} is {} and cannot be compared with {}, which is {}",
+                described(own),
+                own.ty,
+                described(other),
+                other.ty
             )));
         };
         Ok(ComparedColumn { field: own.id, ty: own.ty.clone(), coercion })
@@ -29,7 +33,7 @@ pub(super) fn column_comparison(
 }
 
 /// How a column of type `own` is converted to meet one of type `other`. None if they cannot be compared.
-fn coercion(own: &Type, other: &Type, folder: &ConstantFolder) -> Option<Coercion> {
+fn coercion(own: &Type, other: &Type, literals: &LiteralReader) -> Option<Coercion> {
     use Type::{Blob, Decimal, Fixed, Json, Time, TimestampTz, Varchar};
     Some(match (own, other) {
         _ if own == other || (own.is_float() && other.is_float()) => Coercion::None,
@@ -41,7 +45,7 @@ fn coercion(own: &Type, other: &Type, folder: &ConstantFolder) -> Option<Coercio
         _ if other.is_float() => scale_of(own).map(|_| Coercion::Multiply(2))?,
         _ => match (TimeScale::of(own), TimeScale::of(other)) {
             (Some(ticks), Some(_)) if matches!(other, TimestampTz(_)) && !matches!(own, TimestampTz(_)) => {
-                match folder.zone() {
+                match literals.zone() {
                     zone if zone == Zone::UTC => Coercion::Nanos(ticks),
                     zone => Coercion::Instant(ticks, zone),
                 }

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use super::binder::Binder;
 use super::boundary::Boundary;
 use super::coerce::column_comparison;
-use super::operand::{BoundOperand, ColumnOperand, unsupported_in};
+use super::literal;
+use super::operand::{BoundOperand, ColumnOperand};
 use super::truth::TruthSet;
-use crate::predicate::bound::{AcceptedOrders, BoundPredicate, LikeTest, Node, Pattern};
-use crate::predicate::error::unsupported;
+use crate::predicate::bound::{AcceptedOrders, BoundPredicate, Node};
 use crate::predicate::keys::{Ranges, SortKey};
+use crate::predicate::like::{LikeTest, Pattern};
 use crate::predicate::syntax::{Comparison, Constant, Expr, Junction};
 use crate::{Error, Result, Type};
 
@@ -33,9 +34,6 @@ impl Binder<'_> {
             (BoundOperand::Constant(constant), BoundOperand::Column(column)) => {
                 self.with_constant(column, comparison.mirrored(), constant, null_is_value, wanted)
             }
-            (BoundOperand::Column(left), BoundOperand::Column(right)) if left.extract.or(right.extract).is_some() => {
-                Err(unsupported("comparing the date or year of a column with another column"))
-            }
             (BoundOperand::Column(left), BoundOperand::Column(right)) => {
                 let accepted = AcceptedOrders {
                     orders: AcceptedOrders::ORDERS.map(|order| wanted.has(Some(comparison.accepts(order)))),
@@ -43,10 +41,10 @@ impl Binder<'_> {
                     both_null: wanted.has(null_is_value.then_some(true)),
                 };
                 Ok(BoundPredicate::of(Node::Comparison(column_comparison(
-                    left.field,
-                    right.field,
+                    &*self.whole(left)?,
+                    &*self.whole(right)?,
                     accepted,
-                    &self.folder,
+                    &self.literals,
                 )?)))
             }
             (BoundOperand::Constant(left), BoundOperand::Constant(right)) => {
@@ -72,7 +70,7 @@ impl Binder<'_> {
             let (outside, on_null) = (null_is_value.then_some(false), null_is_value.then_some(true));
             return column.test(Ranges::uniform(false), outside, on_null, wanted);
         }
-        let boundary = self.folder.locate(constant, column.ty()).map_err(|error| column.in_context(error))?;
+        let boundary = self.literals.locate(constant, column.ty()).map_err(|error| column.in_context(error))?;
         column.test(boundary.matching(comparison), Some(false), null_is_value.then_some(false), wanted)
     }
 
@@ -87,7 +85,7 @@ impl Binder<'_> {
             return self.compare_constants(right, comparison.mirrored(), left);
         }
         let (ty, value) = left.to_value()?;
-        Ok(self.folder.locate(right, &ty)?.matching(comparison).contains(&SortKey::of(&value)))
+        Ok(self.literals.locate(right, &ty)?.matching(comparison).contains(&SortKey::of(&value)))
     }
 
     pub(super) fn is_null(&self, operand: &BoundOperand<'_>, wanted: TruthSet) -> Result<BoundPredicate> {
@@ -104,8 +102,19 @@ impl Binder<'_> {
     }
 
     pub(super) fn in_list(&self, subject: &Expr, list: &[Expr], wanted: TruthSet) -> Result<BoundPredicate> {
-        let mut subject = self.operand(subject)?;
-        let mut items = list.iter().map(|item| self.operand(item)).collect::<Result<Vec<_>>>()?;
+        let (subject, mut items) = (self.operand(subject)?, Vec::with_capacity(list.len()));
+        for item in list {
+            items.push(self.operand(item)?);
+        }
+        self.among(subject, items, wanted)
+    }
+
+    fn among<'e>(
+        &self,
+        mut subject: BoundOperand<'e>,
+        mut items: Vec<BoundOperand<'e>>,
+        wanted: TruthSet,
+    ) -> Result<BoundPredicate> {
         self.unify(&mut subject, &mut items)?;
         if let BoundOperand::Constant(constant) = &subject {
             self.spend(items.len(), constant.to_string().len(), "copies of the value before IN")?;
@@ -137,7 +146,7 @@ impl Binder<'_> {
                 outside = None;
                 continue;
             }
-            match self.folder.locate(&constant, column.ty()).map_err(|error| column.in_context(error))? {
+            match self.literals.locate(&constant, column.ty()).map_err(|error| column.in_context(error))? {
                 Boundary::At(key) => points.push(key),
                 Boundary::Before(_) => {}
                 split @ Boundary::Split { .. } => sets.push(split.matching(Comparison::Eq)),
@@ -154,8 +163,9 @@ impl Binder<'_> {
         wanted: TruthSet,
     ) -> Result<BoundPredicate> {
         let operand = self.operand(subject)?;
-        let BoundOperand::Constant(text) = self.operand(pattern)? else {
-            return Err(unsupported_in("a LIKE pattern from a column", pattern));
+        let text = match self.operand(pattern)? {
+            BoundOperand::Constant(text) => text,
+            BoundOperand::Column(patterns) => return self.like_by_row(&operand, &patterns, escape, wanted),
         };
         let text = text_of(&text)?;
         self.spend(text.map_or(0, |text| text.matches(['%', '_']).count()), BYTES_PER_WILDCARD, "LIKE patterns")?;
@@ -177,6 +187,28 @@ impl Binder<'_> {
                 }
             }),
         }
+    }
+
+    fn like_by_row(
+        &self,
+        subject: &BoundOperand<'_>,
+        patterns: &ColumnOperand<'_>,
+        escape: Option<char>,
+        wanted: TruthSet,
+    ) -> Result<BoundPredicate> {
+        let subject = match subject {
+            BoundOperand::Constant(constant) => literal::typed(constant)?,
+            BoundOperand::Column(column) => self.value_of(column)?,
+        };
+        let escape = literal::typed(&Constant::Text(String::from_iter(escape).into()))?;
+        let matches = self.operand_of(self.call("like_escape", vec![subject, self.value_of(patterns)?, escape])?)?;
+        self.compare(
+            &matches,
+            Comparison::Eq,
+            &BoundOperand::Constant(Cow::Owned(Constant::Boolean(true))),
+            false,
+            wanted,
+        )
     }
 }
 

@@ -33,7 +33,10 @@ impl<'a> Scope<'a> {
         let Some(position) = found.or_else(|| positions().next()) else {
             return Err(Error::invalid("a column needs a name"));
         };
-        let mut field = self.columns.resolve(&parts[position])?;
+        let mut field = match self.columns.resolve(&parts[position]) {
+            Err(_) if parts[position].eq_ignore_ascii_case(&Field::row_id().name) => Field::row_id(),
+            column => column?,
+        };
         for name in &parts[position + 1..] {
             field = field_of(field, name)?;
         }
@@ -53,7 +56,7 @@ pub(crate) fn field_of<'a>(parent: &'a Field, name: &str) -> Result<&'a Field> {
             Field::resolve(fields, name).map_err(|error| error.context(format!("in the struct \"{}\"", parent.name)))
         }
         Type::Map { .. } | Type::Json | Type::Opaque(_) => {
-            Err(unsupported(&format!("looking inside the {} column \"{}\"", parent.ty, parent.name)))
+            Err(unsupported(&format!("looking inside the {} column \"{}\" by a field name", parent.ty, parent.name)))
         }
         ty => Err(Error::invalid(format!("column \"{}\" is {ty}, so it has no field \"{name}\"", parent.name))),
     }

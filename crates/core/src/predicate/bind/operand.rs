@@ -1,21 +1,21 @@
-//! The sides of a test: columns, and constants once folded.
+//! The sides of a test: columns, constants once folded, and expressions, which stand in as columns.
 
 use std::borrow::Cow;
 
 use super::binder::Binder;
 use super::extract::{DatePart, Extract};
-use super::fold::ConstantFolder;
 use super::names::field_of;
 use super::truth::TruthSet;
-use crate::predicate::bound::{BoundPredicate, Node, RangeTest};
+use super::value::{BYTES_PER_NODE, shown};
+use crate::predicate::bound::{BoundExpression, BoundPredicate, Formula, Node, RangeTest, computed_id, computed_index};
 use crate::predicate::error::unsupported;
+use crate::predicate::function::{Function, Spelling};
 use crate::predicate::keys::Ranges;
-use crate::predicate::syntax::{Constant, Expr, Function, Kind, too_deep};
-use crate::value::excerpt;
+use crate::predicate::syntax::{Constant, Expr, Kind};
 use crate::value::time_math::TimeScale;
-use crate::{Error, Field, Result, Type};
+use crate::{Error, Field, Result, Type, Value};
 
-/// A value expression after binding. Whatever is neither of these is refused in [`Binder::operand`].
+/// A value expression after binding.
 pub(super) enum BoundOperand<'a> {
     Column(ColumnOperand<'a>),
     Constant(Cow<'a, Constant>),
@@ -33,7 +33,8 @@ impl BoundOperand<'_> {
 /// A column, or a function of one that can be tested as ranges of the column itself.
 #[derive(Clone)]
 pub(super) struct ColumnOperand<'a> {
-    pub(super) field: &'a Field,
+    /// The table's field, or a stand-in with a computed id.
+    pub(super) field: Cow<'a, Field>,
     /// Whether it is a FLOAT that is compared at the width of DOUBLE.
     pub(super) widened: bool,
     /// The date or the year, if that is tested instead of the whole value.
@@ -51,7 +52,7 @@ impl ColumnOperand<'_> {
 
     /// Puts the column's name in front of an error.
     pub(super) fn in_context(&self, error: Error) -> Error {
-        error.context(format!("column \"{}\"", self.field.name))
+        error.context(described(&self.field))
     }
 
     /// Binds a condition that is TRUE for values in the set, `outside` for other values, and `on_null` for NULL.
@@ -77,110 +78,130 @@ impl ColumnOperand<'_> {
 }
 
 impl<'a> Binder<'a> {
+    /// A test that is made from operands must be [closed](Self::close).
     pub(super) fn operand<'e>(&self, expr: &'e Expr) -> Result<BoundOperand<'e>>
     where
         'a: 'e,
     {
-        let folded = match &expr.kind {
-            Kind::Constant(constant) => return Ok(BoundOperand::Constant(Cow::Borrowed(constant))),
-            Kind::Name(parts) => return self.name(parts),
-            Kind::Field(..) => return column(self.field(expr)?),
-            Kind::Cast(inner, ty) => match self.operand(inner)? {
-                BoundOperand::Constant(constant) => self.folder.cast(&constant, ty),
-                BoundOperand::Column(subject) => {
-                    return self.cast_column(subject, ty).ok_or_else(|| unsupported_in("a cast of a column", expr));
-                }
+        if let Kind::Constant(constant) = &expr.kind {
+            return Ok(BoundOperand::Constant(Cow::Borrowed(constant)));
+        }
+        if let Some(column) = self.plain_column(expr)? {
+            return Ok(BoundOperand::Column(column));
+        }
+        self.value(expr).and_then(|value| self.named_operand(value, || shown(expr)))
+    }
+
+    /// A column of the table, or the date or the year of one.
+    fn plain_column(&self, expr: &Expr) -> Result<Option<ColumnOperand<'a>>> {
+        let is_column =
+            |expr: &Expr| matches!(expr.kind, Kind::Name(_) | Kind::Field(..)) && self.clock_function(expr).is_none();
+        let is_year = |unit: &Expr| matches!(&unit.kind, Kind::Constant(Constant::Text(unit)) if unit.eq_ignore_ascii_case("year"));
+        let (subject, part) = match &expr.kind {
+            Kind::Cast(inner, ty) if **ty == Type::Date => (&**inner, Some(DatePart::Date)),
+            Kind::Call(name, arguments) => match (&**name, arguments.as_slice()) {
+                ("date", [inner]) => (inner, Some(DatePart::Date)),
+                ("year", [inner]) => (inner, Some(DatePart::Year)),
+                ("date_part", [unit, inner]) if is_year(unit) => (inner, Some(DatePart::Year)),
+                _ => return Ok(None),
             },
-            Kind::Call(Function::Year, arguments) if arguments.len() == 1 => match self.operand(&arguments[0])? {
-                BoundOperand::Constant(constant) => self.folder.call(Function::Year, std::slice::from_ref(&constant)),
-                BoundOperand::Column(subject) => {
-                    let error =
-                        subject.in_context(Error::invalid(format!("year() needs a date, not {}", subject.ty())));
-                    return self.extract_part(subject, DatePart::Year).ok_or(error);
-                }
-            },
-            Kind::Call(function, arguments) => {
-                let what = format!("the function {}() of a column", function.name());
-                self.folder.call(*function, &self.constants(arguments, &what, expr)?)
-            }
-            Kind::Negate(inner) if matches!(&inner.kind, Kind::Cast(_, ty) if is_unsigned(ty)) => {
-                Err(Error::invalid(format!("{} is unsigned, and cannot take a sign", excerpt(&inner.to_string()))))
-            }
-            Kind::Negate(inner) => {
-                let constants = self.constants(std::slice::from_ref(inner), "arithmetic on a column", expr)?;
-                ConstantFolder::negate(&constants[0])
-            }
-            Kind::Arithmetic(operator, sides) => {
-                let constants = self.constants(&**sides, "arithmetic on a column", expr)?;
-                self.folder.arithmetic(&constants[0], *operator, &constants[1])
-            }
-            Kind::TooDeep => Err(too_deep()),
-            _ => Err(unsupported_in("a condition used as a value", expr)),
+            _ => (expr, None),
         };
-        Ok(BoundOperand::Constant(Cow::Owned(folded?)))
+        if !is_column(subject) {
+            return Ok(None);
+        }
+        let field = self.column(subject)?;
+        let extract = match (part, TimeScale::of(&field.ty)) {
+            (None, _) => None,
+            (Some(_), None) => return Ok(None),
+            (Some(part), Some(scale)) => Some(Extract {
+                part,
+                scale,
+                zone: matches!(field.ty, Type::TimestampTz(_)).then(|| self.literals.zone()),
+            }),
+        };
+        Ok(Some(ColumnOperand { field: Cow::Borrowed(field), widened: false, extract }))
     }
 
-    /// None unless the cast changes nothing, or takes the date of a timestamp.
-    fn cast_column<'e>(&self, subject: ColumnOperand<'e>, ty: &Type) -> Option<BoundOperand<'e>> {
-        match ty {
-            _ if subject.ty() == ty => Some(BoundOperand::Column(subject)),
-            Type::Date => self.extract_part(subject, DatePart::Date),
-            _ => None,
+    pub(super) fn operand_of(&self, value: BoundExpression) -> Result<BoundOperand<'static>> {
+        self.named_operand(value, || "the value".to_owned())
+    }
+
+    fn named_operand(&self, value: BoundExpression, name: impl FnOnce() -> String) -> Result<BoundOperand<'static>> {
+        let ty = value.ty().clone();
+        let constant = match (value.as_constant(), value.spelling()) {
+            (Some(Value::Bytes(text)), Spelling::Text) => Constant::Text(String::from_utf8_lossy(text).into()),
+            (Some(constant), _) if !ty.is_nested() => Constant::from_value(constant, &ty)?,
+            _ => return Ok(BoundOperand::Column(self.stand_in(value, name())?)),
+        };
+        Ok(BoundOperand::Constant(Cow::Owned(constant)))
+    }
+
+    fn stand_in(&self, value: BoundExpression, name: String) -> Result<ColumnOperand<'static>> {
+        value.confirm_repeatable()?;
+        self.spend(value.size(), BYTES_PER_NODE, "parts")?;
+        let mut computed = self.computed.borrow_mut();
+        let field =
+            Field::new(value.as_column().unwrap_or_else(|| computed_id(computed.len())), name, value.ty().clone());
+        computed.push(value);
+        Ok(ColumnOperand { field: Cow::Owned(field), widened: false, extract: None })
+    }
+
+    /// The operand's values, for a test that needs them computed.
+    pub(super) fn value_of(&self, column: &ColumnOperand<'_>) -> Result<BoundExpression> {
+        let whole = match computed_index(column.field.id) {
+            Some(index) => self.computed.borrow()[index].clone(),
+            None => BoundExpression::new(Formula::Column(column.field.id), column.field.ty.clone()),
+        };
+        match column.extract.map(|extract| extract.part) {
+            Some(DatePart::Date) => self.call("date", vec![whole]),
+            Some(DatePart::Year) => self.call("year", vec![whole]),
+            None => Ok(whole),
         }
     }
 
-    /// None unless the subject is a date or a timestamp.
-    fn extract_part<'e>(&self, subject: ColumnOperand<'e>, part: DatePart) -> Option<BoundOperand<'e>> {
-        TimeScale::of(subject.ty())?;
-        let scale = TimeScale::of(&subject.field.ty)?;
-        let zone = matches!(subject.field.ty, Type::TimestampTz(_)).then(|| self.folder.zone());
-        Some(BoundOperand::Column(ColumnOperand { extract: Some(Extract { part, scale, zone }), ..subject }))
+    /// The field that holds the operand's values, for a test that cannot be turned into ranges.
+    pub(super) fn whole<'e>(&self, column: &ColumnOperand<'e>) -> Result<Cow<'e, Field>> {
+        match column.extract {
+            Some(_) => Ok(self.stand_in(self.value_of(column)?, column.field.name.clone())?.field),
+            None => Ok(column.field.clone()),
+        }
     }
 
-    /// Folds each expression. If one reads a column, the error says that `what` is not supported in `whole`.
-    fn constants(&self, exprs: &[Expr], what: &str, whole: &Expr) -> Result<Vec<Constant>> {
-        let mut constants = Vec::with_capacity(exprs.len());
-        for expr in exprs {
-            match self.operand(expr)? {
-                BoundOperand::Constant(constant) => constants.push(constant.into_owned()),
-                BoundOperand::Column(_) => return Err(unsupported_in(what, whole)),
-            }
-        }
-        Ok(constants)
+    /// Gives a test the expressions behind the stand-ins that it reads.
+    pub(super) fn close(&self, test: BoundPredicate) -> BoundPredicate {
+        let computed = self.computed.borrow();
+        let inputs =
+            test.columns().iter().filter_map(|id| Some((*id, computed[computed_index(*id)?].clone()))).collect();
+        test.computing(inputs)
     }
 
-    /// A name is a column if the table has one of that name, and otherwise may be a function such as `current_date`.
-    fn name(&self, parts: &[String]) -> Result<BoundOperand<'a>> {
-        if let [only] = parts
-            && !self.scope.has_column(only)
-            && let Some(function) = Function::without_parentheses(only)
-        {
-            return Ok(BoundOperand::Constant(Cow::Owned(self.folder.call(function, &[])?)));
-        }
-        column(self.scope.resolve(parts)?)
+    /// The function that a name such as `current_date` means, unless the table has a column of that name.
+    pub(super) fn clock_function(&self, expr: &Expr) -> Option<&'static str> {
+        let Kind::Name(parts) = &expr.kind else { return None };
+        let [only] = parts.as_slice() else { return None };
+        Function::without_parentheses(only).filter(|_| !self.scope.has_column(only))
     }
 
-    fn field(&self, expr: &Expr) -> Result<&'a Field> {
-        match &expr.kind {
-            Kind::Name(parts) => self.scope.resolve(parts),
-            Kind::Field(parent, name) => field_of(self.field(parent)?, name),
-            _ => Err(unsupported_in("a field of anything but a column", expr)),
+    pub(super) fn column(&self, expr: &Expr) -> Result<&'a Field> {
+        let field = match &expr.kind {
+            Kind::Name(parts) => self.scope.resolve(parts)?,
+            Kind::Field(parent, name) => field_of(self.column(parent)?, name)?,
+            _ => return Err(unsupported_in("a field of anything but a column", expr)),
+        };
+        if matches!(field.ty, Type::Opaque(_)) {
+            return Err(unsupported(&format!("column \"{}\" of type {}", field.name, field.ty)));
         }
+        Ok(field)
     }
 }
 
-fn is_unsigned(ty: &Type) -> bool {
-    matches!(ty, Type::UInt8 | Type::UInt16 | Type::UInt32 | Type::UInt64)
-}
-
-fn column(field: &Field) -> Result<BoundOperand<'_>> {
-    if matches!(field.ty, Type::Opaque(_)) {
-        return Err(unsupported(&format!("column \"{}\" of type {}", field.name, field.ty)));
-    }
-    Ok(BoundOperand::Column(ColumnOperand { field, widened: false, extract: None }))
+/// A column or a stand-in, as an error message names it.
+pub(super) fn described(field: &Field) -> String {
+    if computed_index(field.id).is_some() { field.name.clone() } else { format!("column \"{}\"", field.name) }
 }
 
 /// The error for a construct that is not supported, with the expression that has it.
 pub(super) fn unsupported_in(what: &str, expr: &Expr) -> Error {
-    unsupported(&format!("{what}, as in {},", excerpt(&expr.to_string())))
+    unsupported(&format!("{what}, as in {},", shown(expr)))
 }

@@ -25,7 +25,7 @@ impl Binder<'_> {
                 BoundOperand::Column(column) => column.widened |= has_double && *column.ty() == Type::Float32,
                 BoundOperand::Constant(constant) => {
                     if has_instant && let Constant::Text(text) = &**constant {
-                        *constant = Cow::Owned(self.folder.read(text, &Type::TimestampTz(unit))?);
+                        *constant = Cow::Owned(self.literals.read(text, &Type::TimestampTz(unit))?);
                     }
                 }
             }

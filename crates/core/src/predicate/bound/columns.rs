@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, RecordBatch, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::buffer::NullBuffer;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
 
-use crate::predicate::keys::{Integers, without_dictionary};
+use crate::predicate::keys::in_arrow_form;
 use crate::{Error, FieldId, Result, Schema, Type};
 
 /// The values of some fields over a run of rows.
@@ -58,24 +57,13 @@ impl Columns {
 
     /// The values of one scalar field in its type's [Arrow form](Type::to_arrow), whatever layout they came in.
     pub fn get_as(&self, field: FieldId, ty: &Type) -> Result<ArrayRef> {
-        let array = without_dictionary(self.get(field)?)?;
-        let wanted = ty.to_arrow()?;
-        let cast = |array: &dyn Array, to: &DataType| {
-            cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
-        };
-        Ok(match &wanted {
-            _ if *array.data_type() == wanted || ty.is_nested() => array,
-            _ if *array.data_type() == DataType::Null => cast(&array, &wanted)?,
-            // The integers are the decimal's digits already, and a cast would multiply them by its scale.
-            DataType::Decimal128(..) => {
-                let digits = Integers::of(&array)?.widened();
-                Arc::new(Decimal128Array::new(digits.into(), array.nulls().cloned()).with_data_type(wanted))
-            }
-            DataType::Date32 => cast(&cast(&array, &DataType::Int32)?, &wanted)?,
-            DataType::Time64(_) | DataType::Timestamp(..) => cast(&cast(&array, &DataType::Int64)?, &wanted)?,
-            DataType::FixedSizeBinary(_) | DataType::Utf8 => cast(&cast(&array, &DataType::Binary)?, &wanted)?,
-            _ => cast(&array, &wanted)?,
-        })
+        in_arrow_form(self.get(field)?, ty)
+    }
+
+    /// These columns and some more.
+    pub(crate) fn with(&self, more: Vec<(FieldId, ArrayRef)>) -> Self {
+        let kept = self.arrays.iter().filter(|(id, _)| more.iter().all(|(other, _)| other != id));
+        Self::new(self.rows, kept.chain(&more).cloned().collect())
     }
 }
 

@@ -73,6 +73,7 @@ fn cheapest_first(junction: Junction, mut parts: Vec<BoundPredicate>) -> BoundPr
         return BoundPredicate::constant(decisive);
     }
     parts.retain(|part| !matches!(part.node(), Node::Constant(_)));
-    parts.sort_by_key(|part| (part.has_opaque(), part.columns().len(), part.as_range_test().is_none()));
+    parts
+        .sort_by_key(|part| (part.has_opaque(), part.can_fail(), part.columns().len(), part.as_range_test().is_none()));
     BoundPredicate::list(junction, parts)
 }

@@ -3,9 +3,11 @@
 use serde::ser::SerializeSeq;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::key_set::{KeyColumn, KeySet, KeySetBuilder};
+use super::term::BoundExpression;
 use super::tree::{BoundPredicate, Node};
-use crate::Zone;
-use crate::predicate::keys::{KeyColumn, KeySet, KeySetBuilder, SortKey};
+use crate::predicate::keys::SortKey;
+use crate::{FieldId, Zone};
 
 /// Fails if the predicate holds an [`OpaqueTest`](super::tree::OpaqueTest).
 impl Serialize for BoundPredicate {
@@ -24,7 +26,7 @@ impl<'de> Deserialize<'de> for BoundPredicate {
 /// Each key keeps its number.
 impl Serialize for KeySet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.columns(), self.zone(), KeysOf(self)).serialize(serializer)
+        (self.columns(), self.inputs(), self.zone(), KeysOf(self)).serialize(serializer)
     }
 }
 
@@ -40,9 +42,12 @@ impl Serialize for KeysOf<'_> {
 
 impl<'de> Deserialize<'de> for KeySet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (columns, zone, values) = <(Vec<KeyColumn>, Zone, Vec<SortKey<'_>>)>::deserialize(deserializer)?;
+        type Inputs = Vec<(FieldId, BoundExpression)>;
+        let (columns, inputs, zone, values) =
+            <(Vec<KeyColumn>, Inputs, Zone, Vec<SortKey<'_>>)>::deserialize(deserializer)?;
         let width = columns.len();
         let mut keys = KeySetBuilder::new(columns, zone).map_err(de::Error::custom)?;
+        keys.inputs = inputs;
         for key in values.chunks(width) {
             if key.len() != width || !keys.insert(key.iter().cloned()).map_err(de::Error::custom)? {
                 return Err(de::Error::custom("a key is repeated or incomplete"));

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
 use super::comparison::ColumnComparison;
-use super::like::LikeTest;
+use super::computed::ComputedTest;
+use super::key_set::KeySet;
 use super::range_test::RangeTest;
-use crate::predicate::keys::KeySet;
+use crate::predicate::like::LikeTest;
 use crate::predicate::syntax::Junction;
 use crate::{FieldId, Result, Value};
 
@@ -29,6 +30,9 @@ struct Tree {
     node: Node,
     columns: Vec<FieldId>,
     has_opaque: bool,
+    can_fail: bool,
+    /// The number of nodes, counting a shared one each time that it is used.
+    size: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,7 +42,10 @@ pub(crate) enum Node {
     Like(LikeTest),
     Comparison(ColumnComparison),
     Keys(Arc<KeySet>),
+    /// The rows that `Keys` does not match.
+    NotKeys(Arc<KeySet>),
     Junction(Junction, Vec<BoundPredicate>),
+    Computed(ComputedTest),
     /// This variant must stay last: serde counts a skipped variant when it writes an index, but not when it reads one.
     #[serde(skip)]
     Opaque(Arc<dyn OpaqueTest>),
@@ -80,7 +87,11 @@ impl BoundPredicate {
     /// TRUE for rows whose key is in the set.
     pub fn keys(keys: Arc<KeySet>) -> Self {
         let uses_zone = keys.uses_zone();
-        if keys.is_empty() { Self::never() } else { Self::of(Node::Keys(keys)).using_zone(uses_zone) }
+        if keys.is_empty() {
+            return Self::never();
+        }
+        let inputs = keys.inputs().to_vec();
+        Self::of(Node::Keys(keys)).computing(inputs).using_zone(uses_zone)
     }
 
     /// A test that a query engine supplies. It proves nothing on statistics.
@@ -103,6 +114,16 @@ impl BoundPredicate {
         self.tree.has_opaque
     }
 
+    /// Whether evaluating it can fail for a row, as a cast or an overflow does. Such an error is only the caller's
+    /// concern if the row is live.
+    pub fn can_fail(&self) -> bool {
+        self.tree.can_fail
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.tree.size
+    }
+
     /// The fields that it reads, sorted: top-level columns, or fields nested in structs.
     pub fn columns(&self) -> &[FieldId] {
         &self.tree.columns
@@ -112,6 +133,7 @@ impl BoundPredicate {
     pub fn key_sets(&self) -> Vec<&Arc<KeySet>> {
         match self.node() {
             Node::Keys(keys) => vec![keys],
+            Node::Computed(computed) => computed.test.key_sets(),
             Node::Junction(_, parts) => parts.iter().flat_map(Self::key_sets).collect(),
             _ => Vec::new(),
         }
@@ -159,8 +181,9 @@ impl BoundPredicate {
             },
             Node::Like(like) => vec![like.field],
             Node::Comparison(comparison) => comparison.fields().to_vec(),
-            Node::Keys(keys) => keys.columns().iter().map(|column| column.field).collect(),
+            Node::Keys(keys) | Node::NotKeys(keys) => keys.columns().iter().map(|column| column.field).collect(),
             Node::Opaque(test) => test.columns().to_vec(),
+            Node::Computed(computed) => computed.fields(),
             Node::Junction(_, parts) => parts.iter().flat_map(Self::columns).copied().collect(),
         };
         columns.sort_unstable();
@@ -170,7 +193,12 @@ impl BoundPredicate {
             Node::Junction(_, parts) => parts.iter().any(Self::has_opaque),
             other => matches!(other, Node::Opaque(_)),
         };
-        Self { tree: Arc::new(Tree { node, columns, has_opaque }), uses_zone: false }
+        let (can_fail, size) = match &node {
+            Node::Junction(_, parts) => (parts.iter().any(Self::can_fail), parts.iter().map(Self::size).sum()),
+            Node::Computed(computed) => (true, computed.size()),
+            _ => (false, 1),
+        };
+        Self { tree: Arc::new(Tree { node, columns, has_opaque, can_fail, size }), uses_zone: false }
     }
 
     /// The AND or OR of these parts, without simplifying them.

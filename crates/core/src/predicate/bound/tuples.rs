@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::key_set::{KeyColumn, KeySetBuilder};
 use super::range_test::RangeTest;
 use super::tree::{BoundPredicate, Node};
 use crate::partition::Transform;
-use crate::predicate::keys::{KeyColumn, KeySetBuilder, SortKey};
+use crate::predicate::keys::SortKey;
 use crate::predicate::syntax::Junction;
 use crate::{FieldId, Result, Zone};
 

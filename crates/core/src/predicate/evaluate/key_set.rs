@@ -2,12 +2,14 @@
 
 use arrow::buffer::BooleanBuffer;
 
+use super::computed::with_inputs;
 use super::values::test_values;
 use crate::Result;
 use crate::partition::Transform;
-use crate::predicate::bound::Columns;
+use crate::predicate::bound::{Columns, KeyColumn, KeySet};
+use crate::predicate::function::{Failures, first_failure};
+use crate::predicate::keys::KeyArray;
 use crate::predicate::keys::bits::{confirm, uniform};
-use crate::predicate::keys::{KeyArray, KeyColumn, KeySet};
 
 pub(super) fn evaluate(keys: &KeySet, columns: &Columns) -> Result<BooleanBuffer> {
     let Some((KeyColumn { field, ty, .. }, stored)) = keys.only_plain_column() else {
@@ -25,7 +27,9 @@ impl KeySet {
     ///
     /// Only equal keys share a number, and a copy of the set in another process gives the same numbers.
     pub fn numbers(&self, columns: &Columns, rows: &BooleanBuffer, found: &mut Vec<u32>) -> Result<()> {
-        let arrays = key_arrays(self, columns)?;
+        let mut failures = Failures::new();
+        let arrays = key_arrays(self, &with_inputs(columns, self.inputs(), rows, &mut failures)?)?;
+        first_failure(&failures)?;
         let add = |number| {
             if found.last() != Some(&number) {
                 found.push(number);

@@ -9,9 +9,10 @@ use memchr::memmem::Finder;
 
 use super::values::test_values;
 use crate::Result;
-use crate::predicate::bound::{Columns, LikeTest};
+use crate::predicate::bound::Columns;
 use crate::predicate::keys::Strings;
 use crate::predicate::keys::bits::confirm;
+use crate::predicate::like::LikeTest;
 
 /// A view holds a value of up to this length itself, and points into a buffer for a longer one.
 const INLINE_BYTES: u32 = 12;

@@ -1,8 +1,10 @@
 //! Finds the rows that a bound predicate matches. Start at [`BoundPredicate::evaluate`].
 //!
 //! Each kind of test has a file. `values` takes care of NULLs and dictionaries for the tests on one column.
+//! `computed` evaluates expressions.
 
 mod comparison;
+mod computed;
 mod key_set;
 mod like;
 mod range_test;
@@ -12,12 +14,15 @@ use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
 
 use super::bound::{BoundPredicate, Columns, Node, OpaqueTest};
+use super::function::{Failures, first_failure};
 use super::keys::bits::{uniform, with_nulls};
 use super::syntax::Junction;
 use crate::{Error, Result};
 
 impl BoundPredicate {
     /// The rows for which it is TRUE. `columns` must hold every field of [`columns`](Self::columns).
+    ///
+    /// It fails if a value cannot be computed in a row, unless the rest of the condition decides that row.
     pub fn evaluate(&self, columns: &Columns) -> Result<BooleanBuffer> {
         match self.node() {
             Node::Constant(matches) => Ok(uniform(columns.rows(), *matches)),
@@ -25,8 +30,14 @@ impl BoundPredicate {
             Node::Like(test) => like::evaluate(test, columns),
             Node::Comparison(test) => comparison::evaluate(test, columns),
             Node::Keys(keys) => key_set::evaluate(keys, columns),
+            Node::NotKeys(keys) => Ok(!&key_set::evaluate(keys, columns)?),
             Node::Opaque(test) => evaluate_opaque(test.as_ref(), columns),
-            Node::Junction(junction, parts) => evaluate_junction(*junction, parts, columns),
+            Node::Junction(junction, parts) if !self.can_fail() => evaluate_junction(*junction, parts, columns),
+            Node::Junction(..) | Node::Computed(_) => {
+                let mut failures = Failures::new();
+                let matches = computed::test(self, columns, &uniform(columns.rows(), true), &mut failures)?;
+                first_failure(&failures).map(|()| matches)
+            }
         }
     }
 }

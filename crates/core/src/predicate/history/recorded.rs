@@ -1,7 +1,8 @@
 //! Reads a condition back from a table's history, where some of its literals are masked.
 
+use crate::predicate::function::Function;
 use crate::predicate::parse;
-use crate::predicate::syntax::{Comparison, Constant, Expr, Function, Junction, Kind};
+use crate::predicate::syntax::{Comparison, Constant, Expr, Junction, Kind};
 use crate::predicate::unbound::Predicate;
 
 /// What a recorded condition still tells about the rows that it matched.
@@ -37,7 +38,7 @@ impl RecordedCondition {
 
 /// A condition without placeholders that is TRUE wherever `expr` has the value `truth`, whatever they stand for.
 fn may_be(expr: Expr, truth: bool) -> Expr {
-    if !expr.has_mask() {
+    if !is_unknown(&expr) {
         return expr.negated_if(!truth);
     }
     match expr.kind {
@@ -47,15 +48,21 @@ fn may_be(expr: Expr, truth: bool) -> Expr {
             Expr::new(Kind::Junction(junction, terms.into_iter().map(|term| may_be(term, truth)).collect()))
         }
         Kind::Is(inner, Some(tested)) if truth => may_be(*inner, tested),
+        Kind::In(_, list) if list.is_empty() => Expr::constant(Constant::Boolean(!truth)),
         // These tests are NULL, so neither TRUE nor FALSE, where their first operand is NULL.
         Kind::Compare(..) | Kind::In(..) | Kind::Between(_) | Kind::Like(..) => match expr.kind.children().next() {
-            Some(subject) if !subject.has_mask() => {
+            Some(subject) if !is_unknown(subject) && !matches!(subject.kind, Kind::Row(_)) => {
                 Expr::new(Kind::Is(Box::new(subject.clone()), None)).negated_if(true)
             }
             _ => Expr::constant(Constant::Boolean(true)),
         },
         _ => Expr::constant(Constant::Boolean(true)),
     }
+}
+
+/// Whether it holds a placeholder, or a subquery, whose table may have changed since.
+fn is_unknown(expr: &Expr) -> bool {
+    expr.contains(&|kind| matches!(kind, Kind::Masked(_) | Kind::Scalar(_) | Kind::InQuery(..)))
 }
 
 fn masked_key(term: &Expr) -> Option<(String, usize)> {
@@ -72,7 +79,7 @@ fn masked_key(term: &Expr) -> Option<(String, usize)> {
 
 fn reads_clock(kind: &Kind) -> bool {
     match kind {
-        Kind::Call(function, _) => function.reads_clock(),
+        Kind::Call(name, _) => Function::find(name).is_some_and(|function| function.reads_clock),
         Kind::Name(parts) => parts.len() == 1 && Function::without_parentheses(&parts[0]).is_some(),
         _ => false,
     }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray, FixedSizeBinaryArray, LargeBinaryArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray, Decimal128Array, FixedSizeBinaryArray, LargeBinaryArray,
+};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use arrow::compute::take;
+use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{ArrowNativeType, DataType, Float32Type, Float64Type, IntervalMonthDayNanoType, IntervalUnit};
 
 use super::bits::{pack, uniform};
@@ -208,6 +210,27 @@ pub(crate) fn without_dictionary(array: &ArrayRef) -> Result<ArrayRef> {
         Some(dictionary) => without_dictionary(&take(dictionary.values(), dictionary.keys(), None)?),
         None => Ok(Arc::clone(array)),
     }
+}
+
+/// The values in their type's [Arrow form](Type::to_arrow), whatever layout they came in.
+pub(crate) fn in_arrow_form(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
+    let (array, wanted) = (without_dictionary(array)?, ty.to_arrow()?);
+    let cast = |array: &dyn Array, to: &DataType| {
+        cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+    };
+    Ok(match &wanted {
+        _ if *array.data_type() == DataType::Null => arrow::array::new_null_array(&wanted, array.len()),
+        _ if *array.data_type() == wanted || ty.is_nested() => array,
+        // The integers are the decimal's digits already, and a cast would multiply them by its scale.
+        DataType::Decimal128(..) => {
+            let digits = Integers::of(&array)?.widened();
+            Arc::new(Decimal128Array::new(digits.into(), array.nulls().cloned()).with_data_type(wanted))
+        }
+        DataType::Date32 => cast(&cast(&array, &DataType::Int32)?, &wanted)?,
+        DataType::Time64(_) | DataType::Timestamp(..) => cast(&cast(&array, &DataType::Int64)?, &wanted)?,
+        DataType::FixedSizeBinary(_) | DataType::Utf8 => cast(&cast(&array, &DataType::Binary)?, &wanted)?,
+        _ => cast(&array, &wanted)?,
+    })
 }
 
 fn wrong_layout(found: &DataType, wanted: &str) -> Error {

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 /// A hash table of key numbers. The keys themselves stay in their columns, which each method is given.
 #[derive(Debug, Default)]
-pub(super) struct HashIndex {
+pub(crate) struct HashIndex {
     table: HashTable<Slot>,
     hasher: RandomState,
 }
@@ -25,11 +25,11 @@ struct Slot {
 }
 
 impl HashIndex {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.table.len()
     }
 
-    pub(super) fn find<'s, 'k>(
+    pub(crate) fn find<'s, 'k>(
         &self,
         stored: impl Iterator<Item = &'s StoredColumn> + Clone,
         key: impl Iterator<Item = SortKey<'k>> + Clone,
@@ -39,7 +39,7 @@ impl HashIndex {
     }
 
     /// Gives a new key the next number, and says whether it was new. The caller then stores it.
-    pub(super) fn add<'k>(
+    pub(crate) fn add<'k>(
         &mut self,
         stored: &[StoredColumn],
         key: impl Iterator<Item = SortKey<'k>> + Clone,

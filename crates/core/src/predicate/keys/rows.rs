@@ -1,4 +1,4 @@
-//! The keys of a batch of rows, for joining and grouping them. Unlike a [`KeySet`](super::KeySet), nothing is copied.
+//! The keys of a batch of rows, for joining and grouping them. Unlike a [`KeySet`](crate::predicate::KeySet), nothing is copied.
 
 use std::cmp::Ordering;
 use std::hash::BuildHasher;
@@ -14,7 +14,7 @@ use crate::{Error, Result, Type};
 
 /// Some columns of a batch, as one value per row. Values compare as in SQL, except that NULL equals NULL and sorts first.
 pub struct KeyRows {
-    pub(super) columns: Vec<KeyArray>,
+    pub(crate) columns: Vec<KeyArray>,
     rows: usize,
 }
 

@@ -1,10 +1,14 @@
 //! From text to the syntax tree, by DuckDB's expression grammar. Start at [`parse`].
 //!
 //! This is a precedence-climbing parser over sqlparser's tokens. This file reads operators, `operand` reads what they
-//! apply to, and `type_name` reads types. sqlparser's own grammar is not used: it builds a tree as deep as a run of ORs
+//! apply to, `call` reads calls and CASE, `query` reads subqueries, and `type_name` reads types.
+//!
+//! sqlparser's own grammar is not used: it builds a tree as deep as a run of ORs
 //! is long, and its precedence is not DuckDB's, so it would match other rows.
 
+mod call;
 mod operand;
+mod query;
 mod tokens;
 mod type_name;
 
@@ -12,7 +16,7 @@ use sqlparser::tokenizer::Token;
 
 use self::tokens::{Tokens, bare_word, is_word, unexpected};
 use super::error::{malformed, unsupported};
-use super::syntax::{Arithmetic, Comparison, Expr, Function, Junction, Kind, MAX_DEPTH, too_deep};
+use super::syntax::{Comparison, Constant, Expr, Junction, Kind, MAX_DEPTH, too_deep};
 use crate::value::excerpt;
 use crate::{Error, Result};
 
@@ -26,19 +30,28 @@ pub(super) struct Parsed {
 }
 
 pub(super) fn parse(sql: &str) -> Result<Parsed> {
-    parse_whole(sql, false)
+    whole(Parser::new(sql, false)?)
+}
+
+/// Parses `column = expression`.
+pub(super) fn parse_assignment(sql: &str) -> Result<(String, Expr)> {
+    let mut parser = Parser::new(sql, false)?;
+    let column = parser.name_part().ok().filter(|_| parser.tokens.peek() == &Token::Eq).ok_or_else(|| {
+        Error::invalid(format!(
+            "'{}' is not an assignment; write one whole column, then =, then its value",
+            excerpt(sql)
+        ))
+    })?;
+    parser.tokens.take()?;
+    Ok((column, whole(parser)?.expr))
 }
 
 /// Parses a condition from a table's history, which may hold placeholders such as `<text>`.
 pub(super) fn parse_masked(sql: &str) -> Result<Expr> {
-    Ok(parse_whole(sql, true)?.expr)
+    Ok(whole(Parser::new(sql, true)?)?.expr)
 }
 
-fn parse_whole(sql: &str, allows_masks: bool) -> Result<Parsed> {
-    if sql.len() > MAX_BYTES {
-        return Err(too_large(&format!("{} MiB", MAX_BYTES >> 20)));
-    }
-    let mut parser = Parser { tokens: Tokens::new(sql)?, nesting: 0, terms: 0, allows_masks };
+fn whole(mut parser: Parser<'_>) -> Result<Parsed> {
     if parser.tokens.peek() == &Token::EOF {
         return Err(malformed("it is empty"));
     }
@@ -64,8 +77,11 @@ enum Precedence {
     Is,
     Comparison,
     Membership,
+    /// `||`, `->>` and the other symbols.
+    Symbol,
     Sum,
     Product,
+    Power,
     Zone,
     Sign,
     Postfix,
@@ -75,10 +91,13 @@ enum Precedence {
 enum Operator {
     Junction(Junction),
     Is,
-    NullTest { negated: bool },
+    NullTest {
+        negated: bool,
+    },
     Compare(Comparison),
     Membership,
-    Arithmetic(Arithmetic),
+    /// A function of its two sides, by name, and whether its result is negated.
+    Call(&'static str, bool),
     Zone,
     Postfix,
 }
@@ -91,7 +110,14 @@ struct Parser<'a> {
     allows_masks: bool,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn new(sql: &'a str, allows_masks: bool) -> Result<Self> {
+        if sql.len() > MAX_BYTES {
+            return Err(too_large(&format!("{} MiB", MAX_BYTES >> 20)));
+        }
+        Ok(Self { tokens: Tokens::new(sql)?, nesting: 0, terms: 0, allows_masks })
+    }
+
     /// Reads an expression, and stops at the first operator whose precedence is not above `floor`.
     fn expr(&mut self, floor: Precedence) -> Result<Expr> {
         self.nesting += 1;
@@ -128,6 +154,7 @@ impl Parser<'_> {
 
     fn peek_operator(&self) -> Result<Option<(Operator, Precedence)>> {
         let compare = |comparison| (Operator::Compare(comparison), Precedence::Comparison);
+        let call = |name, precedence| (Operator::Call(name, false), precedence);
         let token = self.tokens.peek();
         Ok(Some(match token {
             Token::Eq | Token::DoubleEq => compare(Comparison::Eq),
@@ -136,15 +163,30 @@ impl Parser<'_> {
             Token::LtEq => compare(Comparison::LtEq),
             Token::Gt => compare(Comparison::Gt),
             Token::GtEq => compare(Comparison::GtEq),
-            Token::Plus => (Operator::Arithmetic(Arithmetic::Add), Precedence::Sum),
-            Token::Minus => (Operator::Arithmetic(Arithmetic::Subtract), Precedence::Sum),
-            Token::Mul => (Operator::Arithmetic(Arithmetic::Multiply), Precedence::Product),
-            Token::Div => (Operator::Arithmetic(Arithmetic::Divide), Precedence::Product),
-            Token::DuckIntDiv => (Operator::Arithmetic(Arithmetic::IntegerDivide), Precedence::Product),
-            Token::Mod => (Operator::Arithmetic(Arithmetic::Remainder), Precedence::Product),
+            Token::Plus => call("+", Precedence::Sum),
+            Token::Minus => call("-", Precedence::Sum),
+            Token::Mul if self.tokens.peek_second() == &Token::Mul => call("pow", Precedence::Power),
+            Token::Caret => call("pow", Precedence::Power),
+            Token::Mul => call("*", Precedence::Product),
+            Token::Div => call("/", Precedence::Product),
+            Token::DuckIntDiv => call("//", Precedence::Product),
+            Token::Mod => call("%", Precedence::Product),
+            Token::StringConcat => call("||", Precedence::Symbol),
+            Token::Arrow => call("->", Precedence::Symbol),
+            Token::LongArrow => call("->>", Precedence::Symbol),
+            Token::Ampersand => call("&", Precedence::Symbol),
+            Token::Pipe => call("|", Precedence::Symbol),
+            Token::Tilde => call("regexp_full_match", Precedence::Symbol),
+            Token::ExclamationMarkTilde => (Operator::Call("regexp_full_match", true), Precedence::Symbol),
             Token::DoubleColon | Token::LBracket | Token::Period => (Operator::Postfix, Precedence::Postfix),
             Token::Word(_) => return self.peek_word_operator(),
-            Token::EOF | Token::Comma | Token::SemiColon | Token::LParen | Token::RParen | Token::RBracket => {
+            Token::EOF
+            | Token::Comma
+            | Token::SemiColon
+            | Token::LParen
+            | Token::RParen
+            | Token::RBracket
+            | Token::Colon => {
                 return Ok(None);
             }
             Token::Number(..) | Token::SingleQuotedString(_) | Token::Char(_) => return Ok(None),
@@ -162,10 +204,9 @@ impl Parser<'_> {
             ("IS", false) | ("NULL", true) => (Operator::Is, Precedence::Is),
             ("ISNULL", false) => (Operator::NullTest { negated: false }, Precedence::Is),
             ("NOTNULL", false) => (Operator::NullTest { negated: true }, Precedence::Is),
-            ("IN" | "BETWEEN" | "LIKE", _) => (Operator::Membership, Precedence::Membership),
+            ("IN" | "BETWEEN" | "LIKE" | "ILIKE" | "SIMILAR", _) => (Operator::Membership, Precedence::Membership),
             ("AT", false) => (Operator::Zone, Precedence::Zone),
-            ("ILIKE" | "GLOB" | "COLLATE", _) => return Err(unsupported(&word)),
-            ("SIMILAR", _) => return Err(unsupported("SIMILAR TO")),
+            ("GLOB" | "COLLATE", _) => return Err(unsupported(&word)),
             _ => return Ok(None),
         }))
     }
@@ -182,13 +223,42 @@ impl Parser<'_> {
                 Ok(Expr::new(Kind::Is(Box::new(left), None)).negated_if(negated))
             }
             Operator::Junction(junction) => self.right_side(precedence).map(|right| left.join(junction, right)),
-            Operator::Compare(comparison) => {
-                self.right_side(precedence).map(|right| Expr::new(Kind::Compare(comparison, Box::new([left, right]))))
+            Operator::Compare(comparison) => self.comparison(left, comparison),
+            Operator::Call(name, negated) => {
+                if precedence == Precedence::Power {
+                    // The first half of `**`.
+                    self.tokens.eat(&Token::Mul)?;
+                }
+                self.right_side(precedence).map(|right| Expr::call(name, vec![left, right]).negated_if(negated))
             }
-            Operator::Arithmetic(arithmetic) => self
-                .right_side(precedence)
-                .map(|right| Expr::new(Kind::Arithmetic(arithmetic, Box::new([left, right])))),
         }
+    }
+
+    fn comparison(&mut self, left: Expr, comparison: Comparison) -> Result<Expr> {
+        self.tokens.take()?;
+        if ["ANY", "SOME", "ALL"].iter().any(|word| is_word(self.tokens.peek(), word)) {
+            return self.quantified(left, comparison);
+        }
+        self.expr(Precedence::Comparison).map(|right| Expr::new(Kind::Compare(comparison, Box::new([left, right]))))
+    }
+
+    /// `= ANY(…)` and `<> ALL(…)`, which mean IN and NOT IN.
+    fn quantified(&mut self, left: Expr, comparison: Comparison) -> Result<Expr> {
+        let negated = is_word(&self.tokens.take()?, "ALL");
+        if comparison != if negated { Comparison::NotEq } else { Comparison::Eq } {
+            return Err(unsupported("ANY after any operator but =, or ALL after any but <>,"));
+        }
+        self.tokens.expect(&Token::LParen)?;
+        if is_word(self.tokens.peek(), "SELECT") {
+            return self.in_query(left).map(|test| test.negated_if(negated));
+        }
+        let list = self.expr(Precedence::Lowest)?;
+        self.tokens.expect(&Token::RParen)?;
+        let test = match list.kind {
+            Kind::Call(name, items) if &*name == "list_value" => Expr::new(Kind::In(Box::new(left), items)),
+            _ => Expr::call("= any", vec![list, left]),
+        };
+        Ok(test.negated_if(negated))
     }
 
     fn right_side(&mut self, precedence: Precedence) -> Result<Expr> {
@@ -217,34 +287,52 @@ impl Parser<'_> {
     fn membership(&mut self, left: Expr) -> Result<Expr> {
         let negated = self.tokens.eat_word("NOT")?;
         let word = self.tokens.take()?;
-        let kind = if is_word(&word, "IN") {
-            Kind::In(Box::new(left), self.in_list()?)
-        } else if is_word(&word, "BETWEEN") {
-            let low = self.expr(Precedence::Membership)?;
-            self.tokens.expect_word("AND")?;
-            Kind::Between(Box::new([left, low, self.expr(Precedence::Membership)?]))
-        } else {
-            Kind::Like(Box::new([left, self.expr(Precedence::Membership)?]), self.escape()?)
+        let test = match bare_word(&word).unwrap_or_default().to_ascii_uppercase().as_str() {
+            "IN" => self.in_test(left),
+            "BETWEEN" => self.between(left),
+            "SIMILAR" => self
+                .tokens
+                .expect_word("TO")
+                .and_then(|()| self.expr(Precedence::Membership))
+                .map(|pattern| Expr::call("regexp_full_match", vec![left, pattern])),
+            word => self.like(left, word == "ILIKE"),
         };
-        Ok(Expr::new(kind).negated_if(negated))
+        test.map(|test| test.negated_if(negated))
     }
 
-    fn in_list(&mut self) -> Result<Vec<Expr>> {
-        match self.tokens.take()? {
-            Token::LParen if self.tokens.peek() == &Token::RParen => Err(malformed("the list after IN is empty")),
-            Token::LParen => self.list(),
-            Token::LBracket | Token::Word(_) => Err(unsupported("IN without a list in parentheses")),
-            other => Err(unexpected("a list in parentheses", &other)),
+    fn between(&mut self, left: Expr) -> Result<Expr> {
+        let low = self.expr(Precedence::Membership)?;
+        self.tokens.expect_word("AND")?;
+        Ok(Expr::new(Kind::Between(Box::new([left, low, self.expr(Precedence::Membership)?]))))
+    }
+
+    fn like(&mut self, left: Expr, ignores_case: bool) -> Result<Expr> {
+        let (sides, escape) = ([left, self.expr(Precedence::Membership)?], self.escape()?);
+        if ignores_case && escape.is_some_and(|escape| escape.is_ascii_alphabetic()) {
+            return Err(unsupported("a letter as the escape character of ILIKE"));
+        }
+        let sides = if ignores_case { sides.map(|side| Expr::call("lower", vec![side])) } else { sides };
+        Ok(Expr::new(Kind::Like(Box::new(sides), escape)))
+    }
+
+    fn in_test(&mut self, left: Expr) -> Result<Expr> {
+        if !self.tokens.eat(&Token::LParen)? {
+            return self.expr(Precedence::Membership).map(|list| Expr::call("list_contains", vec![list, left]));
+        }
+        match self.tokens.peek() {
+            Token::RParen => Err(malformed("the list after IN is empty")),
+            next if is_word(next, "SELECT") => self.in_query(left),
+            _ => self.list(&Token::RParen).map(|items| Expr::new(Kind::In(Box::new(left), items))),
         }
     }
 
-    /// The expressions up to and including a closing parenthesis.
-    fn list(&mut self) -> Result<Vec<Expr>> {
+    /// The expressions up to and including a closing parenthesis or bracket.
+    fn list(&mut self, close: &Token) -> Result<Vec<Expr>> {
         let mut items = Vec::new();
-        while !self.tokens.eat(&Token::RParen)? {
+        while !self.tokens.eat(close)? {
             items.push(self.expr(Precedence::Lowest)?);
-            if !self.tokens.eat(&Token::Comma)? && self.tokens.peek() != &Token::RParen {
-                return Err(unexpected("\",\" or \")\"", self.tokens.peek()));
+            if !self.tokens.eat(&Token::Comma)? && self.tokens.peek() != close {
+                return Err(unexpected(&format!("\",\" or \"{close}\""), self.tokens.peek()));
             }
         }
         Ok(items)
@@ -264,22 +352,33 @@ impl Parser<'_> {
         for word in ["AT", "TIME", "ZONE"] {
             self.tokens.expect_word(word)?;
         }
-        Ok(Expr::new(Kind::Call(Function::Timezone, vec![self.expr(Precedence::Zone)?, left])))
+        Ok(Expr::call("timezone", vec![self.expr(Precedence::Zone)?, left]))
     }
 
     fn postfix(&mut self, left: Expr) -> Result<Expr> {
-        let left = Box::new(left);
-        Ok(Expr::new(match self.tokens.take()? {
-            Token::DoubleColon => Kind::Cast(left, Box::new(self.type_name()?)),
-            Token::Period => Kind::Field(left, self.name_part()?),
-            _ => match self.tokens.take()? {
-                Token::SingleQuotedString(name) if self.tokens.eat(&Token::RBracket)? => Kind::Field(left, name),
-                _ => return Err(unsupported("a subscript other than ['field']")),
+        match self.tokens.take()? {
+            Token::DoubleColon => Ok(Expr::new(Kind::Cast(Box::new(left), Box::new(self.type_name()?)))),
+            Token::Period => match self.name_part()? {
+                method if self.tokens.peek() == &Token::LParen => self.call(&method, Some(left)),
+                field => Ok(Expr::new(Kind::Field(Box::new(left), field))),
             },
-        }))
+            _ => self.subscript(left),
+        }
+    }
+
+    fn subscript(&mut self, left: Expr) -> Result<Expr> {
+        let index = self.expr(Precedence::Lowest)?;
+        if self.tokens.peek() == &Token::Colon {
+            return Err(unsupported("a slice such as [1:3]"));
+        }
+        self.tokens.expect(&Token::RBracket)?;
+        Ok(match index.kind {
+            Kind::Constant(Constant::Text(name)) => Expr::new(Kind::Field(Box::new(left), name.into())),
+            _ => Expr::call("list_extract", vec![left, index]),
+        })
     }
 }
 
 fn too_large(limit: &str) -> Error {
-    Error::invalid(format!("the condition is larger than the limit of {limit}; give long lists of values as keys"))
+    Error::invalid(format!("the expression is larger than the limit of {limit}; give long lists of values as keys"))
 }

@@ -4,8 +4,8 @@ use sqlparser::tokenizer::{Token, Word};
 
 use super::tokens::{bare_word, is_word, unexpected};
 use super::{Parser, Precedence};
-use crate::predicate::error::{malformed, unsupported};
-use crate::predicate::syntax::{Arithmetic, Constant, Expr, Function, Kind, MAX_DEPTH, Mask, is_reserved, too_deep};
+use crate::predicate::error::{malformed, needs_engine, unsupported};
+use crate::predicate::syntax::{Constant, Expr, Kind, MAX_DEPTH, Mask, is_reserved, too_deep};
 use crate::value::excerpt;
 use crate::value::time_math::Interval;
 use crate::{Result, Type};
@@ -19,6 +19,7 @@ impl Parser<'_> {
             Token::Plus => self.expr(Precedence::Sign).map(|inner| negative(negative(inner))),
             token if is_word(&token, "NOT") => self.expr(Precedence::Not).map(|inner| inner.negated_if(true)),
             Token::Word(word) => self.word(word),
+            Token::LBracket => self.list_literal(),
             Token::Lt if self.allows_masks => self.placeholder(),
             token => literal(token),
         }
@@ -45,17 +46,32 @@ impl Parser<'_> {
                 return Err(too_deep());
             }
         }
-        let mut inner = self.expr(Precedence::Lowest)?;
+        let mut inner =
+            if is_word(self.tokens.peek(), "SELECT") { self.scalar_query() } else { self.expr(Precedence::Lowest) }?;
         for still_open in (0..open).rev() {
-            if self.tokens.peek() == &Token::Comma {
-                return Err(unsupported("a row of values such as (a, b)"));
-            }
-            self.tokens.expect(&Token::RParen)?;
+            inner = self.close_parenthesis(inner)?;
             if still_open > 0 {
                 inner = self.continue_from(inner, Precedence::Lowest)?;
             }
         }
         Ok(inner)
+    }
+
+    /// Reads the closing parenthesis, and before it the rest of a row such as `(a, b)`.
+    fn close_parenthesis(&mut self, first: Expr) -> Result<Expr> {
+        if !self.tokens.eat(&Token::Comma)? {
+            return self.tokens.expect(&Token::RParen).map(|()| first);
+        }
+        let mut items = self.list(&Token::RParen)?;
+        items.insert(0, first);
+        if items.len() == 1 {
+            return Err(unexpected("a column or a value", &Token::RParen));
+        }
+        Ok(Expr::new(Kind::Row(items)))
+    }
+
+    fn list_literal(&mut self) -> Result<Expr> {
+        self.list(&Token::RBracket).map(|items| Expr::call("list_value", items))
     }
 
     fn word(&mut self, word: Word) -> Result<Expr> {
@@ -68,14 +84,15 @@ impl Parser<'_> {
         match upper.as_str() {
             "NULL" => Ok(Expr::constant(Constant::Null)),
             "TRUE" | "FALSE" => Ok(Expr::constant(Constant::Boolean(upper == "TRUE"))),
-            "CAST" if called => self.cast(),
+            "CAST" | "TRY_CAST" if called => self.cast(upper == "TRY_CAST"),
+            "CASE" => self.case(),
+            "ARRAY" if next == &Token::LBracket => self.tokens.take().and_then(|_| self.list_literal()),
             "INTERVAL" if called || quoted || matches!(next, Token::Number(..)) => self.interval(),
-            "EXISTS" if called => Err(unsupported("a subquery")),
-            "SELECT" | "WITH" | "FROM" => Err(unsupported("a subquery")),
-            "VALUES" if called => Err(unsupported("a subquery")),
-            "CASE" | "ANY" | "ALL" | "SOME" | "ARRAY" | "SYMMETRIC" => Err(unsupported(&upper)),
+            "EXISTS" | "VALUES" if called => Err(needs_engine(&upper)),
+            "SELECT" | "WITH" | "FROM" => Err(needs_engine("a subquery of this form")),
+            "ANY" | "ALL" | "SOME" | "ARRAY" | "SYMMETRIC" => Err(unsupported(&upper)),
             _ if is_reserved(&upper) => Err(unexpected("a column or a value", &Token::Word(word))),
-            _ if called => self.call(&word.value),
+            _ if called => self.call(&word.value, None),
             _ if quoted || ["WITH", "WITHOUT", "PRECISION"].iter().any(|more| is_word(next, more)) => {
                 self.typed_literal(&upper)
             }
@@ -91,30 +108,28 @@ impl Parser<'_> {
                 return Err(too_deep());
             }
         }
-        Ok(Expr::new(Kind::Name(parts)))
+        match parts.pop_if(|_| self.tokens.peek() == &Token::LParen) {
+            None => Ok(Expr::new(Kind::Name(parts))),
+            // DuckDB stores the calls in a column's default with their schema, as in `main.trim(…)`.
+            Some(function) if parts.is_empty() || parts == ["main"] => self.call(&function, None),
+            Some(method) => self.call(&method, Some(Expr::new(Kind::Name(parts)))),
+        }
     }
 
     pub(super) fn name_part(&mut self) -> Result<String> {
         match self.tokens.take()? {
-            Token::Word(word) if self.tokens.peek() == &Token::LParen => Err(unknown_function(&word.value)),
             Token::Word(word) => identifier(word),
             other => Err(unexpected("a name", &other)),
         }
     }
 
-    fn call(&mut self, name: &str) -> Result<Expr> {
-        let function = Function::named(name).ok_or_else(|| unknown_function(name))?;
-        self.tokens.take()?;
-        Ok(Expr::new(Kind::Call(function, self.list()?)))
-    }
-
-    fn cast(&mut self) -> Result<Expr> {
+    fn cast(&mut self, is_try: bool) -> Result<Expr> {
         self.tokens.take()?;
         let inner = self.expr(Precedence::Lowest)?;
         self.tokens.expect_word("AS")?;
         let ty = self.type_name()?;
         self.tokens.expect(&Token::RParen)?;
-        Ok(cast(inner, ty))
+        Ok(if is_try { Expr::new(Kind::TryCast(Box::new(inner), Box::new(ty))) } else { cast(inner, ty) })
     }
 
     fn typed_literal(&mut self, first_word: &str) -> Result<Expr> {
@@ -148,17 +163,18 @@ impl Parser<'_> {
             Kind::Constant(Constant::Text(digits)) => Expr::constant(Constant::parse_number(digits.trim())?),
             _ => count,
         };
-        // DuckDB silently drops a fraction of an hour or a minute, so `count // 1` is added, which refuses a fraction.
-        // For a day or more, the multiplication refuses one already.
+        // DuckDB silently drops a fraction of an hour or a minute, which these two functions refuse. For a day or more,
+        // the multiplication refuses one.
         let is_whole = matches!(&count.kind, Kind::Constant(Constant::Number(count)) if count.exactly_at(0).is_some());
-        let count = match unit {
-            Constant::Interval(Interval { micros: 60_000_000.., .. }) if !is_whole => {
-                let one = Expr::constant(Constant::integer(1));
-                Expr::new(Kind::Arithmetic(Arithmetic::IntegerDivide, Box::new([count, one])))
+        Ok(match unit {
+            Constant::Interval(Interval { micros: 3_600_000_000, .. }) if !is_whole => {
+                Expr::call("to_hours", vec![count])
             }
-            _ => count,
-        };
-        Ok(Expr::new(Kind::Arithmetic(Arithmetic::Multiply, Box::new([Expr::constant(unit), count]))))
+            Constant::Interval(Interval { micros: 60_000_000, .. }) if !is_whole => {
+                Expr::call("to_minutes", vec![count])
+            }
+            _ => Expr::call("*", vec![Expr::constant(unit), count]),
+        })
     }
 }
 
@@ -168,21 +184,20 @@ fn literal(token: Token) -> Result<Expr> {
         Token::SingleQuotedString(value) => Ok(text(value)),
         Token::DollarQuotedString(quoted) => Ok(text(quoted.value)),
         Token::HexStringLiteral(_) => Err(malformed("write a blob as '\\xAB'::BLOB and a number in decimal")),
-        Token::LBracket => Err(unsupported("a list literal")),
         Token::LBrace => Err(unsupported("a struct literal")),
         Token::Tilde | Token::AtSign => Err(unsupported(&format!("the operator {token}"))),
         other => Err(unexpected("a column or a value", &other)),
     }
 }
 
-fn text(text: String) -> Expr {
+pub(super) fn text(text: String) -> Expr {
     Expr::constant(Constant::Text(text.into()))
 }
 
 fn negative(inner: Expr) -> Expr {
     match inner.kind {
         Kind::Constant(Constant::Number(number)) => Expr::constant(Constant::Number(number.negated())),
-        _ => Expr::new(Kind::Negate(Box::new(inner))),
+        _ => Expr::call("-", vec![inner]),
     }
 }
 
@@ -195,10 +210,6 @@ fn identifier(word: Word) -> Result<String> {
         None | Some('"') => Ok(word.value),
         Some(_) => Err(malformed(&format!("put the name {} in double quotes", excerpt(&word.value)))),
     }
-}
-
-fn unknown_function(name: &str) -> crate::Error {
-    unsupported(&format!("the function {}()", excerpt(name)))
 }
 
 fn interval_unit(word: &str) -> Option<Constant> {

@@ -7,14 +7,20 @@ use super::Parser;
 use super::tokens::{bare_word, unexpected};
 use crate::predicate::error::{malformed, unsupported};
 use crate::value::excerpt;
-use crate::{Result, Type};
+use crate::{Field, FieldId, Result, Type};
 
 impl Parser<'_> {
     pub(super) fn type_name(&mut self) -> Result<Type> {
         let token = self.tokens.take()?;
         let word = bare_word(&token).ok_or_else(|| unexpected("a type", &token))?;
         let ty = self.type_from(&word.to_ascii_uppercase())?;
-        if self.tokens.peek() == &Token::LBracket { Err(unsupported("a cast to a list")) } else { Ok(ty) }
+        if !self.tokens.eat(&Token::LBracket)? {
+            return Ok(ty);
+        }
+        if !self.tokens.eat(&Token::RBracket)? || self.tokens.peek() == &Token::LBracket {
+            return Err(unsupported("a cast to an array, or to a list of lists,"));
+        }
+        Ok(Type::List(Box::new(Field::new(FieldId(0), "element", ty))))
     }
 
     /// The type whose name begins with this word, in capitals.

@@ -22,7 +22,7 @@ pub(super) fn key_bounds<'a>(facts: &'a ColumnFacts, ty: &Type) -> KeyBounds<'a>
     KeyBounds { low, high }
 }
 
-fn can_bound(value: &Value, ty: &Type) -> bool {
+pub(super) fn can_bound(value: &Value, ty: &Type) -> bool {
     match value {
         Value::Integer(_) => !has_byte_keys(ty) && !ty.is_float() && *ty != Type::Interval,
         Value::Float(float) => ty.is_float() && !float.is_nan(),

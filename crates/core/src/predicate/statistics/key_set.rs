@@ -8,7 +8,8 @@ use std::borrow::Cow;
 use super::bounds::{MOST_PROBES, NAN, fits_bucket, key_bounds};
 use super::outcomes::Outcomes;
 use crate::partition::Transform;
-use crate::predicate::keys::{IndexedColumn, KeyBounds, KeyColumn, KeySet, SortKey};
+use crate::predicate::bound::{KeyColumn, KeySet};
+use crate::predicate::keys::{IndexedColumn, KeyBounds, SortKey};
 use crate::{ColumnFacts, Facts};
 
 pub(super) fn outcomes(keys: &KeySet, facts: &Facts) -> Outcomes {

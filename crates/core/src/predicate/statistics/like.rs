@@ -2,8 +2,8 @@
 
 use super::bounds::key_bounds;
 use super::outcomes::Outcomes;
-use crate::predicate::bound::LikeTest;
 use crate::predicate::keys::SortKey;
+use crate::predicate::like::LikeTest;
 use crate::{ColumnFacts, Type};
 
 pub(super) fn outcomes(test: &LikeTest, facts: &ColumnFacts) -> Outcomes {

@@ -5,6 +5,7 @@
 
 mod bounds;
 mod comparison;
+mod computed;
 mod key_set;
 mod like;
 mod outcomes;
@@ -53,6 +54,8 @@ fn simplify(predicate: &BoundPredicate, facts: &Facts) -> Simplified {
         Node::Like(test) => like::outcomes(test, facts.column(test.field)),
         Node::Comparison(test) => comparison::outcomes(test, facts),
         Node::Keys(keys) => key_set::outcomes(keys, facts),
+        Node::NotKeys(keys) => key_set::outcomes(keys, facts).negated(),
+        Node::Computed(test) => computed::outcomes(test, facts),
         Node::Opaque(_) => Outcomes::EITHER,
     };
     match (outcomes.may_match, outcomes.may_fail) {

@@ -14,6 +14,10 @@ pub(super) struct Outcomes {
 impl Outcomes {
     pub(super) const EITHER: Self = Self { may_match: true, may_fail: true };
 
+    pub(super) fn negated(self) -> Self {
+        Self { may_match: self.may_fail, may_fail: self.may_match }
+    }
+
     /// Adds the outcome for one kind of row, such as the NULLs, if such a row may occur.
     pub(super) fn allow(&mut self, may_occur: bool, matches: bool) {
         self.may_match |= may_occur && matches;

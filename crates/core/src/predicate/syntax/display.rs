@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::constant::Constant;
-use super::expr::{Arithmetic, Comparison, Expr, Junction, Kind};
+use super::expr::{Comparison, Expr, Junction, Kind, Query};
 use super::names::is_reserved;
 use crate::value::excerpt;
 
@@ -14,15 +14,11 @@ impl Display for Expr {
             Kind::Field(inner, name) => write!(f, "{}[{}]", AsOperand(inner), Quoted(name)),
             Kind::Constant(constant) => constant.fmt(f),
             Kind::Cast(inner, ty) => write!(f, "CAST({inner} AS {ty})"),
-            Kind::Call(function, arguments) => {
-                write!(f, "{}(", function.name())?;
-                write_separated(f, arguments, ", ")?;
-                f.write_str(")")
-            }
-            Kind::Negate(inner) => write!(f, "-({inner})"),
-            Kind::Arithmetic(operator, sides) => {
-                write!(f, "{} {operator} {}", AsOperand(&sides[0]), AsOperand(&sides[1]))
-            }
+            Kind::TryCast(inner, ty) => write!(f, "TRY_CAST({inner} AS {ty})"),
+            Kind::Call(name, arguments) => write_call(f, name, arguments),
+            Kind::Case(parts) => write_case(f, parts),
+            Kind::Row(items) => write_list(f, "(", items, ")"),
+            Kind::Scalar(query) => write!(f, "({query})"),
             Kind::Compare(operator, sides) => write!(f, "{} {operator} {}", AsOperand(&sides[0]), AsOperand(&sides[1])),
             Kind::Not(inner) => write_test(f, inner, true),
             Kind::Junction(junction, terms) if terms.is_empty() => Constant::Boolean(*junction == Junction::And).fmt(f),
@@ -30,10 +26,56 @@ impl Display for Expr {
             Kind::Junction(Junction::Or, terms) => write_separated(f, terms.iter().map(AsTerm), " OR "),
             Kind::Masked(mask) => write!(f, "<{}>", mask.name()),
             Kind::TooDeep => f.write_str("<too deeply nested>"),
-            Kind::NotDistinct(_) | Kind::In(..) | Kind::Between(_) | Kind::Like(..) | Kind::Is(..) => {
-                write_test(f, self, false)
-            }
+            Kind::NotDistinct(_)
+            | Kind::In(..)
+            | Kind::InQuery(..)
+            | Kind::Between(_)
+            | Kind::Like(..)
+            | Kind::Is(..) => write_test(f, self, false),
         }
+    }
+}
+
+fn is_operator(name: &str) -> bool {
+    !name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+}
+
+fn write_call(f: &mut Formatter<'_>, name: &str, arguments: &[Expr]) -> fmt::Result {
+    match arguments {
+        [list, subject] if name == "= any" => write!(f, "{} = ANY({list})", AsOperand(subject)),
+        [left, right] if is_operator(name) => write!(f, "{} {name} {}", AsOperand(left), AsOperand(right)),
+        [only] if is_operator(name) => write!(f, "{name}({only})"),
+        _ if name == "list_value" => write_list(f, "[", arguments, "]"),
+        _ => f.write_str(name).and_then(|()| write_list(f, "(", arguments, ")")),
+    }
+}
+
+fn write_case(f: &mut Formatter<'_>, parts: &[Expr]) -> fmt::Result {
+    let (subject, rest) = parts.split_at(1 - parts.len() % 2);
+    let (branches, otherwise) = rest.as_chunks::<2>();
+    f.write_str("CASE")?;
+    subject.iter().try_for_each(|subject| write!(f, " {subject}"))?;
+    branches.iter().try_for_each(|[when, then]| write!(f, " WHEN {when} THEN {then}"))?;
+    write_list(f, " ELSE ", otherwise, " END")
+}
+
+fn write_list(f: &mut Formatter<'_>, open: &str, items: &[Expr], close: &str) -> fmt::Result {
+    f.write_str(open)?;
+    write_separated(f, items, ", ")?;
+    f.write_str(close)
+}
+
+impl Display for Query {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.extreme {
+            Some(order) => {
+                write_list(f, if order.is_lt() { "SELECT min(" } else { "SELECT max(" }, &self.outputs, ") FROM ")?
+            }
+            None => write_list(f, "SELECT ", &self.outputs, " FROM ")?,
+        }
+        write_separated(f, self.table.iter().map(|part| Identifier(part)), ".")?;
+        self.alias.iter().try_for_each(|alias| write!(f, " AS {}", Identifier(alias)))?;
+        self.filter.iter().try_for_each(|filter| write!(f, " WHERE {filter}"))
     }
 }
 
@@ -55,6 +97,13 @@ fn write_test(f: &mut Formatter<'_>, expr: &Expr, negated: bool) -> fmt::Result 
             write!(f, "{} {not}IN (", AsOperand(operand))?;
             write_separated(f, list, ", ")?;
             f.write_str(")")
+        }
+        Kind::InQuery(subjects, query) => {
+            match subjects.as_slice() {
+                [only] => AsOperand(only).fmt(f)?,
+                _ => write_list(f, "(", subjects, ")")?,
+            }
+            write!(f, " {not}IN ({query})")
         }
         Kind::Between(three) => {
             write!(f, "{} {not}BETWEEN {} AND {}", AsOperand(&three[0]), AsOperand(&three[1]), AsOperand(&three[2]))
@@ -92,7 +141,7 @@ struct AsOperand<'a>(&'a Expr);
 
 impl Display for AsOperand<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let loose = self.0.is_condition() || matches!(self.0.kind, Kind::Arithmetic(..) | Kind::Negate(_));
+        let loose = self.0.is_condition() || matches!(&self.0.kind, Kind::Call(name, _) if is_operator(name));
         if loose { write!(f, "({})", self.0) } else { self.0.fmt(f) }
     }
 }
@@ -107,7 +156,7 @@ impl Display for AsTerm<'_> {
 }
 
 /// A name, in double quotes if it needs them.
-struct Identifier<'a>(&'a str);
+pub(crate) struct Identifier<'a>(pub(crate) &'a str);
 
 impl Display for Identifier<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -163,19 +212,6 @@ impl Display for Comparison {
             Self::LtEq => "<=",
             Self::Gt => ">",
             Self::GtEq => ">=",
-        })
-    }
-}
-
-impl Display for Arithmetic {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Add => "+",
-            Self::Subtract => "-",
-            Self::Multiply => "*",
-            Self::Divide => "/",
-            Self::IntegerDivide => "//",
-            Self::Remainder => "%",
         })
     }
 }

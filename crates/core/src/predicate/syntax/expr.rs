@@ -3,15 +3,18 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::slice;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::constant::Constant;
-use super::names::Function;
 use crate::{Error, Type};
 
 /// How deeply a predicate may nest. A run of ANDs or of ORs is one level, however long.
 pub(crate) const MAX_DEPTH: u16 = 128;
+
+/// The levels that a subquery counts as, since running one takes far more stack than any operator.
+const QUERY_DEPTH: u16 = 15;
 
 /// A value or a condition. Build one with [`Expr::new`], which keeps its depth within [`MAX_DEPTH`].
 #[derive(Clone, Debug)]
@@ -28,9 +31,17 @@ pub(crate) enum Kind {
     Field(Box<Expr>, String),
     Constant(Constant),
     Cast(Box<Expr>, Box<Type>),
-    Call(Function, Vec<Expr>),
-    Negate(Box<Expr>),
-    Arithmetic(Arithmetic, Box<[Expr; 2]>),
+    TryCast(Box<Expr>, Box<Type>),
+    /// A function by its name in lower case, or an operator by its symbol.
+    Call(Box<str>, Vec<Expr>),
+    /// The subject if there is one, each WHEN and its THEN, and the ELSE. So the count is even with a subject.
+    Case(Vec<Expr>),
+    /// `(a, b)`
+    Row(Vec<Expr>),
+    /// `(SELECT min(x) FROM t)`
+    Scalar(Arc<Query>),
+    /// `(a, b) IN (SELECT x, y FROM t)`
+    InQuery(Vec<Expr>, Arc<Query>),
     Compare(Comparison, Box<[Expr; 2]>),
     /// `IS NOT DISTINCT FROM`. Like every negated test, `IS DISTINCT FROM` is a `Not` around this.
     NotDistinct(Box<[Expr; 2]>),
@@ -47,6 +58,17 @@ pub(crate) enum Kind {
     Masked(Mask),
     /// Stands for a tree that grew past the limit. The builder cannot fail, so binding does.
     TooDeep,
+}
+
+/// A subquery. Its expressions have a scope of their own, so they are not among any node's children.
+#[derive(Clone, Debug)]
+pub(crate) struct Query {
+    pub(crate) outputs: Vec<Expr>,
+    /// With `Less` its value is the least output, and with `Greater` the greatest.
+    pub(crate) extreme: Option<Ordering>,
+    pub(crate) table: Vec<String>,
+    pub(crate) alias: Option<String>,
+    pub(crate) filter: Option<Expr>,
 }
 
 /// The kind of literal behind a placeholder.
@@ -73,20 +95,14 @@ pub(crate) enum Comparison {
     GtEq,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    IntegerDivide,
-    Remainder,
-}
-
 impl Expr {
     pub(crate) fn new(kind: Kind) -> Self {
-        let below = match kind {
+        let below = match &kind {
             Kind::TooDeep => MAX_DEPTH,
+            Kind::Scalar(query) | Kind::InQuery(_, query) => {
+                let inner = query.outputs.iter().chain(&query.filter).map(|expr| expr.depth + QUERY_DEPTH);
+                inner.chain(kind.children().map(|child| child.depth)).max().unwrap_or(0)
+            }
             _ => kind.children().map(|child| child.depth).max().unwrap_or(0),
         };
         Self::at_depth(kind, below + 1)
@@ -98,6 +114,10 @@ impl Expr {
 
     pub(crate) fn constant(constant: Constant) -> Self {
         Self::new(Kind::Constant(constant))
+    }
+
+    pub(crate) fn call(name: &str, arguments: Vec<Self>) -> Self {
+        Self::new(Kind::Call(name.to_ascii_lowercase().into(), arguments))
     }
 
     pub(crate) fn negated_if(self, negated: bool) -> Self {
@@ -133,10 +153,18 @@ impl Expr {
 
     /// Whether it is a test or a combination of tests, rather than a value.
     pub(crate) fn is_condition(&self) -> bool {
-        use Kind::{Between, Compare, In, Is, Junction, Like, Not, NotDistinct};
+        use Kind::{Between, Compare, In, InQuery, Is, Junction, Like, Not, NotDistinct};
         matches!(
             self.kind,
-            Compare(..) | NotDistinct(_) | In(..) | Between(_) | Like(..) | Is(..) | Not(_) | Junction(..)
+            Compare(..)
+                | NotDistinct(_)
+                | In(..)
+                | InQuery(..)
+                | Between(_)
+                | Like(..)
+                | Is(..)
+                | Not(_)
+                | Junction(..)
         )
     }
 }
@@ -145,15 +173,15 @@ impl Kind {
     /// The operands, from left to right.
     pub(crate) fn children(&self) -> impl Iterator<Item = &Expr> {
         let (front, back): (&[Expr], &[Expr]) = match self {
-            Self::Name(_) | Self::Constant(_) | Self::Masked(_) | Self::TooDeep => (&[], &[]),
-            Self::Field(one, _) | Self::Cast(one, _) | Self::Negate(one) | Self::Is(one, _) | Self::Not(one) => {
+            Self::Name(_) | Self::Constant(_) | Self::Scalar(_) | Self::Masked(_) | Self::TooDeep => (&[], &[]),
+            Self::Field(one, _) | Self::Cast(one, _) | Self::TryCast(one, _) | Self::Is(one, _) | Self::Not(one) => {
                 (slice::from_ref(one), &[])
             }
-            Self::Arithmetic(_, two) | Self::Compare(_, two) | Self::NotDistinct(two) | Self::Like(two, _) => {
-                (&**two, &[])
-            }
+            Self::Compare(_, two) | Self::NotDistinct(two) | Self::Like(two, _) => (&**two, &[]),
             Self::Between(three) => (&**three, &[]),
-            Self::Call(_, arguments) => (arguments, &[]),
+            Self::Call(_, arguments) | Self::Case(arguments) | Self::Row(arguments) | Self::InQuery(arguments, _) => {
+                (arguments, &[])
+            }
             Self::In(subject, list) => (slice::from_ref(subject), list),
             Self::Junction(_, terms) => terms.as_slices(),
         };
@@ -163,15 +191,15 @@ impl Kind {
     /// The operands, for a caller that makes none of them deeper.
     pub(crate) fn children_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let (front, back): (&mut [Expr], &mut [Expr]) = match self {
-            Self::Name(_) | Self::Constant(_) | Self::Masked(_) | Self::TooDeep => (&mut [], &mut []),
-            Self::Field(one, _) | Self::Cast(one, _) | Self::Negate(one) | Self::Is(one, _) | Self::Not(one) => {
+            Self::Name(_) | Self::Constant(_) | Self::Scalar(_) | Self::Masked(_) | Self::TooDeep => (&mut [], &mut []),
+            Self::Field(one, _) | Self::Cast(one, _) | Self::TryCast(one, _) | Self::Is(one, _) | Self::Not(one) => {
                 (slice::from_mut(one), &mut [])
             }
-            Self::Arithmetic(_, two) | Self::Compare(_, two) | Self::NotDistinct(two) | Self::Like(two, _) => {
-                (&mut **two, &mut [])
-            }
+            Self::Compare(_, two) | Self::NotDistinct(two) | Self::Like(two, _) => (&mut **two, &mut []),
             Self::Between(three) => (&mut **three, &mut []),
-            Self::Call(_, arguments) => (arguments, &mut []),
+            Self::Call(_, arguments) | Self::Case(arguments) | Self::Row(arguments) | Self::InQuery(arguments, _) => {
+                (arguments, &mut [])
+            }
             Self::In(subject, list) => (slice::from_mut(subject), list),
             Self::Junction(_, terms) => terms.as_mut_slices(),
         };
@@ -193,7 +221,7 @@ impl Mask {
 }
 
 pub(crate) fn too_deep() -> Error {
-    Error::invalid(format!("the condition nests more than {MAX_DEPTH} levels deep; simplify it"))
+    Error::invalid(format!("the expression nests more than {MAX_DEPTH} levels deep; simplify it"))
 }
 
 impl Junction {

@@ -1,6 +1,6 @@
 //! A condition as it was written. Start at [`Expr`].
 //!
-//! `constant` and `number` hold literals, `names` lists the functions and the reserved words, and `display` prints a
+//! `constant` and `number` hold literals, `names` lists the reserved words, and `display` prints a
 //! tree as SQL.
 
 mod constant;
@@ -10,6 +10,7 @@ mod names;
 mod number;
 
 pub(crate) use self::constant::Constant;
-pub(crate) use self::expr::{Arithmetic, Comparison, Expr, Junction, Kind, MAX_DEPTH, Mask, too_deep};
-pub(crate) use self::names::{Function, is_reserved};
+pub(crate) use self::display::Identifier;
+pub(crate) use self::expr::{Comparison, Expr, Junction, Kind, MAX_DEPTH, Mask, Query, too_deep};
+pub(crate) use self::names::is_reserved;
 pub(crate) use self::number::Number;

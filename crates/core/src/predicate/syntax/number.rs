@@ -86,11 +86,6 @@ impl Number {
         u8::try_from(-self.exponent.min(0)).ok().filter(|scale| *scale <= 38)
     }
 
-    pub(crate) fn checked_add(self, other: Self) -> Option<Self> {
-        let scale = self.scale()?.max(other.scale()?);
-        Some(Self::decimal(self.exactly_at(scale)?.checked_add(other.exactly_at(scale)?)?, scale))
-    }
-
     pub(crate) fn checked_mul(self, other: Self) -> Option<Self> {
         let exponent = self.exponent.checked_add(other.exponent)?;
         let product = Self { digits: self.digits.checked_mul(other.digits)?, exponent };

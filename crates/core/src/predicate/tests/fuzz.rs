@@ -7,7 +7,7 @@ use super::{TIMESTAMP_NS, TIMESTAMPTZ};
 use crate::predicate::Predicate;
 use crate::{ErrorKind, Type};
 
-const SEEDS: [&str; 10] = [
+const SEEDS: [&str; 18] = [
     "seen < now ( ) - INTERVAL 90 DAY AND tick >= date_trunc ( 'month' , current_date )",
     "c12 < DATE '2032-03-31' - INTERVAL '1 month' * 2 + INTERVAL ( 1 + 1 ) HOUR",
     "c6 = CAST ( 1.5e3 AS DECIMAL ( 6 , 2 ) ) OR c2 > - 7 // 2 * 1_000 % 3 - 1 / 4",
@@ -18,6 +18,14 @@ const SEEDS: [&str; 10] = [
     "c0 < c4 AND c6 >= c2 OR c12 = seen OR tick > c12 OR c4 = c6",
     "1.5 :: FLOAT * 2 = '3' :: DOUBLE AND DATE '2020-01-01' - today ( ) < 5 :: TINYINT",
     "now ( ) + INTERVAL 1 MONTH > DATE '2020-01-01' :: TIMESTAMP_NS AND 1 + 2.5 * 3 < 4",
+    "round ( c6 * c2 , 1 ) % 3 = floor ( c4 / 2 ) OR abs ( - c2 ) // 2 > trunc ( c6 , -1 ) + ( c2 & 1 )",
+    "substr ( c8 , 2 , -1 ) || lpad ( c8 , 3 , 'x' ) = split_part ( c8 , 'a' , -1 ) OR right ( c8 , 1 ) ILIKE c8",
+    "date_diff ( 'day' , seen , tick ) > week ( c12 + 1 ) OR seen - seen < span * 2 OR c12 - c12 = epoch_ns ( tick )",
+    "strftime ( seen + span , '%G %y %j' ) = c8 OR try_strptime ( c8 , '%Y %z' ) < last_day ( tick ) + span / 2",
+    "CASE c2 WHEN 1 THEN c4 ELSE greatest ( c6 , 2 ) END :: DECIMAL ( 6 , 2 ) = TRY_CAST ( c8 AS HUGEINT ) * 2",
+    "regexp_replace ( c8 , '[a-]' , '' , 'g' ) = '{\"a\":[1]}' ->> '$.a[0]' OR [ 1 , c2 ] [ -1 ] = ANY ( [ 2 ] )",
+    "make_timestamp ( 2024 , 1 , c2 , 0 , 0 , 1.5 ) > to_timestamp ( c4 ) OR make_date ( c2 , 1 , 1 ) = date ( tick )",
+    "( c2 , c8 ) < ( 1 , 'a' ) OR epoch ( span ) = hour ( tick :: TIME + span ) OR seen :: VARCHAR = chr ( 65 )",
 ];
 
 const WORDS: &str = "( ) , ' \" -- /* */ $$ \\ \0 é . :: - * / // % + = < NOT AND OR IS IN NULL TRUE INTERVAL YEAR DAY \
@@ -74,7 +82,9 @@ fn fuzzed_text_binds_or_is_refused_in_few_words() {
             assert!(predicate.to_string().len() < 20 * sql.len() + 100);
             let bound = table.bind_predicate(&predicate)?;
             bound.verdict(&facts);
-            Ok::<_, crate::Error>(bound.evaluate(&columns).unwrap())
+            let matches = bound.evaluate(&columns);
+            assert!(matches.is_ok() || bound.can_fail());
+            matches
         }));
         match outcome.expect(&sql) {
             Ok(_) => bound_count += 1,

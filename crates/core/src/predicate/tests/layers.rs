@@ -2,8 +2,11 @@ use std::fs;
 use std::path::Path;
 
 /// The modules of `predicate`, in the order of the table in its documentation.
-const LAYERS: [&str; 11] =
-    ["error", "syntax", "parse", "keys", "bound", "bind", "evaluate", "statistics", "unbound", "builder", "history"];
+#[rustfmt::skip]
+const LAYERS: [&str; 15] = [
+    "error", "syntax", "parse", "keys", "like", "function", "bound", "bind", "evaluate", "statistics", "unbound",
+    "builder", "expression", "subquery", "history",
+];
 
 #[test]
 fn no_module_imports_from_a_later_one() {

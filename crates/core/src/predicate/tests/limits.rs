@@ -1,4 +1,4 @@
-use super::{TestTable, column};
+use super::{TestTable, column, sent_elsewhere};
 use crate::predicate::{Predicate, col};
 use crate::{ErrorKind, Type};
 
@@ -51,7 +51,7 @@ fn ten_thousand_built_terms_work_from_either_end() {
 }
 
 /// Ways to nest, each as the text before and after the level within.
-const NESTINGS: [(&str, &str, &str); 7] = [
+const NESTINGS: [(&str, &str, &str); 13] = [
     ("NOT ", "x = 1", ""),
     ("x > 5 OR (y < 9 AND (", "x = 1", "))"),
     ("(", "x = 1", ") IS TRUE"),
@@ -59,6 +59,12 @@ const NESTINGS: [(&str, &str, &str); 7] = [
     ("", "x = 1", " + 0"),
     ("", "x = 1", "::INT"),
     ("x = 1 AND (", "x = 1", ")"),
+    ("", "1 = x", " + y"),
+    ("", "1 = x", " % 5::DECIMAL(4,1) * y"),
+    ("CASE WHEN ", "x = 1", " THEN TRUE END"),
+    ("CASE WHEN y = 0 THEN ", "x = 1", " END"),
+    ("coalesce(", "x = 1", ", y = 1)"),
+    ("x + 1 > 5 OR (y % 2 = 1 AND (", "x = 1", "))"),
 ];
 
 #[test]
@@ -71,7 +77,8 @@ fn nesting_works_up_to_the_limit_and_is_refused_past_it() {
             let deepest = (1..300).take_while(|depth| Predicate::parse(&sql(*depth)).is_ok()).last().unwrap();
             assert!(deepest >= 60, "{}", sql(1));
             let predicate = Predicate::parse(&sql(deepest)).unwrap();
-            table().matches_of(&table().bind_predicate(&predicate).unwrap());
+            table().matches_of(&sent_elsewhere(&table().bind_predicate(&predicate).unwrap()));
+            assert!(!predicate.masked(&table().schema).is_empty());
             assert!(!predicate.clone().not().to_string().is_empty());
             assert_refused(&sql(100_000), "levels deep");
         }
@@ -95,6 +102,9 @@ fn oversized_text_is_refused() {
 fn short_text_cannot_ask_for_unbounded_memory() {
     assert_refused(&format!("'a' LIKE '{}'", "%a".repeat(300_000)), "LIKE patterns");
     assert_refused(&format!("'{}' IN ({})", "a".repeat(100_000), "x,".repeat(2_000)), "before IN");
+    assert_refused(&format!("{}x{} = 1", "nullif(".repeat(100), ", y)".repeat(100)), "MiB");
+    assert_refused(&format!("{}x = 1{}", "(".repeat(60), ")::INT = y".repeat(60)), "MiB");
+    assert_refused("repeat('ab', 4000000000) = ''", "MiB");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Helpers that let a test be a claim and a few values.
 
 mod builder;
+mod expressions;
 mod fuzz;
 mod keys;
 mod layers;

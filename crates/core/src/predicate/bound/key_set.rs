@@ -3,16 +3,16 @@
 use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
-use super::column::{IndexedColumn, StoredColumn};
-use super::hash_index::HashIndex;
-use super::sort_key::SortKey;
+use super::computed::computed_id;
+use super::term::BoundExpression;
 use crate::partition::Transform;
+use crate::predicate::keys::{HashIndex, IndexedColumn, SortKey, StoredColumn};
 use crate::{Error, FieldId, Result, Type, Value, Zone};
 
 /// One column of a key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyColumn {
-    /// The table's field.
+    /// The table's field, or an id that no table has if the value is computed. See [`KeySet::fields`].
     pub field: FieldId,
     /// The field's type.
     pub ty: Type,
@@ -24,6 +24,7 @@ pub struct KeyColumn {
 #[derive(Debug)]
 pub struct KeySetBuilder {
     columns: Vec<KeyColumn>,
+    pub(super) inputs: Vec<(FieldId, BoundExpression)>,
     zone: Zone,
     stored: Vec<StoredColumn>,
     index: HashIndex,
@@ -37,7 +38,22 @@ impl KeySetBuilder {
             return Err(Error::invalid("a key needs at least one column"));
         }
         let stored = columns.iter().map(|column| StoredColumn::new(column.transform.result_type(&column.ty)?));
-        Ok(Self { stored: stored.collect::<Result<_>>()?, columns, zone, index: HashIndex::default(), duplicate: None })
+        let stored = stored.collect::<Result<_>>()?;
+        Ok(Self { stored, columns, inputs: Vec::new(), zone, index: HashIndex::default(), duplicate: None })
+    }
+
+    /// For keys that are compared with the values of these expressions, such as `lower(email)`.
+    pub fn of_expressions(expressions: Vec<BoundExpression>, zone: Zone) -> Result<Self> {
+        let (mut columns, mut inputs) = (Vec::new(), Vec::new());
+        for (index, expression) in expressions.into_iter().enumerate() {
+            let field = expression.as_column().unwrap_or_else(|| computed_id(index));
+            columns.push(KeyColumn { field, ty: expression.ty().clone(), transform: Transform::Identity });
+            if expression.as_column().is_none() {
+                expression.confirm_repeatable()?;
+                inputs.push((field, expression));
+            }
+        }
+        Ok(Self { inputs, ..Self::new(columns, zone)? })
     }
 
     /// Adds keys: one array per column, in the Arrow form of its transform's result type.
@@ -69,9 +85,9 @@ impl KeySetBuilder {
 
     /// Sorts and indexes the keys.
     pub fn finish(self) -> Result<KeySet> {
-        let Self { columns, zone, stored, index, duplicate } = self;
+        let Self { columns, inputs, zone, stored, index, duplicate } = self;
         let values = stored.into_iter().map(IndexedColumn::new).collect();
-        Ok(KeySet { columns, zone, values, index, duplicate })
+        Ok(KeySet { columns, inputs, zone, values, index, duplicate })
     }
 }
 
@@ -79,6 +95,8 @@ impl KeySetBuilder {
 #[derive(Debug)]
 pub struct KeySet {
     columns: Vec<KeyColumn>,
+    /// The expression behind each computed column.
+    inputs: Vec<(FieldId, BoundExpression)>,
     zone: Zone,
     values: Vec<IndexedColumn>,
     index: HashIndex,
@@ -99,6 +117,16 @@ impl KeySet {
     /// The columns of a key.
     pub fn columns(&self) -> &[KeyColumn] {
         &self.columns
+    }
+
+    /// The table's fields from which a row's key is made.
+    pub fn fields(&self) -> Vec<FieldId> {
+        let fields = self.columns.iter().map(|column| column.field);
+        super::computed::fields_read(fields, &self.inputs)
+    }
+
+    pub(crate) fn inputs(&self) -> &[(FieldId, BoundExpression)] {
+        &self.inputs
     }
 
     /// Some key that was added more than once.
@@ -149,5 +177,6 @@ impl KeySet {
             matches!((&column.transform, &column.ty), (Transform::Calendar(_), Type::TimestampTz(_)))
         };
         self.columns.iter().any(takes_calendar_field_of_instant)
+            || self.inputs.iter().any(|(_, input)| input.uses_zone())
     }
 }

@@ -1,7 +1,7 @@
 //! A key set as text, and for the columns of another table.
 
-use super::set::{KeyColumn, KeySet, KeySetBuilder};
-use super::sort_key::SortKey;
+use super::key_set::{KeyColumn, KeySet, KeySetBuilder};
+use crate::predicate::keys::SortKey;
 use crate::{Error, Result, Type, Value};
 
 impl KeySet {

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use arrow::array::BooleanArray;
 use arrow::buffer::BooleanBuffer;
 
-use super::rows::KeyRows;
-use super::sort_key::SortKey;
-use super::{KeyColumn, Ranges};
-use crate::predicate::bound::{BoundPredicate, Columns, Node, OpaqueTest, RangeTest};
+use super::{BoundPredicate, Columns, KeyColumn, Node, OpaqueTest, RangeTest};
+use crate::predicate::keys::{KeyRows, Ranges, SortKey};
 use crate::{FieldId, Result, Type};
 
 /// About one in a hundred other keys then passes the filter.

@@ -3,7 +3,7 @@
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use crate::predicate::keys::{Ranges, SortKey};
+use super::keys::{Ranges, SortKey};
 use crate::value::excerpt;
 use crate::{Error, FieldId, Result};
 

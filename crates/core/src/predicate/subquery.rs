@@ -1,0 +1,200 @@
+//! Subqueries, for the caller that runs them. This crate reads no table, so it only says what to read.
+//!
+//! ```text
+//! for subquery in predicate.subqueries() {
+//!     let mut run = subquery.start(…);                // with the answers so far
+//!     for batch in rows of run.selection() { run.push(batch) }
+//!     run.finish(&mut answers);
+//! }
+//! predicate.with_answers(answers).bind(…)
+//! ```
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::buffer::NullBuffer;
+use arrow::compute::filter;
+
+use super::bind::{self, Answer, Answers, Clock, Context};
+use super::bound::{BoundExpression, BoundPredicate, Columns, KeyColumn, KeySetBuilder, computed_id};
+use super::error::{needs_engine, unsupported};
+use super::function::{Argument, CastMode, common_type};
+use super::keys::{KeyArray, SortKey};
+use super::syntax::{Expr, Kind, Query};
+use super::unbound::Predicate;
+use crate::partition::Transform;
+use crate::{FieldId, Result, Schema, TableName, Type, Value};
+
+/// One subquery of a [`Predicate`].
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Subquery {
+    query: Arc<Query>,
+    /// What stands before IN.
+    subjects: Vec<Expr>,
+    /// The subquery that it lies in, if any.
+    parent: Option<Arc<Query>>,
+}
+
+/// A table, as the names in a condition see it.
+#[doc(hidden)]
+pub type NamedSchema<'a> = (&'a TableName, &'a Schema);
+
+impl Predicate {
+    /// Its subqueries, each after those that it depends on. All must be answered before it can be bound.
+    #[doc(hidden)]
+    pub fn subqueries(&self) -> Vec<Subquery> {
+        let mut found = Vec::new();
+        collect(&self.expr, None, &mut found);
+        found
+    }
+
+    /// The same condition, which can be bound if these answer all its subqueries.
+    #[doc(hidden)]
+    pub fn with_answers(mut self, answers: Arc<Answers>) -> Self {
+        self.answers = answers;
+        self
+    }
+}
+
+impl Answers {
+    /// Whether this subquery has been answered.
+    pub fn has(&self, subquery: &Subquery) -> bool {
+        self.get(&subquery.query).is_some()
+    }
+}
+
+fn collect(expr: &Expr, parent: Option<&Arc<Query>>, found: &mut Vec<Subquery>) {
+    expr.kind.children().for_each(|child| collect(child, parent, found));
+    if let Kind::Scalar(query) | Kind::InQuery(_, query) = &expr.kind {
+        query.outputs.iter().chain(&query.filter).for_each(|inner| collect(inner, Some(query), found));
+        let subjects = expr.kind.children().cloned().collect();
+        found.push(Subquery { query: Arc::clone(query), subjects, parent: parent.cloned() });
+    }
+}
+
+fn table_of(query: &Query) -> TableName {
+    let (name, namespace) = query.table.split_last().map_or(("", &[][..]), |(name, rest)| (name.as_str(), rest));
+    TableName::new(namespace, name)
+}
+
+/// The name that qualifies a query's columns.
+fn qualifier(query: &Query, table: &TableName) -> TableName {
+    query.alias.as_ref().map_or_else(|| table.clone(), |alias| TableName::new(Vec::<String>::new(), alias))
+}
+
+impl Subquery {
+    /// The table that it reads.
+    pub fn table(&self) -> TableName {
+        table_of(&self.query)
+    }
+
+    /// The table of the subquery that it lies in. None if it lies directly in the predicate.
+    pub fn outer_table(&self) -> Option<TableName> {
+        self.parent.as_deref().map(table_of)
+    }
+
+    /// Binds it. Those that it depends on must be among the answers.
+    pub fn start(
+        &self,
+        answers: &Answers,
+        outer: NamedSchema<'_>,
+        own: NamedSchema<'_>,
+        clock: Clock,
+    ) -> Result<SubqueryRun> {
+        let outer_name = self.parent.as_ref().map_or_else(|| outer.0.clone(), |parent| qualifier(parent, outer.0));
+        let outer = Context { table: &outer_name, schema: outer.1, clock, answers };
+        let own = Context { table: &qualifier(&self.query, own.0), schema: own.1, ..outer };
+        let is_correlated = |kind: &Kind| matches!(kind, Kind::Name(parts) if !own.knows(parts) && outer.knows(parts));
+        if self.query.outputs.iter().chain(&self.query.filter).any(|expr| expr.contains(&is_correlated)) {
+            return Err(needs_engine("a subquery that uses a column of the outer table"));
+        }
+        let mut outputs = Vec::new();
+        for (index, output) in self.query.outputs.iter().enumerate() {
+            let mut ty = bind::bind_value(output, own, None)?.ty().clone();
+            if let Some(subject) = self.subjects.get(index) {
+                ty = common_type([&bind::bind_value(subject, outer, None)?.as_argument(), &Argument::of_type(ty)])?;
+            }
+            if ty.is_nested() {
+                return Err(unsupported(&format!("a subquery that gives values of type {ty}")));
+            }
+            let output = bind::bind_value(output, own, Some((&ty, CastMode::Exact)))?;
+            output.confirm_repeatable()?;
+            outputs.push(output);
+        }
+        let filter =
+            self.query.filter.as_ref().map_or(Ok(BoundPredicate::always()), |filter| bind::bind(filter, own))?;
+        let column = |(index, output): (usize, &BoundExpression)| KeyColumn {
+            field: computed_id(index),
+            ty: output.ty().clone(),
+            transform: Transform::Identity,
+        };
+        let keys = KeySetBuilder::new(outputs.iter().enumerate().map(column).collect(), clock.zone)?;
+        Ok(SubqueryRun { query: Arc::clone(&self.query), filter, outputs, keys, has_null: false, extreme: Value::Null })
+    }
+}
+
+/// A subquery that is being shown its rows.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct SubqueryRun {
+    query: Arc<Query>,
+    filter: BoundPredicate,
+    outputs: Vec<BoundExpression>,
+    keys: KeySetBuilder,
+    has_null: bool,
+    extreme: Value,
+}
+
+impl SubqueryRun {
+    /// The rows to show it.
+    pub fn filter(&self) -> &BoundPredicate {
+        &self.filter
+    }
+
+    /// The fields that it must be shown.
+    pub fn fields(&self) -> Vec<FieldId> {
+        let mut fields: Vec<FieldId> = self.outputs.iter().flat_map(BoundExpression::columns).copied().collect();
+        fields.sort_unstable();
+        fields.dedup();
+        fields
+    }
+
+    /// Takes in some live rows that pass the filter.
+    pub fn push(&mut self, rows: &Columns) -> Result<()> {
+        let mut arrays = self.outputs.iter().map(|output| output.evaluate(rows)).collect::<Result<Vec<_>>>()?;
+        if let (Some(better), [array]) = (self.query.extreme, &arrays[..]) {
+            let found = extreme(array, self.outputs[0].ty(), better)?;
+            if self.extreme.is_null() || found.compare(&self.extreme) == Some(better) {
+                self.extreme = found;
+            }
+            return Ok(());
+        }
+        let nulls = arrays.iter().fold(None, |nulls, array| NullBuffer::union(nulls.as_ref(), array.nulls()));
+        if let Some(valid) = nulls.filter(|nulls| nulls.null_count() > 0) {
+            self.has_null = true;
+            let valid = BooleanArray::new(valid.into_inner(), None);
+            arrays = arrays.iter().map(|array| filter(array, &valid)).collect::<Result<_, _>>()?;
+        }
+        self.keys.push(&arrays)
+    }
+
+    /// Adds its answer.
+    pub fn finish(self, answers: &mut Answers) -> Result<()> {
+        answers.uses_zone |= self.filter.uses_zone() || self.outputs.iter().any(BoundExpression::uses_zone);
+        let answer = match self.query.extreme {
+            Some(_) => Answer::Value(self.extreme, self.outputs[0].ty().clone()),
+            None => Answer::Keys { keys: Arc::new(self.keys.finish()?), has_null: self.has_null },
+        };
+        answers.insert(self.query, answer);
+        Ok(())
+    }
+}
+
+/// The least or the greatest value. NULL if there is none.
+fn extreme(array: &ArrayRef, ty: &Type, better: std::cmp::Ordering) -> Result<Value> {
+    let keys = KeyArray::of(array, ty)?;
+    let rows = (0..array.len()).filter(|row| keys.get(*row) != SortKey::Null);
+    let best = rows.reduce(|best, row| if keys.get(row).cmp(&keys.get(best)) == better { row } else { best });
+    best.map_or(Ok(Value::Null), |row| Value::from_array(array, row))
+}
