@@ -47,6 +47,7 @@ class _Generator:
             self.repartition: 1,
             self.import_file: 1,
             self.maintain: 4,
+            self.reclaim: 3,
             self.delete: 6,
             self.append: 1,
             self.overwrite: 1,
@@ -57,7 +58,7 @@ class _Generator:
         self.add("scan", self.predicate())
         self.delete()
         if self.random.random() < 0.3:
-            self.random.choice([self.maintain, self.maintain, self.undo])()
+            self.random.choice([self.maintain, self.maintain, self.reclaim, self.reclaim, self.undo])()
         return self.steps
 
     def add(self, method: str, *arguments: object) -> None:
@@ -153,6 +154,15 @@ class _Generator:
 
     def maintain(self) -> None:
         self.add("maintain", self.random.choice(["flush", "flush", "merge", "merge", "rewrite", "expire"]))
+
+    def reclaim(self) -> None:
+        job = self.random.choice(["compact", "compact", "compact", "expire", "expire", "repair"])
+        if job == "compact":
+            self.add(job, self.predicate() if self.random.random() < 0.2 else None)
+        elif job == "expire":
+            self.add(job, self.random.randint(1, 4))
+        else:
+            self.add(job)
 
     def delete(self) -> None:
         self.add("delete", self.predicate())

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness import Connection, Lake, Rows, assert_same_rows, assert_sound, fresh_lake, literal, text_rows
+from harness import Connection, Lake, Rows, assert_same_rows, assert_sound, fresh_lake, lakecull, literal, text_rows
 
 _MEMORY = Path("/dev/shm")
 _COLUMNS = "* EXCLUDE (born, died, origin)"
@@ -57,6 +57,8 @@ class History:
         self.opaque: set[int] = set()
         """The snapshots whose records may not show which rows they would have removed."""
         self.maintained_at = 0
+        """The newest snapshot when DuckDB last ran any maintenance, or lakecull an expiry."""
+        self.compacted_at = 0
         self.rewrites: set[str] = set()
         self.inputs = 0
         self.tally: Counter[str] = Counter()
@@ -138,7 +140,8 @@ class History:
         self.undoable.remove(target)
         if run.status:
             assert run.status == 1, run.stderr
-            assert self.maintained_at >= target, run.stderr
+            has_moved = self.compacted_at >= target and self._count(f"SELECT count(*) FROM t WHERE origin = {target}")
+            assert self.maintained_at >= target or has_moved, run.stderr
             assert "cannot be undone" in run.stderr or "expired" in run.stderr, run.stderr
             assert self.lake.snapshot() == self.snapshot, "a refused undo made a snapshot"
             self.tally["undos refused after maintenance"] += 1
@@ -149,6 +152,36 @@ class History:
         self.opaque.discard(target)
         for blockers in self.blockers.values():
             blockers.discard(target)
+
+    def compact(self, where: str | None) -> None:
+        ids = self.lake.rows(columns="rowid, *")
+        arguments = [f"--where={where}"] if where else []
+        if self.lake.change("compact", "t", *arguments)["snapshot"]:
+            self.tally["compactions"] += 1
+            self._record()
+            self.compacted_at = self.snapshot
+            assert_same_rows(self.lake.rows(columns="rowid, *"), ids, "the row ids after a compaction")
+        if not where:
+            assert self.lake.change("compact", "t")["snapshot"] is None, "a second compaction found more to do"
+
+    def expire(self, kept: int) -> None:
+        """Expires all but the newest few snapshots, and cleans up at once."""
+        old = f"snapshot_id <= {self.snapshot - kept}"
+        expected = self.lake.catalog(f"SELECT snapshot_id FROM ducklake_snapshot WHERE NOT {old} ORDER BY 1")
+        self.lake.native(f"UPDATE ducklake_snapshot SET snapshot_time = '2020-01-01 00:00:00' WHERE {old}")
+        report = lakecull("expire", self.lake.attach_string, "--older-than", "1d", "--json").report
+        left = self.lake.catalog("SELECT snapshot_id FROM ducklake_snapshot ORDER BY 1")
+        assert left == expected or report["warnings"], f"{left} are left, not {expected}"
+        lakecull("cleanup", self.lake.attach_string, "--older-than", "0s")
+        paths = self.lake.catalog("SELECT path FROM ducklake_data_file UNION SELECT path FROM ducklake_delete_file")
+        unneeded = {file.name for file in self.lake.files()} - {Path(path).name for (path,) in paths}
+        assert not unneeded, f"the cleanup left {unneeded}"
+        self.tally["expiries"] += bool(report["snapshots"])
+        self.maintained_at = self.snapshot
+
+    def repair(self) -> None:
+        """Writers that take turns do no damage."""
+        assert self.lake.change("repair", "t")["snapshot"] is None, "a repair found damage"
 
     # Comparing
 
@@ -174,7 +207,7 @@ class History:
         # DuckDB reports each row that a rewrite moves as a change, and may date the row's real deletion there too.
         moved = [row for row in feed if row[0] in self.rewrites]
         feed.subtract(moved)
-        if self.maintained_at:
+        if self.maintained_at or self.compacted_at:
             _correct_dates(feed, expected, versions, self.rewrites)
         for row in moved:
             del feed[row]
