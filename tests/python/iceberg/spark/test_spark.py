@@ -308,3 +308,83 @@ def test_version_1_drops_and_then_an_upgrade(t, version):
     assert t.delete("id < 25") == (1, 1)
     if version == 3:
         assert len(t.rows(columns="_row_id")) == 5
+
+
+def reclaim(t):
+    t.table.cull("expire", "--older-than", "0s")
+    t.table.cull("cleanup", "--older-than", "0s")
+
+
+def orphans(t):
+    """What Spark would remove at any age. Only its Java interface takes a grace of less than a day."""
+    actions = t.spark._jvm.org.apache.iceberg.spark.actions.SparkActions.get()
+    removed = actions.deleteOrphanFiles(t.java()).olderThan(2**62).execute().orphanFileLocations()
+    return list(t.spark._jvm.org.apache.iceberg.relocated.com.google.common.collect.Lists.newArrayList(removed))
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_spark_reads_travels_writes_and_maintains_after_our_maintenance(t, version):
+    mode = "merge-on-read" if version > 1 else "copy-on-write"
+    settings = {"write.delete.granularity": "partition", "commit.manifest.min-count-to-merge": "2"}
+    t.create("id BIGINT, p INT", version, "p", **{"write.delete.mode": mode}, **settings)
+    t.sql(*(f"INSERT INTO $t {ROWS.format(n, n + 5)}" for n in range(0, 30, 5)), "ALTER TABLE $t CREATE TAG v1")
+    t.sql("DELETE FROM $t WHERE id IN (1, 6, 11)", f"CALL {NAME}.system.compute_table_stats('$t')")
+    columns = LINEAGE if version == 3 else "*"
+    t.delete("id IN (2, 21)", columns=columns)
+    past, before, values = t.table.snapshot["snapshot-id"], t.rows(columns=columns), t.rows()
+
+    t.table.change("compact")
+    assert (t.rows(columns=columns), len(t.table.live(DATA)), t.table.live(POSITIONS)) == (before, 3, [])
+    assert Counter(map(repr, t.sql(f"SELECT * FROM $t VERSION AS OF {past}"))) == values
+    reclaim(t)
+    assert t.rows(columns=columns) == before
+    assert (len(t.sql("SELECT * FROM $t.snapshots")), len(t.sql("SELECT * FROM $t VERSION AS OF 'v1'"))) == (2, 30)
+    assert orphans(t) == []
+
+    t.sql("DELETE FROM $t WHERE id = 3", "INSERT INTO $t VALUES (30, 3)", "ALTER TABLE $t DROP TAG v1")
+    expire_incrementally(t)
+    maintain(t)
+    assert t.ids() == [id for id in range(31) if id not in (1, 2, 3, 6, 11, 21)]
+
+
+def test_javas_expiry_after_our_compaction_removes_only_the_sources(t, version):
+    t.create("id BIGINT, p INT", version, "p")
+    t.sql(f"INSERT INTO $t {ROWS.format(0, 30)}", "DELETE FROM $t WHERE id IN (1, 11, 21)")
+    t.table.change("compact", "--where", "p = 0")
+    t.sql("INSERT INTO $t VALUES (30, 3)")
+    expire_incrementally(t)
+    assert t.ids() == [id for id in range(31) if id not in (1, 11, 21)]
+
+
+def test_a_compaction_of_an_upgraded_table_applies_equality_deletes_once(t, version):
+    t.create("id BIGINT, p INT", 2)
+    t.sql(f"INSERT INTO $t {ROWS.format(0, 10)}")
+    add_equality(t.table, "SELECT 4::BIGINT AS id")
+    t.sql("INSERT INTO $t VALUES (4, 9)")
+    t.upgrade(version)
+    before = t.rows()
+    t.table.change("compact")
+    assert (t.rows(), t.table.live(EQUALITY)) == (before, [])
+    add_equality(t.table, "SELECT 5::BIGINT AS id")
+    assert t.ids() == [0, 1, 2, 3, 4, 6, 7, 8, 9]
+
+
+def test_our_files_are_in_the_order_that_spark_asked_for(t):
+    t.create("id BIGINT, d DOUBLE, s STRING", 2)
+    t.sql("ALTER TABLE $t WRITE ORDERED BY d DESC NULLS FIRST, s ASC NULLS LAST")
+    rows = """SELECT row_number() OVER () AS id, d::DOUBLE AS d, s
+        FROM unnest(['1', 'nan', NULL, '-inf', '2']) a(d), unnest(['😀', NULL, 'a', 'ｚ', 'B']) b(s)"""
+    t.table.change("append", "--from", t.table.parquet(rows))
+    expected = t.sql("SELECT id FROM $t ORDER BY d DESC NULLS FIRST, s ASC NULLS LAST")
+    assert [row.id for row in t.sql("SELECT id, _pos FROM $t ORDER BY _pos")] == [row.id for row in expected]
+    assert [row.sort_order_id for row in t.sql("SELECT sort_order_id FROM $t.files")] == [1]
+
+
+def test_a_staged_write_outlasts_expiry_and_cleanup(t):
+    t.create("id BIGINT, p INT", 2, "p", **{"write.wap.enabled": "true"})
+    t.sql(f"INSERT INTO $t {ROWS.format(0, 10)}")
+    t.sql("SET spark.wap.id = audit", f"INSERT INTO $t {ROWS.format(10, 20)}", "RESET spark.wap.id")
+    t.table.cull("expire")
+    t.table.cull("cleanup", "--older-than", "0s")
+    t.sql(f"CALL {NAME}.system.publish_changes('$t', 'audit')")
+    assert t.ids() == list(range(20))
