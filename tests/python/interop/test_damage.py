@@ -81,6 +81,56 @@ def test_rival_deletes_are_read_as_their_union_and_mended_by_a_delete(lake, dama
     model.verify()
 
 
+@pytest.mark.backends("sqlite", "postgres", "mysql")
+@pytest.mark.parametrize(("damage", "finding"), RIVALS)
+def test_check_names_repair_and_duckdb_then_reads_every_snapshot_right(lake, damage, finding):
+    model = damage(lake)
+    assert lake.rows() != model.rows(), "DuckDB should be misled by the damage"
+    report = check(lake, status=1)
+    assert finding in report
+    assert "`lakecull repair`" in report
+
+    state = lake.state()
+    assert lake.change("repair", "t", "--dry-run")["files_repaired"] == 1
+    assert lake.state() == state
+    report = lake.change("repair", "t")
+    assert (report["snapshot"], report["files"]) == (lake.snapshot(), [str(lake.live_files()[0][0])])
+    model.record()
+    model.verify()
+    check(lake, status=0)
+    lake.maintain("cleanup")
+    model.both("DELETE FROM {t} WHERE id >= 80")
+    model.verify()
+    model.verify_feed()
+
+
+def test_repair_mends_a_file_that_only_earlier_snapshots_see(lake):
+    model = masked_table(lake)
+    commit_delete_file(model, range(15, 40))
+    damaged = lake.snapshot()
+    model.delete("id >= 0")
+    assert lake.rows(at=damaged) != model.history[damaged]
+    assert lake.change("repair", "t")["files_repaired"] == 1
+    model.verify()
+    model.verify_feed()
+
+
+def test_repair_leaves_deletes_that_agree(lake):
+    lake.sql("CREATE TABLE t AS SELECT range AS id FROM range(100)")
+    Model(lake).both("DELETE FROM {t} WHERE id < 20", "DELETE FROM {t} WHERE id = 50")
+    state = lake.state()
+    assert lake.cull("repair", "t").text.startswith("nothing to repair in main.t")
+    assert lake.state() == state
+
+
+def test_repair_names_a_missing_delete_file(lake):
+    model = masked_table(lake)
+    missing = lake.live_files()[0][1]
+    commit_delete_file(model, range(15, 40))
+    missing.unlink()
+    assert missing.name in lake.refuses("repair", "t")
+
+
 def test_a_sound_table_passes_the_check(lake):
     model = masked_table(lake)
     model.both("DELETE FROM {t} WHERE id = 50", "INSERT INTO {t} VALUES (100, 0)")

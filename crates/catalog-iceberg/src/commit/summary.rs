@@ -22,8 +22,9 @@ const KEYS: [(&str, &str, Option<&str>); MEASURES] = [
     ("added-files-size", "removed-files-size", Some("total-files-size")),
     ("added-position-delete-files", "removed-position-delete-files", None),
     ("added-dvs", "removed-dvs", None),
+    ("added-equality-delete-files", "removed-equality-delete-files", None),
 ];
-const MEASURES: usize = 8;
+const MEASURES: usize = 9;
 
 /// Counts over some files, in the order of [`KEYS`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,10 +48,10 @@ pub(super) struct Changed {
 impl Tally {
     pub(crate) fn of(content: Content, rows: u64, size: u64) -> Self {
         Self(match content {
-            Content::Data => [1, rows, 0, 0, 0, size, 0, 0],
-            Content::Positions => [0, 0, 1, rows, 0, size, 1, 0],
-            Content::Vector => [0, 0, 1, rows, 0, size, 0, 1],
-            Content::Equality => [0, 0, 1, 0, rows, size, 0, 0],
+            Content::Data => [1, rows, 0, 0, 0, size, 0, 0, 0],
+            Content::Positions => [0, 0, 1, rows, 0, size, 1, 0, 0],
+            Content::Vector => [0, 0, 1, rows, 0, size, 0, 1, 0],
+            Content::Equality => [0, 0, 1, 0, rows, size, 0, 0, 1],
         })
     }
 

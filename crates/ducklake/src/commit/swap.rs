@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use lakecull_core::{
-    ConflictReason, DataFile, DeleteId, Error, FileEntry, Lifetime, Replacement, Result, SnapshotId, Swap,
+    ConflictReason, DataFile, DeleteId, Error, FileEntry, Lifetime, Lineage, Replacement, Result, SnapshotId, Swap,
     WrittenDelete,
 };
 
@@ -120,7 +120,7 @@ impl Exchange<'_, '_, '_> {
             file.stored.size,
             or_null(file.stored.footer_size),
             or_null(like.partition.spec),
-            or_null((latest > begin).then_some(latest)),
+            or_null((file.lineage == Lineage::KeepsIdsAndVersions).then_some(latest)),
         );
         self.batch.insert("data_file", &values);
         for (index, text) in like.partition.values.iter().enumerate() {

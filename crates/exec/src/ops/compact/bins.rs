@@ -64,10 +64,18 @@ impl Bin {
     }
 }
 
-/// The bins that are worth compacting, and for people, why some files that would be are left alone.
-///
+/// What there is to do in a table.
+pub(super) struct Packed {
+    /// Those that are worth compacting.
+    pub(super) bins: Vec<Bin>,
+    /// For people: why some files that would be compacted are left alone.
+    pub(super) obstacles: Vec<String>,
+    /// Whether no candidate at all could be copied.
+    pub(super) is_blocked: bool,
+}
+
 /// With `for_commits`, no bin has more files than one commit should.
-pub(super) fn pack(table: &TableState, mut candidates: Vec<Candidate>, for_commits: bool) -> (Vec<Bin>, Vec<String>) {
+pub(super) fn pack(table: &TableState, mut candidates: Vec<Candidate>, for_commits: bool) -> Packed {
     let target = table.layout.target_file_size;
     let is_small = |file: &DataFile| live_bytes(file) < target - target / 4;
     candidates.retain(|candidate| candidate.is_purged || is_small(&candidate.entry.file));
@@ -96,8 +104,9 @@ pub(super) fn pack(table: &TableState, mut candidates: Vec<Candidate>, for_commi
         }
         bins[index].push(candidate);
     }
+    let is_blocked = bins.is_empty();
     bins.retain(Bin::is_worthwhile);
-    (bins, obstacles.into_messages())
+    Packed { bins, obstacles: obstacles.into_reasons(), is_blocked }
 }
 
 /// Deals bins into commits.
@@ -172,15 +181,15 @@ impl Obstacles<'_> {
 
     fn reason(&mut self, entry: &FileEntry) -> Option<String> {
         if let FileFormat::Other(format) = &entry.file.format {
-            return Some(format!("they are {format}, and only Parquet can be read"));
+            return Some(format!("files are {format}, and only Parquet can be read"));
         }
         for delete in entry.all_deletes() {
             if let DeleteSource::Unreadable { format, .. } = &delete.source {
-                return Some(format!("their delete files are {format}, and only Parquet and Puffin can be read"));
+                return Some(format!("delete files are {format}, and only Parquet and Puffin can be read"));
             }
         }
         if entry.past.is_some() && columns(entry).is_none() {
-            return Some("they hold rows from before and after a change of the table's columns".to_owned());
+            return Some("files hold rows from before and after a change of the table's columns".to_owned());
         }
         let unwritable = || {
             let schema = Arc::clone(columns(entry).unwrap_or(&self.table.schema));
@@ -190,8 +199,7 @@ impl Obstacles<'_> {
         self.by_columns.entry(columns(entry).map(Arc::as_ptr)).or_insert_with(unwritable).clone()
     }
 
-    fn into_messages(self) -> Vec<String> {
-        let reasons = self.files.into_iter().filter(|(_, weight)| *weight > 1);
-        reasons.map(|(reason, _)| format!("some files stay as they are: {reason}")).collect()
+    fn into_reasons(self) -> Vec<String> {
+        self.files.into_iter().filter(|(_, weight)| *weight > 1).map(|(reason, _)| reason).collect()
     }
 }

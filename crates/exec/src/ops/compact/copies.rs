@@ -185,7 +185,11 @@ async fn splice(bin: &Bin, parts: Vec<Part>, table: &TableState, swapper: &Swapp
             // A column that these files do not have yet holds one value throughout.
             keys.retain(|key| destination.schema.field(key.source).is_ok());
             destination.layout.sort_order = SortOrder { id: None, keys };
-            (Arc::new(WriterConfig::new(&destination, Lineage::KeepsIdsAndVersions)?), Some(Vec::new()))
+            // Rows of one snapshot need no dates, and DuckDB's change feed misdates its first delete from a file with them.
+            let is_of_one_snapshot =
+                span(bin.sources.iter().map(Arc::as_ref)).is_some_and(|all| all.begin == all.latest);
+            let lineage = if is_of_one_snapshot { Lineage::KeepsIds } else { Lineage::KeepsIdsAndVersions };
+            (Arc::new(WriterConfig::new(&destination, lineage)?), Some(Vec::new()))
         }
         None => {
             let layout = Layout { target_file_size, ..table.layout.clone() };

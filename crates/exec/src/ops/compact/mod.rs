@@ -18,7 +18,7 @@ use lakecull_core::{
     DataFileId, Error, ExistingDelete, FileEntry, FileScope, Filter, Operation, Result, TableName, TableState,
 };
 
-use self::bins::{Bin, Candidate};
+use self::bins::{Bin, Candidate, Packed};
 use self::group::GroupPlanner;
 pub use self::report::Compaction;
 use super::commit::commit;
@@ -134,13 +134,15 @@ impl Run {
             is_ours.then(|| Candidate { entry: Arc::new(entry), is_purged, most_in_bin })
         };
         let candidates = entries.into_iter().filter_map(candidate).collect();
-        let (bins, obstacles) = bins::pack(&table, candidates, !self.context.options.dry_run);
+        let Packed { bins, obstacles, is_blocked } = bins::pack(&table, candidates, !self.context.options.dry_run);
         if is_first {
-            if let Some(obstacle) = obstacles.first().filter(|_| bins.is_empty()) {
+            if let Some(obstacle) = obstacles.first().filter(|_| is_blocked) {
                 return Err(Error::unsupported(format!("{} cannot be compacted: {obstacle}", table.name)));
             }
             self.report.table = table.name.clone();
-            self.report.warnings.extend(obstacles);
+            self.report
+                .warnings
+                .extend(obstacles.iter().map(|why| format!("some files were not merged or purged: {why}")));
         }
         Ok((table, bins))
     }

@@ -71,10 +71,10 @@ impl Trace {
         }
         for copied in &commit.copied {
             let kept = take(&mut self.live, &copied.from);
-            self.live.extend(find_copies(history, snapshot, (&copied.from, &kept), &copied.to).await?);
+            put(&mut self.live, find_copies(history, snapshot, (&copied.from, &kept), &copied.to).await?);
         }
         if let Some((originals, followed)) = restored {
-            self.live.extend(find_copies(history, snapshot, (&originals, &followed), &commit.inserted).await?);
+            put(&mut self.live, find_copies(history, snapshot, (&originals, &followed), &commit.inserted).await?);
         }
         Ok(())
     }
@@ -87,7 +87,7 @@ impl Trace {
         if footprint.files.iter().any(|file| self.live.contains_key(file)) {
             let moved = history.moved(entry.snapshot, &footprint).await?;
             let followed = take(&mut self.live, &moved.from);
-            self.live.extend(find_copies(history, entry.snapshot, (&moved.from, &followed), &moved.to).await?);
+            put(&mut self.live, find_copies(history, entry.snapshot, (&moved.from, &followed), &moved.to).await?);
         }
         Ok(())
     }
@@ -123,6 +123,13 @@ impl Trace {
 
 pub(super) fn located(rows: &RowSet) -> Located {
     rows.files.iter().map(|(file, positions)| (file.id.clone(), positions.clone())).collect()
+}
+
+/// Adds rows. A compacted file can hold some of them already.
+fn put(into: &mut Located, rows: Located) {
+    for (file, positions) in rows {
+        *into.entry(file).or_default() |= positions;
+    }
 }
 
 /// Takes out of `from` the rows that are in `rows`, and returns them.

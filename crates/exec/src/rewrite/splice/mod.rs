@@ -3,6 +3,7 @@
 //! A large row group that loses no row has its chunks copied. All others are decoded once ([`pieces`]) and cut into full
 //! row groups again ([`cutter`]). The rows that a caller sets aside come out of the same pass, into files of their own.
 
+mod aside;
 mod cutter;
 mod order;
 mod pieces;
@@ -17,6 +18,7 @@ use lakecull_core::{DataFile, Error, ErrorKind, NewDataFile, Positions, Result, 
 use lakecull_storage::{Storage, Uploads};
 use tokio::sync::{Semaphore, mpsc};
 
+use self::aside::Aside;
 use self::cutter::Cutter;
 pub(crate) use self::order::RowOrder;
 use self::order::sort_into;
@@ -105,14 +107,8 @@ impl Splicer {
             reader.copying = reader.copying_for(&parts).await?;
         }
         let options = FileOptions { omit_page_index: reader.copying == Copying::WithoutPageIndex, appendix };
-        let (aside, aside_groups) = Cutter::new(Arc::clone(&config), self.groups.clone());
-        let stored_aside = cutter::store(
-            Arc::clone(&config),
-            aside_groups,
-            partition.clone().unwrap_or_default(),
-            FileOptions::default(),
-            &self.uploads,
-        );
+        let its_partition = partition.clone().unwrap_or_default();
+        let (aside, stored_aside) = Aside::new(Arc::clone(&config), self.groups.clone(), its_partition, &self.uploads);
         let kept_rows = u32::try_from(parts.iter().map(|part| part.keep.len()).sum::<u64>()).ok();
         let pieces = reader.read(parts);
 
@@ -153,7 +149,7 @@ fn channel() -> (Destination, ColumnStream<'static>) {
 async fn deal(
     mut pieces: BoxStream<'static, Result<Piece>>,
     mut kept: Destination,
-    mut aside: Cutter,
+    mut aside: Aside,
     on_rows: &(dyn Fn(u64) + Sync),
 ) -> Result<()> {
     while let Some(piece) = pieces.try_next().await? {
@@ -174,7 +170,7 @@ async fn deal(
     if let Destination::InOrder(cutter) = &mut kept {
         cutter.cut().await?;
     }
-    aside.cut().await
+    aside.finish().await
 }
 
 fn row_count(columns: &[ArrayRef]) -> usize {
