@@ -1,1 +1,1 @@
-"""Many processes deleting from the same few files, beside an appender and DuckDB's maintenance."""
+"""Many processes deleting from the same few files, beside an appender and maintenance."""

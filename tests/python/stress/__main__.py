@@ -38,8 +38,9 @@ def summary(load: Load) -> str:
         f"  a delete: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s, "
         f"at most {max(delete.attempts for delete in load.deletes)} attempts",
     ]
-    if load.maintenance:
-        lines.append("  DuckDB: " + ", ".join(f"{count} {what}" for what, count in sorted(load.maintenance.items())))
+    for who, done in {"lakecull": load.own_maintenance, "DuckDB": load.maintenance}.items():
+        if done:
+            lines.append(f"  {who}: " + ", ".join(f"{count} {what}" for what, count in sorted(done.items())))
     return "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""The deleters, the appender and the maintainer."""
+"""The deleters, the appender and the maintainers."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import duckdb
 
-from harness import Connection, Lake
+from harness import Connection, Lake, lakecull
 from races.staging import create_files
 
 FILES = 4
@@ -24,6 +24,8 @@ MAINTENANCE = {
     "expiries": "ducklake_expire_snapshots('lake', older_than => now() - INTERVAL 5 SECOND)",
     "cleanups": "ducklake_cleanup_old_files('lake', cleanup_all => true)",
 }
+OVERTAKEN = "conflict|serialize|deadlock|retry count|no such file"
+"""What DuckDB says when another writer, or a cleanup, came first."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Load:
         self.deletes: list[Commit] = []
         self.appends: list[Commit] = []
         self.maintenance: Counter[str] = Counter()
+        self.own_maintenance: Counter[str] = Counter()
         self.busy_seconds = 0.0
         self.busy_appends = 0
         self._doomed = range(0, self.keys, 2)
@@ -57,13 +60,14 @@ class Load:
         self._pace = threading.Lock()
         self._next_append = 0.0
         self._maintenance_rounds = 0
+        self._wave = 0
 
     def run(self) -> None:
         """Fails as soon as any lakecull does."""
         create_files(self.lake, FILES, self.keys)
         self._next_append = time.monotonic()
         maintained = self.lake.backend == "postgres"
-        steps = [self._append] * self._appenders
+        steps = [*[self._append] * self._appenders, self._reclaim]
         if maintained:
             con = self.lake.another_connection()
             steps.append(lambda: self._maintain(con))
@@ -81,6 +85,7 @@ class Load:
         for first in range(0, len(self._doomed), size):
             if first:
                 self._lull()
+            self._wave += 1
             started, appends = time.monotonic(), len(self.appends)
             with ThreadPoolExecutor(self._processes) as deleters:
                 self.deletes += deleters.map(self._delete, self._doomed[first : first + size])
@@ -124,12 +129,26 @@ class Load:
         assert report[count] == expected, f"{command} of key {key}: {report}"
         return Commit(key, report["snapshot"], report["attempts"], time.monotonic() - started)
 
+    def _reclaim(self) -> None:
+        """A round of lakecull's maintenance, which takes released files from under the writers at once. It sits out
+        every other wave beside DuckDB, which would otherwise find nothing to do."""
+        if self._stop.wait(0.5) or (self.lake.backend == "postgres" and self._wave % 2):
+            return
+        address, done = self.lake.attach_string, self.own_maintenance
+        done["compactions"] += self.lake.change("compact", "t")["snapshot"] is not None
+        assert self.lake.change("repair", "t")["snapshot"] is None, "the race has damaged a file's deletes"
+        done["snapshots expired"] += lakecull("expire", address, "--older-than=5s", "--json").report[
+            "snapshots_expired"
+        ]
+        for flags in (["--older-than=0s", "--no-orphans"], []):
+            done["files removed"] += lakecull("cleanup", address, *flags, "--json").report["files_removed"]
+
     def _maintain(self, con: Connection) -> None:
         for name, call in MAINTENANCE.items():
             try:
                 self.maintenance[name] += bool(con.execute(f"CALL {call}").fetchall())
             except duckdb.Error as error:
-                if not re.search("conflict|serialize|deadlock|retry count", str(error), re.IGNORECASE):
+                if not re.search(OVERTAKEN, str(error), re.IGNORECASE):
                     raise
                 self.maintenance["conflicts"] += 1
         self._maintenance_rounds += 1

@@ -19,6 +19,7 @@ def verify(load: Load) -> None:
     assert len(ours) == len(load.deletes) + len(load.appends), "two commits reported the same snapshot"
     assert load.appends, "nothing was appended"
     assert max(delete.attempts for delete in load.deletes) <= MOST_ATTEMPTS, "a delete was starved"
+    assert load.own_maintenance["compactions"], f"lakecull's maintenance idled: {load.own_maintenance}"
     if lake.backend == "postgres":
         assert all(load.maintenance[name] for name in ("merges", "rewrites")), f"DuckDB idled: {load.maintenance}"
 
