@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use lakecull::{Lake, LakeBuilder, OutputFormat, Result, Table, TableName, Zone};
 
 use crate::compact::{CompactArgs, RepairArgs};
+use crate::erase::EraseArgs;
 use crate::input::InputArgs;
 use crate::merge::{DedupeArgs, MergeArgs};
 use crate::reclaim::{CleanupArgs, ExpireArgs};
@@ -20,7 +21,7 @@ Examples:
 
 Exit status:
   0 done, or nothing to do   1 failed   2 wrong usage   3 conflict   4 stopped by a guard
-  5 outcome unknown. After 1 to 4 the table is unchanged.";
+  5 outcome unknown   6 erased, but a copy remains. After 1 to 4 the table is unchanged.";
 
 /// Deletes rows from DuckLake and Apache Iceberg tables.
 #[derive(Parser)]
@@ -71,6 +72,9 @@ Examples:
   lakecull dedupe LAKE events --on event_id --dry-run
   lakecull dedupe LAKE users --on user_id --order-by updated_at")]
     Dedupe(DedupeArgs),
+    /// Erase rows from all history and every stored byte, and prove it with a receipt
+    #[command(mut_group("InputArgs", |flags| flags.requires("keys")), mut_args = crate::erase::adjust)]
+    Erase(EraseArgs),
     /// Delete rows and insert their replacements, in one snapshot
     #[command(after_help = "\
 Examples:
@@ -125,6 +129,7 @@ impl Command {
     pub(crate) fn prints_json(&self) -> bool {
         match self {
             Self::Delete(DeleteArgs { change, .. })
+            | Self::Erase(EraseArgs { change, .. })
             | Self::Overwrite(OverwriteArgs { change, .. })
             | Self::Merge(MergeArgs { change, .. })
             | Self::Dedupe(DedupeArgs { change, .. })

@@ -4,6 +4,7 @@ mod age;
 mod args;
 mod change;
 mod compact;
+mod erase;
 mod flags;
 mod input;
 mod inspect;
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
 async fn run(command: Command) -> lakecull::Result<ExitCode> {
     match command {
         Command::Delete(args) => change::delete(args).await?,
+        Command::Erase(args) => return erase::run(args).await,
         Command::Overwrite(args) => change::overwrite(args).await?,
         Command::Merge(args) => merge::merge(args).await?,
         Command::Dedupe(args) => merge::dedupe(args).await?,

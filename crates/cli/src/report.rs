@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lakecull::{Lake, MergeCounts, Operation, Report, SnapshotId, Zone};
+use lakecull::{KeyCounts, Lake, MergeCounts, Operation, Report, SnapshotId, Zone};
 use serde_json::json;
 
 use crate::args::LakeArgs;
@@ -64,15 +64,7 @@ impl Outcome<'_> {
         let report = &self.report;
         let mut lines = vec![self.headline()];
         lines.extend((!report.replayed).then(|| self.files()));
-        lines.extend(report.keys.map(|keys| {
-            let (read, blank, unmatched) = (number(keys.read), number(keys.blank), number(keys.unmatched));
-            let distinct = if keys.distinct == keys.read {
-                String::new()
-            } else {
-                format!(" ({} distinct)", number(keys.distinct))
-            };
-            format!("keys: {read} read{distinct}, {blank} blank, {unmatched} matched nothing")
-        }));
+        lines.extend(report.keys.map(keys));
         lines.extend(report.input.map(merge_input));
         lines.extend(report.time_zone.map(|zone| format!("time zone: {zone}")));
         lines.extend(self.space());
@@ -202,4 +194,11 @@ pub(crate) fn duration(elapsed: Duration) -> String {
         0..10 => format!("{} ms", elapsed.as_millis()),
         seconds => format!("{seconds} s"),
     }
+}
+
+pub(crate) fn keys(keys: KeyCounts) -> String {
+    let (read, blank, unmatched) = (number(keys.read), number(keys.blank), number(keys.unmatched));
+    let distinct =
+        if keys.distinct == keys.read { String::new() } else { format!(" ({} distinct)", number(keys.distinct)) };
+    format!("keys: {read} read{distinct}, {blank} blank, {unmatched} matched nothing")
 }

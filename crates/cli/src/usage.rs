@@ -13,6 +13,12 @@ pub(crate) fn check(command: &Command) -> Result<()> {
             predicate(args.predicate.as_deref())?;
             change(&args.table.lake, &args.change)
         }
+        Command::Erase(args) => {
+            args.on.as_deref().map(KeyName::parse_list).transpose()?;
+            args.input.options().validate()?;
+            predicate(args.predicate.as_deref())?;
+            change(&args.table.lake, &args.change)
+        }
         Command::Overwrite(args) => {
             args.on.as_deref().map(column_names).transpose()?;
             args.input.options().validate()?;

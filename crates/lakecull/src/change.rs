@@ -15,7 +15,7 @@ use lakecull_exec::ops::{Cancel, Options, Progress, ProgressCallback, Report, Sc
 #[must_use = "a change does nothing until it is awaited"]
 pub struct Change<T = Report> {
     start: Box<dyn FnOnce(Options) -> BoxFuture<'static, Result<T>> + Send>,
-    options: Options,
+    pub(crate) options: Options,
 }
 
 impl<T> Change<T> {

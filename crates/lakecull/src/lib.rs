@@ -83,6 +83,7 @@ mod compact;
 mod convert;
 mod create;
 mod delete;
+mod erase;
 mod export;
 mod history;
 mod keys;
@@ -106,6 +107,7 @@ pub use export::OutputFormat;
 pub use history::Commit;
 pub use keys::Keys;
 pub use lake::Lake;
+pub use lakecull_core::erasure::{HistoryChoice, Place, Remnant};
 pub use lakecull_core::predicate::{Column, Literal, Operand, Predicate, col};
 pub use lakecull_core::{
     Conflict, ConflictReason, Error, ErrorKind, Isolation, Operation, Result, SnapshotId, TableName, WriteMode, Zone,
@@ -113,8 +115,8 @@ pub use lakecull_core::{
 #[cfg(feature = "sql")]
 pub use lakecull_datafusion::datafusion;
 pub use lakecull_exec::ops::{
-    Cancel, CleanupReport, Compaction, ExpireReport, Finding, FindingKind, KeyCounts, MergeCounts, Progress,
-    RemovedFile, Repair, Replace, Report, Stage,
+    Cancel, CleanupReport, Compaction, ExpireReport, Finding, FindingKind, Imported, KeyCounts, MergeCounts, Progress,
+    Receipt, RemovedFile, Repair, Replace, Report, Stage,
 };
 pub use lakecull_input::{Input, InputFormat, KeyName, ReadOptions};
 pub use merge::{Dedupe, Merge};

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lakecull_core::erasure::Erasure;
 use lakecull_core::{
     Begun, Catalog, ChangeSet, Error, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory,
     LoadRequest, Maintenance, MetadataReader, MetadataWriter, NewTable, OnceKey, PendingCommit, ReadSet, Result,
@@ -107,6 +108,10 @@ impl MetadataWriter for WatchedCatalog {
 
     fn maintenance(&self) -> Result<&dyn Maintenance> {
         self.inner.maintenance()
+    }
+
+    fn erasure(&self) -> Result<&dyn Erasure> {
+        self.inner.erasure()
     }
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {

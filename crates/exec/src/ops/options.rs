@@ -3,6 +3,7 @@ use std::sync::Arc;
 use lakecull_core::{Error, Isolation, Result, WriteMode, Zone};
 
 use super::cancel::Cancel;
+use super::erase::EraseOptions;
 use super::progress::{Progress, ProgressCallback, Stage};
 use super::removal::{LocalRunner, ScanRunner};
 
@@ -38,6 +39,8 @@ pub struct Options {
     pub message: Option<String>,
     /// Commit nothing if a snapshot of the table already carries this key.
     pub idempotency_key: Option<String>,
+    /// What only an erasure takes.
+    pub erase: EraseOptions,
     /// Told how far the work has come.
     pub progress: Option<ProgressCallback>,
     /// Stops the work.
@@ -63,6 +66,7 @@ impl Default for Options {
             author: None,
             message: None,
             idempotency_key: None,
+            erase: EraseOptions::default(),
             progress: None,
             cancel: Cancel::new(),
             runner: Arc::new(LocalRunner),

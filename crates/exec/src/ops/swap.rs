@@ -18,6 +18,7 @@ use crate::workers::compute;
 use crate::write::WriterConfig;
 
 /// Reads the entries of one table, and writes their replacements.
+#[derive(Clone)]
 pub(super) struct Swapper {
     engine: Engine,
     /// The table without its files.
@@ -33,6 +34,11 @@ impl Swapper {
         table.selection.zone = zone;
         let (reader, splicer) = (engine.reader(&Arc::new(table.clone())), Splicer::new(uploads.clone(), zone));
         Self { engine: engine.clone(), table, reader, uploads, splicer }
+    }
+
+    /// A swapper that names and encodes its files as this layout says, within the same memory budget.
+    pub(super) fn with_layout(&self, layout: Layout) -> Self {
+        Self { table: TableState { layout, ..self.table.clone() }, ..self.clone() }
     }
 
     /// A reader of the columns that a file with a past holds.

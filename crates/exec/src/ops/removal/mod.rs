@@ -3,7 +3,7 @@
 //! Statistics skip a file, or show that all of its rows match. The other files are scanned by a [`ScanRunner`]. A file
 //! that loses rows is then dropped, masked by a delete file, or rewritten without them.
 
-mod key_hits;
+pub(super) mod key_hits;
 mod outcome;
 mod planned;
 mod runner;
@@ -23,7 +23,7 @@ use roaring::RoaringBitmap;
 pub use self::outcome::FileOutcome;
 use self::outcome::PlannedFile;
 pub(super) use self::planned::Removal;
-use self::runner::FILES_IN_FLIGHT;
+pub(super) use self::runner::FILES_IN_FLIGHT;
 pub use self::runner::{FileScan, LocalRunner, ScanResult, ScanRunner};
 pub use self::worker::{DeleteTask, DeleteWorker};
 use super::attempt::Attempt;

@@ -54,6 +54,7 @@ impl Engine {
             harmless: HashSet::new(),
             doubles: DoublesGuard::default(),
             restored: None,
+            last_erasure: None,
         };
         commit(&context, &mut planner).await
     }
@@ -69,6 +70,8 @@ struct UndoPlanner {
     doubles: DoublesGuard,
     /// The files of the restored rows, and the state whose columns and partitions they follow.
     restored: Option<(Arc<TableState>, Vec<NewDataFile>)>,
+    /// The newest erasure that all of these have seen.
+    last_erasure: Option<SnapshotId>,
 }
 
 #[async_trait]
@@ -103,7 +106,14 @@ impl UndoPlanner {
             )));
         }
         let history = History::load(&context.engine, now, context.clock.zone).await?;
+        // What an earlier attempt has read or copied may hold rows that have been erased since.
+        if std::mem::replace(&mut self.last_erasure, history.last_erasure) != history.last_erasure {
+            (self.target, self.restored, self.doubles) = (None, None, DoublesGuard::default());
+        }
         let footprint = history.footprint(snapshot).await?;
+        if footprint.record.operation == Operation::Erase {
+            return Err(Error::invalid(format!("snapshot {snapshot} is an erasure, which can never be undone")));
+        }
         if footprint.record.operation == Operation::Undo {
             return Err(Error::invalid(format!(
                 "snapshot {snapshot} is an undo, which cannot be undone; make the original change again instead"

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use lakecull_core::predicate::BoundPredicate;
 use lakecull_core::{
-    ColumnLookup, DataFile, DataFileId, DeleteEncoding, Error, FieldId, Filter, Footprint, HistoryEntry, Positions,
-    Result, Schema, Selection, SnapshotId, TableState, Zone,
+    ColumnLookup, DataFile, DataFileId, DeleteEncoding, Error, FieldId, Filter, Footprint, HistoryEntry, Operation,
+    Positions, Result, Schema, Selection, SnapshotId, TableState, Zone,
 };
 
 use super::rows::{RowSet, files_by_id};
@@ -21,6 +21,8 @@ pub(super) struct History<'a> {
     /// Oldest first. Only this order counts, because Iceberg's snapshot ids are random.
     entries: Vec<HistoryEntry>,
     undone: HashSet<SnapshotId>,
+    /// The newest erasure. None is among the entries: it changes every snapshot alike, so it is no step between two.
+    pub(super) last_erasure: Option<SnapshotId>,
 }
 
 /// The rows that one of lakecull's commits changed.
@@ -50,7 +52,11 @@ impl<'a> History<'a> {
             ),
         }
         let undone = entries.iter().filter_map(|entry| entry.record.as_ref()?.undoes()).collect();
-        Ok(Self { engine, now, zone, entries, undone })
+        let is_erasure =
+            |entry: &HistoryEntry| entry.record.as_ref().is_some_and(|own| own.operation == Operation::Erase);
+        let last_erasure = entries.iter().rfind(|entry| is_erasure(entry)).map(|entry| entry.snapshot);
+        entries.retain(|entry| !is_erasure(entry));
+        Ok(Self { engine, now, zone, entries, undone, last_erasure })
     }
 
     /// A snapshot's entry and those after it. Empty if the snapshot is not in the history.

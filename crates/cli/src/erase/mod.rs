@@ -1,0 +1,119 @@
+//! The `erase` command: asking first, and keeping the receipt.
+
+mod args;
+mod receipt;
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use lakecull::{Change, Error, HistoryChoice, Imported, KeyName, Keys, Receipt, Result};
+
+pub(crate) use self::args::{EraseArgs, adjust};
+use self::args::{HistoryArg, ImportedArg};
+use crate::change::perform;
+use crate::{flags, input, output, progress};
+
+/// The erasure has run, and a copy of the rows remains.
+const INCOMPLETE: u8 = 6;
+
+pub(crate) async fn run(args: EraseArgs) -> Result<ExitCode> {
+    if let Some(path) = &args.receipt {
+        confirm_writable(path, args.keys.as_deref())?;
+    }
+    let build = async {
+        let predicate = args.predicate.as_deref().map(input::sql).transpose()?;
+        let on = args.on.as_deref().map(KeyName::parse_list).transpose()?;
+        let (lake, table) = args.table.open().await?;
+        let change = match (&args.keys, on) {
+            (Some(file), Some(on)) => {
+                let keys = Keys::new(args.input.files(std::slice::from_ref(file)), on);
+                table.erase_keys(predicate.into_iter().fold(keys, Keys::filter))
+            }
+            _ => table.erase(predicate.ok_or_else(|| Error::invalid("give --where or --keys"))?),
+        };
+        Ok((lake, configured(change, &args)))
+    };
+    let (mut receipt, finished) = perform(&args.table.lake, &args.change, build).await?;
+    for remnant in &mut receipt.remaining {
+        remnant.reason = flags::for_options(&remnant.reason);
+    }
+    for warning in &mut receipt.report.warnings {
+        *warning = flags::for_options(warning);
+        output::warning(warning);
+    }
+
+    let json = receipt::to_json(&receipt, finished.elapsed);
+    let shown = if args.change.json { json.to_string() } else { receipt::to_text(&receipt, finished.elapsed) };
+    // The rows are gone, so failing to describe that must not look like failing to erase them.
+    if let Err(error) = output::line(&shown) {
+        output::warning(&format!("the erasure has run, but {error}"));
+    }
+    let mut is_whole = receipt.dry_run || receipt.is_complete();
+    if !is_whole {
+        let places: Vec<_> = receipt.remaining.iter().map(|remnant| remnant.place.name()).collect();
+        output::error(&format!("the erasure is not complete; see the receipt for: {}", places.join(", ")));
+    }
+    if let Some(path) = &args.receipt
+        && let Err(error) = save(path, &format!("{json:#}\n"))
+    {
+        output::error(&format!(
+            "the erasure has run, but {} cannot be written ({error}); its receipt: {json}",
+            path.display()
+        ));
+        is_whole = false;
+    }
+    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::from(INCOMPLETE) })
+}
+
+fn configured(mut change: Change<Receipt>, args: &EraseArgs) -> Change<Receipt> {
+    change = match args.imported {
+        Some(ImportedArg::Remove) => change.imported(Imported::Remove),
+        Some(ImportedArg::Keep) => change.imported(Imported::Keep),
+        None => change,
+    };
+    change = match args.history {
+        Some(HistoryArg::Rewrite) => change.history(HistoryChoice::Rewrite),
+        Some(HistoryArg::Expire) => change.history(HistoryChoice::Expire),
+        None => change,
+    };
+    if !args.yes && io::stdin().is_terminal() && io::stderr().is_terminal() {
+        change = change.confirm_with(|counts| async move {
+            tokio::task::spawn_blocking(move || progress::paused(|| ask(&counts))).await.unwrap_or(false)
+        });
+    }
+    change.grace(args.grace).vacuum(!args.no_vacuum)
+}
+
+fn ask(counts: &Receipt) -> bool {
+    for warning in &counts.report.warnings {
+        output::warning(&flags::for_options(warning));
+    }
+    let mut answer = String::new();
+    let asked = write!(io::stderr(), "{}\nThis cannot be undone. Erase them? [y/N] ", receipt::counts(counts));
+    asked.is_ok()
+        && io::stdin().read_line(&mut answer).is_ok()
+        && matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")
+}
+
+/// The counts of an erasure cannot be had again, so a mistake in the path must show before it runs.
+fn confirm_writable(path: &Path, keys: Option<&Path>) -> Result<()> {
+    let refuse = |why: &dyn std::fmt::Display| Error::invalid(format!("--receipt {}: {why}", path.display()));
+    let existing = path.canonicalize().ok();
+    if existing.is_some() && existing == keys.and_then(|keys| keys.canonicalize().ok()) {
+        return Err(refuse(&"that is the key list; name another file"));
+    }
+    File::options().append(true).create(true).open(path).map_err(|error| refuse(&error))?;
+    if existing.is_none() {
+        std::fs::remove_file(path).map_err(|error| refuse(&error))?;
+    }
+    Ok(())
+}
+
+fn save(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(text.as_bytes())?;
+    // A pipe or a terminal cannot be synced.
+    if file.metadata()?.is_file() { file.sync_all() } else { Ok(()) }
+}

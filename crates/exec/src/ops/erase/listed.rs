@@ -1,0 +1,166 @@
+//! Stand-ins for files that snapshots list, as Iceberg's do. Each delete keeps its own file, so that every snapshot can
+//! go on listing the ones that it had.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::erasure::{DeleteEdit, FileEdit, NewDelete, PastFile, PastTable, close_gaps};
+use lakecull_core::partition::PartitionSpec;
+use lakecull_core::{
+    DataFile, DataFileId, DatedPositions, DeleteEncoding, DeleteSource, Error, ExistingDelete, Layout, Lineage,
+    NewDataFile, OldDelete, Positions, Result, Schema, SortOrder, StoredFile, TableState,
+};
+
+use super::Run;
+use super::edit::{COPIES_AT_ONCE, copy_prefix};
+use super::search::TableHits;
+use crate::ops::swap::{Swapper, all_rows};
+use crate::parquet_file::FooterDetail;
+use crate::parquet_file::columns::{Column, TableFile};
+use crate::read::Reader;
+use crate::rewrite::{Part, Splice};
+use crate::write::{Appendix, WriterConfig};
+
+/// Keeps its copies between attempts. Delete files are small, and are written again.
+#[derive(Default)]
+pub(super) struct ListedEditor {
+    copies: HashMap<DataFileId, FileEdit>,
+}
+
+/// What the edits of one table's files share.
+struct Writer<'a> {
+    swapper: &'a Swapper,
+    reader: Reader,
+    /// The delete files that go, because they name a data file that does.
+    doomed: HashSet<&'a str>,
+    earlier: &'a HashMap<DataFileId, FileEdit>,
+}
+
+impl ListedEditor {
+    pub(super) async fn edit(
+        &mut self,
+        run: Run<'_>,
+        swapper: &Swapper,
+        table: &PastTable,
+        hits: &TableHits,
+    ) -> Result<Vec<FileEdit>> {
+        let listed = || table.files.iter().enumerate().filter(|(_, file)| file.dated.is_none());
+        let losing = listed().filter(|(index, _)| hits.files.contains_key(index));
+        let doomed = losing.flat_map(|(_, file)| position_deletes(file)).filter_map(location).collect();
+        let writer = Writer { swapper, reader: run.context.engine.reader(&table.state), doomed, earlier: &self.copies };
+        let mut writes = Vec::new();
+        for (index, file) in listed() {
+            if hits.files.contains_key(&index) || position_deletes(file).any(|delete| writer.is_doomed(delete)) {
+                writes.push(writer.edit(file, hits.files.get(&index).cloned().unwrap_or_default()));
+            }
+        }
+        let edits: Vec<FileEdit> = stream::iter(writes).buffered(COPIES_AT_ONCE).try_collect().await?;
+        self.copies.extend(edits.iter().map(|edit| (edit.source.file.id.clone(), edit.clone())));
+        Ok(edits)
+    }
+}
+
+impl Writer<'_> {
+    fn is_doomed(&self, delete: &ExistingDelete) -> bool {
+        location(delete).is_some_and(|location| self.doomed.contains(location))
+    }
+
+    async fn edit(&self, source: &Arc<PastFile>, erased: Positions) -> Result<FileEdit> {
+        let file = &source.file;
+        let is_same = |edit: &&FileEdit| edit.erased == erased && edit.source.file.first_row_id == file.first_row_id;
+        let copy = match self.earlier.get(&file.id).filter(is_same) {
+            Some(earlier) => earlier.copy.clone(),
+            None if erased.is_empty() || erased.len() == file.record_count => None,
+            None => {
+                let lineage =
+                    if file.first_row_id.is_some() { self.reader.table().layout.lineage } else { Lineage::Fresh };
+                let (columns, keep) = (stored_columns(&self.reader, source).await?, all_rows(file) - &erased);
+                let part = Part { file: Arc::clone(file), keep, aside: Positions::new() };
+                Some(copy(self.swapper, self.reader.table(), part, columns, lineage, None).await?)
+            }
+        };
+        let changed = position_deletes(source).filter(|delete| !erased.is_empty() || self.is_doomed(delete));
+        let with_changed = Arc::new(DataFile { deletes: changed.cloned().collect(), ..DataFile::clone(file) });
+        let mut deletes = Vec::new();
+        for old in self.reader.deletes(&with_changed).await? {
+            let data = copy.as_ref().map_or(&file.stored, |copy| &copy.stored);
+            deletes.push(self.edit_delete(&file.id, data, old, &erased).await?);
+        }
+        Ok(FileEdit { source: Arc::clone(source), erased, copy, deletes, holds_copied_rows: false })
+    }
+
+    async fn edit_delete(
+        &self,
+        source: &DataFileId,
+        data: &StoredFile,
+        old: OldDelete,
+        erased: &Positions,
+    ) -> Result<DeleteEdit> {
+        let (layout, positions) = (&self.reader.table().layout, old.positions.all());
+        let deletes = match (&old.entry.source, &layout.deletes) {
+            (DeleteSource::Vector { .. }, _) => DeleteEncoding::Vector,
+            (_, DeleteEncoding::Positions(codec)) => DeleteEncoding::Positions(*codec),
+            _ => DeleteEncoding::Positions(layout.codec),
+        };
+        let swapper =
+            self.swapper.with_layout(Layout { deletes, file_prefix: copy_prefix(layout, source), ..layout.clone() });
+        let new = swapper.write_deletes(data, DatedPositions::new(None, close_gaps(&positions, erased))).await?;
+        Ok(DeleteEdit { old: old.entry, dropped: positions & erased, new: new.map(NewDelete::File) })
+    }
+}
+
+fn position_deletes(file: &PastFile) -> impl Iterator<Item = &ExistingDelete> {
+    file.all_deletes().filter(|delete| !matches!(delete.source, DeleteSource::Equality { .. }))
+}
+
+fn location(delete: &ExistingDelete) -> Option<&str> {
+    delete.source.file().map(|file| file.location.as_str())
+}
+
+/// The columns of a file, less those that it never had: they go on reading as their default.
+async fn stored_columns(reader: &Reader, past: &PastFile) -> Result<Arc<Schema>> {
+    let columns = past.columns.as_ref().ok_or_else(|| {
+        Error::unsupported(format!("no copy of {} would read the same in every snapshot", past.file.stored.location))
+    })?;
+    let stored = |file: TableFile| {
+        let mut fields = Vec::new();
+        for field in &file.schema.fields {
+            let is_partition_value = file.entry.constants.iter().any(|constant| constant.field == field.id);
+            if is_partition_value || !matches!(file.column(field.id)?, Column::Constant(..)) {
+                fields.push(field.clone());
+            }
+        }
+        Ok(Arc::new(Schema { fields }))
+    };
+    let zone = reader.table().selection.zone;
+    TableFile::open(reader.storage(), &past.file, columns, zone, FooterDetail::ForReading, stored).await
+}
+
+/// One file with some rows of another, in their order. It lies beside its source, unless that is outside the table's folder.
+pub(super) async fn copy(
+    swapper: &Swapper,
+    table: &TableState,
+    part: Part,
+    columns: Arc<Schema>,
+    lineage: Lineage,
+    appendix: Option<Arc<dyn Appendix>>,
+) -> Result<NewDataFile> {
+    let (root, source) = (&table.layout.folder, Arc::clone(&part.file));
+    let inside = source.stored.location.strip_prefix(root).filter(|path| !path.contains(".."));
+    let layout = Layout {
+        folder: format!("{root}{}", inside.and_then(|path| Some(&path[..=path.rfind('/')?])).unwrap_or_default()),
+        file_prefix: copy_prefix(&table.layout, &source.id),
+        partitioning: PartitionSpec::default(),
+        sort_order: SortOrder::default(),
+        target_file_size: u64::MAX,
+        ..table.layout.clone()
+    };
+    let config = Arc::new(WriterConfig::new(&TableState { schema: columns, layout, ..table.clone() }, lineage)?);
+    let splice =
+        Splice { parts: vec![part], config, partition: Some(Vec::new()), scrubs: true, appendix, tracks_rows: false };
+    let files = <[NewDataFile; 1]>::try_from(swapper.splicer.run(splice, &|_| {}).await?.kept);
+    let [file] =
+        files.map_err(|_| Error::unsupported(format!("{} does not fit one new file", source.stored.location)))?;
+    Ok(NewDataFile { sort_order: source.sort_order, ..file })
+}

@@ -1,0 +1,299 @@
+//! When the erased rows lived, and which other stored rows are earlier versions of them.
+//!
+//! An update keeps a row's id, so the version before it holds the same person's old values, although it may not match.
+//! The id alone does not prove that: DuckDB's merge can give two live rows one id. So a version goes only if it had
+//! died when a match with its id was born, and never lived beside one.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::erasure::{PastFile, PastTable, RowCounts};
+use lakecull_core::{DataFile, DatedPositions, FileFormat, Lineage, Positions, Result, SnapshotId};
+use roaring::RoaringTreemap;
+
+use super::search::TableHits;
+use crate::ops::swap::all_rows;
+use crate::parquet_file::columns::{Column, ROW_ID};
+use crate::parquet_file::{FooterDetail, ParquetFile};
+use crate::read::{Reader, Rows};
+
+/// The files whose deletes and row ids are read at once.
+const FILES_AT_ONCE: usize = 16;
+
+/// When one version of a row was seen, in snapshots or in sequence numbers.
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    born: i64,
+    died: Option<i64>,
+}
+
+impl Span {
+    fn ends_before(self, other: Self) -> bool {
+        self.died.is_some_and(|died| died <= other.born)
+    }
+
+    fn is_earlier_version_of(self, matches: &[Self]) -> bool {
+        matches.iter().any(|later| self.ends_before(*later))
+            && matches.iter().all(|other| self.ends_before(*other) || other.ends_before(self))
+    }
+}
+
+/// One stored version of a row.
+struct Version {
+    id: u64,
+    span: Span,
+    place: Spot,
+}
+
+enum Spot {
+    File { index: usize, position: u64 },
+    Inlined((usize, usize)),
+}
+
+/// Adds the earlier versions of the matching rows to `hits`.
+pub(super) async fn add_earlier(reader: &Reader, table: &PastTable, hits: &mut TableHits) -> Result<()> {
+    let has_dead_rows = |index: &usize| !table.files[*index].is_live || table.files[*index].all_deletes().count() > 0;
+    let with_dead_rows: Vec<usize> = (0..table.files.len()).filter(has_dead_rows).collect();
+    if table.state.layout.lineage == Lineage::Fresh || (with_dead_rows.is_empty() && table.inlined.is_empty()) {
+        return Ok(());
+    }
+    let (inlined_matches, other_inlined): (Vec<_>, Vec<_>) = inlined_versions(table)
+        .partition(|version| matches!(version.place, Spot::Inlined(at) if hits.inlined.contains(&at)));
+
+    // A row whose id follows from its position has never been updated, so most matches end here.
+    let mut ids: RoaringTreemap = inlined_matches.iter().map(|version| version.id).collect();
+    let reads: Vec<_> = hits.files.iter().map(|(index, at)| stored_ids(reader, table, *index, at)).collect();
+    let (mut reads, mut with_ids) = (stream::iter(reads).buffer_unordered(FILES_AT_ONCE), Vec::new());
+    while let Some((index, found)) = reads.try_next().await? {
+        with_ids.extend((!found.is_empty()).then_some(index));
+        ids |= found;
+    }
+    drop(reads);
+    if ids.is_empty() {
+        return Ok(());
+    }
+
+    let reads = with_dead_rows.into_iter().map(|index| dead_versions(reader, table, index, hits, &ids));
+    let mut dead: Vec<Version> =
+        stream::iter(reads.collect::<Vec<_>>()).buffer_unordered(FILES_AT_ONCE).try_concat().await?;
+    dead.extend(other_inlined.into_iter().filter(|version| version.span.died.is_some() && ids.contains(version.id)));
+    if dead.is_empty() {
+        return Ok(());
+    }
+
+    let ids: RoaringTreemap = dead.iter().map(|version| version.id).collect();
+    let mut matches = inlined_matches;
+    for index in with_ids {
+        let deaths = deaths(reader, &table.files[index]).await?;
+        matches.extend(versions_at(reader, table, index, &hits.files[&index], &deaths, &ids).await?);
+    }
+    let mut spans: HashMap<u64, Vec<Span>> = HashMap::new();
+    matches.into_iter().for_each(|version| spans.entry(version.id).or_default().push(version.span));
+    for Version { id, span, place } in dead {
+        if spans.get(&id).is_some_and(|matches| span.is_earlier_version_of(matches)) {
+            match place {
+                Spot::File { index, position } => hits.files.entry(index).or_default().insert(position),
+                Spot::Inlined(at) => hits.inlined.insert(at),
+            };
+        }
+    }
+    Ok(())
+}
+
+/// How the erased rows of one table were counted when they came and went.
+#[derive(Default)]
+pub(super) struct Tally {
+    /// Those that the newest snapshot sees.
+    pub(super) live: u64,
+    pub(super) by_snapshot: BTreeMap<SnapshotId, RowCounts>,
+}
+
+impl Tally {
+    pub(super) async fn of(reader: &Reader, table: &PastTable, hits: &TableHits) -> Result<Self> {
+        let mut tally = Self::default();
+        let reads: Vec<_> =
+            hits.files.iter().map(|(index, at)| Self::of_file(reader, &table.files[*index], at)).collect();
+        let mut reads = stream::iter(reads).buffer_unordered(FILES_AT_ONCE);
+        while let Some(Self { live, by_snapshot }) = reads.try_next().await? {
+            tally.live += live;
+            for (snapshot, RowCounts { inserted, deleted }) in by_snapshot {
+                tally.at(snapshot).inserted += inserted;
+                tally.at(snapshot).deleted += deleted;
+            }
+        }
+        for (batch, row) in &hits.inlined {
+            let rows = &table.inlined[*batch];
+            tally.at(rows.keys[*row].since).inserted += 1;
+            match rows.ends[*row] {
+                Some(end) => tally.at(end).deleted += 1,
+                None => tally.live += 1,
+            }
+        }
+        Ok(tally)
+    }
+
+    async fn of_file(reader: &Reader, file: &PastFile, erased: &Positions) -> Result<Self> {
+        let deaths = deaths(reader, file).await?;
+        let mut tally = Self { live: erased.difference_len(&deaths.all()), ..Self::default() };
+        let Some(lifetime) = file.lifetime() else { return Ok(tally) };
+        for (date, positions) in deaths.groups() {
+            if let Some(date) = date.filter(|_| !positions.is_disjoint(erased)) {
+                tally.at(date).deleted += positions.intersection_len(erased);
+            }
+        }
+        if lifetime.latest == lifetime.begin {
+            tally.at(lifetime.begin).inserted += erased.len();
+        } else {
+            for_each_row(reader, file, erased, |_, _, born| tally.at(SnapshotId::new(born)).inserted += 1).await?;
+        }
+        Ok(tally)
+    }
+
+    fn at(&mut self, snapshot: SnapshotId) -> &mut RowCounts {
+        self.by_snapshot.entry(snapshot).or_default()
+    }
+}
+
+/// The rows of a file that the newest snapshot does not see, each with its date if the catalog has dates.
+async fn deaths(reader: &Reader, past: &PastFile) -> Result<DatedPositions> {
+    let lifetime = past.lifetime();
+    let deletes = match lifetime {
+        Some(_) => past.all_deletes().cloned().collect(),
+        None if past.is_live => past.file.deletes.clone(),
+        None => Vec::new(),
+    };
+    let deletes = reader.deletes(&Arc::new(DataFile { deletes, ..DataFile::clone(&past.file) })).await?;
+    let end = lifetime.and_then(|lifetime| lifetime.end);
+    let mut dated = DatedPositions::new(end, if past.is_live { Positions::new() } else { all_rows(&past.file) });
+    for delete in deletes {
+        for (date, positions) in delete.positions.groups() {
+            // No snapshot sees a delete file before it begins, whatever dates it holds.
+            dated.add(date.max(delete.entry.since), positions.clone());
+        }
+    }
+    Ok(DatedPositions::merge([dated]))
+}
+
+fn inlined_versions(table: &PastTable) -> impl Iterator<Item = Version> {
+    table.inlined.iter().enumerate().flat_map(|(batch, rows)| {
+        rows.keys.iter().zip(&rows.ends).enumerate().map(move |(row, (key, end))| Version {
+            id: key.row.0.cast_unsigned(),
+            span: Span { born: key.since.get(), died: end.map(SnapshotId::get) },
+            place: Spot::Inlined((batch, row)),
+        })
+    })
+}
+
+/// The ids of these rows of a file; none if the file stores no ids.
+async fn stored_ids(
+    reader: &Reader,
+    table: &PastTable,
+    index: usize,
+    positions: &Positions,
+) -> Result<(usize, RoaringTreemap)> {
+    let (file, mut ids) = (&table.files[index], RoaringTreemap::new());
+    if stores_ids(reader, file).await? {
+        for_each_row(reader, file, positions, |_, id, _| _ = ids.insert(id)).await?;
+    }
+    Ok((index, ids))
+}
+
+/// The dead rows of a file that have one of these ids, and do not match themselves.
+async fn dead_versions(
+    reader: &Reader,
+    table: &PastTable,
+    index: usize,
+    hits: &TableHits,
+    ids: &RoaringTreemap,
+) -> Result<Vec<Version>> {
+    let file = &table.files[index];
+    let mut candidates = all_rows(&file.file);
+    if !stores_ids(reader, file).await? {
+        let Some(first) = file.file.first_row_id.map(|first| first.0.cast_unsigned()) else { return Ok(Vec::new()) };
+        let mut own = RoaringTreemap::new();
+        own.insert_range(first..first.saturating_add(file.file.record_count));
+        candidates = (own & ids).iter().map(|id| id - first).collect();
+    }
+    if let Some(matching) = hits.files.get(&index) {
+        candidates -= matching;
+    }
+    if candidates.is_empty() {
+        return Ok(Vec::new());
+    }
+    let deaths = deaths(reader, file).await?;
+    versions_at(reader, table, index, &(candidates & deaths.all()), &deaths, ids).await
+}
+
+/// Those among some rows of a file that have one of these ids.
+async fn versions_at(
+    reader: &Reader,
+    table: &PastTable,
+    index: usize,
+    positions: &Positions,
+    deaths: &DatedPositions,
+    ids: &RoaringTreemap,
+) -> Result<Vec<Version>> {
+    let (file, mut versions) = (&table.files[index], Vec::new());
+    for_each_row(reader, file, positions, |position, id, born| {
+        if ids.contains(id) {
+            let died = match file.dated {
+                Some(_) => deaths.groups().find(|(_, dead)| dead.contains(position)).and_then(|(date, _)| date),
+                // Ids are unique where files are not dated, so a version is earlier than each with a higher number.
+                None => Some(SnapshotId::new(born.saturating_add(1))),
+            };
+            let span = Span { born, died: died.map(SnapshotId::get) };
+            versions.push(Version { id, span, place: Spot::File { index, position } });
+        }
+    })
+    .await?;
+    Ok(versions)
+}
+
+/// Visits the position, the id and the birth of each of these rows that has an id.
+async fn for_each_row(
+    reader: &Reader,
+    past: &PastFile,
+    positions: &Positions,
+    mut visit: impl FnMut(u64, u64, i64),
+) -> Result<()> {
+    let born_together = past.lifetime().filter(|life| life.latest == life.begin).map(|life| life.begin.get());
+    let lineage = if born_together.is_some() { Lineage::KeepsIds } else { Lineage::KeepsIdsAndVersions };
+    let rows = [(Arc::clone(&past.file), Rows::At(positions.clone()))];
+    let (mut batches, mut positions) = (reader.read_with_lineage(rows.into_iter(), &[], lineage), positions.iter());
+    while let Some(batch) = batches.try_next().await? {
+        let mut columns = batch.columns().iter().map(|column| column.as_primitive::<Int64Type>().iter());
+        let (ids, mut births) = (columns.next().into_iter().flatten(), columns.next());
+        for (id, position) in ids.zip(&mut positions) {
+            let born = births.as_mut().map_or(born_together, |births| births.next().flatten());
+            if let (Some(id), Some(born)) = (id, born) {
+                visit(position, id.cast_unsigned(), born);
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn stores_ids(reader: &Reader, past: &PastFile) -> Result<bool> {
+    if past.file.format != FileFormat::Parquet {
+        return Ok(false);
+    }
+    let has_column = |file: ParquetFile| Ok(Column::index_of(&file, ROW_ID.0).is_some());
+    ParquetFile::open(reader.storage(), &past.file.stored, FooterDetail::ForReading, has_column).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_earlier_only_if_it_died_first_and_never_lived_beside_a_match() {
+        let span = |born, died| Span { born, died };
+        let (matching, rewritten) = (span(5, Some(9)), span(9, None));
+        assert!(span(1, Some(5)).is_earlier_version_of(&[matching, rewritten]));
+        assert!(!span(9, Some(12)).is_earlier_version_of(&[matching]), "a later version");
+        assert!(!span(1, Some(7)).is_earlier_version_of(&[matching, rewritten]), "another row with the same id");
+    }
+}
