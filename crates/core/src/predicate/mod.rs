@@ -47,7 +47,8 @@ mod unbound;
 
 pub use self::bind::{Answers, Clock};
 pub use self::bound::{
-    BoundExpression, BoundPredicate, Columns, KeyColumn, KeySet, KeySetBuilder, KeySketch, OpaqueTest, Structure,
+    BoundExpression, BoundPredicate, Columns, KeyColumn, KeySet, KeySetBuilder, KeySketch, LooseKeys, OpaqueTest,
+    Spellings, Structure,
 };
 pub use self::builder::{Column, Literal, Operand, col};
 pub use self::expression::{Assignment, BoundAssignment, Expression};

@@ -23,6 +23,12 @@ pub(super) fn evaluate(keys: &KeySet, columns: &Columns) -> Result<BooleanBuffer
 }
 
 impl KeySet {
+    /// Each row's key. A row in which that cannot be computed gets NULL.
+    pub(crate) fn arrays_of(&self, columns: &Columns) -> Result<Vec<KeyArray>> {
+        let every_row = uniform(columns.rows(), true);
+        key_arrays(self, &with_inputs(columns, self.inputs(), &every_row, &mut Failures::new())?)
+    }
+
     /// Adds to `found` a number for the key of each of these rows that has one in the set, leaving out most repeats.
     ///
     /// Only equal keys share a number, and a copy of the set in another process gives the same numbers.
