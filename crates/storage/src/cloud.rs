@@ -8,8 +8,10 @@ use object_store::ObjectStore;
 use crate::location::{Bucket, is_azure};
 use crate::redact;
 use crate::remote::Store;
+use crate::versions::Versioning;
 
 pub(crate) type Options = [(String, String)];
+type Clients = (Arc<dyn ObjectStore>, Option<Box<dyn Versioning>>);
 
 /// Iceberg's REST catalogs hand out such tokens, and `object_store` has no key for one.
 #[cfg(feature = "gcs")]
@@ -29,7 +31,7 @@ pub(crate) fn connect(bucket: Bucket<'_>, options: &Options) -> Result<Store> {
     let settings = cloud.settings(variables, options);
     let secrets: Vec<_> = settings.iter().filter(|(key, _)| is_secret(key)).map(|(_, value)| value.clone()).collect();
     match cloud.build(bucket, &settings) {
-        Ok(client) => Ok(Store { client, secrets }),
+        Ok((client, versioning)) => Ok(Store { client, versioning, secrets }),
         Err(error) => {
             let cause = redact::describe(&error, &secrets);
             Err(Error::invalid(format!("cannot set up {}://{}: {cause}", bucket.scheme, bucket.name)))
@@ -99,12 +101,14 @@ impl Cloud {
         }
     }
 
-    fn build(self, bucket: Bucket<'_>, settings: &Options) -> object_store::Result<Arc<dyn ObjectStore>> {
+    fn build(self, bucket: Bucket<'_>, settings: &Options) -> object_store::Result<Clients> {
         match (self, bucket.name, settings) {
             #[cfg(feature = "s3")]
             (Self::S3, name, settings) => {
                 let builder = configured!(object_store::aws::AmazonS3Builder, settings);
-                Ok(Arc::new(builder.with_bucket_name(name).build()?))
+                let client = builder.clone().with_bucket_name(name).build()?;
+                let versions = crate::versions::s3::S3Versions::new(client.clone(), &builder, settings);
+                Ok((Arc::new(client), Some(Box::new(versions))))
             }
             #[cfg(feature = "gcs")]
             (Self::Gcs, name, settings) => {
@@ -114,7 +118,7 @@ impl Cloud {
                     let provider = object_store::StaticCredentialProvider::new(credential);
                     builder = builder.with_credentials(Arc::new(provider));
                 }
-                Ok(Arc::new(builder.with_bucket_name(name).build()?))
+                Ok((Arc::new(builder.with_bucket_name(name).build()?), None))
             }
             #[cfg(feature = "azure")]
             (Self::Azure, name, settings) => {
@@ -122,7 +126,8 @@ impl Cloud {
                     Some((host, container)) => format!("az://{container}@{host}"),
                     None => format!("az://{name}"),
                 };
-                Ok(Arc::new(configured!(object_store::azure::MicrosoftAzureBuilder, settings).with_url(url).build()?))
+                let builder = configured!(object_store::azure::MicrosoftAzureBuilder, settings);
+                Ok((Arc::new(builder.with_url(url).build()?), None))
             }
             #[cfg(not(all(feature = "s3", feature = "gcs", feature = "azure")))]
             _ => Err(object_store::Error::NotSupported { source: "its feature is off".into() }),

@@ -16,6 +16,7 @@ mod storage;
 #[cfg(test)]
 mod tests;
 mod upload;
+mod versions;
 
 pub use guard::{GuardedUpload, Uploads};
 pub use local_file::LocalFile;
@@ -23,3 +24,4 @@ pub use meter::Usage;
 pub use routes::with_usual_scheme;
 pub use storage::{Storage, joined};
 pub use upload::Upload;
+pub use versions::{OldVersion, OldVersions};

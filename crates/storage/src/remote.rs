@@ -10,6 +10,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 
 use crate::redact;
+use crate::versions::Versioning;
 
 /// Fetching this much more costs less than another request.
 pub(crate) const LARGEST_GAP: u64 = 256 << 10;
@@ -17,6 +18,7 @@ pub(crate) const LARGEST_GAP: u64 = 256 << 10;
 /// Has no `Debug`, because a client's can show its keys.
 pub(crate) struct Store {
     pub(crate) client: Arc<dyn ObjectStore>,
+    pub(crate) versioning: Option<Box<dyn Versioning>>,
     pub(crate) secrets: Vec<String>,
 }
 

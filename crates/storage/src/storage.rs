@@ -52,7 +52,7 @@ impl Storage {
     /// The store is given the location's whole path: all that follows the bucket, or the leading `/` of a local path.
     /// Durability and retries are then the store's own.
     pub fn register(&self, prefix: &str, store: Arc<dyn ObjectStore>) {
-        self.shared.routes.register(prefix, Store { client: store, secrets: Vec::new() });
+        self.shared.routes.register(prefix, Store { client: store, versioning: None, secrets: Vec::new() });
     }
 
     /// Like [`register`](Self::register), with a store built from `object_store` configuration keys, which override
