@@ -113,7 +113,6 @@ macro_rules! checks_in {
             a_delete_outlasts_the_expiry_of_the_snapshot_that_it_read
             a_listing_that_fails_half_way_removes_nothing
             a_file_that_will_not_go_is_named_and_taken_next_time
-            each_call_loses_its_answer
             each_call_of_a_cleanup_is_refused
         }
         $crate::$then! { $arguments delete:
@@ -131,6 +130,19 @@ macro_rules! checks_in {
             other_tables_are_left_alone
             history_keeps_the_callers_words_as_they_are
             names_and_partition_values_stay_text
+        }
+        $crate::$then! { $arguments compact:
+            files_are_merged_and_purged_once
+            a_condition_narrows_the_files_and_partitions_stay_apart
+            earlier_changes_can_still_be_undone
+            an_append_meanwhile_is_no_conflict_and_is_left_alone
+            without_retries_a_delete_meanwhile_is_a_conflict
+            deletes_meanwhile_reach_the_copy_which_is_written_once
+            a_file_dropped_meanwhile_costs_only_its_own_bin
+            a_delete_that_was_planned_before_finds_its_rows_again
+            of_two_at_once_one_does_the_work
+            a_cancelled_one_leaves_no_trace
+            each_call_loses_its_answer
         }
         $crate::$then! { $arguments bad_input:
             an_unknown_name_gets_the_nearest
@@ -331,6 +343,7 @@ macro_rules! checks_in {
     };
     (slow, $then:ident $arguments:tt) => {
         $crate::$then! { $arguments exhaustive:
+            each_call_of_a_compaction_loses_its_answer
             each_call_of_a_delete_is_refused
             each_call_of_a_delete_is_cut_off_before_it_acts
             a_delete_is_dropped_before_each_call

@@ -1,6 +1,7 @@
 //! The lake of one check, and clients of it.
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -175,28 +176,32 @@ impl Deref for Writer {
 
 impl Writer {
     /// Runs a change until it is planned and its files are written, short of the claim.
-    pub(crate) async fn plan(&self, change: Change) -> Held {
+    pub(crate) async fn plan<T: Debug + Send + 'static>(&self, change: Change<T>) -> Held<T> {
         self.run_until(|call| *call == Call::Begin, change).await
     }
 
     /// Runs a change until it is staged under its claim, short of the commit.
-    pub(crate) async fn stage(&self, change: Change) -> Held {
+    pub(crate) async fn stage<T: Debug + Send + 'static>(&self, change: Change<T>) -> Held<T> {
         self.run_until(|call| *call == Call::Commit, change).await
     }
 
-    pub(crate) async fn run_until(&self, call: impl FnMut(&Call) -> bool + Send + 'static, change: Change) -> Held {
+    pub(crate) async fn run_until<T: Debug + Send + 'static>(
+        &self,
+        call: impl FnMut(&Call) -> bool + Send + 'static,
+        change: Change<T>,
+    ) -> Held<T> {
         let gate = self.probe.hold_before(call);
         Held { task: tokio::spawn(change.into_future()), gate }.arrived().await
     }
 }
 
 /// A change that waits at a gate.
-pub(crate) struct Held {
-    task: JoinHandle<Result<Report>>,
+pub(crate) struct Held<T = Report> {
+    task: JoinHandle<Result<T>>,
     gate: Gate,
 }
 
-impl Held {
+impl<T: Debug> Held<T> {
     /// Lets it go on, until it reaches another gate.
     pub(crate) async fn go_on_to(self, gate: Gate) -> Self {
         self.gate.open();
@@ -216,7 +221,7 @@ impl Held {
         }
     }
 
-    pub(crate) async fn finish(self) -> Result<Report> {
+    pub(crate) async fn finish(self) -> Result<T> {
         self.gate.open();
         self.task.await.unwrap()
     }

@@ -30,6 +30,9 @@ pub struct DeleteContent {
     pub absorbs: Vec<DeleteId>,
     /// Positions that this commit deletes. None is in `carried`.
     pub new: Positions,
+    /// Whether even a first delete file must date its positions. If the data file dates its rows and the delete file does
+    /// not, DuckDB's change feed says that each row was deleted by the snapshot that added it.
+    pub needs_dates: bool,
 }
 
 /// What becomes of one data file.
@@ -121,7 +124,7 @@ pub fn decide(file: &DataFile, matches: &Matches, old: Vec<OldDelete>, mode: Wri
         Carry::IfOverlapping => overlapping,
         Carry::Never => false,
     };
-    Ok(Decision::Mask(content(old, carried, new)))
+    Ok(Decision::Mask(DeleteContent { needs_dates: file.dates_rows, ..content(old, carried, new) }))
 }
 
 impl ExistingDelete {
@@ -142,7 +145,7 @@ fn content(old: Vec<OldDelete>, carried: impl Fn(&ExistingDelete) -> bool, new: 
         .filter(|delete| carried(&delete.entry))
         .map(|delete| (delete.entry.id, delete.positions))
         .unzip();
-    DeleteContent { carried: DatedPositions::merge(sources), absorbs, new }
+    DeleteContent { carried: DatedPositions::merge(sources), absorbs, new, needs_dates: false }
 }
 
 fn within(file: &DataFile, positions: &Positions, source: &str) -> Result<()> {

@@ -78,6 +78,8 @@ pub struct DataFile {
     pub version: Option<i64>,
     /// Some rows are dated after [`TableState::dated_through`], so a reader must look at their dates.
     pub has_later_rows: bool,
+    /// Whether it stores the snapshot that added each row, as the files that a DuckLake has merged do.
+    pub dates_rows: bool,
     /// The id of the [`SortOrder`](crate::SortOrder) that the catalog records for it.
     pub sort_order: Option<i64>,
     /// How the table's fields are found in it.

@@ -121,3 +121,7 @@ async fn commit(events: &Events, change: impl FnOnce(SnapshotId) -> (Vec<FileCha
     claim.stage(&expects, &ChangeSet { files, added, ..ChangeSet::new(record) }).await.unwrap();
     claim.commit().await.unwrap();
 }
+
+pub(crate) async fn each_call_of_a_compaction_loses_its_answer(rig: &Rig) {
+    super::compact::sweep(rig).await;
+}

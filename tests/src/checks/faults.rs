@@ -84,12 +84,12 @@ pub(super) async fn sweep(rig: &Rig, set_up: impl AsyncFn(&Rig) -> Trial, fault:
 }
 
 /// None if the future was dropped.
-async fn run_with_fault(
+pub(super) async fn run_with_fault<T>(
     writer: &Writer,
-    change: Change,
+    change: Change<T>,
     index: usize,
     fault: Fault,
-) -> Option<lakecull::Result<lakecull::Report>> {
+) -> Option<lakecull::Result<T>> {
     let gate = Gate::default();
     let effect = match fault {
         Fault::Refused => Effect::Refuse,

@@ -3,6 +3,7 @@
 //! Unless a check says otherwise, a row's score is its id, and its day is the id's hundreds.
 
 pub(crate) mod bad_input;
+pub(crate) mod compact;
 pub(crate) mod copy_on_write;
 pub(crate) mod dedupe;
 pub(crate) mod delete;

@@ -311,6 +311,7 @@ impl FileSelector {
             first_row_id: entry.first_row_id.map(RowId),
             version: Some(self.version_of(&entry)),
             has_later_rows: false,
+            dates_rows: false,
             sort_order: entry.sort_order,
             lookup: self.lookup.clone(),
             constants: constants.collect(),

@@ -38,6 +38,7 @@ fn ten_rows(deletes: &[OldDelete]) -> DataFile {
         first_row_id: None,
         version: None,
         has_later_rows: false,
+        dates_rows: false,
         sort_order: None,
         lookup: ColumnLookup::IdsElsePosition,
         constants: Vec::new(),

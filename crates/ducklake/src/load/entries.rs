@@ -135,6 +135,7 @@ impl EntryMaker<'_> {
             first_row_id: row.optional_integer(5)?.map(RowId),
             version: Some(begin),
             has_later_rows: false,
+            dates_rows: row.optional_integer(11)?.is_some(),
             sort_order: None,
             lookup,
             constants,

@@ -63,7 +63,8 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
     let entries = (!kept.is_empty()).then(|| {
         script.add_bulk(
             db.dialect,
-            "data_file_id, path, path_is_relative, file_size_bytes, footer_size, row_id_start, file_format, partition_id",
+            "data_file_id, path, path_is_relative, file_size_bytes, footer_size, row_id_start, file_format, \
+             partition_id, partial_max",
             &format!("{data_files} WHERE table_id = {table} AND {}", kept.covering("data_file_id")),
         )
     });
@@ -105,6 +106,7 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
             first_row_id: entry.optional_integer(5)?.map(RowId),
             version: None,
             has_later_rows: definition.past.is_some_and(|at| candidate.latest > at),
+            dates_rows: entry.optional_integer(8)?.is_some(),
             sort_order: None,
             lookup,
             constants,

@@ -44,7 +44,7 @@ pub struct EncodedDelete {
 
 /// Encodes the delete file of the data file at `data_location`.
 ///
-/// Under [`DeleteEncoding::DatedPositions`], content that takes over older deletes is dated, its new positions with
+/// Under [`DeleteEncoding::DatedPositions`], content that takes over older deletes or asks for it is dated, its new positions with
 /// `snapshot`. [`DeleteEncoding::Refused`] is an `Unsupported` error.
 pub fn encode_delete(
     encoding: &DeleteEncoding,
@@ -56,7 +56,7 @@ pub fn encode_delete(
     match encoding {
         DeleteEncoding::DatedPositions => {
             let takes_over = !content.absorbs.is_empty() || content.carried.groups().next().is_some();
-            let dated = takes_over.then(|| {
+            let dated = (takes_over || content.needs_dates).then(|| {
                 DatedPositions::merge([content.carried.clone(), DatedPositions::new(snapshot, content.new.clone())])
             });
             // The positions are stored as packed differences, which a codec would not shrink further.

@@ -108,8 +108,7 @@ fn a_first_delete_has_two_columns_and_half_a_file_takes_under_four_bits_a_row() 
 
 #[test]
 fn what_cannot_be_encoded_is_refused() {
-    let content =
-        DeleteContent { absorbs: vec![DeleteId::Number(1)], new: [1].into(), carried: DatedPositions::default() };
+    let content = DeleteContent { absorbs: vec![DeleteId::Number(1)], new: [1].into(), ..Default::default() };
     let kind = |encoding| encode_delete(&encoding, "f", &content, None).unwrap_err().kind();
     assert_eq!(kind(DeleteEncoding::DatedPositions), ErrorKind::InvalidInput);
     assert_eq!(kind(DeleteEncoding::Refused("version 1".into())), ErrorKind::Unsupported);

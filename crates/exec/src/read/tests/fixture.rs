@@ -113,6 +113,7 @@ pub(crate) fn entry(stored: StoredFile, record_count: u64) -> DataFile {
         first_row_id: Some(RowId(1000)),
         version: None,
         has_later_rows: false,
+        dates_rows: false,
         sort_order: None,
         lookup: ColumnLookup::IdsElsePosition,
         constants: Vec::new(),

@@ -191,6 +191,7 @@ async fn fuzz_position_files() {
         let (folder, rng) = (Folder::remote(), &mut Rng::with_seed(seed));
         let carried = DatedPositions::new(Some(SnapshotId::new(1)), (0..50).filter(|_| rng.bool()).collect());
         let content = DeleteContent {
+            needs_dates: false,
             carried,
             absorbs: vec![DeleteId::Number(1)],
             new: (50..100).filter(|_| rng.bool()).collect(),
