@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::erasure::DeleteEdit;
 use crate::{
     ConflictReason, DataFile, DeleteId, ExistingDelete, NewDataFile, Schema, SnapshotId, SortOrder, StoredFile,
     WrittenDelete,
@@ -117,6 +118,8 @@ pub struct Replacement {
     pub lifetime: Lifetime,
     /// The rows that die before the file ends, each with its date.
     pub deletes: Option<WrittenDelete>,
+    /// The deletes that it takes over from its one source, each in its old form and for the same snapshots.
+    pub inherited: Vec<DeleteEdit>,
 }
 
 impl Swap {
@@ -133,7 +136,8 @@ impl Swap {
         match self {
             Self::Files { replacements, .. } => {
                 let deletes = replacements.iter().filter_map(|new| Some(&new.deletes.as_ref()?.stored));
-                replacements.iter().map(|new| &new.file.stored).chain(deletes).collect()
+                let inherited = replacements.iter().flat_map(|new| &new.inherited).filter_map(DeleteEdit::written);
+                replacements.iter().map(|new| &new.file.stored).chain(deletes).chain(inherited).collect()
             }
             Self::Deletes { with, .. } => vec![&with.stored],
         }

@@ -141,11 +141,18 @@ impl TableEdit {
 impl FileEdit {
     /// The data and delete files that it registers.
     pub fn written(&self) -> impl Iterator<Item = &StoredFile> {
-        let deletes = self.deletes.iter().filter_map(|delete| match &delete.new {
-            Some(NewDelete::File(written)) => Some(&written.stored),
-            Some(NewDelete::Inlined(_)) | None => None,
-        });
+        let deletes = self.deletes.iter().filter_map(DeleteEdit::written);
         self.copy.iter().map(|copy| &copy.stored).chain(deletes)
+    }
+}
+
+impl DeleteEdit {
+    /// The delete file that it registers.
+    pub fn written(&self) -> Option<&StoredFile> {
+        match self.new.as_ref()? {
+            NewDelete::File(written) => Some(&written.stored),
+            NewDelete::Inlined(_) => None,
+        }
     }
 }
 

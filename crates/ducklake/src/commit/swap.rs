@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use lakecull_core::erasure::{DeleteEdit, NewDelete};
 use lakecull_core::{
     ConflictReason, DataFile, DeleteId, Error, FileEntry, Lifetime, Lineage, Replacement, Result, SnapshotId, Swap,
     WrittenDelete,
@@ -15,6 +16,8 @@ use crate::history::retarget;
 use crate::ids::{Ids, file_number};
 use crate::load::{self, inlined_delete_table};
 use crate::settings::Settings;
+
+const ROWS_PER_STATEMENT: usize = 5_000;
 
 /// Writes the swaps of one table into a claimed snapshot.
 pub(crate) struct Exchange<'e, 't, 'a> {
@@ -109,7 +112,7 @@ impl Exchange<'_, '_, '_> {
     }
 
     fn insert_data_file(&mut self, like: &FileEntry, replacement: &Replacement) -> Result<i64> {
-        let Replacement { file, lifetime: Lifetime { begin, latest, end }, deletes } = replacement;
+        let Replacement { file, lifetime: Lifetime { begin, latest, end }, deletes, inherited } = replacement;
         let (db, table, id) = (self.batch.db, self.table, self.new_file_id()?);
         // With a `row_id_start`, DuckDB's next merge would ignore the stored ids and number the rows afresh.
         let values = format!(
@@ -137,7 +140,48 @@ impl Exchange<'_, '_, '_> {
         if let Some(deletes) = deletes {
             self.insert_delete_file(id, deletes, *end)?;
         }
+        for edit in inherited {
+            self.inherit_delete(id, edit)?;
+        }
         Ok(id)
+    }
+
+    /// It copies the lifetime from the old delete file's row, so it must run before that is removed.
+    fn inherit_delete(&mut self, data_file: i64, edit: &DeleteEdit) -> Result<()> {
+        let db = self.batch.db;
+        match (&edit.new, &edit.old.id) {
+            (None, _) => {}
+            (Some(NewDelete::File(written)), DeleteId::Number(old)) => {
+                let statement = format!(
+                    "INSERT INTO {0} (delete_file_id, table_id, begin_snapshot, end_snapshot, data_file_id, path, \
+                     path_is_relative, format, delete_count, file_size_bytes, footer_size, partial_max) \
+                     SELECT {1}, table_id, begin_snapshot, end_snapshot, {data_file}, {2}, 'parquet', {3}, {4}, {5}, \
+                     partial_max FROM {0} WHERE delete_file_id = {old}",
+                    db.table("delete_file"),
+                    self.new_file_id()?,
+                    path_columns(db, &written.stored.location, self.folder)?,
+                    written.count,
+                    written.stored.size,
+                    or_null(written.stored.footer_size),
+                );
+                self.batch.execute(statement);
+            }
+            (Some(NewDelete::Inlined(positions)), _) => {
+                let dated =
+                    positions.groups().flat_map(|(date, group)| group.iter().map(move |at| (at, or_null(date))));
+                let rows: Vec<String> =
+                    dated.map(|(position, date)| format!("({data_file},{position},{date})")).collect();
+                let store = db.table(&inlined_delete_table(self.table));
+                for rows in rows.chunks(ROWS_PER_STATEMENT) {
+                    let rows = rows.join(",");
+                    self.batch.execute(format!("INSERT INTO {store} (file_id, row_id, begin_snapshot) VALUES {rows}"));
+                }
+            }
+            (Some(NewDelete::File(_)), DeleteId::Name(_)) => {
+                return Err(Error::invalid("a delete file cannot stand in for inlined deletes"));
+            }
+        }
+        Ok(())
     }
 
     fn insert_delete_file(&mut self, data_file: i64, written: &WrittenDelete, end: Option<SnapshotId>) -> Result<()> {

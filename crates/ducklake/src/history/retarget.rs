@@ -81,7 +81,9 @@ fn replace(list: &mut String, stand_ins: &HashMap<i64, StandIns<'_>>, wanted: im
 fn loses_rows_in(file: &Replacement, snapshot: SnapshotId) -> bool {
     let dates = file.deletes.as_ref().and_then(|deletes| deletes.dates.as_ref());
     file.lifetime.begin < snapshot
-        && (file.lifetime.end == Some(snapshot) || dates.is_some_and(|dates| dates.contains(&snapshot)))
+        && (file.lifetime.end == Some(snapshot)
+            || !file.inherited.is_empty()
+            || dates.is_some_and(|dates| dates.contains(&snapshot)))
 }
 
 fn gains_rows_in(file: &Replacement, snapshot: SnapshotId) -> bool {

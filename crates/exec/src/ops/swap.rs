@@ -1,11 +1,11 @@
-//! Writes the files of a [`Swap`]: copies that keep every snapshot's view, and the delete files that date their rows.
+//! Writes the files of a [`Swap`](lakecull_core::Swap): copies that keep every snapshot's view, and the delete files that date their rows.
 
 use std::sync::Arc;
 
 use lakecull_core::partition::PartitionSpec;
 use lakecull_core::{
-    DataFile, DatedPositions, DeleteContent, Error, FileEntry, FilePast, Layout, Lineage, NewDataFile, OldDelete,
-    Positions, Replacement, Result, Schema, SnapshotId, SortOrder, StoredFile, Swap, TableState, WrittenDelete, Zone,
+    DataFile, DatedPositions, DeleteContent, Error, FileEntry, FilePast, Layout, NewDataFile, OldDelete, Positions,
+    Result, Schema, SnapshotId, SortOrder, StoredFile, TableState, WrittenDelete, Zone,
 };
 use lakecull_storage::Uploads;
 use uuid::Uuid;
@@ -13,14 +13,12 @@ use uuid::Uuid;
 use super::engine::Engine;
 use crate::delete_file::encode_delete;
 use crate::read::Reader;
-use crate::rewrite::{Part, Splice, Splicer};
+use crate::rewrite::Splicer;
 use crate::workers::compute;
-use crate::write::WriterConfig;
 
 /// Reads the entries of one table, and writes their replacements.
 #[derive(Clone)]
 pub(super) struct Swapper {
-    engine: Engine,
     /// The table without its files.
     table: TableState,
     reader: Reader,
@@ -33,17 +31,12 @@ impl Swapper {
         let mut table = TableState { files: Vec::new(), inlined: Vec::new(), ..table.clone() };
         table.selection.zone = zone;
         let (reader, splicer) = (engine.reader(&Arc::new(table.clone())), Splicer::new(uploads.clone(), zone));
-        Self { engine: engine.clone(), table, reader, uploads, splicer }
+        Self { table, reader, uploads, splicer }
     }
 
     /// A swapper that names and encodes its files as this layout says, within the same memory budget.
     pub(super) fn with_layout(&self, layout: Layout) -> Self {
         Self { table: TableState { layout, ..self.table.clone() }, ..self.clone() }
-    }
-
-    /// A reader of the columns that a file with a past holds.
-    pub(super) fn reader(&self, entry: &FileEntry) -> Result<Reader> {
-        Ok(self.engine.reader(&Arc::new(TableState { schema: columns_of(entry)?, ..self.table.clone() })))
     }
 
     /// Every delete that any snapshot sees on a file: first those that last as long as it does, then the ended ones.
@@ -58,26 +51,6 @@ impl Swapper {
     /// The rows of a file that are deleted, each under the first snapshot that does not see it.
     pub(super) async fn deaths(&self, entry: &FileEntry) -> Result<DatedPositions> {
         deaths(entry, &self.deletes(entry).await?)
-    }
-
-    /// The swap that takes these rows out of a file's whole past. It has one replacement, or none if no row is left.
-    pub(super) async fn without(&self, entry: &Arc<FileEntry>, left_out: &Positions) -> Result<Swap> {
-        let lifetime = past_of(entry)?.lifetime;
-        let keep = all_rows(&entry.file) - left_out;
-        let mut deaths = DatedPositions::default();
-        renumber(&self.deaths(entry).await?, &keep, 0, &mut deaths);
-
-        let sources = vec![Arc::clone(entry)];
-        let config = Arc::new(WriterConfig::new(&self.destination(&sources, u64::MAX)?, Lineage::KeepsIdsAndVersions)?);
-        let parts = vec![Part { file: Arc::clone(&entry.file), keep, aside: Positions::new() }];
-        let splice =
-            Splice { parts, config, partition: Some(Vec::new()), scrubs: true, appendix: None, tracks_rows: false };
-        let mut replacements = Vec::new();
-        for (file, deaths) in deal_out(self.splicer.run(splice, &|_| {}).await?.kept, &deaths) {
-            let deletes = self.write_deletes(&file.stored, before(deaths, lifetime.end)).await?;
-            replacements.push(Replacement { file, lifetime, deletes });
-        }
-        Ok(Swap::Files { sources, replacements })
     }
 
     /// The table as the copies of these files see it: with their columns, and unpartitioned in their folder.
@@ -101,7 +74,7 @@ impl Swapper {
         Ok(TableState { schema: columns_of(first)?, layout, ..self.table.clone() })
     }
 
-    /// Writes a delete file for a data file, dated if the table's are. None if there is no position.
+    /// Writes a delete file for a data file, dated if these positions are. None if there is no position.
     pub(super) async fn write_deletes(
         &self,
         data: &StoredFile,
@@ -112,7 +85,11 @@ impl Swapper {
         }
         let layout = &self.table.layout;
         let (encoding, data) = (layout.deletes.clone(), data.location.clone());
-        let content = DeleteContent { carried: deaths, ..DeleteContent::default() };
+        let is_undated = deaths.groups().all(|(date, _)| date.is_none());
+        let content = match is_undated {
+            true => DeleteContent { new: deaths.all(), ..DeleteContent::default() },
+            false => DeleteContent { carried: deaths, ..DeleteContent::default() },
+        };
         let encoded = compute(move || encode_delete(&encoding, &data, &content, None)).await?;
         let location =
             format!("{}{}{}-delete.{}", layout.folder, layout.file_prefix, Uuid::now_v7(), encoded.extension);
@@ -132,7 +109,7 @@ pub(super) fn past_of(entry: &FileEntry) -> Result<&FilePast> {
     entry.past.as_ref().ok_or_else(|| Error::invalid(format!("{} has no past to swap", entry.file.stored.location)))
 }
 
-fn columns_of(entry: &FileEntry) -> Result<Arc<Schema>> {
+pub(super) fn columns_of(entry: &FileEntry) -> Result<Arc<Schema>> {
     past_of(entry)?.columns.clone().ok_or_else(|| {
         let location = &entry.file.stored.location;
         Error::unsupported(format!("{location} holds rows from before and after a change of the table's columns"))

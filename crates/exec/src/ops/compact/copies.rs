@@ -122,7 +122,12 @@ impl Copies {
         let with_live_rows = sources.filter(|(source, purged)| *purged < source.file.record_count);
         let mut replacements = self.dead.clone();
         if let Some(lifetime) = span(with_live_rows.map(|(source, _)| source)) {
-            replacements.extend(live.map(|(file, deletes)| Replacement { file, lifetime, deletes }));
+            replacements.extend(live.map(|(file, deletes)| Replacement {
+                file,
+                lifetime,
+                deletes,
+                inherited: Vec::new(),
+            }));
         }
         moves.swaps.push(Swap::Files { sources: self.bin.sources.clone(), replacements });
     }
@@ -241,7 +246,7 @@ async fn dead_files(
         let end = deaths.groups().next_back().and_then(|(date, _)| date).map_or(begin, |last| last.max(begin));
         let lifetime = Lifetime { begin, latest: latest.min(end), end: Some(end) };
         let deletes = swapper.write_deletes(&file.stored, before(deaths, lifetime.end)).await?;
-        replacements.push(Replacement { file, lifetime, deletes });
+        replacements.push(Replacement { file, lifetime, deletes, inherited: Vec::new() });
     }
     Ok(replacements)
 }

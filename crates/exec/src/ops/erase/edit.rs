@@ -4,15 +4,22 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakecull_core::erasure::{PastTable, TableEdit};
-use lakecull_core::{DataFileId, FileEntry, Layout, Positions, Result, Swap};
+use lakecull_core::erasure::{DeleteEdit, NewDelete, PastTable, TableEdit, close_gaps};
+use lakecull_core::{
+    DataFileId, DatedPositions, DeleteSource, FileEntry, Layout, Lineage, OldDelete, Positions, Replacement, Result,
+    StoredFile, Swap,
+};
 use sha2::{Digest, Sha256};
 
 use super::Run;
-use super::listed::ListedEditor;
+use super::listed::{self, ListedEditor};
 use super::search::TableHits;
 use crate::ops::progress::Stage;
-use crate::ops::swap::Swapper;
+use crate::ops::swap::{Swapper, all_rows, columns_of, past_of};
+use crate::parquet_file::columns::{Column, ROW_VERSION};
+use crate::parquet_file::{FooterDetail, ParquetFile};
+use crate::read::Reader;
+use crate::rewrite::Part;
 
 /// The files that are under way at once. The splicer bounds their memory.
 pub(super) const COPIES_AT_ONCE: usize = 16;
@@ -56,8 +63,8 @@ impl Editor {
         };
         let new: Vec<_> = dated.iter().filter(|(entry, erased)| !is_written(entry, erased)).collect();
         let (mut done, total) = (0, new.iter().map(|(entry, _)| entry.file.record_count).sum());
-        let layout = &table.state.layout;
-        let writes: Vec<_> = new.into_iter().map(|(entry, erased)| swap(swapper, layout, entry, erased)).collect();
+        let reader = run.context.engine.reader(&table.state);
+        let writes: Vec<_> = new.into_iter().map(|(entry, erased)| swap(swapper, &reader, entry, erased)).collect();
         let mut writes = stream::iter(writes).buffer_unordered(COPIES_AT_ONCE);
         while let Some((entry, erased, swap)) = writes.try_next().await? {
             done += entry.file.record_count;
@@ -68,18 +75,61 @@ impl Editor {
     }
 }
 
+/// The swap that takes some rows out of a dated file's whole past.
+///
+/// The copy and its deletes keep the form of the originals, because DuckDB's change feed depends on it: the feed dates
+/// a deletion differently if the data file or the delete file has a column of snapshots.
 async fn swap<'a>(
     swapper: &Swapper,
-    layout: &Layout,
+    reader: &Reader,
     entry: &'a Arc<FileEntry>,
     erased: &'a Positions,
 ) -> Result<(&'a FileEntry, &'a Positions, Swap)> {
+    let (table, file, mut replacements) = (reader.table(), &entry.file, Vec::new());
     // A file that keeps no row needs no copy, so it can go even if its columns cannot be written.
-    if erased.len() == entry.file.record_count {
-        return Ok((entry, erased, Swap::Files { sources: vec![Arc::clone(entry)], replacements: Vec::new() }));
+    if erased.len() < file.record_count {
+        let dates_rows = has_dates(reader, &file.stored).await?;
+        let lineage = if dates_rows { Lineage::KeepsIdsAndVersions } else { Lineage::KeepsIds };
+        let part = Part { file: Arc::clone(file), keep: all_rows(file) - erased, aside: Positions::new() };
+        let copy = listed::copy(swapper, table, part, columns_of(entry)?, lineage, None).await?;
+        let swapper =
+            swapper.with_layout(Layout { file_prefix: copy_prefix(&table.layout, &file.id), ..table.layout.clone() });
+        let mut inherited = Vec::new();
+        for old in swapper.deletes(entry).await? {
+            inherited.push(inherit(&swapper, reader, &copy.stored, old, erased).await?);
+        }
+        replacements.push(Replacement { file: copy, lifetime: past_of(entry)?.lifetime, deletes: None, inherited });
     }
-    let layout = Layout { file_prefix: copy_prefix(layout, &entry.file.id), ..layout.clone() };
-    Ok((entry, erased, swapper.with_layout(layout).without(entry, erased).await?))
+    Ok((entry, erased, Swap::Files { sources: vec![Arc::clone(entry)], replacements }))
+}
+
+async fn inherit(
+    swapper: &Swapper,
+    reader: &Reader,
+    copy: &StoredFile,
+    old: OldDelete,
+    erased: &Positions,
+) -> Result<DeleteEdit> {
+    let has_one_date = old.positions.groups().all(|(date, _)| date == old.entry.since);
+    let is_dated = match &old.entry.source {
+        DeleteSource::Positions { file, .. } if has_one_date => has_dates(reader, file).await?,
+        _ => true,
+    };
+    let mut moved = DatedPositions::default();
+    for (date, positions) in old.positions.groups() {
+        moved.add(date.filter(|_| is_dated), close_gaps(positions, erased));
+    }
+    let new = match old.entry.source {
+        DeleteSource::Inlined(_) => Some(NewDelete::Inlined(moved)),
+        _ => swapper.write_deletes(copy, DatedPositions::merge([moved])).await?.map(NewDelete::File),
+    };
+    Ok(DeleteEdit { dropped: old.positions.all() & erased, old: old.entry, new })
+}
+
+/// Whether a data file or a delete file has a column of snapshots.
+async fn has_dates(reader: &Reader, file: &StoredFile) -> Result<bool> {
+    let has_column = |file: ParquetFile| Ok(Column::index_of(&file, ROW_VERSION.0).is_some());
+    ParquetFile::open(reader.storage(), file, FooterDetail::ForReading, has_column).await
 }
 
 /// How the names of the files that stand in for this one begin.
