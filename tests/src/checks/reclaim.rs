@@ -55,7 +55,9 @@ pub(crate) async fn together_they_leave_the_newest_snapshot_and_its_files(rig: &
     let expired = lake.expire().older_than(NOW).await.unwrap();
     assert_eq!((&expired, expired.snapshots_kept), (&preview, 1));
     assert_eq!(events.state().await.snapshot, Some(newest));
-    assert!(events.stored_files().await.is_superset(&stored), "an expiry removed a file");
+    let is_metadata = |file: &String| file.ends_with(".metadata.json");
+    assert!((&stored - &events.stored_files().await).iter().all(is_metadata), "an expiry removed a file");
+    assert!(events.stored_files().await.into_iter().filter(is_metadata).count() <= 2, "old metadata was left");
     let gone = events.scan().snapshot(*expired.snapshots.last().unwrap()).count().await.unwrap_err();
     assert_error(&gone, ErrorKind::NotFound, &[]);
 

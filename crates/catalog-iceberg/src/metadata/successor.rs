@@ -43,7 +43,7 @@ impl Metadata {
         next.push("snapshots", snapshot, usize::MAX)?;
         let logged = json!({ "snapshot-id": snapshot.id, "timestamp-ms": snapshot.timestamp_ms });
         next.push("snapshot-log", &logged, usize::MAX)?;
-        self.follow_with(next, snapshot.timestamp_ms)
+        self.follow_with(next, snapshot.timestamp_ms, self.log_limit())
     }
 
     /// The file that lacks these snapshots and references.
@@ -71,13 +71,18 @@ impl Metadata {
             let kept_from = items.iter().rposition(|item| is_removed(item)).map_or(0, |last| last + 1);
             items.drain(..kept_from);
         })?;
-        self.follow_with(next, Utc::now().timestamp_millis().max(self.last_updated_ms))
+        // The earlier files all list snapshots that go, so none can be gone back to, and they may outweigh the data.
+        let kept = if self.removes_old_metadata() && !removed.is_empty() { 1 } else { self.log_limit() };
+        self.follow_with(next, Utc::now().timestamp_millis().max(self.last_updated_ms), kept)
     }
 
-    /// Logs this file in the next, and names that.
-    fn follow_with(&self, mut next: Object, timestamp_ms: i64) -> Result<Successor> {
+    fn log_limit(&self) -> usize {
+        self.number("write.metadata.previous-versions-max", 100_usize).max(1)
+    }
+
+    /// Makes this file the last of `kept` in the next one's log, and names that.
+    fn follow_with(&self, mut next: Object, timestamp_ms: i64, kept: usize) -> Result<Successor> {
         next.set("last-updated-ms", &timestamp_ms)?;
-        let kept = self.number("write.metadata.previous-versions-max", 100_usize).max(1);
         next.push(
             "metadata-log",
             &json!({ "metadata-file": self.location, "timestamp-ms": self.last_updated_ms }),
