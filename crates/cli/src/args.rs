@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::error::{ContextKind, ContextValue};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use lakecull::{Lake, LakeBuilder, OutputFormat, Result, Table, TableName, Zone};
+use lakecull::{Isolation, Lake, LakeBuilder, OutputFormat, Result, Table, TableName, Zone};
 
 use crate::compact::{CompactArgs, RepairArgs};
 use crate::erase::EraseArgs;
 use crate::input::InputArgs;
 use crate::merge::{DedupeArgs, MergeArgs};
 use crate::reclaim::{CleanupArgs, ExpireArgs};
+use crate::update::UpdateArgs;
 
 const OVERVIEW: &str = "\
 Examples:
@@ -60,6 +61,13 @@ Examples:
   lakecull delete LAKE users --keys erase.csv --on uid=user_id --max-rows 500")]
     #[command(mut_group("InputArgs", |flags| flags.requires("keys")))]
     Delete(DeleteArgs),
+    /// Give new values to the rows that match a predicate or a list of keys
+    #[command(after_help = "\
+Examples:
+  lakecull update LAKE stock --set \"qty = qty - 1\" --set \"sold_at = now()\" --where \"sku = 'A7'\"
+  lakecull update LAKE users --set \"email = NULL\" --keys leavers.csv --on user_id")]
+    #[command(mut_group("InputArgs", |flags| flags.requires("keys")))]
+    Update(UpdateArgs),
     /// Update, delete and insert rows by key, as a file or a change feed says
     #[command(after_help = "\
 Examples:
@@ -99,7 +107,7 @@ Examples:
     Cleanup(CleanupArgs),
     /// Mend the deletes that two racing DuckDB transactions have left in a DuckLake
     Repair(RepairArgs),
-    /// Run SELECT, INSERT, DELETE, TRUNCATE or EXPLAIN, in a build with the `sql` feature
+    /// Run SELECT, INSERT, UPDATE, DELETE, TRUNCATE or EXPLAIN, in a build with the `sql` feature
     #[command(after_help = "\
 Examples:
   lakecull sql LAKE \"DELETE FROM events WHERE user_id IN (SELECT id FROM closed_accounts)\"
@@ -131,6 +139,7 @@ impl Command {
             Self::Delete(DeleteArgs { change, .. })
             | Self::Erase(EraseArgs { change, .. })
             | Self::Overwrite(OverwriteArgs { change, .. })
+            | Self::Update(UpdateArgs { change, .. })
             | Self::Merge(MergeArgs { change, .. })
             | Self::Dedupe(DedupeArgs { change, .. })
             | Self::Append(AppendArgs { change, .. })
@@ -258,10 +267,19 @@ pub(crate) enum ModeArg {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum IsolationArg {
-    /// Conflict when a file or row that the delete touches has changed
+    /// Conflict when a file or row that the change touches has changed
     Snapshot,
     /// Also conflict with added rows that might match
     Serializable,
+}
+
+impl From<IsolationArg> for Isolation {
+    fn from(level: IsolationArg) -> Self {
+        match level {
+            IsolationArg::Snapshot => Self::Snapshot,
+            IsolationArg::Serializable => Self::Serializable,
+        }
+    }
 }
 
 #[derive(Args)]

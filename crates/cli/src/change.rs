@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use lakecull::{
-    Cancel, Change, Isolation, KeyName, Keys, Lake, LakeBuilder, Predicate, Replace, Report, Result, SnapshotId,
-    TableDefinition, WriteMode,
+    Cancel, Change, KeyName, Keys, Lake, LakeBuilder, Predicate, Replace, Report, Result, SnapshotId, TableDefinition,
+    WriteMode,
 };
 
-use crate::args::{AppendArgs, ChangeArgs, DeleteArgs, IsolationArg, LakeArgs, ModeArg, OverwriteArgs, UndoArgs};
+use crate::args::{AppendArgs, ChangeArgs, DeleteArgs, LakeArgs, ModeArg, OverwriteArgs, UndoArgs};
 use crate::progress::ProgressBar;
 use crate::report::Outcome;
 use crate::{flags, input, output, signals};
@@ -25,11 +25,7 @@ pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
             _ if args.all => table.delete_all(),
             _ => table.delete(predicate.ok_or_else(|| lakecull::Error::invalid("give --where, --keys or --all"))?),
         };
-        let isolation = match args.isolation {
-            IsolationArg::Snapshot => Isolation::Snapshot,
-            IsolationArg::Serializable => Isolation::Serializable,
-        };
-        Ok((lake, args.cluster.as_deref().into_iter().fold(change, Change::cluster).isolation(isolation)))
+        Ok((lake, args.cluster.as_deref().into_iter().fold(change, Change::cluster).isolation(args.isolation.into())))
     };
     run(&args.table.lake, &args.change, build).await
 }

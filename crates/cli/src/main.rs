@@ -15,6 +15,7 @@ mod reclaim;
 mod report;
 mod signals;
 mod sql;
+mod update;
 mod usage;
 mod warnings;
 
@@ -48,6 +49,7 @@ async fn run(command: Command) -> lakecull::Result<ExitCode> {
         Command::Delete(args) => change::delete(args).await?,
         Command::Erase(args) => return erase::run(args).await,
         Command::Overwrite(args) => change::overwrite(args).await?,
+        Command::Update(args) => update::update(args).await?,
         Command::Merge(args) => merge::merge(args).await?,
         Command::Dedupe(args) => merge::dedupe(args).await?,
         Command::Append(args) => change::append(args).await?,

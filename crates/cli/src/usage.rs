@@ -25,6 +25,15 @@ pub(crate) fn check(command: &Command) -> Result<()> {
             predicate(args.predicate.as_deref())?;
             change(&args.table.lake, &args.change)
         }
+        Command::Update(args) => {
+            args.on.as_deref().map(KeyName::parse_list).transpose()?;
+            args.input.options().validate()?;
+            if args.set.iter().any(|text| text.trim().is_empty()) {
+                return Err(Error::invalid("--set is empty; is a variable not set?"));
+            }
+            predicate(args.predicate.as_deref())?;
+            change(&args.table.lake, &args.change)
+        }
         Command::Merge(args) => {
             crate::merge::key_and_order(&args.on, args.order_by.as_deref())?;
             args.input.options().validate()?;

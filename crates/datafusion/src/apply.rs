@@ -69,7 +69,7 @@ impl PlannedChange {
         let source = context.session_config().get_extension();
         let mut planner = Plannings { first: Some(self.clone()), source, context, bytes_read: 0 };
         let SharedLake { engine, options, .. } = self.lake.as_ref();
-        let mut report = engine.apply_with(&self.table.name, operation, &mut planner, options.clone()).await?;
+        let mut report = engine.apply_with(&self.table.name, operation, None, &mut planner, options.clone()).await?;
         report.bytes_read = report.bytes_read.saturating_add(planner.bytes_read);
         Ok(report)
     }

@@ -87,10 +87,10 @@ impl EventColumns {
         let names = NameIndex::new(&request.schema.fields);
         let mut extras: Vec<Field> =
             input.fields.into_iter().filter(|field| names.any(&field.name).is_none()).collect();
-        // The ids of a table's fields are never negative.
-        let (mut unnumbered, mut id): (Vec<&mut Field>, _) = (extras.iter_mut().collect(), 0);
+        let (mut unnumbered, mut id): (Vec<&mut Field>, _) =
+            (extras.iter_mut().collect(), greatest_id(&request.schema.fields.iter().collect::<Vec<_>>()));
         while let Some(field) = unnumbered.pop() {
-            id -= 1;
+            id = id.saturating_add(1);
             field.id = FieldId(id);
             unnumbered.extend(schema::children_mut(&mut field.ty));
         }
@@ -101,10 +101,8 @@ impl EventColumns {
 
     /// The top-level columns that the rules read.
     fn read_by_rules(&self) -> Result<Vec<FieldId>> {
-        let mut read: Vec<FieldId> = self.order.iter().map(|order| order.id).collect();
-        for id in self.delete_when.columns() {
-            read.extend(self.schema.path(*id)?.first().map(|column| column.id));
-        }
+        let mut read = self.schema.columns_holding(self.delete_when.columns())?;
+        read.extend(self.order.iter().map(|order| order.id));
         Ok(read)
     }
 
@@ -170,6 +168,10 @@ async fn confirm_given(
         ))),
         None => Ok(()),
     }
+}
+
+fn greatest_id(fields: &[&Field]) -> i32 {
+    fields.iter().map(|field| field.id.0.max(greatest_id(&field.ty.children()))).max().unwrap_or(0)
 }
 
 /// The table's columns without NOT NULL and defaults, which apply only to the rows that a merge writes.

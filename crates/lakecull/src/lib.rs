@@ -97,6 +97,7 @@ mod sql;
 mod table;
 #[cfg(all(test, feature = "sqlite"))]
 mod tests;
+mod update;
 
 pub use arrow;
 pub use change::Change;
@@ -108,7 +109,7 @@ pub use history::Commit;
 pub use keys::Keys;
 pub use lake::Lake;
 pub use lakecull_core::erasure::{HistoryChoice, Place, Remnant};
-pub use lakecull_core::predicate::{Column, Literal, Operand, Predicate, col};
+pub use lakecull_core::predicate::{Assignment, Column, Expression, Literal, Operand, Predicate, col};
 pub use lakecull_core::{
     Conflict, ConflictReason, Error, ErrorKind, Isolation, Operation, Result, SnapshotId, TableName, WriteMode, Zone,
 };
@@ -127,6 +128,7 @@ pub use scan::{Rows, Scan};
 #[cfg(feature = "sql")]
 pub use sql::SqlOutcome;
 pub use table::Table;
+pub use update::IntoAssignment;
 
 /// Wraps the process's panic hook so that it prints nothing for a panic that lakecull reports as an error.
 ///

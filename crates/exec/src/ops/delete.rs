@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakecull_core::predicate::Predicate;
-use lakecull_core::{Filter, Operation, Result, Schema, TableName};
+use lakecull_core::{Filter, Operation, Result, Schema, Selection, TableName};
 
 use super::attempt::Attempt;
 use super::commit::commit;
@@ -32,20 +32,41 @@ impl Engine {
         let mut context = ChangeContext::new(self, table, Operation::Delete, options)?;
         context.identify(async { Ok(vec![predicate.to_string().into_bytes()]) }).await?;
         context.wording = Some(predicate.to_string());
-        commit(&context, &mut DeletePlanner { predicate, remover: RowRemover::for_delete() }).await
+        commit(&context, &mut by_predicate(predicate)).await
     }
 
     /// Deletes the rows whose key is in a list.
     #[tracing::instrument(skip_all, fields(%table))]
-    pub async fn delete_keys(&self, table: &TableName, keys: KeyList, options: Options) -> Result<Report> {
-        let KeyList { mut source, filter } = keys;
+    pub async fn delete_keys(&self, table: &TableName, mut keys: KeyList, options: Options) -> Result<Report> {
         let mut context = ChangeContext::new(self, table, Operation::Delete, options)?;
-        let filter_text = filter.as_ref().map(Predicate::to_string).unwrap_or_default();
-        context.identify(async { Ok(vec![source.fingerprint().await?.to_vec(), filter_text.into_bytes()]) }).await?;
-        context.wording = Some(filter.as_ref().map_or("keys".to_owned(), |filter| format!("keys AND ({filter})")));
-        let mut planner =
-            KeyDeletePlanner { source: Some(source), filter, keys: None, remover: RowRemover::for_delete() };
-        commit(&context, &mut planner).await
+        context.identify(keys.identity()).await?;
+        context.wording = Some(keys.filter.as_ref().map_or("keys".to_owned(), |filter| format!("keys AND ({filter})")));
+        commit(&context, &mut by_keys(keys)).await
+    }
+}
+
+impl KeyList {
+    /// What tells it from any other, for an idempotency key.
+    pub(super) async fn identity(&mut self) -> Result<Vec<Vec<u8>>> {
+        let filter = self.filter.as_ref().map(Predicate::to_string).unwrap_or_default();
+        Ok(vec![self.source.fingerprint().await?.to_vec(), filter.into_bytes()])
+    }
+}
+
+pub(super) fn by_predicate(predicate: Predicate) -> impl Planner {
+    DeletePlanner { predicate, remover: RowRemover::for_delete() }
+}
+
+pub(super) fn by_keys(KeyList { source, filter }: KeyList) -> impl Planner {
+    KeyDeletePlanner { source: Some(source), filter, keys: None, remover: RowRemover::for_delete() }
+}
+
+/// An update writes its rows again, so it needs every column of the inlined ones.
+fn selecting(context: &ChangeContext, predicate: Predicate) -> impl Filter + use<> {
+    let (matching, is_update) = (context.matching(predicate), context.operation == Operation::Update);
+    move |schema: &Schema| {
+        let output = if is_update { schema.column_ids() } else { Vec::new() };
+        Ok(Selection { output, ..matching.select(schema)? })
     }
 }
 
@@ -58,7 +79,7 @@ struct DeletePlanner {
 impl Planner for DeletePlanner {
     async fn plan(&mut self, attempt: &mut Attempt<'_>) -> Result<Plan, PlanError> {
         let context = attempt.context;
-        let table = attempt.load_to_commit(&context.matching(self.predicate.clone())).await?;
+        let table = attempt.load_to_commit(&selecting(context, self.predicate.clone())).await?;
         Ok(Plan {
             removal: Some(self.remover.remove_selected(attempt, &table).await?),
             read_set: context.options.isolation.into(),
@@ -86,7 +107,7 @@ struct LoadedKeys {
 impl Planner for KeyDeletePlanner {
     async fn plan(&mut self, attempt: &mut Attempt<'_>) -> Result<Plan, PlanError> {
         let context = attempt.context;
-        let narrowing = context.matching(self.filter.clone().unwrap_or_else(Predicate::always));
+        let narrowing = selecting(context, self.filter.clone().unwrap_or_else(Predicate::always));
         if let Some(source) = self.source.take() {
             let table = attempt.describe().await?;
             // A mistake in the condition should not wait for a long key file.

@@ -34,6 +34,7 @@ mod statement;
 mod stored;
 mod swap;
 mod undo;
+mod update;
 
 pub use cancel::Cancel;
 pub use check::{Finding, FindingKind};

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lakecull_core::predicate::Assignment;
 use lakecull_core::{
     ConflictReason, DataFileId, Error, ErrorKind, Expectations, Operation, ReadSet, Result, Schema, TableName,
     TableState,
@@ -18,6 +19,7 @@ use super::options::Options;
 use super::plan::{Plan, PlanError, Planner};
 use super::removal::{FoundRows, RowRemover};
 use super::report::Report;
+use super::update::UpdatePlanner;
 use crate::source::RowSource;
 
 /// A query engine's side of one statement.
@@ -60,19 +62,25 @@ pub enum StatementRows {
 }
 
 impl Engine {
-    /// Carries out a statement.
+    /// Carries out a statement. With assignments, the rows that it deletes get new versions: its selection must then
+    /// return every column.
     #[tracing::instrument(skip_all, fields(%table))]
     pub async fn apply_with(
         &self,
         table: &TableName,
         operation: Operation,
+        set: Option<Vec<Assignment>>,
         statement: &mut dyn StatementPlanner,
         options: Options,
     ) -> Result<Report> {
         let mut context = ChangeContext::new(self, table, operation, options)?;
         let identity = statement.identity();
         context.identify(async { Ok(vec![identity.into_bytes()]) }).await?;
-        commit(&context, &mut StatementAdapter { statement, planned: None, remover: RowRemover::for_delete() }).await
+        let mut planner = StatementAdapter { statement, planned: None, remover: RowRemover::for_delete() };
+        match set {
+            Some(set) => commit(&context, &mut UpdatePlanner::new(&mut planner, set)).await,
+            None => commit(&context, &mut planner).await,
+        }
     }
 }
 

@@ -102,13 +102,18 @@ pub(super) fn unnamed(columns: Vec<ArrayRef>) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }
 
-/// These rows of an array. A run of neighbours is not copied.
-pub(super) fn pick(array: &ArrayRef, rows: &[u32]) -> Result<ArrayRef> {
+/// A copy of these rows of an array.
+pub(super) fn pick(array: &dyn Array, rows: &[u32]) -> Result<ArrayRef> {
+    Ok(take(array, &UInt32Array::from(rows.to_vec()), None)?)
+}
+
+/// As [`pick`], but a run of neighbours is not copied. The result then keeps all of the array alive, so it must not be held.
+pub(super) fn glance(array: &dyn Array, rows: &[u32]) -> Result<ArrayRef> {
     match rows.first() {
         Some(first) if rows.iter().zip(*first..).all(|(row, next)| *row == next) => {
             Ok(array.slice(*first as usize, rows.len()))
         }
-        _ => Ok(take(array, &UInt32Array::from(rows.to_vec()), None)?),
+        _ => pick(array, rows),
     }
 }
 

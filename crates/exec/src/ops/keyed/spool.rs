@@ -56,16 +56,15 @@ impl Spool {
 
     pub(in crate::ops) fn push(&mut self, batch: RecordBatch) -> Result<()> {
         let Ok(rows @ 1..) = u32::try_from(batch.num_rows()) else { return Ok(()) };
-        // A round is joined, indexed and written while the next one's files are read, so it gets a part of the limit.
-        let bytes_per_sample = (self.limit / 3 / SAMPLES_PER_ROUND).max(1);
+        // A round is held twice while it is joined, and the writers' buffers are full by then.
+        let bytes_per_sample = (self.limit / 4 / SAMPLES_PER_ROUND).max(1);
         let before = self.bytes;
         self.bytes += memory_for(&batch);
         let draws = before / bytes_per_sample..self.bytes / bytes_per_sample;
         let drawn: Vec<u32> = draws.map(|_| fastrand::u32(..rows)).collect();
         if !drawn.is_empty() {
-            // `pick` might slice, which would keep the whole batch alive.
-            let keys = unnamed(self.key.arrays(batch.columns()))?;
-            self.samples.push(arrow::compute::take_record_batch(&keys, &arrow::array::UInt32Array::from(drawn))?);
+            let keys = self.key.arrays(batch.columns());
+            self.samples.push(unnamed(keys.iter().map(|keys| pick(keys, &drawn)).collect::<Result<_>>()?)?);
         }
         self.held.push(batch);
         if self.bytes > self.limit {

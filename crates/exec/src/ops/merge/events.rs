@@ -10,7 +10,7 @@ use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, S
 use lakecull_core::predicate::{Clock, KeyRows, RowIndex};
 use lakecull_core::{Error, Field, Result, Schema};
 
-use crate::ops::keyed::{Key, pick, reduce, unnamed};
+use crate::ops::keyed::{Key, glance, pick, reduce, unnamed};
 use crate::read::FileBatch;
 use crate::source::{DefaultValues, EventBatch};
 
@@ -240,7 +240,7 @@ impl Events {
     /// The pairs whose event gives a column another value than it has.
     fn differ(&self, position: usize, old: &ArrayRef, pairs: &[Pair]) -> Result<BooleanBuffer> {
         let (rows, events): (Vec<u32>, Vec<u32>) = pairs.iter().copied().unzip();
-        let differs = differences(&pick(old, &rows)?, &pick(&self.columns[position], &events)?)?;
+        let differs = differences(&glance(old, &rows)?, &glance(&self.columns[position], &events)?)?;
         Ok(match &self.given[position] {
             Some(given) => &differs & &events.iter().map(|event| given.value(*event as usize)).collect(),
             None => differs,
@@ -253,8 +253,7 @@ impl Events {
             let unread = || Error::corrupt("a column that keeps its value has not been read");
             self.values(position, &events, || pick(old.as_ref().ok_or_else(unread)?, &rows))
         });
-        let row_ids =
-            stored.row_ids.as_ref().map(|ids| pick(&(Arc::new(ids.clone()) as ArrayRef), &rows)).transpose()?;
+        let row_ids = stored.row_ids.as_ref().map(|ids| pick(ids, &rows)).transpose()?;
         self.shape.new_rows(columns.collect::<Result<_>>()?, row_ids.map(|ids| ids.as_primitive().clone()))
     }
 

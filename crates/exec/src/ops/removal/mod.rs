@@ -7,6 +7,7 @@ pub(super) mod key_hits;
 mod outcome;
 mod planned;
 mod runner;
+mod taken;
 mod worker;
 
 use std::collections::HashMap;
@@ -15,8 +16,8 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Verdict};
 use lakecull_core::{
-    DataFile, DataFileId, DeleteEncoding, Error, ErrorKind, InlinedRowKey, Matches, ModeSetting, Result, TableState,
-    WriteMode,
+    DataFile, DataFileId, DeleteEncoding, Error, ErrorKind, InlinedRowKey, Matches, ModeSetting, Operation, Result,
+    TableState, WriteMode,
 };
 use roaring::RoaringBitmap;
 
@@ -160,6 +161,7 @@ impl RowRemover {
             }
             (None, _) => ModeSetting::from(WriteMode::MergeOnRead),
             (Some(_), Some(mode)) => ModeSetting::from(mode),
+            (Some(modes), None) if context.operation == Operation::Update => modes.update.clone(),
             (Some(modes), None) if self.is_upsert => modes.merge.clone(),
             (Some(modes), None) => modes.delete.clone(),
         };

@@ -1,0 +1,30 @@
+//! Which rows a removal takes, for a planner that writes new versions of them.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lakecull_core::predicate::BoundPredicate;
+use lakecull_core::{Error, Matches, Result};
+
+use super::runner::FILES_IN_FLIGHT;
+use super::{FoundRows, Removal};
+use crate::read::Reader;
+
+impl Removal {
+    /// The live rows that go. Deletes are read again only for a file whose matches include deleted rows.
+    pub(in crate::ops) async fn taken_rows(&self, reader: &Reader) -> Result<FoundRows> {
+        let losing: Vec<_> = self.files.iter().filter(|planned| planned.outcome.rows > 0).cloned().collect();
+        let files = stream::iter(losing).map(|planned| async move {
+            let (file, outcome) = (&planned.file, &planned.outcome);
+            let live = async || reader.live(file, &BoundPredicate::always()).await;
+            let matches = match &*outcome.matches {
+                Matches::All if outcome.rows < file.record_count => Arc::new(Matches::Some(live().await?)),
+                Matches::Some(some) if outcome.rows < some.len() => Arc::new(Matches::Some(live().await? & some)),
+                _ => Arc::clone(&outcome.matches),
+            };
+            Ok::<_, Error>((file.id.clone(), matches))
+        });
+        let files = files.buffer_unordered(FILES_IN_FLIGHT).boxed().try_collect().await?;
+        Ok(FoundRows { files, inlined: self.inlined.clone(), scanned: true })
+    }
+}

@@ -1,0 +1,195 @@
+//! Gives rows new values.
+//!
+//! An update is a delete that also writes a new version of each row that it removes. So its planner wraps a delete's,
+//! and reads the rows only once their positions are known.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
+use lakecull_core::predicate::{Assignment, BoundAssignment, Columns, Predicate};
+use lakecull_core::{Error, Expectations, FieldId, NewDataFile, Operation, Result, Schema, TableName, TableState};
+
+use super::attempt::Attempt;
+use super::commit::commit;
+use super::context::ChangeContext;
+use super::delete::{self, KeyList};
+use super::engine::Engine;
+use super::options::Options;
+use super::plan::{Plan, PlanError, Planner};
+use super::progress::Stage;
+use super::report::Report;
+use super::stored::{MAX_ROWS_WRITTEN_UNDER_CLAIM, MissingFiles, RowMarks, StoredRows, lineage_of_new_versions};
+use crate::read::{FileBatch, Reader};
+use crate::workers::{compute, cores};
+use crate::write::{confirm_writable, write_rows};
+
+impl Engine {
+    /// Gives new values to the rows for which the predicate is TRUE.
+    #[tracing::instrument(skip_all, fields(%table))]
+    pub async fn update(
+        &self,
+        table: &TableName,
+        set: Vec<Assignment>,
+        predicate: Predicate,
+        options: Options,
+    ) -> Result<Report> {
+        let mut context = ChangeContext::new(self, table, Operation::Update, options)?;
+        context.identify(async { Ok(identity(vec![predicate.to_string().into_bytes()], &set)) }).await?;
+        commit(&context, &mut UpdatePlanner::new(&mut delete::by_predicate(predicate), set)).await
+    }
+
+    /// Gives new values to the rows whose key is in a list.
+    #[tracing::instrument(skip_all, fields(%table))]
+    pub async fn update_keys(
+        &self,
+        table: &TableName,
+        set: Vec<Assignment>,
+        mut keys: KeyList,
+        options: Options,
+    ) -> Result<Report> {
+        let mut context = ChangeContext::new(self, table, Operation::Update, options)?;
+        context.identify(async { Ok(identity(keys.identity().await?, &set)) }).await?;
+        commit(&context, &mut UpdatePlanner::new(&mut delete::by_keys(keys), set)).await
+    }
+}
+
+fn identity(mut rows: Vec<Vec<u8>>, set: &[Assignment]) -> Vec<Vec<u8>> {
+    rows.extend(set.iter().map(|assignment| assignment.to_string().into_bytes()));
+    rows
+}
+
+pub(super) struct UpdatePlanner<'a> {
+    /// Plans the removal of the old versions.
+    delete: &'a mut dyn Planner,
+    set: Vec<Assignment>,
+    is_checked: bool,
+    /// The new versions that the last attempt wrote.
+    written: Option<NewVersions>,
+    missing: MissingFiles,
+}
+
+struct NewVersions {
+    table: Arc<TableState>,
+    old_rows: RowMarks,
+    files: Vec<NewDataFile>,
+}
+
+impl<'a> UpdatePlanner<'a> {
+    pub(super) fn new(delete: &'a mut dyn Planner, set: Vec<Assignment>) -> Self {
+        Self { delete, set, is_checked: false, written: None, missing: MissingFiles::default() }
+    }
+
+    async fn add_new_versions(&mut self, attempt: &mut Attempt<'_>, mut plan: Plan) -> Result<Plan> {
+        let (context, table) = (attempt.context, &plan.base);
+        let Some(removal) = &plan.removal else { return Ok(plan) };
+        let reader = context.engine.reader(table);
+        let old_rows = RowMarks::of(table, &removal.taken_rows(&reader).await?)?;
+        let assigner = Assigner::new(context, table, &self.set)?;
+        plan.input_used_zone |= assigner.set.iter().any(|assignment| assignment.value.uses_zone());
+        (plan.updated, plan.consulted) = (old_rows.len(), old_rows.consulted());
+        if context.options.max_rows.is_some_and(|limit| plan.updated > limit) {
+            return Ok(plan);
+        }
+        let files = match self.written.take() {
+            Some(earlier) if earlier.hold_for(table, &old_rows)? => earlier.files,
+            _ => {
+                if plan.updated > MAX_ROWS_WRITTEN_UNDER_CLAIM {
+                    attempt.release().await;
+                }
+                assigner.write(context, &reader, &old_rows).await?
+            }
+        };
+        plan.inserted.clone_from(&files);
+        self.written = Some(NewVersions { table: Arc::clone(table), old_rows, files });
+        Ok(plan)
+    }
+}
+
+#[async_trait]
+impl Planner for UpdatePlanner<'_> {
+    async fn plan(&mut self, attempt: &mut Attempt<'_>) -> Result<Plan, PlanError> {
+        // A mistake in an assignment should not wait for the scan.
+        if !std::mem::replace(&mut self.is_checked, true) {
+            let table = attempt.describe().await?;
+            Assigner::new(attempt.context, &table, &self.set)?;
+        }
+        let plan = self.delete.plan(attempt).await?;
+        self.add_new_versions(attempt, plan).await.map_err(|error| self.missing.judge(error))
+    }
+}
+
+impl NewVersions {
+    /// Whether working them out again would give the same files. If any old row differs, they would lose its change.
+    fn hold_for(&self, table: &TableState, old_rows: &RowMarks) -> Result<bool> {
+        let same_layout = Expectations { adds_rows: true, ..Expectations::new(Arc::clone(&self.table)) };
+        Ok(same_layout.verify(Some(table))?.is_none()
+            && self.table.layout.lineage == table.layout.lineage
+            && self.old_rows.same_rows(old_rows))
+    }
+}
+
+/// Turns old rows into new ones.
+struct Assigner {
+    schema: Arc<Schema>,
+    set: Vec<BoundAssignment>,
+}
+
+impl Assigner {
+    fn new(context: &ChangeContext, table: &TableState, assignments: &[Assignment]) -> Result<Self> {
+        confirm_writable(table)?;
+        let mut set: Vec<BoundAssignment> = Vec::new();
+        for assignment in assignments {
+            let bound = assignment.bind(&context.table, &table.schema, context.clock)?;
+            if set.iter().any(|earlier| earlier.field == bound.field) {
+                return Err(Error::invalid(format!("column \"{}\" is set twice; set it once", assignment.column())));
+            }
+            set.push(bound);
+        }
+        if set.is_empty() {
+            return Err(Error::invalid("the update sets no column; give at least one assignment"));
+        }
+        Ok(Self { schema: Arc::clone(&table.schema), set })
+    }
+
+    /// The columns that keep their values, and those that an assignment reads.
+    fn needed_columns(&self) -> Result<Vec<FieldId>> {
+        let fields: Vec<FieldId> = self.set.iter().flat_map(|assignment| assignment.value.columns()).copied().collect();
+        let read = self.schema.columns_holding(&fields)?;
+        let is_needed = |id: &FieldId| read.contains(id) || self.set.iter().all(|assignment| assignment.field != *id);
+        Ok(self.schema.column_ids().into_iter().filter(is_needed).collect())
+    }
+
+    async fn write(self, context: &ChangeContext, reader: &Reader, old_rows: &RowMarks) -> Result<Vec<NewDataFile>> {
+        let table = reader.table();
+        let old = old_rows.read(reader, &self.needed_columns()?, lineage_of_new_versions(table));
+        let assigner = Arc::new(self);
+        let new = old.map_ok(|rows| {
+            let assigner = Arc::clone(&assigner);
+            compute(move || assigner.apply(rows))
+        });
+        let (mut done, total) = (0, old_rows.len());
+        let new = new.try_buffered(cores()).inspect_ok(|rows| {
+            done += rows.batch.num_rows() as u64;
+            context.options.tell(Stage::Writing, done, Some(total));
+        });
+        write_rows(table, context.clock.zone, context.destination(), new.boxed()).await
+    }
+
+    fn apply(&self, old: StoredRows) -> Result<FileBatch> {
+        let columns = self.schema.fields.iter().map(|field| {
+            let Some(assignment) = self.set.iter().find(|assignment| assignment.field == field.id) else {
+                return Ok(Arc::clone(old.batch.column(old.batch.schema_ref().index_of(&field.name)?)));
+            };
+            let values =
+                assignment.value.evaluate(&Columns::from_batch(&self.schema, &old.batch, assignment.value.columns())?);
+            values.map_err(|error| error.context(format!("setting column \"{}\"", field.name)))
+        });
+        let columns = columns.collect::<Result<_>>()?;
+        Ok(FileBatch {
+            batch: RecordBatch::try_new(self.schema.to_arrow(&self.schema.column_ids())?, columns)?,
+            row_ids: old.row_ids,
+        })
+    }
+}
