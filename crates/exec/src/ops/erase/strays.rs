@@ -93,6 +93,7 @@ async fn search_rows(run: Run<'_>, table: &PastTable, stored: &StoredFile, rows:
             version: None,
             sort_order: None,
             has_later_rows: false,
+            dates_rows: false,
             lookup,
             constants: Vec::new(),
             facts: Facts::default(),
