@@ -153,7 +153,7 @@ fn cleanup_lines(report: &CleanupReport, dry_run: bool) -> Vec<String> {
         lines.push(format!("waiting: {files} of {size}, within the grace of {}", age::text(report.older_than)));
     }
     if report.files_kept > 0 {
-        lines.push(format!("kept: {} that may not be this lake's to remove", counted(report.files_kept, "file")));
+        lines.push(format!("kept: {} that this run may not remove", counted(report.files_kept, "file")));
     }
     lines
 }

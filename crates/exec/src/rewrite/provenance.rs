@@ -73,7 +73,9 @@ impl Origin {
     /// That of a Parquet data file. It is empty unless lakecull has copied the rows from one other file.
     pub(crate) async fn read(storage: &Storage, file: &StoredFile) -> Result<Self> {
         let parquet = ParquetFile::open(storage, file, FooterDetail::ForReading, |file| Ok(Arc::new(file))).await?;
-        let Some(FooterEntry { provenance, formerly, .. }) = footer_entry(&parquet)? else { return Ok(Self::default()) };
+        let Some(FooterEntry { provenance, formerly, .. }) = footer_entry(&parquet)? else {
+            return Ok(Self::default());
+        };
         let range = |blob: &Blob| {
             let range = parquet.range(blob.offset.cast_signed(), blob.length.cast_signed());
             range.ok_or_else(|| parquet.damaged("its removed positions lie outside it"))
@@ -115,7 +117,8 @@ impl Appendix for EncodedOrigin {
     }
 
     fn footer_entry(&self, location: &str, start: u64) -> KeyValue {
-        let placed = |blob: &Blob| json!(Blob { source: blob.source.clone(), offset: start + blob.offset, length: blob.length });
+        let placed =
+            |blob: &Blob| json!(Blob { source: blob.source.clone(), offset: start + blob.offset, length: blob.length });
         let mut entry = self.provenance.as_ref().map_or_else(|| json!({}), placed);
         (entry["version"], entry["file"]) = (json!(VERSION), json!(file_name(location)));
         if !self.formerly.is_empty() {
