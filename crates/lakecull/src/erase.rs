@@ -70,6 +70,13 @@ impl Change<Receipt> {
         self
     }
 
+    /// In a bucket with versioning, removes for good every old version of an object in the table's folder. Otherwise
+    /// only those of the files that the erasure removes go, and the receipt reports the others.
+    pub fn remove_old_versions(mut self, remove: bool) -> Self {
+        self.options.erase.removes_old_versions = remove;
+        self
+    }
+
     /// How to treat history that an Iceberg REST catalog owns. Such a catalog is refused without it.
     pub fn history(mut self, history: HistoryChoice) -> Self {
         self.options.erase.history = Some(history);

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakecull_core::erasure::PastKeyDelete;
-use lakecull_core::{DataFile, ExistingDelete, Result};
+use lakecull_core::{DataFile, ExistingDelete, Field, Result};
 use lakecull_storage::Storage;
 
 use crate::load::{Describer, describe_delete, key_fields, manifests_of, scope_of};
@@ -76,7 +75,11 @@ pub(super) enum Held {
         delete: ExistingDelete,
         targets: Targets,
     },
-    Keys(PastKeyDelete),
+    /// An equality delete file, and its key columns.
+    Keys {
+        file: Arc<DataFile>,
+        fields: Arc<[Field]>,
+    },
 }
 
 /// The data files that a delete may name.
@@ -198,7 +201,7 @@ fn read_manifest(
             file.held = Some(Held::Data { file: describer.data_file(spec, entry)?, may_match });
         } else if entry.is_live && entry.content == Content::Equality {
             let fields = key_fields(table, &entry)?.into();
-            file.held = Some(Held::Keys(PastKeyDelete { file: Arc::new(describer.data_file(spec, entry)?), fields }));
+            file.held = Some(Held::Keys { file: Arc::new(describer.data_file(spec, entry)?), fields });
         } else if entry.is_live {
             let bounds = entry.metrics(DELETED_PATH)?;
             let targets = match scope_of(&entry)? {

@@ -45,7 +45,7 @@ impl<'a> Plan<'a> {
         let partitions: HashSet<&Partition> = data.filter(remains).map(|index| &past.files[index].partition).collect();
         let is_dangling = |(index, file): &(usize, &File)| match file.held {
             Some(Held::Positions { .. }) => notes.targets.get(index).is_some_and(Vec::is_empty),
-            Some(Held::Keys(_)) => past.is_partitioned(&file.partition) && !partitions.contains(&file.partition),
+            Some(Held::Keys { .. }) => past.is_partitioned(&file.partition) && !partitions.contains(&file.partition),
             Some(Held::Data { .. }) | None => false,
         };
         let dangling = past.files.iter().enumerate().filter(is_dangling).map(|(index, _)| index).collect();

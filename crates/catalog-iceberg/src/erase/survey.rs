@@ -12,7 +12,7 @@ use lakecull_core::{
 use lakecull_storage::Storage;
 
 use super::is_within;
-use super::past::{Held, Past, Targets};
+use super::past::{File, Held, Past, Targets};
 use crate::IcebergCatalog;
 use crate::load::{self, Describer, Fetched};
 use crate::manifest::{Partition, Status};
@@ -43,8 +43,8 @@ pub(super) async fn take(catalog: &IcebergCatalog, request: SurveyRequest<'_>) -
         past = Past::read(storage, Arc::clone(&metadata), &describer).await?;
         newest = newest_deletes(storage, &metadata, &state).await?;
     }
-    let targets = position_targets(&past);
-    let (files, key_deletes) = (past_files(&past, &targets, &newest), key_deletes(&past));
+    let (targets, columns) = (position_targets(&past), readable_columns(&past));
+    let (files, key_deletes) = (past_files(&past, &columns, &targets, &newest), key_deletes(&past, &columns));
     let deletes = files.iter().flat_map(|file| file.all_deletes()).filter_map(|delete| delete.source.file());
     let data = files.iter().map(|file| &file.file).chain(key_deletes.iter().map(|keys| &keys.file));
     let stored = data.map(|file| &file.stored).chain(deletes);
@@ -157,6 +157,7 @@ fn position_targets(past: &Past) -> HashMap<usize, Vec<usize>> {
 
 fn past_files(
     past: &Past,
+    columns: &[Arc<Schema>],
     targets: &HashMap<usize, Vec<usize>>,
     newest: &HashMap<DataFileId, Vec<ExistingDelete>>,
 ) -> Vec<Arc<PastFile>> {
@@ -164,9 +165,9 @@ fn past_files(
     for (delete, data) in targets.iter().flat_map(|(delete, named)| named.iter().map(move |data| (*delete, *data))) {
         deletes_of.entry(data).or_default().insert(delete);
     }
-    let (folders, mut columns) = (past.metadata.folders(), HashMap::new());
+    let folders = past.metadata.folders();
     let mut files = Vec::new();
-    for ((index, file), schema_ids) in past.files.iter().enumerate().zip(schemas_of_readers(past)) {
+    for ((index, file), columns) in past.files.iter().enumerate().zip(columns) {
         let Some(Held::Data { file: data, may_match }) = &file.held else { continue };
         let deletes = newest.get(&data.id).cloned().unwrap_or_default();
         let ever = deletes_of.get(&index).into_iter().flatten();
@@ -174,13 +175,12 @@ fn past_files(
             Some(Held::Positions { delete, .. }) => Some(delete.clone()),
             _ => None,
         });
-        let readable = |ids: &BTreeSet<i32>| Arc::new(past.metadata.columns_readable_under(ids));
         files.push(Arc::new(PastFile {
             other_deletes: ever.filter(|delete| deletes.iter().all(|seen| seen.id != delete.id)).collect(),
             is_live: newest.contains_key(&data.id),
             is_ruled_out: !may_match || data.record_count == 0,
             dated: None,
-            columns: Some(Arc::clone(columns.entry(schema_ids).or_insert_with_key(readable))),
+            columns: Some(Arc::clone(columns)),
             partition: StoredPartition { spec: Some(file.partition.spec_id.into()), values: Vec::new() },
             is_owned: is_within(&folders, &file.id),
             file: Arc::new(DataFile { deletes, ..data.clone() }),
@@ -189,8 +189,8 @@ fn past_files(
     files
 }
 
-/// For each file, the schemas of the snapshots that hold it.
-fn schemas_of_readers(past: &Past) -> Vec<BTreeSet<i32>> {
+/// For each file, the table's columns in types that every snapshot which holds it can read.
+fn readable_columns(past: &Past) -> Vec<Arc<Schema>> {
     let mut by_manifest = vec![BTreeSet::new(); past.manifests.len()];
     for snapshot in past.metadata.snapshots() {
         for (index, _) in past.list(snapshot.id) {
@@ -203,10 +203,15 @@ fn schemas_of_readers(past: &Past) -> Vec<BTreeSet<i32>> {
             by_file[entry.file].extend(&schema_ids);
         }
     }
-    by_file
+    let (readable, mut known) =
+        (|ids: &BTreeSet<i32>| Arc::new(past.metadata.columns_readable_under(ids)), HashMap::new());
+    by_file.into_iter().map(|ids| Arc::clone(known.entry(ids).or_insert_with_key(readable))).collect()
 }
 
-fn key_deletes(past: &Past) -> Vec<PastKeyDelete> {
-    let held = past.files.iter().filter_map(|file| file.held.as_ref());
-    held.filter_map(|held| if let Held::Keys(keys) = held { Some(keys.clone()) } else { None }).collect()
+fn key_deletes(past: &Past, columns: &[Arc<Schema>]) -> Vec<PastKeyDelete> {
+    let describe = |(file, columns): (&File, &Arc<Schema>)| {
+        let Some(Held::Keys { file, fields }) = &file.held else { return None };
+        Some(PastKeyDelete { file: Arc::clone(file), fields: Arc::clone(fields), columns: Arc::clone(columns) })
+    };
+    past.files.iter().zip(columns).filter_map(describe).collect()
 }

@@ -44,6 +44,9 @@ pub(crate) struct EraseArgs {
     /// Do not vacuum the catalog's database, which briefly blocks its readers
     #[arg(long)]
     pub(crate) no_vacuum: bool,
+    /// In a versioned bucket, remove every old version in the table's folder, not only those of the replaced files
+    #[arg(long)]
+    pub(crate) remove_old_versions: bool,
     /// On an Iceberg REST catalog, what becomes of the snapshots that hold the rows
     #[arg(long, value_enum, value_name = "CHOICE")]
     pub(crate) history: Option<HistoryArg>,

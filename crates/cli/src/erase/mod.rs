@@ -83,7 +83,7 @@ fn configured(mut change: Change<Receipt>, args: &EraseArgs) -> Change<Receipt> 
             tokio::task::spawn_blocking(move || progress::paused(|| ask(&counts))).await.unwrap_or(false)
         });
     }
-    change.grace(args.grace).vacuum(!args.no_vacuum)
+    change.grace(args.grace).vacuum(!args.no_vacuum).remove_old_versions(args.remove_old_versions)
 }
 
 fn ask(counts: &Receipt) -> bool {

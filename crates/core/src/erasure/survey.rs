@@ -102,6 +102,8 @@ pub struct PastKeyDelete {
     pub file: Arc<DataFile>,
     /// Its key columns.
     pub fields: Arc<[Field]>,
+    /// The table's columns, in types that every snapshot with this file can read.
+    pub columns: Arc<Schema>,
 }
 
 /// Versions of rows that are kept in the catalog.

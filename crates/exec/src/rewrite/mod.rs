@@ -32,6 +32,7 @@ pub(crate) use self::evolve::evolve_batch;
 use self::evolve::rows_at_once;
 use self::group::Step;
 use self::output::NewGroup;
+pub(crate) use self::provenance::Origin;
 pub use self::provenance::{Provenance, provenance};
 use self::source::SourceFile;
 pub(crate) use self::splice::{Part, RowOrder, Splice, Splicer};

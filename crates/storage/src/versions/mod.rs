@@ -13,6 +13,9 @@ use crate::remote::Store;
 use crate::routes::Target;
 use crate::{Storage, with_usual_scheme};
 
+/// The id that S3 gives an object that was written without versioning.
+const NO_VERSION: &str = "null";
+
 /// What a store keeps below a folder that no ordinary listing shows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OldVersions {
@@ -77,6 +80,15 @@ impl Storage {
         Ok(())
     }
 
+    /// Whether the store lists an object below this folder that was written under versioning.
+    pub async fn has_versions(&self, folder: &str) -> Result<bool> {
+        let Target::Remote(store, path) = self.target(folder)? else { return Ok(false) };
+        let Some(versioning) = &store.versioning else { return Ok(false) };
+        let prefix = prefix_of(&path);
+        let versions = self.request(&store, "list the versions in", folder, unless_forbidden(versioning.list(&prefix)));
+        Ok(versions.await?.is_ok_and(|versions| versions.iter().any(|version| version.id != NO_VERSION)))
+    }
+
     /// The old versions of every object below a folder, contents before markers.
     pub async fn old_versions(&self, folder: &str) -> Result<OldVersions> {
         let base = format!("{}/", folder.trim_end_matches('/'));
@@ -85,7 +97,7 @@ impl Storage {
             let reason = "lakecull lists versions only through its own S3 client";
             return self.judge_by_an_object(&store, &path, &base, reason.to_owned()).await;
         };
-        let prefix = if path.as_ref().is_empty() { String::new() } else { format!("{path}/") };
+        let prefix = prefix_of(&path);
         let listing = unless_forbidden(versioning.list(&prefix));
         let versions = match self.request(&store, "list the versions in", folder, listing).await? {
             Ok(versions) => versions,
@@ -124,8 +136,12 @@ impl Storage {
             });
         let Some(newest) = self.request(store, "list", base, newest).await? else { return Ok(OldVersions::Unknown) };
         let version = self.request(store, "read", base, store.client.head(&newest.location)).await?.version;
-        Ok(if version.is_some_and(|id| id != "null") { OldVersions::Hidden(reason) } else { OldVersions::Unknown })
+        Ok(if version.is_some_and(|id| id != NO_VERSION) { OldVersions::Hidden(reason) } else { OldVersions::Unknown })
     }
+}
+
+fn prefix_of(folder: &Path) -> String {
+    if folder.as_ref().is_empty() { String::new() } else { format!("{folder}/") }
 }
 
 /// Tells a refusal, which the receipt of an erasure reports, from a failure, which is worth another try.

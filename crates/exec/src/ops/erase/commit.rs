@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::edit::Editor;
 use super::search::{Hits, Searcher};
 use super::versions::{self, Tally};
-use super::{Imported, Receipt, Run};
+use super::{Imported, Receipt, Run, key_deletes};
 use crate::ops::progress::Stage;
 use crate::ops::report::Report;
 
@@ -103,7 +103,12 @@ impl Attempts<'_> {
 
         let mut tables = Vec::new();
         for ((table, hits), tally) in survey.tables.iter().zip(&hits.tables).zip(tallies) {
-            tables.push(TableEdit { by_snapshot: tally.by_snapshot, ..self.editor.edit(run, table, hits).await? });
+            let key_deletes = key_deletes::edit(run, table, hits).await?;
+            tables.push(TableEdit {
+                by_snapshot: tally.by_snapshot,
+                key_deletes,
+                ..self.editor.edit(run, table, hits).await?
+            });
         }
         run.context.uploads.sync().await?;
         Ok(Prepared { survey, receipt, tables })

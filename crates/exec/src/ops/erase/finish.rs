@@ -8,7 +8,7 @@ use lakecull_core::{ListedFile, ReleasedFile, Result};
 
 use super::stock::{Stock, still_stored};
 use super::strays::Content;
-use super::{Imported, Run, failed};
+use super::{Imported, Run, buckets, failed};
 use crate::ops::progress::Stage;
 
 /// How long open transactions get to finish reading the old files.
@@ -46,7 +46,12 @@ pub(super) async fn finish(run: Run<'_>, survey: &Survey) -> Finished {
 
 async fn remove_files(run: Run<'_>, survey: &Survey, finished: &mut Finished) -> Result<()> {
     let options = &run.context.options.erase;
-    let stock = Stock::take(run, &survey.folders).await?;
+    let mut stock = Stock::take(run, &survey.folders).await?;
+    // An object that went before its versions would leave the next run no sign that they belong to this erasure.
+    if buckets::has_versions(run, &stock).await? {
+        stock.remover.remove_versions_too();
+    }
+    let mut removed = Vec::new();
     let mut stages = stock.leftovers.stages.clone();
     finished.released = stages.iter().flatten().map(|file| file.location.clone()).collect();
     if options.imported == Some(Imported::Remove) {
@@ -60,6 +65,7 @@ async fn remove_files(run: Run<'_>, survey: &Survey, finished: &mut Finished) ->
     }
     for stage in stages {
         let (gone, is_whole) = remove(run, &stock, stage.iter().map(|file| file.location.clone()), finished).await?;
+        removed.extend(gone.iter().cloned());
         let gone: Vec<_> = stage.into_iter().filter(|file| gone.contains(&file.location)).collect();
         if !gone.is_empty() {
             run.catalog.forget(&stock.survey, &gone).await?;
@@ -71,7 +77,8 @@ async fn remove_files(run: Run<'_>, survey: &Survey, finished: &mut Finished) ->
 
     let orphans = stock.orphans.iter().filter(|file| may_remove(run, &stock, file)).cloned().collect();
     let orphans = stock.suspects(run, orphans).await?.into_iter().map(|(file, _)| file.location);
-    remove(run, &stock, orphans, finished).await?;
+    removed.extend(remove(run, &stock, orphans, finished).await?.0);
+    buckets::remove_old_versions(run, &stock, removed).await?;
 
     // Other engines leave a partition's folder behind when they remove its last file, and its name is a value.
     let folders = stock.folders(run).await?.into_iter().rev();

@@ -15,11 +15,12 @@ use lakecull_core::{
 use super::Run;
 use super::edit::{COPIES_AT_ONCE, copy_prefix};
 use super::search::TableHits;
+use super::stock::file_name;
 use crate::ops::swap::{Swapper, all_rows};
 use crate::parquet_file::FooterDetail;
 use crate::parquet_file::columns::{Column, TableFile};
 use crate::read::Reader;
-use crate::rewrite::{Part, Splice};
+use crate::rewrite::{Origin, Part, Provenance, Splice};
 use crate::write::{Appendix, WriterConfig};
 
 /// Keeps its copies between attempts. Delete files are small, and are written again.
@@ -69,6 +70,13 @@ impl Writer<'_> {
     async fn edit(&self, source: &Arc<PastFile>, erased: Positions) -> Result<FileEdit> {
         let file = &source.file;
         let is_same = |edit: &&FileEdit| edit.erased == erased && edit.source.file.first_row_id == file.first_row_id;
+        // Undo follows rows through the files that lakecull has rewritten, by what their footers record.
+        let is_ours = file_name(&file.stored.location).starts_with(&self.reader.table().layout.file_prefix);
+        let mut origin = Origin::default();
+        if is_ours && !erased.is_empty() {
+            origin = Origin::read(self.reader.storage(), &file.stored).await?;
+        }
+        let holds_copied_rows = origin.provenance.is_some();
         let copy = match self.earlier.get(&file.id).filter(is_same) {
             Some(earlier) => earlier.copy.clone(),
             None if erased.is_empty() || erased.len() == file.record_count => None,
@@ -77,7 +85,11 @@ impl Writer<'_> {
                     if file.first_row_id.is_some() { self.reader.table().layout.lineage } else { Lineage::Fresh };
                 let (columns, keep) = (stored_columns(&self.reader, source).await?, all_rows(file) - &erased);
                 let part = Part { file: Arc::clone(file), keep, aside: Positions::new() };
-                Some(copy(self.swapper, self.reader.table(), part, columns, lineage, None).await?)
+                origin.formerly.push(Provenance { source: file.stored.location.clone(), removed: erased.clone() });
+                Some(
+                    copy(self.swapper, self.reader.table(), part, columns, lineage, Some(Arc::new(origin.encode()?)))
+                        .await?,
+                )
             }
         };
         let changed = position_deletes(source).filter(|delete| !erased.is_empty() || self.is_doomed(delete));
@@ -87,7 +99,7 @@ impl Writer<'_> {
             let data = copy.as_ref().map_or(&file.stored, |copy| &copy.stored);
             deletes.push(self.edit_delete(&file.id, data, old, &erased).await?);
         }
-        Ok(FileEdit { source: Arc::clone(source), erased, copy, deletes, holds_copied_rows: false })
+        Ok(FileEdit { source: Arc::clone(source), erased, copy, deletes, holds_copied_rows })
     }
 
     async fn edit_delete(

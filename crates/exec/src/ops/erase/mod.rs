@@ -4,18 +4,20 @@
 //! |---|---|
 //! | Read the condition and the keys | `target` |
 //! | Find the matching rows in all of history, and their earlier versions | `search`, `versions` |
-//! | Write the files that stand in for theirs | `edit`, `listed` |
+//! | Write the files that stand in for theirs | `edit`, `listed`, `key_deletes` |
 //! | Commit, and plan again after a conflict | `commit` |
-//! | Remove the old files and scrub the catalog | `finish` |
+//! | Remove the old files and scrub the catalog | `finish`, `buckets` |
 //! | Search everything afresh, for the receipt | `verify` |
 //!
 //! The last two share `stock`, a listing of the table's folders, and `strays`, which searches files that no snapshot
 //! holds. An erasure has no [`Planner`](super::plan::Planner), because it may span several table ids, commits without a
 //! snapshot when nothing matches, and must never make an earlier commit its answer.
 
+mod buckets;
 mod commit;
 mod edit;
 mod finish;
+mod key_deletes;
 mod listed;
 mod options;
 mod receipt;

@@ -16,6 +16,8 @@ pub struct EraseOptions {
     pub grace: bool,
     /// Leave the catalog's database as it is after the commit.
     pub skip_vacuum: bool,
+    /// Remove every old version of an object in the table's folders, and not only those of the replaced files.
+    pub removes_old_versions: bool,
     /// What to do where a server owns the history.
     pub history: Option<HistoryChoice>,
     /// Asked once the rows are counted, before anything is written.

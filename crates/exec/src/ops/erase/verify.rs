@@ -7,10 +7,10 @@ use lakecull_core::erasure::{Findings, PastFile, PastTable, Place, Remnant, Secr
 use lakecull_core::predicate::Verdict;
 use lakecull_core::{ColumnFacts, Facts, FieldId, ListedFile, Result, Value};
 
-use super::Run;
 use super::search::Searcher;
 use super::stock::{Stock, still_stored};
 use super::strays::{Content, names_rows};
+use super::{Run, buckets, key_deletes};
 use crate::ops::progress::Stage;
 
 /// The files that are named in the log for each kind of remnant.
@@ -49,7 +49,12 @@ pub(super) async fn preview(run: Run<'_>, survey: &Survey) -> Result<Findings> {
 
 async fn search_beside_rows(run: Run<'_>, stock: &Stock, released: &HashSet<String>) -> Result<Findings> {
     let mut findings = run.catalog.audit(&stock.survey, &stock.listed, &run.target.secrets).await?;
+    buckets::search(run, stock, &mut findings).await?;
     let remaining = &mut findings.remaining;
+    for table in &stock.survey.tables {
+        let count = key_deletes::count_with_matches(run, table).await?;
+        remaining.push(Remnant::new(Place::DeleteFile, count, "equality delete files hold a key; erase again"));
+    }
 
     let stored = still_stored(run, stock.leftovers.stages.iter().flatten().collect()).await?;
     let (known, others): (Vec<_>, Vec<_>) = stored.into_iter().partition(|file| released.contains(&file.location));

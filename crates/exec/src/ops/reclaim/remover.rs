@@ -17,6 +17,7 @@ pub(crate) struct FileRemover {
     storage: Storage,
     /// Resolved.
     needed: HashSet<String>,
+    with_versions: bool,
 }
 
 /// What became of the files given to [`FileRemover::remove`], each spelled as it was given.
@@ -33,7 +34,20 @@ pub(crate) struct Removal {
 impl FileRemover {
     /// `needed` is every file that the catalog names, read after the files to be removed were found.
     pub(crate) async fn new(storage: &Storage, needed: Vec<String>) -> Result<Self> {
-        Ok(Self { storage: storage.clone(), needed: storage.resolve_locations(needed).await?.into_iter().collect() })
+        let needed = storage.resolve_locations(needed).await?.into_iter().collect();
+        Ok(Self { storage: storage.clone(), needed, with_versions: false })
+    }
+
+    /// Has it remove every version of each object too, which takes requests of its own for each.
+    pub(crate) fn remove_versions_too(&mut self) {
+        self.with_versions = true;
+    }
+
+    async fn remove_batch(&self, locations: &[String]) -> Vec<Result<()>> {
+        if self.with_versions {
+            return join_all(locations.iter().map(|location| self.storage.remove_with_versions(location))).await;
+        }
+        self.storage.remove_batch(locations).await
     }
 
     /// Whether the catalog needs the file at this resolved location.
@@ -73,7 +87,7 @@ impl FileRemover {
         let mut rounds = unneeded.chunks(Storage::REMOVAL_BATCH * BATCHES_PER_ROUND);
         while go_on(done(&removal)) {
             let Some(round) = rounds.next() else { break };
-            let batches = round.chunks(Storage::REMOVAL_BATCH).map(|batch| self.storage.remove_batch(batch));
+            let batches = round.chunks(Storage::REMOVAL_BATCH).map(|batch| self.remove_batch(batch));
             for (location, outcome) in round.iter().cloned().zip(join_all(batches).await.into_iter().flatten()) {
                 match outcome {
                     Ok(()) => removal.removed.push(location),

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use lakecull_core::predicate::BoundPredicate;
 use lakecull_core::{
-    ColumnLookup, DataFile, DataFileId, DeleteEncoding, Error, FieldId, Filter, Footprint, HistoryEntry, Operation,
-    Positions, Result, Schema, Selection, SnapshotId, TableState, Zone,
+    ColumnLookup, DataFile, DataFileId, DeleteEncoding, Error, FieldId, FileFormat, Filter, Footprint, HistoryEntry,
+    Operation, Positions, Result, Schema, Selection, SnapshotId, TableState, Zone,
 };
 
 use super::rows::{RowSet, files_by_id};
 use crate::ops::engine::Engine;
-use crate::rewrite::provenance;
+use crate::rewrite::{Origin, provenance};
 
 /// The history that leads to one loaded state of a table.
 pub(super) struct History<'a> {
@@ -40,6 +40,9 @@ pub(super) struct Copied {
     pub(super) from: RowSet,
     pub(super) to: RowSet,
 }
+
+/// The positions that a rewrite left out of a file, and the files that it wrote.
+type Copies = (Positions, Vec<Arc<DataFile>>);
 
 impl<'a> History<'a> {
     pub(super) async fn load(engine: &'a Engine, now: &'a Arc<TableState>, zone: Zone) -> Result<Self> {
@@ -135,7 +138,7 @@ impl<'a> History<'a> {
         let added = footprint.added.iter().map(|id| find(&new_files, id)).collect::<Result<Vec<_>>>()?;
         let has_copies = RowSet::whole_files(&after, added.clone()).len() != record.rows_inserted;
         let mut inserted = Vec::new();
-        let mut copies: HashMap<String, (Positions, Vec<Arc<DataFile>>)> = HashMap::new();
+        let mut copies: HashMap<String, Copies> = HashMap::new();
         for file in added {
             let origin = if has_copies { provenance(&self.engine.storage, &file.stored).await? } else { None };
             match origin {
@@ -151,7 +154,7 @@ impl<'a> History<'a> {
             let live = old_reader.live(&file, &BoundPredicate::always()).await?;
             let kept = if let Some(masked) = new_files.get(id) {
                 new_reader.live(masked, &BoundPredicate::always()).await?
-            } else if let Some((left_out, files)) = copies.remove(&file.stored.location) {
+            } else if let Some((left_out, files)) = self.copies_of(&file, &mut copies).await? {
                 let (kept, mut from) = (&live - left_out, RowSet::empty(&before));
                 from.add(&file, kept.clone());
                 copied.push(Copied { from, to: RowSet::whole_files(&after, files) });
@@ -191,6 +194,18 @@ impl<'a> History<'a> {
         };
         let from = live_rows(self.state(parent).await?, &footprint.files).await?;
         Ok(Copied { from, to: live_rows(self.state(snapshot).await?, &footprint.added).await? })
+    }
+
+    /// Takes out the copies that were made of a file, under its own name or one that it had before an erasure.
+    async fn copies_of(&self, file: &DataFile, copies: &mut HashMap<String, Copies>) -> Result<Option<Copies>> {
+        if copies.is_empty() || copies.contains_key(&file.stored.location) || file.format != FileFormat::Parquet {
+            return Ok(copies.remove(&file.stored.location));
+        }
+        let origin = Origin::read(&self.engine.storage, &file.stored).await?;
+        Ok(origin.formerly.iter().enumerate().find_map(|(index, former)| {
+            let (left_out, files) = copies.remove(&former.source)?;
+            Some((origin.renumber(index, left_out), files))
+        }))
     }
 
     /// A snapshot as it read once the table had these later columns.
