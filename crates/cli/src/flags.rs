@@ -64,7 +64,10 @@ fn value(argument: &str) -> String {
         "InputFormat::JsonLines" => "jsonl".to_owned(),
         "WriteMode::MergeOnRead" => "merge-on-read".to_owned(),
         "WriteMode::CopyOnWrite" => "copy-on-write".to_owned(),
-        _ => match argument.strip_prefix("InputFormat::").or_else(|| argument.strip_prefix("Imported::")) {
+        _ => match ["InputFormat::", "Imported::", "HistoryChoice::"]
+            .iter()
+            .find_map(|choice| argument.strip_prefix(choice))
+        {
             Some(format) => format.to_lowercase(),
             None => shell_word(&unquoted(argument)).into_owned(),
         },

@@ -123,7 +123,9 @@ fn put_data_file(
     for (index, member) in record.members()?.iter().enumerate() {
         let avro_type = &member.avro_type;
         let old = (index < stored_fields).then(|| stored.raw(avro_type)).transpose()?;
-        match (other.filter(|_| OF_THE_BYTES.contains(&member.id)), old) {
+        // A copy keeps its source's order. If that named none, the copy must, or its bounds would not be trusted.
+        let is_new = OF_THE_BYTES.contains(&member.id) || (member.id == id::SORT_ORDER && entry.sort_order.is_none());
+        match (other.filter(|_| is_new), old) {
             _ if member.id == id::FIRST_ROW_ID => put(out, avro_type, entry.first_row_id.into())?,
             (Some(new), _) => put(out, avro_type, new.value(member.id, avro_type.required())?)?,
             (None, Some(old)) => out.extend_from_slice(old),

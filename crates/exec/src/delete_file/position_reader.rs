@@ -49,6 +49,11 @@ impl PositionFile {
         self.file.rows()
     }
 
+    /// Whether it has a copy of each deleted row, as Iceberg allows.
+    pub(crate) fn has_rows(&self) -> bool {
+        self.file.metadata.file_metadata().schema().get_fields().iter().any(|column| column.name() == "row")
+    }
+
     /// Every position, whatever its path. Those without a date of their own get `since`.
     pub(crate) fn positions(&self, since: Option<SnapshotId>) -> Result<DatedPositions> {
         let mut groups: BTreeMap<Option<SnapshotId>, PositionCollector> = BTreeMap::new();

@@ -72,6 +72,14 @@ pub(crate) fn read(bytes: &[u8], since: Option<SnapshotId>) -> Result<DatedPosit
     Ok(DatedPositions::merge(blobs))
 }
 
+/// The data files that a Puffin file has vectors for.
+pub(crate) fn referenced_files(bytes: &[u8]) -> Result<Vec<String>, String> {
+    let footer: Json =
+        serde_json::from_slice(split(bytes)?.1).map_err(|error| format!("its footer is not JSON ({error})"))?;
+    let blobs = footer["blobs"].as_array().into_iter().flatten();
+    Ok(blobs.filter_map(|blob| Some(blob["properties"]["referenced-data-file"].as_str()?.to_owned())).collect())
+}
+
 /// What precedes the footer, and the footer's JSON.
 fn split(bytes: &[u8]) -> Result<(&[u8], &[u8]), &'static str> {
     const BROKEN: &str = "it does not end in a Puffin footer";

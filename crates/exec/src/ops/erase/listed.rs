@@ -15,6 +15,7 @@ use lakecull_core::{
 use super::Run;
 use super::edit::{COPIES_AT_ONCE, copy_prefix};
 use super::search::TableHits;
+use super::shared_deletes::telling_of_expired_rows;
 use super::stock::file_name;
 use crate::ops::swap::{Swapper, all_rows};
 use crate::parquet_file::FooterDetail;
@@ -33,7 +34,7 @@ pub(super) struct ListedEditor {
 struct Writer<'a> {
     swapper: &'a Swapper,
     reader: Reader,
-    /// The delete files that go, because they name a data file that does.
+    /// The delete files that go, because they name a data file that does or that did.
     doomed: HashSet<&'a str>,
     earlier: &'a HashMap<DataFileId, FileEdit>,
 }
@@ -47,8 +48,10 @@ impl ListedEditor {
         hits: &TableHits,
     ) -> Result<Vec<FileEdit>> {
         let listed = || table.files.iter().enumerate().filter(|(_, file)| file.dated.is_none());
+        let telling = telling_of_expired_rows(run, table).await?;
         let losing = listed().filter(|(index, _)| hits.files.contains_key(index));
-        let doomed = losing.flat_map(|(_, file)| position_deletes(file)).filter_map(location).collect();
+        let doomed = losing.flat_map(|(_, file)| position_deletes(file)).filter_map(location);
+        let doomed = doomed.chain(telling).collect();
         let writer = Writer { swapper, reader: run.context.engine.reader(&table.state), doomed, earlier: &self.copies };
         let mut writes = Vec::new();
         for (index, file) in listed() {

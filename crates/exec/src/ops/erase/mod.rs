@@ -4,7 +4,7 @@
 //! |---|---|
 //! | Read the condition and the keys | `target` |
 //! | Find the matching rows in all of history, and their earlier versions | `search`, `versions` |
-//! | Write the files that stand in for theirs | `edit`, `listed`, `key_deletes` |
+//! | Write the files that stand in for theirs | `edit`, `listed`, `key_deletes`, `shared_deletes` |
 //! | Commit, and plan again after a conflict | `commit` |
 //! | Remove the old files and scrub the catalog | `finish`, `buckets` |
 //! | Search everything afresh, for the receipt | `verify` |
@@ -22,6 +22,7 @@ mod listed;
 mod options;
 mod receipt;
 mod search;
+mod shared_deletes;
 mod stock;
 mod strays;
 mod target;

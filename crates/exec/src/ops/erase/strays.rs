@@ -137,18 +137,20 @@ async fn search_text(run: Run<'_>, file: &ListedFile) -> Result<Content> {
 
 /// Whether the `column=value` folders of a path are enough to make the condition TRUE.
 pub(super) fn names_rows(survey: &Survey, path: &str) -> bool {
+    survey.tables.iter().any(|table| names_rows_of(table, path))
+}
+
+pub(super) fn names_rows_of(table: &PastTable, path: &str) -> bool {
     let folders = path.rsplit_once(['/', '\\']).map_or("", |(folders, _)| folders);
     let pairs: Vec<_> = folders.split(['/', '\\']).filter_map(|folder| folder.split_once('=')).collect();
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
-    survey.tables.iter().any(|table| {
-        let (selection, mut facts) = (&table.state.selection, Facts::default());
-        for (name, text) in &pairs {
-            if let Ok(field) = table.state.schema.column(&decoded(name))
-                && let Ok(value) = Value::parse(&decoded(text), &field.ty, selection.zone)
-            {
-                facts.learn(field.id, ColumnFacts::constant(&value));
-            }
+    let (selection, mut facts) = (&table.state.selection, Facts::default());
+    for (name, text) in &pairs {
+        if let Ok(field) = table.state.schema.column(&decoded(name))
+            && let Ok(value) = Value::parse(&decoded(text), &field.ty, selection.zone)
+        {
+            facts.learn(field.id, ColumnFacts::constant(&value));
         }
-        facts != Facts::default() && matches!(selection.predicate.verdict(&facts), Verdict::All)
-    })
+    }
+    facts != Facts::default() && matches!(selection.predicate.verdict(&facts), Verdict::All)
 }

@@ -10,7 +10,7 @@ use lakecull_core::{ColumnFacts, Facts, FieldId, ListedFile, Result, Value};
 use super::search::Searcher;
 use super::stock::{Stock, still_stored};
 use super::strays::{Content, names_rows};
-use super::{Run, buckets, key_deletes};
+use super::{Run, buckets, key_deletes, shared_deletes};
 use crate::ops::progress::Stage;
 
 /// The files that are named in the log for each kind of remnant.
@@ -54,6 +54,12 @@ async fn search_beside_rows(run: Run<'_>, stock: &Stock, released: &HashSet<Stri
     for table in &stock.survey.tables {
         let count = key_deletes::count_with_matches(run, table).await?;
         remaining.push(Remnant::new(Place::DeleteFile, count, "equality delete files hold a key; erase again"));
+        let count = shared_deletes::telling_of_expired_rows(run, table).await?.len() as u64;
+        remaining.push(Remnant::new(
+            Place::DeleteFile,
+            count,
+            "delete files tell of data files that have expired; erase again",
+        ));
     }
 
     let stored = still_stored(run, stock.leftovers.stages.iter().flatten().collect()).await?;
