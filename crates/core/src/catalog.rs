@@ -148,11 +148,7 @@ impl Selection {
 
     /// The top-level columns that the output or the predicate needs, in schema order.
     pub fn top_level_columns(&self, schema: &Schema) -> Result<Vec<FieldId>> {
-        let mut needed: HashSet<FieldId> = self.output.iter().copied().collect();
-        for id in self.predicate.columns() {
-            needed.extend(schema.path(*id)?.first().map(|field| field.id));
-        }
-        Ok(schema.column_ids().into_iter().filter(|id| needed.contains(id)).collect())
+        schema.columns_holding(&[&self.output, self.predicate.columns()].concat())
     }
 }
 

@@ -13,7 +13,6 @@ mod delete;
 mod error;
 mod fold;
 mod functions;
-mod handover;
 mod history;
 mod intercept;
 mod planner;
@@ -26,6 +25,5 @@ mod vet;
 
 pub use catalog::LakeCatalog;
 pub use datafusion;
-pub use handover::delete_where;
 pub use planner::install;
 pub use statement::{Outcome, run};

@@ -46,8 +46,6 @@ pub(crate) struct SqlStatement {
     catalog: LakeCatalog,
     /// One state for every attempt, so that `now()` does not move.
     state: SessionState,
-    /// Applied to the logical plan of every attempt.
-    rewrite: fn(LogicalPlan) -> datafusion::error::Result<LogicalPlan>,
 }
 
 impl SqlStatement {
@@ -58,11 +56,7 @@ impl SqlStatement {
             .with_default_catalog_and_schema(CATALOG, NO_SCHEMA);
         let state = planner::session(config);
         state.catalog_list().register_catalog(CATALOG.to_owned(), Arc::new(catalog.clone()));
-        Ok(Self { sql, catalog, state, rewrite: Ok })
-    }
-
-    pub(crate) fn rewritten_by(self, rewrite: fn(LogicalPlan) -> datafusion::error::Result<LogicalPlan>) -> Self {
-        Self { rewrite, ..self }
+        Ok(Self { sql, catalog, state })
     }
 
     pub(crate) async fn run(&self) -> Result<Outcome> {
@@ -98,7 +92,6 @@ impl SqlStatement {
         let planned = if became_select { planned.and_then(select_to_delete) } else { planned };
         let unknown_table = self.catalog.0.last().unknown_table.take();
         planned
-            .and_then(self.rewrite)
             .map_err(from_datafusion)
             .map_err(|error| unknown_table.filter(|_| error.to_string().contains("not found")).unwrap_or(error))
     }

@@ -12,13 +12,13 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::conventions::Conventions;
+use crate::json_value;
 use crate::names::Match;
 use crate::part::{Chunk, Part};
 use crate::target::position_of;
 use crate::task::Sink;
 use crate::text::{BYTE_ORDER_MARK, Records, Splitter, Text};
 use crate::values::{BarePoint, ValueParser};
-use crate::{defaults, json_value};
 
 /// Returns whether the file has rows.
 pub(crate) fn read(mut text: Text, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
@@ -157,7 +157,7 @@ impl JsonReader<'_> {
             Some(position) => self
                 .value(object.values[position], field)
                 .map_err(|error| error.context(format!("field \"{}\"", field.name))),
-            None => defaults::value(field, target.clock),
+            None => target.defaults.value(field),
         });
         values.collect::<Result<_>>().map(Value::Nested)
     }

@@ -37,8 +37,7 @@ use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
-use lakecull_core::partition::Transform;
-use lakecull_core::predicate::{KeyColumn, KeySetBuilder};
+use lakecull_core::predicate::KeySetBuilder;
 use lakecull_core::{Error, Field, Result, Schema, Zone, add_counts};
 use lakecull_exec::source::{Fingerprint, KeySource, Notes, ReadKeys, RowRequest, RowSource};
 use lakecull_exec::workers::compute;
@@ -192,12 +191,8 @@ impl KeySource for KeyInput {
 
     async fn keys(self: Box<Self>, schema: Arc<Schema>, zone: Zone, notes: Notes) -> Result<ReadKeys> {
         let target = Target::for_keys(&schema, &self.on, zone, self.input.options, notes)?;
-        let parts = target.fields.iter().map(|field| KeyColumn {
-            field: field.id,
-            ty: field.ty.clone(),
-            transform: Transform::Identity,
-        });
-        let mut builder = KeySetBuilder::new(parts.collect(), zone)?;
+        let parts = self.on.iter().map(|key| key.bind(&schema, target.clock));
+        let mut builder = KeySetBuilder::of_expressions(parts.collect::<Result<_>>()?, zone)?;
         let (mut read, mut blank) = (0, 0);
         let mut chunks = self.input.origin.chunks(target);
         while let Some(chunk) = chunks.try_next().await? {

@@ -10,7 +10,6 @@ use lakecull_core::value::{excerpt, repeat};
 use lakecull_core::{Error, Field, Result, Type, Value};
 
 use crate::conventions::Conventions;
-use crate::defaults;
 use crate::folders::Folder;
 use crate::names::Match;
 use crate::target::{Target, position_of};
@@ -93,7 +92,7 @@ impl Part {
     ) -> Result<Chunk> {
         let mut column = |index: usize, field: &Field| {
             let column = match (position_of(matches, index), self.folders.get(&index)) {
-                (None, None) => return Ok(defaults::column(field, self.target.clock, rows)?),
+                (None, None) => return Ok(self.target.defaults.column(field, rows)?),
                 (None, Some(folder)) => repeat(&self.folder_value(folder, field, conventions)?, &field.ty, rows)?,
                 (Some(position), Some(folder)) if folder.is_partition => {
                     let column = convert(field, position)?;
@@ -128,7 +127,7 @@ impl Part {
         let field = &self.target.fields[index];
         match self.folders.get(&index) {
             Some(folder) => self.folder_value(folder, field, conventions),
-            None => defaults::value(field, self.target.clock),
+            None => self.target.defaults.value(field),
         }
     }
 

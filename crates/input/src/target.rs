@@ -6,6 +6,7 @@ use lakecull_core::value::excerpt;
 use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Type, Value, Zone, nearest};
 use lakecull_exec::source::{Notes, RowRequest};
 
+use crate::defaults::Defaults;
 use crate::events::EventRules;
 use crate::key_name::renaming;
 use crate::names::{Match, NameIndex, listed};
@@ -20,6 +21,7 @@ pub(crate) struct Target {
     /// The table's fields, under the names that the input should have for them.
     pub(crate) fields: Vec<Field>,
     pub(crate) clock: Clock,
+    pub(crate) defaults: Defaults,
     pub(crate) options: ReadOptions,
     pub(crate) notes: Notes,
     /// The most rows that one task should convert.
@@ -79,14 +81,18 @@ impl Target {
             return Err(Error::invalid("a key needs at least one column"));
         }
         let (mut fields, mut table_names) = (Vec::<Field>::new(), Vec::new());
-        for key in on {
-            let field = table.column(key.table())?;
+        for (key, stand_in) in on.iter().zip((i32::MIN..0).rev()) {
+            let value = key.bind(table, now_in(zone))?;
+            let field = match value.as_column() {
+                Some(id) => table.field(id)?.clone(),
+                None => Field::new(FieldId(stand_in), key.table(), value.ty().clone()),
+            };
             if fields.iter().any(|earlier| earlier.id == field.id || earlier.name == key.input()) {
                 let (input, table) = (key.input(), key.table());
                 return Err(Error::invalid(format!("the key names a column twice, in \"{input}={table}\"")));
             }
             fields.push(Field { name: key.input().to_owned(), ..field.clone() });
-            table_names.push(field.name.clone());
+            table_names.push(if table.fields.contains(&field) { field.name } else { key.table().to_owned() });
         }
         Ok(Self::new(fields, Purpose::Keys(table_names), now_in(zone), options, notes))
     }
@@ -107,9 +113,11 @@ impl Target {
             Siblings { names: NameIndex::new(fields), required: required.collect() }
         };
         let (mut structs, mut width, mut default_bytes) = (HashMap::default(), 0, 0);
+        let mut defaults = Defaults::default();
         let mut unvisited: Vec<&Field> = fields.iter().collect();
         while let Some(field) = unvisited.pop() {
             width += 1;
+            defaults.add(field, clock);
             if let ColumnDefault::Value(value) = &field.write_default {
                 default_bytes += bytes_in(value);
             }
@@ -120,7 +128,7 @@ impl Target {
         }
         let task_rows = (TASK_CELLS / width.max(1)).min(TASK_DEFAULT_BYTES / default_bytes.max(1)).max(1);
         let columns = siblings(&fields);
-        Self { fields, clock, options, notes, task_rows, events: None, purpose, columns, structs }
+        Self { fields, clock, defaults, options, notes, task_rows, events: None, purpose, columns, structs }
     }
 
     pub(crate) fn is_keys(&self) -> bool {

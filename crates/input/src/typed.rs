@@ -13,7 +13,6 @@ use lakecull_core::{Error, Field, FieldId, Result, Type, Value, Zone};
 use lakecull_exec::{from_zero, row_bytes, spanned};
 
 use crate::conventions::Conventions;
-use crate::defaults;
 use crate::part::{Chunk, Part};
 use crate::schema::check_foreign_type;
 use crate::target::{Target, position_of};
@@ -104,7 +103,7 @@ fn convert(array: &ArrayRef, to: &Field, parser: &ValueParser<'_>) -> Result<Arr
             let matches = parser.target.bind_struct(to.id, fields, &names)?;
             let columns = fields.iter().enumerate().map(|(index, field)| {
                 let Some(position) = position_of(&matches, index) else {
-                    return Ok(defaults::column(field, parser.target.clock, array.len())?);
+                    return Ok(parser.target.defaults.column(field, array.len())?);
                 };
                 let column = hide(array.as_struct().column(position), array)?;
                 convert(&column, field, parser).map_err(|ValueError { row, error }| ValueError {

@@ -118,7 +118,7 @@ impl<T> Change<T> {
     /// Has the Ballista cluster at `df://HOST:PORT` scan the files and write their delete files. This process still
     /// plans and commits.
     ///
-    /// It needs the `cluster` feature, and a predicate that does not need the `sql` feature.
+    /// It needs the `cluster` feature. Subqueries run here, and the executors get their answers.
     pub fn cluster(mut self, address: &str) -> Self
     where
         T: 'static,

@@ -18,11 +18,6 @@ mod sealed {
 
     pub trait ToPredicate {
         fn to_predicate(&self) -> Result<Predicate>;
-
-        /// The text, if that is what this is.
-        fn sql(&self) -> Option<&str> {
-            None
-        }
     }
 
     pub trait ToTableName {
@@ -48,10 +43,6 @@ mod sealed {
             impl ToPredicate for $text {
                 fn to_predicate(&self) -> Result<Predicate> {
                     Predicate::parse(self)
-                }
-
-                fn sql(&self) -> Option<&str> {
-                    Some(self)
                 }
             }
 

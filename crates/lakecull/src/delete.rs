@@ -1,49 +1,52 @@
-//! A delete goes by lakecull's own predicates where they suffice, and otherwise by DataFusion.
+use lakecull_core::predicate::Predicate;
 
-use lakecull_core::predicate::{Clock, Predicate};
-use lakecull_core::{Error, ErrorKind, Result};
-use lakecull_exec::ops::{Options, Report};
+use crate::{Change, IntoPredicate, Keys, Table};
 
-use crate::Table;
-
-/// `text` is what `predicate` was parsed from, if anything.
-pub(crate) async fn delete(
-    table: Table,
-    predicate: Result<Predicate>,
-    text: Option<String>,
-    options: Options,
-) -> Result<Report> {
-    let refusal = match predicate {
-        Ok(predicate) => match table.engine.delete(&table.name, predicate.clone(), options.clone()).await {
-            Err(error) if error.kind() == ErrorKind::Unsupported && !binds(&table, &predicate, &options).await => error,
-            outcome => return outcome,
-        },
-        Err(error) => error,
-    };
-    match text {
-        _ if refusal.kind() == ErrorKind::Unsupported && !options.runner.is_local() => {
-            Err(Error::unsupported(format!(
-                "{refusal}. A cluster takes no functions or subqueries; work out the keys first, and delete by those"
-            )))
-        }
-        Some(text) if refusal.kind() == ErrorKind::Unsupported => by_datafusion(table, &text, options, refusal).await,
-        _ => Err(refusal),
+impl Table {
+    /// Deletes the rows for which the predicate is TRUE. A row for which it is NULL stays.
+    ///
+    /// Afterwards the newest snapshot lacks those rows, and earlier snapshots still hold them: their bytes are not erased. If no
+    /// row matches, nothing is committed. A predicate that does not parse, or does not fit the columns, is
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput). So is a cast or a sum that fails in a live row.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// let report = events.delete("ts < now() - INTERVAL 90 DAY").max_rows(1_000_000).retries(3).await?;
+    /// println!("{} rows went, and {} files with them", report.rows_deleted, report.files_dropped);
+    /// # Ok(()) }
+    /// ```
+    pub fn delete(&self, predicate: impl IntoPredicate) -> Change {
+        let (Self { engine, name, .. }, predicate) = (self.clone(), predicate.to_predicate());
+        Change::new(move |options| async move { engine.delete(&name, predicate?, options).await })
     }
-}
 
-/// Whether the predicate fits the table. If it does, the refusal was about the table, and DataFusion would not help.
-async fn binds(table: &Table, predicate: &Predicate, options: &Options) -> bool {
-    let clock = Clock { now: chrono::Utc::now(), zone: options.zone };
-    let described = table.engine.describe(&table.name).await.ok();
-    described.is_none_or(|described| predicate.bind(&table.name, &described.schema, clock).is_ok())
-}
+    /// Deletes every row, without reading any data file. The table, its columns and its history stay.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// let report = events.delete_all().message("reload").await?;
+    /// assert_eq!(events.scan().count().await?, 0);
+    /// # Ok(()) }
+    /// ```
+    pub fn delete_all(&self) -> Change {
+        self.delete(Predicate::always())
+    }
 
-#[cfg(feature = "sql")]
-async fn by_datafusion(table: Table, text: &str, options: Options, _: Error) -> Result<Report> {
-    lakecull_datafusion::delete_where(table.engine, options, &table.name, text).await
-}
-
-#[cfg(not(feature = "sql"))]
-async fn by_datafusion(_: Table, _: &str, _: Options, refusal: Error) -> Result<Report> {
-    Err(Error::unsupported(format!("{refusal}. A build with the `sql` feature takes functions and subqueries")))
+    /// Deletes the rows whose key is in a list. [`Report::keys`](crate::Report::keys) says how many keys matched nothing.
+    ///
+    /// The history records how many keys there were, and none of them. A list that could be read in two ways is
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput), and the message names the [option](crate::ReadOptions) that settles it.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// use lakecull::{Input, Keys, ReadOptions};
+    ///
+    /// let users = Input::files(["closed_accounts.csv"], ReadOptions::default());
+    /// let report = events.delete_keys(Keys::new(users, ["user_id"])).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn delete_keys(&self, keys: Keys) -> Change {
+        let Self { engine, name } = self.clone();
+        Change::new(move |options| async move { engine.delete_keys(&name, keys.into_list()?, options).await })
+    }
 }

@@ -8,7 +8,7 @@ use crate::convert::narrowed;
 
 /// A list of keys for [`Table::delete_keys`](crate::Table::delete_keys).
 ///
-/// Keys take the types of the table's columns, so `007` stays `007` in a text column. A key with a blank part matches
+/// Keys take the types of the table's columns, or of the [expressions](KeyName::expression) that they are compared with, so `007` stays `007` in a text column. A key with a blank part matches
 /// nothing.
 ///
 /// ```

@@ -39,7 +39,7 @@ impl Scan {
         Self { table, filter: None, snapshot: None, columns: None, zone: Zone::UTC }
     }
 
-    /// Keeps only the rows for which this is TRUE. Functions and subqueries are refused, whatever the features.
+    /// Keeps only the rows for which this is TRUE. A subquery on this table reads the same snapshot.
     pub fn filter(self, predicate: impl IntoPredicate) -> Self {
         Self { filter: Some(narrowed(self.filter, predicate)), ..self }
     }
@@ -88,6 +88,7 @@ impl Scan {
         let Self { table, filter, snapshot, columns, zone } = self;
         let predicate = filter.transpose()?.unwrap_or_else(Predicate::always);
         let clock = Clock { now: chrono::Utc::now(), zone };
+        let predicate = table.engine.answer(&table.name, snapshot, predicate, clock).await?;
         let select = |schema: &Schema| {
             let output = match &columns {
                 Some(names) => schema.columns(names)?.into_iter().map(|field| field.id).collect(),

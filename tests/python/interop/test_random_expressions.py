@@ -13,6 +13,7 @@ from differential.expressions import expressions, table
 from harness import connect, literal
 
 ROWS = 24
+SMALL_FILES = [(0, 0), (1, 2), (3, 5)]
 ZONES = ["UTC", "Europe/Zurich"]
 FAILS = object()
 
@@ -47,7 +48,8 @@ def faults(lake, zone, kind, expression, values):
         # As a condition it meets the statistics of each file.
         if (found := scan(f"{among_good} AND {expression}")) != [row for row in good if good[row] == "true"]:
             yield f"{expression}: matches {found}"
-    for row in [row for row in range(ROWS) if row not in good][:1]:
+    # The statistics of a small file may decide a test, and a row whose value is never computed does not fail.
+    for row in [row for row in range(SMALL_FILES[-1][1] + 1, ROWS) if row not in good][:1]:
         if not isinstance(scan(f"id = {row} AND ({expression})::VARCHAR = 'x'"), str):
             yield f"{expression}: does not fail in row {row}"
 
@@ -57,7 +59,7 @@ def test_values_and_errors_are_duckdbs(lake, seed):
     random, zone = Random(seed), ZONES[seed % len(ZONES)]
     rows = table(random, ROWS)
     lake.sql("CALL lake.set_option('data_inlining_row_limit', 0)", f"CREATE TABLE t AS {rows} LIMIT 0")
-    lake.sql(*(f"INSERT INTO t {rows} WHERE id BETWEEN {a} AND {b}" for a, b in [(0, 0), (1, 2), (3, 5), (6, ROWS)]))
+    lake.sql(*(f"INSERT INTO t {rows} WHERE id BETWEEN {a} AND {b}" for a, b in [*SMALL_FILES, (6, ROWS)]))
     found = []
     with connect() as con:
         # The optimiser rewrites expressions, and with them the rows that fail.

@@ -49,7 +49,7 @@ pub fn col(name: impl Into<String>) -> Column {
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Column(Expr);
+pub struct Column(pub(super) Expr);
 
 /// A constant in a predicate. It is never read as SQL, so it is safe for values from outside the program.
 ///

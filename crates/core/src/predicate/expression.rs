@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::bind::{self, Answers, Clock, Context};
 use super::bound::BoundExpression;
-use super::builder::{Literal, Operand};
+use super::builder::{Column, Literal, Operand};
 use super::function::CastMode;
 use super::parse;
 use super::syntax::{Expr, Identifier, Kind};
@@ -59,6 +59,12 @@ impl Field {
 impl From<Literal> for Expression {
     fn from(value: Literal) -> Self {
         Self(Arc::new(Operand::from(value).0))
+    }
+}
+
+impl From<Column> for Expression {
+    fn from(column: Column) -> Self {
+        Self(Arc::new(column.0))
     }
 }
 

@@ -141,6 +141,11 @@ impl<'a> RowsQuery<'a> {
         let mut arrays = Vec::new();
         for id in &self.columns {
             let field = schema.field(*id)?;
+            if *id == FieldId::ROW_ID {
+                let ids = rows.iter().map(|row| Ok(Value::Integer(row.integer(0)?.into())));
+                arrays.push(to_array(&ids.collect::<Result<Vec<_>>>()?, &field.ty)?);
+                continue;
+            }
             let Some((index, then)) = stored.iter().enumerate().find(|(_, then)| then.id == *id) else {
                 arrays.push(repeat(field.initial_value()?, &field.ty, rows.len())?);
                 continue;

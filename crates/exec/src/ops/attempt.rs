@@ -45,6 +45,7 @@ impl<'a> Attempt<'a> {
 
     /// The newest snapshot of the table.
     pub(super) async fn load(&mut self, filter: &dyn Filter) -> Result<Arc<TableState>> {
+        self.context.run_subqueries().await?;
         let table = self.context.engine.load(&self.context.table, None, filter).await?;
         self.adopt(table).await
     }
@@ -53,7 +54,11 @@ impl<'a> Attempt<'a> {
     ///
     /// The claim may block every other writer. A planner that finds it has much to do must [release](Self::release) it.
     pub(super) async fn load_to_commit(&mut self, filter: &dyn Filter) -> Result<Arc<TableState>> {
-        let Some(last) = self.last_loaded.clone().filter(|_| self.losses >= LOSSES_BEFORE_CLAIMING_FIRST) else {
+        self.context.run_subqueries().await?;
+        // A subquery on this table has read it already, so a claim now would come too late.
+        let claims_first =
+            self.losses >= LOSSES_BEFORE_CLAIMING_FIRST && self.context.subqueries.whole_table().is_none();
+        let Some(last) = self.last_loaded.clone().filter(|_| claims_first) else {
             return self.load(filter).await;
         };
         back_off(self.losses - LOSSES_BEFORE_CLAIMING_FIRST).await;

@@ -1,6 +1,6 @@
 //! The commit loop: plan, check the guards, claim, stage, commit, and again after a conflict.
 
-use lakecull_core::{ChangeSet, ConflictReason, Error, ErrorKind, Expectations, Operation, Result, Swap};
+use lakecull_core::{ChangeSet, ConflictReason, Error, ErrorKind, Expectations, Operation, ReadSet, Result, Swap};
 
 use super::attempt::Attempt;
 use super::context::ChangeContext;
@@ -65,6 +65,10 @@ impl CommitLoop<'_> {
                 _ => return Err(error),
             }
             tracing::debug!(%error, "starting again");
+            // An overwrite has checked its new rows against the old answers, and cannot read them again.
+            if context.operation != Operation::Overwrite {
+                context.subqueries.forget_stale();
+            }
         }
     }
 
@@ -98,8 +102,12 @@ impl CommitLoop<'_> {
             return Ok(Prepared::NothingToCommit(report));
         }
         context.options.tell(Stage::Committing, 0, None);
-        let expects = Expectations::of(plan.base.clone(), &changes, plan.read_set)
-            .relying_on(&plan.consulted.files, &plan.consulted.inlined);
+        let (base, read_set) = match context.subqueries.whole_table() {
+            Some(whole_table) => (whole_table, ReadSet::WholeTable),
+            None => (plan.base.clone(), plan.read_set),
+        };
+        let expects =
+            Expectations::of(base, &changes, read_set).relying_on(&plan.consulted.files, &plan.consulted.inlined);
         context.uploads.sync().await?;
 
         self.commits_tried += 1;

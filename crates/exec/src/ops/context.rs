@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::engine::{Engine, rows_where};
 use super::options::Options;
+use super::subqueries::{Outer, Subqueries};
 use crate::source::Fingerprint;
 
 /// What every attempt at one change shares.
@@ -24,6 +25,7 @@ pub(super) struct ChangeContext {
     /// that holds no fingerprint.
     pub(super) wording: Option<String>,
     pub(super) uploads: Uploads,
+    pub(super) subqueries: Subqueries,
 }
 
 impl ChangeContext {
@@ -39,6 +41,7 @@ impl ChangeContext {
             once: options.idempotency_key.iter().cloned().map(OnceKey::Caller).collect(),
             request: None,
             wording: None,
+            subqueries: Subqueries::default(),
             options,
         })
     }
@@ -75,10 +78,25 @@ impl ChangeContext {
         Ok(())
     }
 
-    /// A filter that binds a predicate to whichever schema a load finds.
+    /// A filter that binds a predicate to whichever schema a load finds. An attempt runs its subqueries before it loads.
     pub(super) fn matching(&self, predicate: Predicate) -> impl Filter + use<> {
-        let (table, clock) = (self.table.clone(), self.clock);
-        move |schema: &Schema| Ok(rows_where(predicate.bind(&table, schema, clock)?, clock.zone))
+        self.subqueries.want(&predicate);
+        let (table, clock, subqueries) = (self.table.clone(), self.clock, self.subqueries.clone());
+        move |schema: &Schema| {
+            Ok(rows_where(subqueries.answered(predicate.clone()).bind(&table, schema, clock)?, clock.zone))
+        }
+    }
+
+    /// The predicate with its subqueries run, for a caller that binds it outside an attempt's load.
+    pub(super) async fn answered(&self, predicate: Predicate) -> Result<Predicate> {
+        self.subqueries.want(&predicate);
+        self.options.cancel.unless_cancelled(self.run_subqueries()).await?;
+        Ok(self.subqueries.answered(predicate))
+    }
+
+    pub(super) async fn run_subqueries(&self) -> Result<()> {
+        let outer = Outer { table: &self.table, snapshot: None, clock: self.clock };
+        self.subqueries.run(&self.engine, outer, true).await
     }
 
     /// Where new files go; none in a dry run.

@@ -32,6 +32,7 @@ mod replay;
 mod report;
 mod statement;
 mod stored;
+mod subqueries;
 mod swap;
 mod undo;
 mod update;

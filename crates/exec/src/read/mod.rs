@@ -6,4 +6,4 @@ mod scan;
 pub(crate) mod tests;
 
 pub use reader::{FileBatch, Reader, Rows};
-pub(crate) use scan::{Found, KeyTally};
+pub(crate) use scan::{Found, KeyTally, may_be_a_rows_fault};

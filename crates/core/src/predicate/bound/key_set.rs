@@ -125,6 +125,11 @@ impl KeySet {
         super::computed::fields_read(fields, &self.inputs)
     }
 
+    /// Whether some part of a key is compared with an expression rather than a field.
+    pub fn is_computed(&self) -> bool {
+        !self.inputs.is_empty()
+    }
+
     pub(crate) fn inputs(&self) -> &[(FieldId, BoundExpression)] {
         &self.inputs
     }

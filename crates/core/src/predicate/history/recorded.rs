@@ -18,6 +18,8 @@ pub struct RecordedCondition {
     pub masked_keys: Vec<(String, usize)>,
     /// Whether it reads the current time, as `now()` and `current_date` do.
     pub uses_clock: bool,
+    /// Whether it has a subquery, so that [`widened`](Self::widened) is wider even without a placeholder.
+    pub has_subquery: bool,
 }
 
 impl RecordedCondition {
@@ -32,7 +34,8 @@ impl RecordedCondition {
             _ => Vec::from_iter(masked_key(&expr)),
         };
         let uses_clock = expr.contains(&reads_clock);
-        Some(Self { widened: Predicate::from_expr(may_be(expr, true)), masked_keys, uses_clock })
+        let has_subquery = expr.contains(&|kind| matches!(kind, Kind::Scalar(_) | Kind::InQuery(..)));
+        Some(Self { widened: Predicate::from_expr(may_be(expr, true)), masked_keys, uses_clock, has_subquery })
     }
 }
 

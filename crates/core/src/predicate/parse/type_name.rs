@@ -4,7 +4,7 @@ use arrow::datatypes::TimeUnit;
 use sqlparser::tokenizer::Token;
 
 use super::Parser;
-use super::tokens::{bare_word, unexpected};
+use super::tokens::unexpected;
 use crate::predicate::error::{malformed, unsupported};
 use crate::value::excerpt;
 use crate::{Field, FieldId, Result, Type};
@@ -12,8 +12,9 @@ use crate::{Field, FieldId, Result, Type};
 impl Parser<'_> {
     pub(super) fn type_name(&mut self) -> Result<Type> {
         let token = self.tokens.take()?;
-        let word = bare_word(&token).ok_or_else(|| unexpected("a type", &token))?;
-        let ty = self.type_from(&word.to_ascii_uppercase())?;
+        // DuckDB quotes some types in the defaults that it stores.
+        let Token::Word(word) = &token else { return Err(unexpected("a type", &token)) };
+        let ty = self.type_from(&word.value.to_ascii_uppercase())?;
         if !self.tokens.eat(&Token::LBracket)? {
             return Ok(ty);
         }

@@ -46,6 +46,7 @@ impl Engine {
     ) -> Result<Compaction> {
         let context = ChangeContext::for_maintenance(self, table, Operation::Compact, options)?;
         let filter = Box::new(context.matching(predicate.clone().unwrap_or_else(Predicate::always)));
+        context.options.cancel.unless_cancelled(context.run_subqueries()).await?;
         let mut run = Run {
             report: Compaction::new(table.clone()),
             context,

@@ -66,19 +66,20 @@ impl Target {
         let table = &survey.tables.first().ok_or_else(|| Error::corrupt("the survey names no table"))?.state;
         // A wrong data path would look like a folder from which every file has gone.
         confirm_location(&context.engine, table).await?;
-        let (predicate, schema) = (predicate.unwrap_or_else(Predicate::always), &table.schema);
+        let (predicate, schema) = (context.answered(predicate.unwrap_or_else(Predicate::always)).await?, &table.schema);
         // A mistake in the condition should not wait for a long key file.
         let bound = predicate.bind(&context.table, schema, context.clock)?;
 
         let (notes, mut secrets) = (Notes::default(), Secrets::default());
         predicate.telling_literals().iter().for_each(|text| secrets.add(text));
+        bound.key_sets().iter().flat_map(|set| set.texts()).for_each(|text| secrets.add(&text));
         let mut fields = bound.columns().to_vec();
         let mut list = None;
         if let Some(source) = keys {
             let read = source.keys(Arc::clone(schema), context.clock.zone, notes.clone()).await?;
             let (distinct, set) = (read.set.len() as u64, Arc::new(read.set));
-            fields.retain(|field| set.columns().iter().all(|column| column.field != *field));
-            fields.splice(0..0, set.columns().iter().map(|column| column.field));
+            fields.retain(|field| !set.fields().contains(field));
+            fields.splice(0..0, set.fields());
             let listed = Arc::clone(&set);
             secrets = compute(move || {
                 listed.texts().for_each(|text| secrets.add(&text));
@@ -103,6 +104,19 @@ impl Target {
     /// The keys for a table with these columns, which are found by name. None if the erasure has no list.
     pub(super) fn keys_for(&self, schema: &Schema) -> Result<Option<TableKeys>> {
         let Some(keys) = &self.keys else { return Ok(None) };
+        if keys.set.is_computed() {
+            for id in keys.set.fields() {
+                let (then, now) = (keys.read_for.field(id)?, field_at(schema, &path_of(&keys.read_for, id)?)?);
+                if (now.id, &now.ty) != (id, &then.ty) {
+                    return Err(Error::unsupported(format!(
+                        "column \"{}\" has not always been the same, so the keys cannot be compared with an expression \
+                         of it; give the stored values as keys",
+                        then.name
+                    )));
+                }
+            }
+            return Ok(Some(TableKeys { set: Arc::clone(&keys.set), origins: None }));
+        }
         let same_name = |column: &KeyColumn| {
             let field = field_at(schema, &path_of(&keys.read_for, column.field)?)?;
             Ok(KeyColumn { field: field.id, ty: field.ty.clone(), transform: column.transform.clone() })

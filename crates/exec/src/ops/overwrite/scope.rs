@@ -97,7 +97,7 @@ impl ScopeBuilder {
             Ok::<_, Error>(Rule::Condition { predicate, bound })
         };
         let rule = match replace {
-            Replace::Where(predicate) => condition(predicate)?,
+            Replace::Where(predicate) => condition(context.answered(predicate).await?)?,
             Replace::All => condition(Predicate::always())?,
             Replace::On(names) => Rule::Keys {
                 keys: KeyCollector::new(Key::named(&table.schema, &names)?.columns(), zone)?,

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
 use futures::TryStreamExt;
 use lakecull_core::predicate::{BoundPredicate, Columns, KeySet};
-use lakecull_core::{DataFile, FieldId, Positions, Result, Schema, Zone, value};
+use lakecull_core::{DataFile, Positions, Result, Schema, Zone, value};
 use roaring::RoaringBitmap;
 
 use crate::ops::engine::rows_where;
@@ -45,8 +45,7 @@ pub(in crate::ops) async fn in_file(
 
 /// The numbers of the keys that a batch of top-level columns holds.
 pub(in crate::ops) fn in_batch(keys: &KeySet, schema: &Schema, batch: &RecordBatch) -> Result<RoaringBitmap> {
-    let fields: Vec<FieldId> = keys.columns().iter().map(|column| column.field).collect();
-    find(keys, &Columns::from_batch(schema, batch, &fields)?)
+    find(keys, &Columns::from_batch(schema, batch, &keys.fields())?)
 }
 
 /// The one key that statistics give every row of the file, which then need not be opened.

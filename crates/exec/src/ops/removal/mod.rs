@@ -111,6 +111,10 @@ impl RowRemover {
         attempt: &mut Attempt<'_>,
         table: &Arc<TableState>,
     ) -> Result<Removal, RemovalError> {
+        // A subquery on this table has run again, so the same condition may now match other rows.
+        if attempt.context.subqueries.whole_table().is_some() {
+            self.forget_matches();
+        }
         let mode = self.start(attempt.context, table)?;
         let mut searches = Vec::new();
         for file in &table.files {

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use futures::TryStreamExt;
-use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Verdict};
+use lakecull_core::predicate::{BoundPredicate, KeySet, Verdict};
 use lakecull_core::{
     DataFile, Decision, DeleteContent, DeleteEncoding, DeleteSource, Error, Matches, Positions, Result, SnapshotId,
     StoredFile, TableState, WriteMode, WrittenDelete, count_without_reading, decide,
@@ -17,8 +16,7 @@ use uuid::Uuid;
 use super::key_hits;
 use super::outcome::{Action, DeleteFile, FileOutcome, PlannedFile};
 use crate::delete_file::encode_delete;
-use crate::ops::engine::rows_where;
-use crate::read::{Found, KeyTally, Reader, Rows};
+use crate::read::{Found, KeyTally, Reader, may_be_a_rows_fault};
 use crate::workers::compute;
 
 /// All that a [`DeleteWorker`] in another process needs to know. It says nothing of the catalog, or of credentials.
@@ -89,11 +87,19 @@ impl DeleteWorker {
 
     /// Finds a file's matches, decides its outcome, and writes its delete file under a name that no other call has.
     pub async fn scan(&self, file: &Arc<DataFile>, predicate: BoundPredicate) -> Result<FileOutcome> {
-        // A query engine's test can fail, as a division by zero does, so it is not shown rows that are already deleted.
-        let Found { positions, keys } = if predicate.has_opaque() && !file.deletes.is_empty() {
-            Found { positions: self.search_live_rows(file, predicate).await?, ..Found::default() }
-        } else {
-            self.reader.matches(file, predicate, self.counted_keys.clone()).await?
+        let among_live_rows = async || {
+            let live = self.reader.live(file, &BoundPredicate::always()).await?;
+            let positions = self.reader.matches_among(file, live, &predicate).await?;
+            Ok::<_, Error>(Found { positions, ..Found::default() })
+        };
+        // A test can fail, as a cast does, and that must not count in a row that is already deleted. A query engine's
+        // test may also answer differently each time, so it is shown each row only once.
+        let Found { positions, keys } = match file.deletes.is_empty() {
+            false if predicate.has_opaque() => among_live_rows().await?,
+            has_no_deletes => match self.reader.matches(file, predicate.clone(), self.counted_keys.clone()).await {
+                Err(error) if !has_no_deletes && may_be_a_rows_fault(&predicate, &error) => among_live_rows().await?,
+                found => found?,
+            },
         };
         self.conclude(file, Arc::new(Matches::Some(positions)), true, keys).await
     }
@@ -116,21 +122,6 @@ impl DeleteWorker {
             return Ok(earlier.outcome.clone());
         }
         self.decide(file, Arc::clone(&earlier.outcome.matches), earlier.outcome.scanned).await
-    }
-
-    async fn search_live_rows(&self, file: &Arc<DataFile>, predicate: BoundPredicate) -> Result<Positions> {
-        let table = &self.task.table;
-        let live = self.reader.live(file, &BoundPredicate::always()).await?;
-        let columns = rows_where(predicate.clone(), table.selection.zone).top_level_columns(&table.schema)?;
-        let mut batches = self.reader.read(Arc::clone(file), Rows::At(live.clone()), &columns, false);
-        let (mut positions, mut matching) = (live.into_iter(), Positions::new());
-        while let Some(rows) = batches.try_next().await? {
-            let (schema, predicate) = (Arc::clone(&table.schema), predicate.clone());
-            let test = move || predicate.evaluate(&Columns::from_batch(&schema, &rows.batch, predicate.columns())?);
-            let matches = compute(test).await?;
-            matching.extend(matches.iter().zip(&mut positions).filter_map(|(matches, at)| matches.then_some(at)));
-        }
-        Ok(matching)
     }
 
     async fn conclude(

@@ -73,7 +73,7 @@ impl PastCondition {
         }
         if let Some(recorded) = RecordedCondition::parse(text) {
             let knows_filter = condition.set_filter(&recorded, clock);
-            let knows_literals = condition.add_masked_keys(&recorded) == placeholders(text);
+            let knows_literals = condition.add_masked_keys(&recorded) == placeholders(text) && !recorded.has_subquery;
             condition.exact_filter =
                 (knows_list && knows_filter && knows_literals).then_some((recorded.widened, clock));
         }
@@ -84,8 +84,10 @@ impl PastCondition {
     fn set_filter(&mut self, recorded: &RecordedCondition, clock: Clock) -> bool {
         let Ok(filter) = recorded.widened.bind(&self.table.name, &self.table.schema, clock) else { return false };
         let is_usable = self.zone.is_some() || !(recorded.uses_clock || filter.uses_zone());
+        // Restored rows are tested by their columns, without their ids.
+        let is_usable = is_usable && !filter.columns().contains(&FieldId::ROW_ID);
         if is_usable {
-            self.filter = filter;
+            self.filter = filter.or_failing();
         }
         is_usable
     }
@@ -116,7 +118,7 @@ impl PastCondition {
             fields.is_some_and(|(old, new)| old.name == new.name)
         };
         let mut predicate = match filter.bind(&self.table.name, &renamed, *clock) {
-            Ok(bound) if bound.columns().iter().all(is_same_field) => bound,
+            Ok(bound) if bound.columns().iter().all(is_same_field) => bound.or_failing(),
             _ => return unknown,
         };
 

@@ -8,8 +8,7 @@ use lakecull_core::{Error, Field, FieldId, Lineage, ParquetFlavor, Result, RowId
 
 use super::{Column, TableFile};
 
-/// Both formats reserve this id for a row's id.
-pub(crate) const ROW_ID: FieldId = FieldId(2_147_483_540);
+pub(crate) const ROW_ID: FieldId = FieldId::ROW_ID;
 /// Iceberg's `_last_updated_sequence_number`. DuckLake dates rows and deletes under the same id.
 pub(crate) const ROW_VERSION: FieldId = FieldId(2_147_483_539);
 
@@ -40,6 +39,17 @@ pub(crate) enum Inherited {
 }
 
 impl TableFile {
+    /// The column `rowid` of a condition. A NULL there would quietly match nothing, so rows without ids are refused.
+    pub(super) fn row_ids(&self) -> Result<Column> {
+        match self.lineage_columns(Lineage::KeepsIds, ParquetFlavor::DuckDb)?.pop() {
+            Some(Column::Lineage(None, Inherited::Nothing)) | None => Err(Error::unsupported(format!(
+                "the rows of {} have no rowid; an Iceberg table has them from its first commit at version 3",
+                self.parquet.location
+            ))),
+            Some(column) => Ok(column),
+        }
+    }
+
     /// The columns of [`lineage_fields`].
     pub(crate) fn lineage_columns(&self, lineage: Lineage, flavor: ParquetFlavor) -> Result<Vec<Column>> {
         let column = |field: Field| {

@@ -43,6 +43,9 @@ pub(crate) struct StoredColumn {
 impl TableFile {
     /// A top-level column, or a field nested in structs.
     pub(crate) fn column(&self, id: FieldId) -> Result<Column> {
+        if id == FieldId::ROW_ID {
+            return self.row_ids();
+        }
         let (path, field) = (self.schema.path(id)?, self.schema.field(id)?);
         let constants = &self.entry.constants;
         let mut nodes = top_level(&self.parquet);

@@ -14,7 +14,7 @@ use super::Reader;
 use crate::bitmap::insert_mask;
 use crate::parquet_file::columns::{Batches, Column, ROW_VERSION, TableFile};
 use crate::parquet_file::{FileBytes, FooterDetail};
-use crate::read::scan::Scanner;
+use crate::read::scan::{Scanner, may_be_a_rows_fault};
 use crate::workers::decode;
 
 /// A data file whose footer is fetched once, and only if something needs it.
@@ -53,12 +53,24 @@ impl LazyFile {
     }
 
     pub(super) async fn live(&self, predicate: &BoundPredicate) -> Result<Positions> {
-        let mut live = Positions::new();
+        let every_row = || {
+            let mut rows = Positions::new();
+            rows.insert_range(0..self.entry.record_count);
+            rows
+        };
         match predicate.verdict(&self.entry.facts) {
-            Verdict::Skip => {}
-            Verdict::All => _ = live.insert_range(0..self.entry.record_count),
-            Verdict::Scan(rest) => live = self.scanner().search(self.open().await?, &rest).await?,
+            Verdict::Skip => Ok(Positions::new()),
+            Verdict::All => self.live_among(every_row()).await,
+            Verdict::Scan(rest) => match self.scanner().search(self.open().await?, &rest).await {
+                Err(error) if may_be_a_rows_fault(&rest, &error) => {
+                    self.reader.matches_among(&self.entry, self.live_among(every_row()).await?, &rest).await
+                }
+                matches => self.live_among(matches?).await,
+            },
         }
+    }
+
+    async fn live_among(&self, mut live: Positions) -> Result<Positions> {
         if live.is_empty() {
             return Ok(live);
         }

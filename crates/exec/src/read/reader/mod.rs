@@ -23,7 +23,7 @@ use self::live::LazyFile;
 use super::scan::{Found, Scanner};
 use crate::parquet_file::columns::require_parquet;
 use crate::parquet_file::{FooterDetail, ParquetFile};
-use crate::workers::spawn;
+use crate::workers::{compute, spawn};
 
 /// The files whose footers, deletes and matches are worked out ahead of their rows.
 const FILES_AHEAD: usize = 16;
@@ -109,6 +109,26 @@ impl Reader {
     ) -> Result<Found> {
         let Shared { storage, table, scanner, .. } = &*self.0;
         scanner.scan(storage, file, &table.schema, table.selection.zone, predicate, counted).await
+    }
+
+    /// Those of these positions for which the predicate is TRUE. No other row is tested, so no other can make it fail.
+    pub(crate) async fn matches_among(
+        &self,
+        file: &Arc<DataFile>,
+        rows: Positions,
+        predicate: &BoundPredicate,
+    ) -> Result<Positions> {
+        let schema = &self.0.table.schema;
+        let columns = schema.columns_holding(predicate.columns())?;
+        let mut batches = self.read(Arc::clone(file), Rows::At(rows.clone()), &columns, false);
+        let (mut positions, mut matching) = (rows.into_iter(), Positions::new());
+        while let Some(rows) = batches.try_next().await? {
+            let (schema, predicate) = (Arc::clone(schema), predicate.clone());
+            let test = move || predicate.evaluate(&Columns::from_batch(&schema, &rows.batch, predicate.columns())?);
+            let matches = compute(test).await?;
+            matching.extend(matches.iter().zip(&mut positions).filter_map(|(matches, at)| matches.then_some(at)));
+        }
+        Ok(matching)
     }
 
     /// The number of rows that the file's own footer gives.

@@ -8,8 +8,8 @@ use arrow::buffer::BooleanBuffer;
 use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Structure};
 use lakecull_core::{Error, Facts, FieldId, Result};
 
-use super::Found;
 use super::pages::{ColumnTest, is_all_dictionary};
+use super::{Found, may_be_a_rows_fault};
 use crate::bitmap::{insert_mask, mask_of_ranges, scatter};
 use crate::parquet_file::FileBytes;
 use crate::parquet_file::columns::{Batches, Column, TableFile};
@@ -91,7 +91,13 @@ impl GroupSearch {
             found.keys.add_numbers(numbers);
             matches
         } else if column_uses(&self.predicate) <= 2 * self.predicate.columns().len() {
-            self.by_part(source, &self.predicate, wanted)?
+            match self.by_part(source, &self.predicate, wanted.clone()) {
+                // A part alone also tests dictionary entries that no wanted row has, and rows that a later part decides.
+                Err(error) if may_be_a_rows_fault(&self.predicate, &error) => {
+                    self.by_row(source, &self.predicate, &wanted, |_, _| Ok(()))?
+                }
+                matches => matches?,
+            }
         } else {
             // Each part decodes its columns anew, so parts that share columns are better evaluated together.
             self.by_row(source, &self.predicate, &wanted, |_, _| Ok(()))?
@@ -152,6 +158,8 @@ impl GroupSearch {
         let size = |leaf| self.scope.file.parquet.chunk(self.index, leaf).uncompressed_size();
         let mut parts: Vec<&BoundPredicate> = parts.iter().collect();
         parts.sort_by_key(|part| match part.structure() {
+            // Computing a value costs more than decoding it, and can fail in rows that a plain test rules out.
+            Structure::Column(_) if part.can_fail() => Some(i64::MAX - 1),
             Structure::Column(id) => self.scope.column(id).ok().and_then(|column| column.leaves().map(size).max()),
             _ => Some(i64::MAX),
         });

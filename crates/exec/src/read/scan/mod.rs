@@ -11,13 +11,18 @@ use std::sync::Arc;
 
 pub(crate) use found::{Found, KeyTally};
 use lakecull_core::predicate::{BoundPredicate, KeySet};
-use lakecull_core::{DataFile, Positions, Result, Schema, Zone};
+use lakecull_core::{DataFile, Error, ErrorKind, Positions, Result, Schema, Zone};
 use lakecull_storage::Storage;
 use search::{Budget, Search};
 
 use crate::parquet_file::FooterDetail;
 use crate::parquet_file::columns::TableFile;
 use crate::workers::decode;
+
+/// Whether an error may come from a value that the predicate could not compute, rather than from the file or storage.
+pub(crate) fn may_be_a_rows_fault(predicate: &BoundPredicate, error: &Error) -> bool {
+    predicate.can_fail() && matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported)
+}
 
 /// Scans on this machine's cores.
 ///
