@@ -7,7 +7,7 @@ use arrow::datatypes::UInt64Type;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use lakecull_core::predicate::{KeyRows, Predicate, RowIndex};
-use lakecull_core::{Error, Field, Lineage, Operation, Result, Schema, TableName, TableState, Type};
+use lakecull_core::{Error, Field, Filter, Lineage, Operation, Result, Schema, Selection, TableName, TableState, Type};
 
 use super::attempt::Attempt;
 use super::commit::commit;
@@ -60,8 +60,13 @@ struct DedupePlanner {
 #[async_trait]
 impl Planner for DedupePlanner {
     async fn plan(&mut self, attempt: &mut Attempt<'_>) -> Result<Plan, PlanError> {
-        let (context, Duplicates { filter, .. }) = (attempt.context, &self.duplicates);
-        let table = attempt.load_to_commit(&context.matching(filter.clone().unwrap_or_else(Predicate::always))).await?;
+        let (context, Duplicates { on, order_by, filter }) = (attempt.context, &self.duplicates);
+        let matching = context.matching(filter.clone().unwrap_or_else(Predicate::always));
+        let with_compared_columns = |schema: &Schema| {
+            let output = schema.columns(on.iter().chain(order_by))?.iter().map(|field| field.id).collect();
+            Ok(Selection { output, ..matching.select(schema)? })
+        };
+        let table = attempt.load_to_commit(&with_compared_columns).await?;
         if rows_in_files(&table) > MAX_ROWS_UNDER_CLAIM {
             attempt.release().await;
         }

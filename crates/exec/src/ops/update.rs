@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use lakecull_core::predicate::{Assignment, BoundAssignment, Columns, Predicate};
-use lakecull_core::{Error, Expectations, FieldId, NewDataFile, Operation, Result, Schema, TableName, TableState};
+use lakecull_core::{
+    Error, Expectations, FieldId, Lineage, NewDataFile, Operation, Result, Schema, TableName, TableState,
+};
 
 use super::attempt::Attempt;
 use super::commit::commit;
@@ -145,6 +147,12 @@ impl Assigner {
             if set.iter().any(|earlier| earlier.field == bound.field) {
                 return Err(Error::invalid(format!("column \"{}\" is set twice; set it once", assignment.column())));
             }
+            if bound.value.columns().contains(&FieldId::ROW_ID) && table.layout.lineage == Lineage::Fresh {
+                return Err(Error::unsupported(format!(
+                    "the rows of {} have no rowid, which needs Iceberg's format version 3",
+                    table.name
+                )));
+            }
             set.push(bound);
         }
         if set.is_empty() {
@@ -177,13 +185,21 @@ impl Assigner {
         write_rows(table, context.clock.zone, context.destination(), new.boxed()).await
     }
 
+    fn operands(&self, old: &StoredRows, fields: &[FieldId]) -> Result<Columns> {
+        let stored: Vec<FieldId> = fields.iter().copied().filter(|id| *id != FieldId::ROW_ID).collect();
+        let columns = Columns::from_batch(&self.schema, &old.batch, &stored)?;
+        let mut arrays =
+            stored.iter().map(|id| Ok((*id, Arc::clone(columns.get(*id)?)))).collect::<Result<Vec<_>>>()?;
+        arrays.extend(old.row_ids.clone().map(|ids| (FieldId::ROW_ID, Arc::new(ids) as ArrayRef)));
+        Ok(Columns::new(old.places.len(), arrays))
+    }
+
     fn apply(&self, old: StoredRows) -> Result<FileBatch> {
         let columns = self.schema.fields.iter().map(|field| {
             let Some(assignment) = self.set.iter().find(|assignment| assignment.field == field.id) else {
                 return Ok(Arc::clone(old.batch.column(old.batch.schema_ref().index_of(&field.name)?)));
             };
-            let values =
-                assignment.value.evaluate(&Columns::from_batch(&self.schema, &old.batch, assignment.value.columns())?);
+            let values = assignment.value.evaluate(&self.operands(&old, assignment.value.columns())?);
             values.map_err(|error| error.context(format!("setting column \"{}\"", field.name)))
         });
         let columns = columns.collect::<Result<_>>()?;
