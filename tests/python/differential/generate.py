@@ -51,6 +51,9 @@ class _Generator:
             self.delete: 6,
             self.append: 1,
             self.overwrite: 1,
+            self.set_column: 2,
+            self.merge: 3,
+            self.dedupe: 1,
             self.undo: 2,
         }
         for step in self.random.choices(list(weights), list(weights.values()), k=self.random.randint(3, 9)):
@@ -76,7 +79,7 @@ class _Generator:
 
         return random_value(self.random, column, allowed)
 
-    def new_rows(self, columns: list[Column]) -> str:
+    def new_rows(self, columns: list[Column], reuse_ids: bool = False) -> str:
         """A query for new rows. A column gets few values, so that statistics often settle a predicate."""
         roll = self.random.random()
         count = self.random.randint(1, 6) if roll < 0.4 else self.random.randint(11, 40)
@@ -89,8 +92,9 @@ class _Generator:
             run = self.random.choice([1, count // len(values) + 1])
             picked = f"([{', '.join(values)}]::{column.type}[])[1 + i // {run} % {len(values)}]"
             selected.append(f"{picked} AS {column.quoted}")
-        self.rows += count
-        return f"SELECT {', '.join(selected)} FROM range({self.rows - count}, {self.rows}) r(i)"
+        first = self.random.randint(0, self.rows) if reuse_ids else self.rows
+        self.rows = max(self.rows, first + count)
+        return f"SELECT {', '.join(selected)} FROM range({first}, {first + count}) r(i)"
 
     def insert(self) -> None:
         self.add("insert", self.new_rows(self.columns))
@@ -174,7 +178,23 @@ class _Generator:
         where = f"{self.predicate()} OR id >= {self.rows}"
         self.add("overwrite", where, self.new_rows(self.columns))
 
+    def set_column(self) -> None:
+        column = self.random.choice(self.columns)
+        values = ["NULL", column.quoted]
+        if not column.children:
+            values += [f"({self.value(column)})::{column.type}"] * 2
+        self.add("set_column", column.quoted, self.random.choice(values), self.predicate())
+
+    def merge(self) -> None:
+        present = [column for column in self.columns if self.random.random() < 0.8]
+        deletes = random_ids(self.random, self.rows) if self.random.random() < 0.5 else "false"
+        self.add("merge", self.new_rows(present, reuse_ids=True), deletes)
+
+    def dedupe(self) -> None:
+        if scalars := [column for column in self.columns if not column.children]:
+            self.add("dedupe", self.random.choice(scalars).quoted, random_ids(self.random, self.rows))
+
     def undo(self) -> None:
-        if all(method not in ("delete", "overwrite") for method, _ in self.steps):
+        if all(method not in ("delete", "overwrite", "set_column", "merge") for method, _ in self.steps):
             self.delete()
         self.add("undo", self.random.randrange(3))

@@ -7,7 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness import Connection, Lake, Rows, assert_same_rows, assert_sound, fresh_lake, lakecull, literal, text_rows
+from harness import (
+    Connection,
+    Lake,
+    Rows,
+    assert_same_rows,
+    assert_sound,
+    fresh_lake,
+    identifier,
+    lakecull,
+    literal,
+    text_rows,
+)
 
 _MEMORY = Path("/dev/shm")
 _COLUMNS = "* EXCLUDE (born, died, origin)"
@@ -119,6 +130,38 @@ class History:
         report = self.lake.change("overwrite", "t", f"--where={where}", "--from", self._file(rows))
         self._committed("overwrite", report, self._remove(where), self._add(rows), where)
 
+    def set_column(self, column: str, value: str, where: str) -> None:
+        report = self.lake.change("update", "t", f"--set={column} = {value}", f"--where={where}")
+        rows = self._remove(where)
+        self._add(f"SELECT {_COLUMNS} REPLACE ({value} AS {column}) FROM t WHERE died = {self.snapshot + 1}")
+        self._committed("update", report, rows, rows, where, updated=rows)
+
+    def merge(self, rows: str, deletes: str) -> None:
+        """The rows have different ids, and any of the other columns."""
+        report = self.lake.change("merge", "t", "--from", self._file(rows), "--on", "id", f"--delete-when={deletes}")
+        self.plain.execute(f"CREATE OR REPLACE TABLE s AS {rows}")
+        given = [identifier(name) for name, *_ in self.plain.execute("DESCRIBE s").fetchall()]
+        [(first, last)] = self.plain.execute("SELECT min(id), max(id) FROM s").fetchall()
+        keys = f"id BETWEEN {first} AND {last}"
+        self.plain.execute(f"DELETE FROM s WHERE {deletes}")
+        deleted = self._remove(f"{keys} AND ({deletes})")
+        inserted = self._add("FROM s ANTI JOIN (FROM t WHERE died IS NULL) USING (id)")
+        differs = " OR ".join(f"s.{name}::VARCHAR IS DISTINCT FROM t.{name}::VARCHAR" for name in given)
+        updated = self._remove(f"EXISTS (FROM s WHERE s.id = t.id AND ({differs}))")
+        values = ", ".join(f"s.{name} AS {name}" for name in given)
+        self._add(f"SELECT t.{_COLUMNS} REPLACE ({values}) FROM t JOIN s ON s.id = t.id AND died = {self.snapshot + 1}")
+        self._committed("merge", report, deleted + updated, inserted + updated, keys, updated)
+
+    def dedupe(self, column: str, where: str) -> None:
+        # A forced undo can double an id, and the plain table does not know which of the two rows is newer.
+        if self._count("SELECT count(id) - count(DISTINCT id) FROM t WHERE died IS NULL"):
+            return
+        report = self.lake.change(
+            "dedupe", "t", "--on", column, "--order-by", "id", "--match-nulls", f"--where={where}"
+        )
+        kept = f"SELECT max(id) FROM t WHERE died IS NULL AND ({where}) GROUP BY {column}"
+        self._committed("dedupe", report, self._remove(f"({where}) AND id NOT IN ({kept})"), 0)
+
     def undo(self, choice: int) -> None:
         """Takes back one of lakecull's changes that still stand, counting from the newest. It is forced if need be."""
         if not self.undoable:
@@ -225,16 +268,20 @@ class History:
         for (earlier,) in self.plain.execute(matched).fetchall():
             self.blockers[earlier].add(snapshot)
 
-    def _committed(self, command: str, report: dict[str, Any], removed: int, added: int, where: str = "false") -> None:
+    def _committed(
+        self, command: str, report: dict[str, Any], removed: int, added: int, where: str = "false", updated: int = 0
+    ) -> None:
         snapshot = self.snapshot + 1 if removed or added or command == "undo" else None
-        told = report["rows_deleted"], report["rows_inserted"], report["snapshot"]
+        assert report["rows_updated"] == updated, f"{command} reports {report['rows_updated']} updates, not {updated}"
+        told = report["rows_deleted"] + updated, report["rows_inserted"] + updated, report["snapshot"]
         assert told == (removed, added, snapshot), f"{command} reports {told}, not {(removed, added, snapshot)}"
         if snapshot:
             self._note_blocker(snapshot, where)
             # The history masks quoted literals, and an undo may have taken back the insert of a removed row.
-            if "'" in where or command == "undo":
+            # A merge's idle keys leave no trace, and whether a row is a duplicate depends on the others.
+            if "'" in where or command in ("undo", "merge", "dedupe"):
                 self.opaque.add(snapshot)
-            if command == "overwrite" and added:
+            if updated or (command == "overwrite" and added):
                 for (origin,) in self.plain.execute(f"SELECT origin FROM t WHERE died = {snapshot}").fetchall():
                     self.blockers[origin].add(snapshot)
             if command != "undo":
