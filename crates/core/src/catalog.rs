@@ -8,8 +8,8 @@ use crate::erasure::Erasure;
 use crate::partition::PartitionRequest;
 use crate::predicate::BoundPredicate;
 use crate::{
-    ChangeSet, Error, Expectations, FieldId, FileEntry, FileScope, Footprint, HistoryEntry, Maintenance, OnceKey,
-    Result, Schema, SnapshotId, TableName, TableState, Zone,
+    ChangeSet, Expectations, FieldId, FileEntry, FileScope, Footprint, HistoryEntry, Maintenance, OnceKey, Result,
+    Schema, SnapshotId, TableName, TableState, Zone,
 };
 
 /// A lake that can be read and changed.
@@ -64,9 +64,7 @@ pub trait MetadataWriter: Debug + Send + Sync {
     async fn begin(&self, expects: &Expectations) -> Result<Begun>;
 
     /// The changes that add no snapshot: expiry, and the catalog's part in a cleanup.
-    fn maintenance(&self) -> Result<&dyn Maintenance> {
-        Err(Error::unsupported("this catalog can neither expire snapshots nor say which files it needs"))
-    }
+    fn maintenance(&self) -> Result<&dyn Maintenance>;
 
     /// The catalog's part in taking rows out of history.
     fn erasure(&self) -> Result<&dyn Erasure> {
