@@ -10,6 +10,7 @@ use lakecull::{Isolation, Lake, LakeBuilder, OutputFormat, Result, Table, TableN
 use crate::compact::{CompactArgs, RepairArgs};
 use crate::erase::EraseArgs;
 use crate::input::InputArgs;
+use crate::matching::MatchArgs;
 use crate::merge::{DedupeArgs, MergeArgs};
 use crate::reclaim::{CleanupArgs, ExpireArgs};
 use crate::update::UpdateArgs;
@@ -296,6 +297,8 @@ pub(crate) struct DeleteArgs {
     /// The key's columns, such as tenant,user_id; write uid=user_id where the file's name differs
     #[arg(long, value_name = "COLUMNS", requires = "keys")]
     pub(crate) on: Option<String>,
+    #[command(flatten)]
+    pub(crate) matching: MatchArgs,
     /// Delete every row
     #[arg(long, conflicts_with_all = ["predicate", "keys", "on"])]
     pub(crate) all: bool,

@@ -19,7 +19,7 @@ pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
         let (lake, table) = args.table.open().await?;
         let change = match (&args.keys, on) {
             (Some(file), Some(on)) => {
-                let keys = Keys::new(args.input.files(std::slice::from_ref(file)), on);
+                let keys = args.matching.apply(Keys::new(args.input.files(std::slice::from_ref(file)), on), file)?;
                 table.delete_keys(predicate.into_iter().fold(keys, Keys::filter))
             }
             _ if args.all => table.delete_all(),

@@ -8,6 +8,7 @@ mod erase;
 mod flags;
 mod input;
 mod inspect;
+mod matching;
 mod merge;
 mod output;
 mod progress;

@@ -8,6 +8,7 @@ use lakecull::{Error, KeyName, Keys, Result};
 use crate::args::{ChangeArgs, IsolationArg, TableArgs};
 use crate::change::run;
 use crate::input::{self, InputArgs};
+use crate::matching::MatchArgs;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("rows").required(true).multiple(true).args(["predicate", "keys", "all"])))]
@@ -26,6 +27,8 @@ pub(crate) struct UpdateArgs {
     /// The key's columns, such as tenant,user_id; write uid=user_id where the file's name differs
     #[arg(long, value_name = "COLUMNS", requires = "keys")]
     pub(crate) on: Option<String>,
+    #[command(flatten)]
+    pub(crate) matching: MatchArgs,
     /// Update every row
     #[arg(long, conflicts_with_all = ["predicate", "keys", "on"])]
     all: bool,
@@ -46,7 +49,7 @@ pub(crate) async fn update(args: UpdateArgs) -> Result<()> {
         let (lake, table) = args.table.open().await?;
         let change = match (&args.keys, on) {
             (Some(file), Some(on)) => {
-                let keys = Keys::new(args.input.files(std::slice::from_ref(file)), on);
+                let keys = args.matching.apply(Keys::new(args.input.files(std::slice::from_ref(file)), on), file)?;
                 table.update_keys(set, predicate.into_iter().fold(keys, Keys::filter))
             }
             _ if args.all => table.update(set, "true"),

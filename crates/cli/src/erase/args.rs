@@ -6,6 +6,7 @@ use clap::{Arg, ArgGroup, Args, ValueEnum};
 
 use crate::args::{ChangeArgs, TableArgs};
 use crate::input::InputArgs;
+use crate::matching::MatchArgs;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("rows").required(true).multiple(true).args(["predicate", "keys"])))]
@@ -29,6 +30,8 @@ pub(crate) struct EraseArgs {
     /// The key's columns, such as tenant,user_id; write uid=user_id where the file's name differs
     #[arg(long, value_name = "COLUMNS", requires = "keys")]
     pub(crate) on: Option<String>,
+    #[command(flatten)]
+    pub(crate) matching: MatchArgs,
     /// Save the receipt in this file, as JSON
     #[arg(long, value_name = "FILE", conflicts_with = "dry_run")]
     pub(crate) receipt: Option<PathBuf>,

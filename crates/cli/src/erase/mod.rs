@@ -13,6 +13,7 @@ use lakecull::{Change, Error, HistoryChoice, Imported, KeyName, Keys, Receipt, R
 pub(crate) use self::args::{EraseArgs, adjust};
 use self::args::{HistoryArg, ImportedArg};
 use crate::change::perform;
+use crate::matching::confirm_writable;
 use crate::{flags, input, output, progress};
 
 /// The erasure has run, and a copy of the rows remains.
@@ -20,7 +21,11 @@ const INCOMPLETE: u8 = 6;
 
 pub(crate) async fn run(args: EraseArgs) -> Result<ExitCode> {
     if let Some(path) = &args.receipt {
-        confirm_writable(path, args.keys.as_deref())?;
+        // The counts of an erasure cannot be had again.
+        confirm_writable("--receipt", path, args.keys.as_deref())?;
+        if args.matching.unmatched.as_ref() == Some(path) {
+            return Err(Error::invalid("--receipt and --unmatched name the same file"));
+        }
     }
     let build = async {
         let predicate = args.predicate.as_deref().map(input::sql).transpose()?;
@@ -28,7 +33,7 @@ pub(crate) async fn run(args: EraseArgs) -> Result<ExitCode> {
         let (lake, table) = args.table.open().await?;
         let change = match (&args.keys, on) {
             (Some(file), Some(on)) => {
-                let keys = Keys::new(args.input.files(std::slice::from_ref(file)), on);
+                let keys = args.matching.apply(Keys::new(args.input.files(std::slice::from_ref(file)), on), file)?;
                 table.erase_keys(predicate.into_iter().fold(keys, Keys::filter))
             }
             _ => table.erase(predicate.ok_or_else(|| Error::invalid("give --where or --keys"))?),
@@ -95,20 +100,6 @@ fn ask(counts: &Receipt) -> bool {
     asked.is_ok()
         && io::stdin().read_line(&mut answer).is_ok()
         && matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")
-}
-
-/// The counts of an erasure cannot be had again, so a mistake in the path must show before it runs.
-fn confirm_writable(path: &Path, keys: Option<&Path>) -> Result<()> {
-    let refuse = |why: &dyn std::fmt::Display| Error::invalid(format!("--receipt {}: {why}", path.display()));
-    let existing = path.canonicalize().ok();
-    if existing.is_some() && existing == keys.and_then(|keys| keys.canonicalize().ok()) {
-        return Err(refuse(&"that is the key list; name another file"));
-    }
-    File::options().append(true).create(true).open(path).map_err(|error| refuse(&error))?;
-    if existing.is_none() {
-        std::fs::remove_file(path).map_err(|error| refuse(&error))?;
-    }
-    Ok(())
 }
 
 fn save(path: &Path, text: &str) -> io::Result<()> {

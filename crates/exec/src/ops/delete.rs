@@ -9,11 +9,12 @@ use super::commit::commit;
 use super::context::ChangeContext;
 use super::engine::Engine;
 use super::insertion::input_consumed;
+use super::key_list::{self, ListedKeys, Spelling, UnmatchedFile};
 use super::keys::KeyFilter;
 use super::options::Options;
 use super::plan::{Plan, PlanError, Planner};
 use super::removal::RowRemover;
-use super::report::{KeyCounts, Report};
+use super::report::Report;
 use crate::source::{KeySource, Notes};
 
 /// The rows to delete, by key.
@@ -23,6 +24,10 @@ pub struct KeyList {
     pub source: Box<dyn KeySource>,
     /// A condition that the rows must meet as well.
     pub filter: Option<Predicate>,
+    /// How text keys are compared.
+    pub spelling: Spelling,
+    /// Where to list the keys that match no row.
+    pub unmatched: Option<UnmatchedFile>,
 }
 
 impl Engine {
@@ -49,7 +54,9 @@ impl KeyList {
     /// What tells it from any other, for an idempotency key.
     pub(super) async fn identity(&mut self) -> Result<Vec<Vec<u8>>> {
         let filter = self.filter.as_ref().map(Predicate::to_string).unwrap_or_default();
-        Ok(vec![self.source.fingerprint().await?.to_vec(), filter.into_bytes()])
+        let mut parts = vec![self.source.fingerprint().await?.to_vec(), filter.into_bytes()];
+        parts.extend((self.spelling == Spelling::Any).then(|| b"any spelling".to_vec()));
+        Ok(parts)
     }
 }
 
@@ -57,8 +64,15 @@ pub(super) fn by_predicate(predicate: Predicate) -> impl Planner {
     DeletePlanner { predicate, remover: RowRemover::for_delete() }
 }
 
-pub(super) fn by_keys(KeyList { source, filter }: KeyList) -> impl Planner {
-    KeyDeletePlanner { source: Some(source), filter, keys: None, remover: RowRemover::for_delete() }
+pub(super) fn by_keys(KeyList { source, filter, spelling, unmatched }: KeyList) -> impl Planner {
+    KeyDeletePlanner {
+        source: Some(source),
+        filter,
+        spelling,
+        unmatched,
+        keys: None,
+        remover: RowRemover::for_delete(),
+    }
 }
 
 /// An update writes its rows again, so it needs every column of the inlined ones.
@@ -92,12 +106,15 @@ impl Planner for DeletePlanner {
 struct KeyDeletePlanner {
     source: Option<Box<dyn KeySource>>,
     filter: Option<Predicate>,
+    spelling: Spelling,
+    unmatched: Option<UnmatchedFile>,
     keys: Option<LoadedKeys>,
     remover: RowRemover,
 }
 
 /// A key list that the first attempt has read.
 struct LoadedKeys {
+    list: ListedKeys,
     filter: KeyFilter,
     warnings: Vec<String>,
     used_zone: bool,
@@ -114,11 +131,13 @@ impl Planner for KeyDeletePlanner {
             narrowing.select(&table.schema)?;
             let (notes, zone) = (Notes::default(), context.clock.zone);
             let read = source.keys(Arc::clone(&table.schema), zone, notes.clone()).await?;
-            let (distinct, keys) = (read.set.len() as u64, Arc::new(read.set));
-            let counts = KeyCounts { read: read.read, blank: read.blank, distinct, unmatched: distinct };
-            self.remover.count_matches_of(Arc::clone(&keys), counts);
-            let filter = KeyFilter { keys, read_for: table, zone };
-            self.keys = Some(LoadedKeys { filter, warnings: notes.take(), used_zone: notes.used_zone() });
+            let mut list = ListedKeys::new(read);
+            if self.spelling == Spelling::Any {
+                list = key_list::with_spellings(attempt, list, &narrowing).await?;
+            }
+            self.remover.count_matches_of(list.clone());
+            let filter = KeyFilter { keys: Arc::clone(&list.set), read_for: table, zone };
+            self.keys = Some(LoadedKeys { list, filter, warnings: notes.take(), used_zone: notes.used_zone() });
         }
         let keys = self.keys.as_ref().ok_or_else(input_consumed)?;
 
@@ -133,8 +152,13 @@ impl Planner for KeyDeletePlanner {
         if let Some(filter) = &self.filter {
             condition.push_str(&format!(" AND ({})", filter.masked(&table.schema)));
         }
+        let removal = self.remover.remove_selected(attempt, &table).await?;
+        // Before the commit, so that a file that cannot be written stops the change.
+        if let Some(file) = &self.unmatched {
+            keys.list.write_unmatched(removal.matched_keys(), file).await?;
+        }
         Ok(Plan {
-            removal: Some(self.remover.remove_selected(attempt, &table).await?),
+            removal: Some(removal),
             read_set: context.options.isolation.into(),
             condition: Some(condition),
             warnings: keys.warnings.clone(),

@@ -92,6 +92,7 @@ impl Attempts<'_> {
             tallies.push(Tally::of(&reader, table, hits).await?);
         }
         let mut receipt = draft(run, &survey, &hits, tallies.iter().map(|tally| tally.live).sum());
+        run.target.write_unmatched(&hits.keys).await?;
         enforce_row_limit(options.max_rows, &receipt)?;
         settle_imported(run, &survey, &hits, &mut receipt)?;
         if options.dry_run {

@@ -2,7 +2,7 @@
 //!
 //! | Step | Module |
 //! |---|---|
-//! | Read the condition and the keys | `target` |
+//! | Read the condition and the keys | `target`, `spellings` |
 //! | Find the matching rows in all of history, and their earlier versions | `search`, `versions` |
 //! | Write the files that stand in for theirs | `edit`, `listed`, `key_deletes`, `shared_deletes` |
 //! | Commit, and plan again after a conflict | `commit` |
@@ -23,6 +23,7 @@ mod options;
 mod receipt;
 mod search;
 mod shared_deletes;
+mod spellings;
 mod stock;
 mod strays;
 mod target;
@@ -41,7 +42,6 @@ use super::context::ChangeContext;
 use super::delete::KeyList;
 use super::engine::Engine;
 use super::options::Options;
-use crate::source::KeySource;
 
 impl Engine {
     /// Erases the rows for which the predicate is TRUE, and their earlier versions, from all of a table's history.
@@ -52,16 +52,12 @@ impl Engine {
 
     /// Erases the rows whose key is in a list.
     #[tracing::instrument(skip_all, fields(%table))]
-    pub async fn erase_keys(&self, table: &TableName, keys: KeyList, options: Options) -> Result<Receipt> {
-        erase(ChangeContext::new(self, table, Operation::Erase, options)?, keys.filter, Some(keys.source)).await
+    pub async fn erase_keys(&self, table: &TableName, mut keys: KeyList, options: Options) -> Result<Receipt> {
+        erase(ChangeContext::new(self, table, Operation::Erase, options)?, keys.filter.take(), Some(keys)).await
     }
 }
 
-async fn erase(
-    context: ChangeContext,
-    predicate: Option<Predicate>,
-    keys: Option<Box<dyn KeySource>>,
-) -> Result<Receipt> {
+async fn erase(context: ChangeContext, predicate: Option<Predicate>, keys: Option<KeyList>) -> Result<Receipt> {
     let options = &context.options;
     if options.idempotency_key.is_some() {
         return Err(Error::invalid(
@@ -76,6 +72,9 @@ async fn erase(
     }
     let catalog = context.engine.catalog.erasure()?;
     let target = options.cancel.unless_cancelled(Target::read(&context, catalog, predicate, keys)).await?;
+    let spellings = spellings::settle(Run { context: &context, catalog, target: &target });
+    let spellings = options.cancel.unless_cancelled(spellings).await?;
+    let target = target.with_spellings(spellings).await?;
     let run = Run { context: &context, catalog, target: &target };
 
     let outcome = commit::commit(run).await;

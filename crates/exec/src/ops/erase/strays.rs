@@ -12,6 +12,7 @@ use percent_encoding::percent_decode_str;
 
 use super::Run;
 use crate::delete_file::PositionFile;
+use crate::ops::key_list::Spelling;
 use crate::parquet_file::{FooterDetail, ParquetFile};
 use crate::workers::decode;
 
@@ -80,7 +81,11 @@ async fn search_existing(run: Run<'_>, survey: &Survey, file: &ListedFile) -> Re
 
 /// Nothing says how the file's columns are to be found, so both ids and names are tried.
 async fn search_rows(run: Run<'_>, table: &PastTable, stored: &StoredFile, rows: u64) -> Result<Content> {
-    let (reader, predicate) = (run.context.engine.reader(&table.state), &table.state.selection.predicate);
+    let (reader, mut predicate) = (run.context.engine.reader(&table.state), table.state.selection.predicate.clone());
+    // The keys have only those other spellings that the table's own files had.
+    if run.target.spelling == Spelling::Any {
+        predicate = predicate.or(run.target.other_spellings(&table.state.schema)?);
+    }
     let names: Arc<[NameMapping]> = table.state.schema.fields.iter().map(|field| by_name(field, &field.name)).collect();
     let mut content = Content::Clean;
     for lookup in [ColumnLookup::IdsElseNames(Arc::clone(&names)), ColumnLookup::Names(names)] {

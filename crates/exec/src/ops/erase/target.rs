@@ -3,15 +3,17 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use lakecull_core::erasure::{Erasure, Secrets};
-use lakecull_core::predicate::{BoundPredicate, Clock, KeyColumn, KeySet, Predicate};
+use lakecull_core::predicate::{BoundPredicate, Clock, KeyColumn, KeySet, LooseKeys, Predicate, Spellings};
 use lakecull_core::{Error, Field, FieldId, Filter, Result, Schema, Selection, TableName, Type};
 use roaring::RoaringBitmap;
 
 use crate::ops::context::ChangeContext;
+use crate::ops::delete::KeyList;
 use crate::ops::engine::{no_rows, rows_where};
+use crate::ops::key_list::{ListedKeys, Spelling, SpellingSearch, UnmatchedFile};
 use crate::ops::location::confirm_location;
 use crate::ops::report::KeyCounts;
-use crate::source::{KeySource, Notes};
+use crate::source::Notes;
 use crate::workers::compute;
 
 /// The condition and the keys of an erasure.
@@ -20,6 +22,10 @@ pub(super) struct Target {
     clock: Clock,
     predicate: Predicate,
     keys: Option<Keys>,
+    pub(super) spelling: Spelling,
+    unmatched: Option<UnmatchedFile>,
+    /// Each key set that has been asked for, indexed by its spellings.
+    loose: Mutex<Vec<(Arc<KeySet>, Option<Arc<LooseKeys>>)>>,
     /// The names of the columns that choose the rows.
     pub(super) columns: Vec<String>,
     pub(super) secrets: Secrets,
@@ -30,9 +36,8 @@ pub(super) struct Target {
 
 struct Keys {
     /// In the types of `read_for`.
-    set: Arc<KeySet>,
+    list: ListedKeys,
     read_for: Arc<Schema>,
-    counts: KeyCounts,
     /// The same keys for older tables, whose columns have other ids or types.
     rebound: Mutex<Vec<TableKeys>>,
 }
@@ -41,17 +46,21 @@ struct Keys {
 #[derive(Clone)]
 pub(super) struct TableKeys {
     pub(super) set: Arc<KeySet>,
-    /// For each key, its number in the list that was read, unless the numbers are the same.
-    origins: Option<Arc<[u32]>>,
+    /// The list that was read, and each key's place in it, unless `set` is that list.
+    origins: Option<(Arc<KeySet>, Arc<[u32]>)>,
 }
 
 impl TableKeys {
     /// The numbers that these keys have in the list that was read.
     pub(super) fn as_read(&self, numbers: RoaringBitmap) -> RoaringBitmap {
-        match &self.origins {
-            Some(origins) => numbers.iter().map(|number| origins[number as usize]).collect(),
-            None => numbers,
-        }
+        let Some((list, origins)) = &self.origins else { return numbers };
+        let places = self.set.places().filter(|place| numbers.contains(self.set.number_of(*place)));
+        places.map(|place| list.number_of(origins[place as usize])).collect()
+    }
+
+    /// Each key's place in the list that was read, unless it is the same.
+    pub(super) fn origins(&self) -> Option<Arc<[u32]>> {
+        self.origins.as_ref().map(|(_, origins)| Arc::clone(origins))
     }
 }
 
@@ -60,7 +69,7 @@ impl Target {
         context: &ChangeContext,
         catalog: &dyn Erasure,
         predicate: Option<Predicate>,
-        keys: Option<Box<dyn KeySource>>,
+        keys: Option<KeyList>,
     ) -> Result<Self> {
         let survey = super::survey(context, catalog, &no_rows).await?;
         let table = &survey.tables.first().ok_or_else(|| Error::corrupt("the survey names no table"))?.state;
@@ -74,20 +83,21 @@ impl Target {
         predicate.telling_literals().iter().for_each(|text| secrets.add(text));
         bound.key_sets().iter().flat_map(|set| set.texts()).for_each(|text| secrets.add(&text));
         let mut fields = bound.columns().to_vec();
-        let mut list = None;
-        if let Some(source) = keys {
-            let read = source.keys(Arc::clone(schema), context.clock.zone, notes.clone()).await?;
-            let (distinct, set) = (read.set.len() as u64, Arc::new(read.set));
+        let (mut list, mut spelling, mut unmatched) = (None, Spelling::Exact, None);
+        if let Some(keys) = keys {
+            (spelling, unmatched) = (keys.spelling, keys.unmatched);
+            let read = keys.source.keys(Arc::clone(schema), context.clock.zone, notes.clone()).await?;
+            let read = ListedKeys::new(read);
+            let set = &read.set;
             fields.retain(|field| !set.fields().contains(field));
             fields.splice(0..0, set.fields());
-            let listed = Arc::clone(&set);
+            let listed = Arc::clone(set);
             secrets = compute(move || {
                 listed.texts().for_each(|text| secrets.add(&text));
                 Ok(secrets)
             })
             .await?;
-            let counts = KeyCounts { read: read.read, blank: read.blank, distinct, unmatched: distinct };
-            list = Some(Keys { set, read_for: Arc::clone(schema), counts, rebound: Mutex::default() });
+            list = Some(Keys { list: read, read_for: Arc::clone(schema), rebound: Mutex::default() });
         }
         Ok(Self {
             table: context.table.clone(),
@@ -95,6 +105,9 @@ impl Target {
             columns: fields.into_iter().map(|field| Ok(path_of(schema, field)?.join("."))).collect::<Result<_>>()?,
             predicate,
             keys: list,
+            spelling,
+            unmatched,
+            loose: Mutex::default(),
             secrets,
             warnings: notes.take(),
             keys_used_zone: notes.used_zone(),
@@ -104,8 +117,8 @@ impl Target {
     /// The keys for a table with these columns, which are found by name. None if the erasure has no list.
     pub(super) fn keys_for(&self, schema: &Schema) -> Result<Option<TableKeys>> {
         let Some(keys) = &self.keys else { return Ok(None) };
-        if keys.set.is_computed() {
-            for id in keys.set.fields() {
+        if keys.list.set.is_computed() {
+            for id in keys.list.set.fields() {
                 let (then, now) = (keys.read_for.field(id)?, field_at(schema, &path_of(&keys.read_for, id)?)?);
                 if (now.id, &now.ty) != (id, &then.ty) {
                     return Err(Error::unsupported(format!(
@@ -115,29 +128,69 @@ impl Target {
                     )));
                 }
             }
-            return Ok(Some(TableKeys { set: Arc::clone(&keys.set), origins: None }));
+            return Ok(Some(TableKeys { set: Arc::clone(&keys.list.set), origins: None }));
         }
         let same_name = |column: &KeyColumn| {
             let field = field_at(schema, &path_of(&keys.read_for, column.field)?)?;
             Ok(KeyColumn { field: field.id, ty: field.ty.clone(), transform: column.transform.clone() })
         };
-        let columns = keys.set.columns().iter().map(same_name).collect::<Result<Vec<_>>>()?;
-        if columns == keys.set.columns() {
-            return Ok(Some(TableKeys { set: Arc::clone(&keys.set), origins: None }));
+        let columns = keys.list.set.columns().iter().map(same_name).collect::<Result<Vec<_>>>()?;
+        if columns == keys.list.set.columns() {
+            return Ok(Some(TableKeys { set: Arc::clone(&keys.list.set), origins: None }));
         }
         let mut rebound = keys.rebound.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = rebound.iter().find(|known| known.set.columns() == columns) {
             return Ok(Some(known.clone()));
         }
-        let (set, origins) = keys.set.for_columns(columns)?;
-        rebound.push(TableKeys { set: Arc::new(set), origins: Some(origins.into()) });
+        let (set, origins) = keys.list.set.for_columns(columns)?;
+        rebound.push(TableKeys { set: Arc::new(set), origins: Some((Arc::clone(&keys.list.set), origins.into())) });
         Ok(rebound.last().cloned())
     }
 
     /// What became of the keys, given the numbers of those that matched.
     pub(super) fn key_counts(&self, matched: &RoaringBitmap) -> Option<KeyCounts> {
-        let counts = self.keys.as_ref()?.counts;
-        Some(KeyCounts { unmatched: counts.distinct - matched.len(), ..counts })
+        Some(self.keys.as_ref()?.list.counts(matched))
+    }
+
+    /// Lists the keys that did not match, if the caller has asked for that.
+    pub(super) async fn write_unmatched(&self, matched: &RoaringBitmap) -> Result<()> {
+        let Some((keys, file)) = self.keys.as_ref().zip(self.unmatched.as_ref()) else { return Ok(()) };
+        keys.list.write_unmatched(matched.clone(), file).await
+    }
+
+    /// The same target, in which these spellings count as keys too.
+    pub(super) async fn with_spellings(mut self, spellings: Option<Spellings>) -> Result<Self> {
+        self.loose = Mutex::default();
+        let Some((spellings, keys)) = spellings.and_then(|spellings| Some((spellings, self.keys.take()?))) else {
+            return Ok(self);
+        };
+        drop(keys.rebound);
+        let list = keys.list.with(spellings).await?;
+        list.set.texts().for_each(|text| self.secrets.add(&text));
+        Ok(Self { keys: Some(Keys { list, read_for: keys.read_for, rebound: Mutex::default() }), ..self })
+    }
+
+    /// TRUE for the rows that meet the condition and hold another spelling of a key.
+    pub(super) fn other_spellings(&self, schema: &Schema) -> Result<BoundPredicate> {
+        let Some(loose) = self.keys_for(schema)?.and_then(|keys| self.loose(&keys.set)) else {
+            return Ok(BoundPredicate::never());
+        };
+        Ok(SpellingSearch::predicate(self.predicate.bind(&self.table, schema, self.clock)?, &loose))
+    }
+
+    /// The list that was read, indexed by its spellings. None unless it has text in it.
+    pub(super) fn loose_list(&self) -> Option<Arc<LooseKeys>> {
+        self.loose(&self.keys.as_ref()?.list.set)
+    }
+
+    pub(super) fn loose(&self, set: &Arc<KeySet>) -> Option<Arc<LooseKeys>> {
+        let mut known = self.loose.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, loose)) = known.iter().find(|(of, _)| Arc::ptr_eq(of, set)) {
+            return loose.clone();
+        }
+        let loose = LooseKeys::new(set).map(Arc::new);
+        known.push((Arc::clone(set), loose.clone()));
+        loose
     }
 
     pub(super) fn without_secrets(&self, text: &str) -> String {

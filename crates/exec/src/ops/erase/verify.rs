@@ -10,7 +10,7 @@ use lakecull_core::{ColumnFacts, Facts, FieldId, ListedFile, Result, Value};
 use super::search::Searcher;
 use super::stock::{Stock, still_stored};
 use super::strays::{Content, names_rows};
-use super::{Run, buckets, key_deletes, shared_deletes};
+use super::{Run, buckets, key_deletes, shared_deletes, spellings};
 use crate::ops::progress::Stage;
 
 /// The files that are named in the log for each kind of remnant.
@@ -23,7 +23,11 @@ pub(super) async fn verify(run: Run<'_>, survey: &Survey, released: &HashSet<Str
     let hits = Searcher::default().search(run, &stock.survey, Stage::Verifying).await?;
     let mut findings = search_beside_rows(run, &stock, released).await?;
     const ARRIVED: &str = "rows that match are in the table, as when they are added during the erasure; erase again";
-    findings.remaining.push(Remnant::new(Place::DataFile, hits.rows_in_files(), ARRIVED));
+    findings.remaining.push(Remnant::new(
+        Place::DataFile,
+        hits.rows_in_files() + spellings::count_remaining(run).await?,
+        ARRIVED,
+    ));
     findings.remaining.push(Remnant::new(Place::InlinedRow, hits.inlined_rows(), ARRIVED));
     // With such rows in the table, a bound that matches is simply true.
     if hits.rows_in_files() == 0 {

@@ -29,8 +29,8 @@ pub use self::runner::{FileScan, LocalRunner, ScanResult, ScanRunner};
 pub use self::worker::{DeleteTask, DeleteWorker};
 use super::attempt::Attempt;
 use super::context::ChangeContext;
+use super::key_list::ListedKeys;
 use super::progress::Stage;
-use super::report::KeyCounts;
 use crate::rewrite::Rewriter;
 use crate::write::confirm_writable;
 
@@ -67,7 +67,7 @@ impl From<Error> for RemovalError {
 pub(super) struct RowRemover {
     /// Whether the table's mode for merges applies, rather than its mode for deletes.
     is_upsert: bool,
-    counted_keys: Option<(Arc<KeySet>, KeyCounts)>,
+    counted_keys: Option<ListedKeys>,
     /// The table and the mode that `remembered` was worked out for.
     basis: Option<(Arc<TableState>, WriteMode)>,
     remembered: HashMap<DataFileId, Arc<PlannedFile>>,
@@ -96,8 +96,8 @@ impl RowRemover {
     }
 
     /// Has the report say how many of these keys, which are part of the selection, delete no row.
-    pub(super) fn count_matches_of(&mut self, keys: Arc<KeySet>, counts: KeyCounts) {
-        self.counted_keys = Some((keys, counts));
+    pub(super) fn count_matches_of(&mut self, keys: ListedKeys) {
+        self.counted_keys = Some(keys);
     }
 
     /// For a caller whose next attempt removes other rows.
@@ -198,7 +198,7 @@ impl RowRemover {
         // Under a claim, every other writer would wait while the scan queued for a cluster.
         let runner = if attempt.claim.is_some() { &LocalRunner } else { &*context.options.runner };
         let is_counted =
-            |set: &&Arc<KeySet>| self.counted_keys.as_ref().is_some_and(|(keys, _)| Arc::ptr_eq(keys, set));
+            |set: &&Arc<KeySet>| self.counted_keys.as_ref().is_some_and(|keys| Arc::ptr_eq(&keys.set, set));
         let task = DeleteTask {
             table: Arc::clone(table),
             mode: setting.mode,
@@ -223,7 +223,7 @@ impl RowRemover {
             files,
             inlined,
             inlined_key_hits,
-            key_counts: self.counted_keys.as_ref().map(|(_, counts)| *counts),
+            counted_keys: self.counted_keys.clone(),
             unset_property: setting.unset_property,
             worker,
         })
@@ -330,7 +330,7 @@ impl RowRemover {
         for rows in &table.inlined {
             let matches = predicate.evaluate(&Columns::from_batch(&table.schema, &rows.batch, predicate.columns())?)?;
             selected.extend(matches.set_indices().map(|row| rows.keys[row].clone()));
-            if let Some((keys, _)) = &self.counted_keys
+            if let Some(ListedKeys { set: keys, .. }) = &self.counted_keys
                 && matches.count_set_bits() > 0
             {
                 let batch = arrow::compute::filter_record_batch(&rows.batch, &matches.into())?;

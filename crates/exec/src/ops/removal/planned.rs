@@ -9,7 +9,8 @@ use roaring::{MultiOps, RoaringBitmap};
 use super::outcome::PlannedFile;
 use super::runner::FILES_IN_FLIGHT;
 use super::worker::DeleteWorker;
-use crate::ops::report::{KeyCounts, Report};
+use crate::ops::key_list::ListedKeys;
+use crate::ops::report::Report;
 
 /// The rows that one attempt removes, with the delete files and copies that were written for them.
 pub(in crate::ops) struct Removal {
@@ -18,7 +19,7 @@ pub(in crate::ops) struct Removal {
     pub(super) files_ruled_out: u64,
     pub(super) inlined: Vec<InlinedRowKey>,
     pub(super) inlined_key_hits: RoaringBitmap,
-    pub(super) key_counts: Option<KeyCounts>,
+    pub(super) counted_keys: Option<ListedKeys>,
     /// The table property that would let rows be masked, if files are rewritten only because it is unset.
     pub(super) unset_property: Option<String>,
     pub(super) worker: DeleteWorker,
@@ -38,17 +39,17 @@ impl Removal {
         self.files.iter().for_each(|planned| planned.add_to(changes));
     }
 
+    /// The numbers of the counted keys that delete a row.
+    pub(in crate::ops) fn matched_keys(&self) -> RoaringBitmap {
+        let hits = self.files.iter().map(|planned| &planned.outcome.key_hits).chain([&self.inlined_key_hits]);
+        MultiOps::union(hits.collect::<Vec<_>>())
+    }
+
     pub(in crate::ops) fn count_in(&self, report: &mut Report) -> Result<()> {
         report.files_skipped = add_counts(report.files_skipped, self.files_ruled_out)?;
         report.rows_deleted = add_counts(report.rows_deleted, self.inlined.len() as u64)?;
         self.files.iter().try_for_each(|planned| planned.count_in(report))?;
-        if let Some(counts) = self.key_counts {
-            let hits = self.files.iter().map(|planned| &planned.outcome.key_hits).chain([&self.inlined_key_hits]);
-            report.keys = Some(KeyCounts {
-                unmatched: counts.distinct - MultiOps::union(hits.collect::<Vec<_>>()).len(),
-                ..counts
-            });
-        }
+        report.keys = self.counted_keys.as_ref().map(|keys| keys.counts(&self.matched_keys())).or(report.keys);
         if let Some(property) = self.unset_property.as_ref().filter(|_| report.files_rewritten > 0) {
             report.hints.push(format!(
                 "files were rewritten because {property} is not set on the table. Setting it to merge-on-read is \
