@@ -75,7 +75,7 @@
 //! | `sqlite` (default), `postgres`, `mysql` | A database for the catalog |
 //! | `iceberg` | Iceberg tables, in a REST catalog or a SQL catalog on one of the first two databases |
 //! | `s3`, `gcs`, `azure` | An object store |
-//! | `sql` | SQL statements through DataFusion, and functions and subqueries in a delete. It triples the build |
+//! | `sql` | SQL statements through DataFusion. It triples the build |
 //! | `cluster` | [Scans on a Ballista cluster](Change::cluster). It builds DataFusion too |
 
 mod change;
