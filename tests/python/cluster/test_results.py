@@ -102,10 +102,16 @@ def test_a_damaged_file_is_named(lake, cluster, damage):
     assert not orphans(lake)
 
 
-def test_functions_and_subqueries_are_refused(lake, cluster):
+def test_functions_and_subqueries_travel(lake, cluster):
     create_files(lake, 2, 50)
-    for where in ("abs(k) = 7", "k IN (SELECT max(k) FROM t)"):
-        assert "A cluster takes no functions" in lake.refuses("delete", "t", "--where", where, *cluster.flags)
+    model = Model(lake)
+    model.delete("abs(k) % 10 = 7 OR regexp_matches(k::VARCHAR, '^1.$')", *cluster.flags)
+    where = "k NOT IN (SELECT k * 2 FROM {0}) AND k > (SELECT min(k) FROM {0}) + 20"
+    assert lake.change("delete", "t", "--where", where.format("t"), *cluster.flags)["rows_deleted"] > 0
+    model.plain("DELETE FROM {t} WHERE " + where.format("{t}"))
+    model.record()
+    model.verify()
+    assert "TINYINT" in lake.refuses("delete", "t", "--where", "(k * 100)::TINYINT = 1", *cluster.flags)
 
 
 def test_executors_that_see_other_storage_say_so(lake, cluster, monkeypatch):

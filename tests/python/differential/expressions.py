@@ -96,7 +96,7 @@ TEMPLATES = {
         *_for_any_kind("float", "INT"),
         *("({float} {OP} {float})", "({int} / 4)", "(money / 3)", "({float} {OP} {DEC})", "(f * few)::DOUBLE"),
         *("round({float}, {FEW})", "floor({float})", "ceil({int})", "abs({float})", "sqrt({float})", "(few ** 2)"),
-        *("epoch({time})", "TRY_CAST(digits AS DOUBLE)", "({float} // few)"),
+        *("epoch({time})", "TRY_CAST(digits AS DOUBLE)", "({float} // few)", "ln({float})", "log({int})", "exp(few)"),
     ],
     "text": [
         *_for_any_kind("text", "TEXT"),
@@ -105,7 +105,13 @@ TEMPLATES = {
         *("concat_ws({TEXT}, {text}, {text})", "substr({text}, few)", "substring({text} FROM {FEW} FOR few)"),
         *("left({text}, few)", "right({text}, {FEW})", "lpad({text}, few, {TEXT})", "rpad({text}, 12, 'xy')"),
         *("repeat({text}, few)", "reverse({text})", "replace({text}, {TEXT}, {TEXT})", "md5({text})"),
-        *("translate({text}, 'abö', 'X')", "split_part({text}, {TEXT}, few)", "sha256({text})", "tags[few]"),
+        *(
+            "translate({text}, 'abö', 'X')",
+            "split_part({text}, {TEXT}, few)",
+            "sha256({text})",
+            "tags[few]",
+            "string_split({text}, {TEXT})[few]",
+        ),
         *("regexp_replace({text}, {REGEX}, '<\\0>')", "regexp_replace({text}, {REGEX}, '', 'g')"),
         *("regexp_extract({text}, {REGEX})", "regexp_extract({text}, '(.)(b)', 1)", "(doc->>{PATH})"),
         *("(doc->{PATH})::VARCHAR", "strftime({time}, {FORMAT})", "dayname({date})", "monthname({time})"),

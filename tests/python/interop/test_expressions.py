@@ -94,7 +94,9 @@ def test_every_command_with_a_condition_takes_a_subquery(lake, model):
     assert lake.change("update", "t", "--set", "zip = zip || '!'", "--where", where)["rows_updated"] == 62
     assert lake.change("dedupe", "t", "--on", "name", "--where", where)["rows_deleted"] == 58
     assert lake.change("overwrite", "t", "--from", rows, "--where", where)["rows_deleted"] == 4
-    assert lake.change("delete", "t", "--keys", rows, "--on", "id", "--where", f"{where} AND id > 1")["rows_deleted"] == 2
+    assert (
+        lake.change("delete", "t", "--keys", rows, "--on", "id", "--where", f"{where} AND id > 1")["rows_deleted"] == 2
+    )
     lake.change("compact", "t", "--where", where)
     assert ids(lake, where) == [1]
 

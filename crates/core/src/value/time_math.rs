@@ -55,7 +55,12 @@ impl TimeScale {
         if is_infinite(nanos) {
             return (nanos.signum() * self.infinity, true);
         }
-        match nanos.div_euclid(self.nanos_per_tick) {
+        // This runs once per row, and dividing is several times quicker in 64 bits.
+        let ticks = match (i64::try_from(nanos), i64::try_from(self.nanos_per_tick)) {
+            (Ok(nanos), Ok(per_tick)) => nanos.div_euclid(per_tick).into(),
+            _ => nanos.div_euclid(self.nanos_per_tick),
+        };
+        match ticks {
             ticks if ticks >= self.infinity => (self.infinity - 1, false),
             ticks if ticks <= -self.infinity => (-self.infinity, false),
             ticks => (ticks, ticks.wrapping_mul(self.nanos_per_tick) == nanos),

@@ -8,11 +8,11 @@ use super::coerce::column_comparison;
 use super::literal;
 use super::operand::{BoundOperand, ColumnOperand};
 use super::truth::TruthSet;
-use crate::predicate::bound::{AcceptedOrders, BoundPredicate, Node};
+use crate::predicate::bound::{AcceptedOrders, BoundPredicate, Node, computed_index};
 use crate::predicate::keys::{Ranges, SortKey};
 use crate::predicate::like::{LikeTest, Pattern};
 use crate::predicate::syntax::{Comparison, Constant, Expr, Junction};
-use crate::{Error, Result, Type};
+use crate::{Error, Result, Type, Value};
 
 /// The memory that a wildcard in a LIKE pattern may take, since each can need a substring searcher of its own.
 const BYTES_PER_WILDCARD: usize = 512;
@@ -70,8 +70,23 @@ impl Binder<'_> {
             let (outside, on_null) = (null_is_value.then_some(false), null_is_value.then_some(true));
             return column.test(Ranges::uniform(false), outside, on_null, wanted);
         }
-        let boundary = self.literals.locate(constant, column.ty()).map_err(|error| column.in_context(error))?;
+        let boundary = self.boundary(column, constant)?;
         column.test(boundary.matching(comparison), Some(false), null_is_value.then_some(false), wanted)
+    }
+
+    fn boundary(&self, column: &ColumnOperand<'_>, constant: &Constant) -> Result<Boundary> {
+        // `doc->'kind'` is `"bot"` with its quotes, so `<> 'bot'` would quietly match every row.
+        if *column.ty() == Type::Json
+            && computed_index(column.field.id).is_some()
+            && matches!(constant, Constant::Text(_))
+        {
+            let is_json = self.call("json_valid", vec![literal::typed(constant)?])?;
+            if is_json.as_constant() == Some(&Value::Integer(0)) {
+                let message = format!("{} is not JSON; to compare text, write ->> instead of ->", constant.excerpt());
+                return Err(column.in_context(Error::invalid(message)));
+            }
+        }
+        self.literals.locate(constant, column.ty()).map_err(|error| column.in_context(error))
     }
 
     /// Compares two constants by treating the one with the more definite type as a column of one value.
@@ -146,7 +161,7 @@ impl Binder<'_> {
                 outside = None;
                 continue;
             }
-            match self.literals.locate(&constant, column.ty()).map_err(|error| column.in_context(error))? {
+            match self.boundary(column, &constant)? {
                 Boundary::At(key) => points.push(key),
                 Boundary::Before(_) => {}
                 split @ Boundary::Split { .. } => sets.push(split.matching(Comparison::Eq)),

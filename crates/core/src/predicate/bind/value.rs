@@ -20,7 +20,6 @@ type Branch = (BoundPredicate, BoundExpression);
 
 impl Binder<'_> {
     pub(super) fn value(&self, expr: &Expr) -> Result<BoundExpression> {
-        self.spend(1, BYTES_PER_NODE, "parts")?;
         match &expr.kind {
             Kind::Constant(constant) => literal::typed(constant),
             Kind::Name(_) | Kind::Field(..) => self.column_or_clock(expr),
@@ -114,11 +113,12 @@ impl Binder<'_> {
     /// Computes an expression that is the same in every row. One that fails in a branch is left for the rows that take it.
     fn fold(&self, expression: BoundExpression) -> Result<BoundExpression> {
         if !expression.columns().is_empty() || expression.is_volatile() {
-            return Ok(expression);
+            return self.spend(1, BYTES_PER_NODE, "parts").map(|()| expression);
         }
         match expression.evaluate(&Columns::new(1, Vec::new())) {
             Ok(array) => {
-                self.spend(1, array.get_buffer_memory_size(), "constants")?;
+                // Only what outgrows its text counts, so that a list may hold millions of dates.
+                self.spend(1, array.to_data().get_slice_memory_size()?.saturating_sub(BYTES_PER_NODE), "constants")?;
                 Ok(BoundExpression::constant(Value::from_array(&array, 0)?, expression.ty().clone()))
             }
             Err(_) if self.is_conditional.get() => Ok(expression),
@@ -185,6 +185,8 @@ impl Binder<'_> {
 
     /// A condition as a BOOLEAN.
     fn truth_value(&self, condition: &Expr) -> Result<BoundExpression> {
+        // It is bound twice, so the work doubles with each level of these.
+        self.spend(condition.size(), BYTES_PER_NODE, "conditions that are used as values")?;
         let mut branches = Vec::new();
         for truth in [true, false] {
             let value = BoundExpression::constant(Value::Integer(truth.into()), Type::Boolean);

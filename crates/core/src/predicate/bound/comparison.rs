@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
+use crate::predicate::function::to_float;
 use crate::predicate::keys::{float_key, float_of_key};
-use crate::predicate::syntax::Number;
 use crate::value::time_math::{self, TimeScale};
 use crate::{FieldId, Result, Type, Zone};
 
@@ -68,7 +68,7 @@ impl Coercion {
             Self::Multiply(factor) => key.saturating_mul(factor),
             Self::Nanos(ticks) => ticks.to_nanos(key),
             Self::Instant(ticks, zone) => time_math::to_instant(ticks.to_nanos(key), zone)?,
-            Self::ToFloat { scale, single } => float_key(Number::decimal(key, scale).to_float(single)).into(),
+            Self::ToFloat { scale, single } => float_key(to_float(key, scale, single)).into(),
             Self::Halves => halves(float_of_key(key)),
         })
     }

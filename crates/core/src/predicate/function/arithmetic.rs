@@ -172,7 +172,8 @@ pub(super) fn no_result(left: impl ToString, operator: Operator, right: impl ToS
         Operator::Remainder => "%",
     };
     let (left, right) = (left.to_string(), right.to_string());
-    Error::invalid(format!("{left} {symbol} {right} has no exact result in the range of {ty}"))
+    let remedy = if scale_of(ty).is_some() && right != "0" { "; cast a side to a wider type" } else { "" };
+    Error::invalid(format!("{left} {symbol} {right} has no exact result in the range of {ty}{remedy}"))
 }
 
 /// `-`, with one operand or two.

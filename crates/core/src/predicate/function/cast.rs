@@ -50,6 +50,19 @@ pub(super) fn signature(call: &Call<'_>, from: &Type, to: &Type, mode: CastMode)
             Ok(array)
         });
     }
+    if mode == CastMode::Written && call.constant(0).is_none() {
+        let run = signature.run;
+        signature.run = Arc::new(move |batch| {
+            let array = run(batch)?;
+            for error in
+                batch.failures.borrow_mut().values_mut().filter(|error| error.kind() == ErrorKind::InvalidInput)
+            {
+                *error =
+                    Arc::new(Error::invalid(format!("a cast fails in a row, where TRY_CAST would give NULL: {error}")));
+            }
+            Ok(array)
+        });
+    }
     Ok(signature)
 }
 
@@ -138,7 +151,9 @@ impl Cast {
             return Ok(());
         }
         let (shown, to) = (self.shown(batch, row), &self.to);
-        Err(Error::invalid(format!("{to} cannot hold {shown} exactly; to round it, write CAST(… AS {to})")))
+        Err(Error::invalid(format!(
+            "{to} cannot hold {shown} exactly; if that is intended, round it or write CAST(… AS {to})"
+        )))
     }
 
     fn to_boolean(&self, batch: &Batch<'_>, row: usize, truth: bool) -> Result<bool> {
@@ -174,12 +189,15 @@ fn rescale(cast: Cast, scale: u8, to: ExactRange) -> Signature {
 /// The float nearest to a decimal.
 #[inline]
 #[expect(clippy::cast_precision_loss, reason = "rounding to the nearest float is the purpose")]
-pub(super) fn to_float(digits: i128, scale: u8, single: bool) -> f64 {
+pub(crate) fn to_float(digits: i128, scale: u8, single: bool) -> f64 {
     match (i64::try_from(digits), power_of_ten(scale.into()).and_then(|power| i64::try_from(power).ok())) {
         (Ok(whole), _) if scale == 0 && single => (whole as f32).into(),
         (Ok(whole), _) if scale == 0 => whole as f64,
         // Both sides are exact as floats, so the division rounds only once.
-        (Ok(digits), Some(power)) if digits.unsigned_abs() <= 1 << 53 => digits as f64 / power as f64,
+        (Ok(digits), Some(power)) if single && digits.unsigned_abs() <= 1 << 24 && scale <= 10 => {
+            (digits as f32 / power as f32).into()
+        }
+        (Ok(digits), Some(power)) if !single && digits.unsigned_abs() <= 1 << 53 => digits as f64 / power as f64,
         _ => Number::decimal(digits, scale).to_float(single),
     }
 }
@@ -202,8 +220,7 @@ fn from_float(cast: Cast, to: ExactRange) -> Signature {
             let digits = whole_number(rounded).filter(|digits| to.unscaled.contains(digits));
             let digits = digits.ok_or_else(|| cast.no_fit(batch, row))?;
             if cast.mode == CastMode::Exact {
-                let back = to_float(digits, to.scale, single);
-                cast.confirm(back == number || (single && to_f32(back) == to_f32(number)), batch, row)?;
+                cast.confirm(to_float(digits, to.scale, single) == number, batch, row)?;
             }
             Ok(digits)
         })

@@ -29,7 +29,7 @@ mod types;
 
 pub(crate) use self::batch::{Failures, Vector, first_failure, without_failed};
 pub(crate) use self::call::{Argument, Callee, Order, Request, Spelling};
-pub(crate) use self::cast::CastMode;
+pub(crate) use self::cast::{CastMode, to_float};
 pub(crate) use self::kernel::Kernel;
 #[cfg(test)]
 pub(crate) use self::table::FUNCTIONS;

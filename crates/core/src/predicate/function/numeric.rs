@@ -51,6 +51,23 @@ pub(super) fn sqrt(_: &Call<'_>) -> Result<Signature> {
     }))
 }
 
+pub(super) fn exp(_: &Call<'_>) -> Result<Signature> {
+    Ok(Signature::new([Type::Float64], Type::Float64, |batch| {
+        let numbers = batch.floats(0)?;
+        batch.make_floats(|row| Ok(numbers.get(row).exp()))
+    }))
+}
+
+pub(super) fn logarithm(of: fn(f64) -> f64) -> Result<Signature> {
+    Ok(Signature::new([Type::Float64], Type::Float64, move |batch| {
+        let numbers = batch.floats(0)?;
+        batch.make_floats(|row| match numbers.get(row) {
+            number if number <= 0.0 => Err(Error::invalid(format!("{number} has no logarithm"))),
+            number => Ok(of(number)),
+        })
+    }))
+}
+
 pub(super) fn power(_: &Call<'_>) -> Result<Signature> {
     Ok(Signature::new([Type::Float64, Type::Float64], Type::Float64, |batch| {
         let (base, exponent) = (batch.floats(0)?, batch.floats(1)?);

@@ -78,6 +78,9 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     of(&["ceil", "ceiling"], |call| numeric::round(call, Rounding::Up)),
     of(&["sqrt"], numeric::sqrt),
     of(&["pow", "power"], numeric::power),
+    of(&["exp"], numeric::exp),
+    of(&["ln"], |_| numeric::logarithm(f64::ln)),
+    of(&["log", "log10"], |_| numeric::logarithm(f64::log10)),
     of(&["isnan"], numeric::is_nan),
 
     of(&["lower", "lcase"], |_| text::change_case(false)),
@@ -98,6 +101,7 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     of(&["replace"], text::replace),
     of(&["translate"], text::translate),
     of(&["split_part"], text::split_part),
+    of(&["string_split"], text::split),
     of(&["concat"], |call| text::concat(call, 0)).showing(Shows::Nothing),
     of(&["concat_ws"], |call| text::concat(call, 1)).showing(Shows::Nothing),
     of(&["contains"], text::contains),

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::batch::{Batch, check_length};
 use super::call::{Call, Signature};
 use super::list;
-use super::types::is_blob;
+use super::types::{is_blob, list_of};
 use crate::Type::{Blob, Boolean, Int32, Int64, Varchar};
 use crate::{Error, Result, Type, Value};
 
@@ -197,12 +197,27 @@ pub(super) fn translate(_: &Call<'_>) -> Result<Signature> {
     }))
 }
 
+/// An empty separator splits between the letters.
+fn parts<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> + Clone {
+    let is_part = move |part: &&str| !separator.is_empty() || !part.is_empty() || text.is_empty();
+    text.split(separator).filter(is_part).take(if text.is_empty() { 1 } else { usize::MAX })
+}
+
+pub(super) fn split(_: &Call<'_>) -> Result<Signature> {
+    Ok(Signature::new([Varchar, Varchar], list_of(Varchar), |batch| {
+        let (texts, separators) = (batch.strings(0)?, batch.strings(1)?);
+        batch.make_values(|row| {
+            let parts = parts(texts.get(row)?, separators.get(row)?);
+            Ok(Value::Nested(parts.map(|part| Value::Bytes(part.as_bytes().into())).collect()))
+        })
+    }))
+}
+
 pub(super) fn split_part(_: &Call<'_>) -> Result<Signature> {
     Ok(Signature::new([Varchar, Varchar, Int64], Varchar, |batch| {
         let (texts, separators, numbers) = (batch.strings(0)?, batch.strings(1)?, batch.integers(2)?);
         batch.make_texts(|row| {
-            let (text, separator) = (texts.get(row)?, separators.get(row)?);
-            let mut parts = text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty());
+            let mut parts = parts(texts.get(row)?, separators.get(row)?);
             let index = match numbers.get(row) {
                 from_end @ ..0 => parts.clone().count() as i128 + from_end,
                 number => number - 1,

@@ -147,6 +147,11 @@ impl Expr {
         test(&self.kind) || self.kind.children().any(|child| child.contains(test))
     }
 
+    /// The number of nodes.
+    pub(crate) fn size(&self) -> usize {
+        1 + self.kind.children().map(Self::size).sum::<usize>()
+    }
+
     pub(crate) fn has_mask(&self) -> bool {
         self.contains(&|kind| matches!(kind, Kind::Masked(_)))
     }

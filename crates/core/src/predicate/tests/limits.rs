@@ -86,6 +86,28 @@ fn nesting_works_up_to_the_limit_and_is_refused_past_it() {
 }
 
 #[test]
+fn every_other_way_to_nest_binds_or_is_refused() {
+    on_a_small_stack(|| {
+        let subquery = "x IN (SELECT x FROM t WHERE ";
+        let ways = [("trim(", ")"), ("[", "]"), ("[1][", "]"), ("1 = ANY(", ")"), ("(1, ", ")"), (subquery, ")")];
+        for (before, after) in ways.into_iter().chain([("extract(day FROM ", ")"), ("INTERVAL (", ") DAY")]) {
+            let sql = |depth: usize| format!("({}x{})::VARCHAR IS NULL", before.repeat(depth), after.repeat(depth));
+            let deepest = (1..300).take_while(|depth| Predicate::parse(&sql(*depth)).is_ok()).last().unwrap();
+            if let Ok(bound) = table().bind(&sql(deepest)) {
+                table().matches_of(&sent_elsewhere(&bound));
+            }
+            assert_refused(&sql(100_000), "levels deep");
+        }
+    });
+}
+
+#[test]
+fn a_long_list_of_cast_values_works() {
+    let list = joined(300_000, ",", |value| format!("'{value}'::INT"));
+    table().check(&format!("x IN ({list})"), &[0, 2]);
+}
+
+#[test]
 fn a_built_predicate_that_is_too_deep_is_refused_when_bound() {
     on_a_small_stack(|| {
         let deep = (0..100_000).fold(col("x").eq(1), |inner, _| inner.not().or(col("y").eq(1)));

@@ -95,6 +95,7 @@ fn a_literal_that_the_column_cannot_hold_is_refused_and_not_rounded() {
             ("ts = '2020-01-01 10:00:00+01'", "column \"ts\""),
             ("region = 7", "single quotes"),
             ("day < 2020-01-01", "DATE cannot be compared with 2018"),
+            ("region->'a' <> 'bot'", "write ->>"),
             ("x = TRUE", "cannot be compared"),
             ("x = region", "cannot be compared"),
             ("x LIKE '5%'", "LIKE needs text"),
