@@ -114,6 +114,7 @@ macro_rules! checks_in {
             a_listing_that_fails_half_way_removes_nothing
             a_file_that_will_not_go_is_named_and_taken_next_time
             each_call_of_a_cleanup_is_refused
+            each_call_loses_its_answer
         }
         $crate::$then! { $arguments delete:
             rows_go_in_one_snapshot_and_the_old_one_stays
@@ -142,7 +143,6 @@ macro_rules! checks_in {
             a_delete_that_was_planned_before_finds_its_rows_again
             of_two_at_once_one_does_the_work
             a_cancelled_one_leaves_no_trace
-            each_call_loses_its_answer
         }
         $crate::$then! { $arguments bad_input:
             an_unknown_name_gets_the_nearest
@@ -185,6 +185,11 @@ macro_rules! checks_in {
             the_rules_tell_a_table_from_its_twin
             retries_are_counted_and_then_given_up
             many_writers_on_one_file_lose_no_delete
+        }
+        $crate::$then! { $arguments erasure:
+            every_snapshot_loses_the_rows_and_undo_restores_the_others
+            a_delete_that_was_planned_before_it_hits_the_right_row
+            each_write_of_an_erasure_loses_its_answer
         }
         $crate::$then! { $arguments faults:
             each_call_of_a_delete_loses_its_answer
@@ -349,6 +354,9 @@ macro_rules! checks_in {
             a_delete_is_dropped_before_each_call
             each_call_of_an_overwrite_is_refused
             an_overwrite_is_dropped_after_each_call
+            each_call_of_an_erasure_is_refused
+            each_call_of_an_erasure_loses_its_answer
+            an_erasure_is_dropped_after_each_call
             a_hundred_thousand_files_fit_one_commit
         }
     };

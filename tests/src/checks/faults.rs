@@ -90,6 +90,17 @@ pub(super) async fn run_with_fault<T>(
     index: usize,
     fault: Fault,
 ) -> Option<lakecull::Result<T>> {
+    run_with_fault_among(Call::is_io, writer, change, index, fault).await
+}
+
+/// The same, where `index` counts only the `wanted` calls.
+pub(super) async fn run_with_fault_among<T>(
+    wanted: fn(&Call) -> bool,
+    writer: &Writer,
+    change: Change<T>,
+    index: usize,
+    fault: Fault,
+) -> Option<lakecull::Result<T>> {
     let gate = Gate::default();
     let effect = match fault {
         Fault::Refused => Effect::Refuse,
@@ -97,7 +108,7 @@ pub(super) async fn run_with_fault<T>(
         Fault::Dropped(moment) => Effect::Hold(moment, gate.clone()),
     };
     let mut indices = 0..;
-    writer.probe.on_first(move |call| call.is_io() && indices.next() == Some(index), effect);
+    writer.probe.on_first(move |call| wanted(call) && indices.next() == Some(index), effect);
     let outcome = tokio::select! {
         outcome = change.into_future() => Some(outcome),
         () = gate.reached() => None,

@@ -8,6 +8,7 @@ pub(crate) mod copy_on_write;
 pub(crate) mod dedupe;
 pub(crate) mod delete;
 pub(crate) mod ducklake;
+pub(crate) mod erasure;
 pub(crate) mod exhaustive;
 pub(crate) mod faults;
 pub(crate) mod guards;
