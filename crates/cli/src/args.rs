@@ -294,7 +294,8 @@ pub(crate) struct DeleteArgs {
     /// Delete the rows whose key is in this CSV, text, Parquet or JSON Lines file; - is standard input
     #[arg(long, value_name = "FILE", requires = "on")]
     pub(crate) keys: Option<PathBuf>,
-    /// The key's columns, such as tenant,user_id; write uid=user_id where the file's name differs
+    /// The key's columns, such as tenant,user_id; write uid=user_id where the file's name differs, or
+    /// email=lower(email) to compare with an expression
     #[arg(long, value_name = "COLUMNS", requires = "keys")]
     pub(crate) on: Option<String>,
     #[command(flatten)]

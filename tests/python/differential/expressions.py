@@ -34,6 +34,7 @@ COLUMNS: dict[str, tuple[str, list[str]]] = {
 LITERALS = {
     "INT": ["0", "1", "2", "3", "-1", "10", "100", "1000", "3000000000"],
     "FEW": ["0", "1", "2", "3", "-1", "-2", "12"],
+    "DIVISOR": ["0", "2", "-3", "10", "3000000000"],
     "DEC": ["0.5", "1.25", "-2.5", "10.00"],
     "TEXT": ["''", "'a'", "'b'", "' '", "','", "'Ab'", "'ö'", "'7'"],
     "LIKE": ["'%a%'", "'a%'", "'_b%'", "'%.com'", "'%É%'", "'%'"],
@@ -46,10 +47,10 @@ LITERALS = {
     "CMP": ["=", "<>", "<", "<=", ">", ">="],
     "OP": ["+", "-", "*"],
     "WHOLE": ["TINYINT", "SMALLINT", "INTEGER", "BIGINT"],
-    "PART": (
-        "year isoyear quarter month week day dayofweek isodow dayofyear hour minute second millisecond microsecond "
-        "decade century"
-    ).split(),
+    "PART": [
+        *("year", "isoyear", "quarter", "month", "week", "day", "dayofweek", "isodow", "dayofyear", "hour", "minute"),
+        *("second", "millisecond", "microsecond", "decade", "century"),
+    ],
 }
 
 LEAVES = {
@@ -78,7 +79,7 @@ def _for_any_kind(kind: str, literal: str) -> list[str]:
 TEMPLATES = {
     "int": [
         *_for_any_kind("int", "INT"),
-        *("({int} {OP} {int})", "({int} {OP} {INT})", "({int} // {int})", "({int} % {INT})", "(- {int})"),
+        *("({int} {OP} {int})", "({int} {OP} {INT})", "({int} // {int})", "({int} % {DIVISOR})", "(- {int})"),
         *("(u8 {OP} {FEW})::BIGINT", "({int} & 6)", "abs({int})", "sign({dec})", "round(i32 // 4, {FEW})"),
         *("{int}::{WHOLE}", "TRY_CAST({int} AS {WHOLE})", "{dec}::{WHOLE}", "TRY_CAST({float} AS {WHOLE})"),
         *("digits::{WHOLE}", "TRY_CAST(digits AS {WHOLE})", "{bool}::INTEGER", "(doc->>'n')::INTEGER"),

@@ -15,9 +15,9 @@ def model(lake):
     )
     lake.sql(f"CREATE TABLE t AS {rows.format(0, 100)}")
     lake.sql(*(f"INSERT INTO t {rows.format(*span)}" for span in [(100, 200), (200, 300), (300, 303)]))
-    banned = "CREATE OR REPLACE TABLE {}banned AS FROM (VALUES (1::TINYINT, 'User1'), (2, 'User3'), (NULL, 'User4')) v(k, name)"
-    lake.sql(banned.format(""))
-    lake.plain.execute(banned.format("memory.main."))
+    banned = "FROM (VALUES (1::TINYINT, 'User1'), (2, 'User3'), (NULL, 'User4')) v(k, name)"
+    lake.sql(f"CREATE TABLE banned AS {banned}")
+    lake.plain.execute(f"CREATE OR REPLACE TABLE memory.main.banned AS {banned}")
     return Model(lake)
 
 
@@ -162,7 +162,8 @@ def test_the_history_holds_no_text_of_an_expression(lake, model):
     lake.change("delete", "t", "--where", where)
     recorded = str(lake.catalog("SELECT * FROM ducklake_snapshot_changes"))
     assert "FROM banned WHERE name <> <text>" in recorded
-    assert "secret" not in recorded and "4711 " not in recorded
+    assert "secret" not in recorded
+    assert "zip = (<text> || <text>)" in recorded
 
 
 @pytest.mark.parametrize(

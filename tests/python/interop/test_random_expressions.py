@@ -44,10 +44,10 @@ def faults(lake, zone, kind, expression, values):
     if differing := scan(f"{among_good} AND ({expression})::{as_compared} IS DISTINCT FROM {wanted}"):
         shown = differing if isinstance(differing, str) else {row: good[row] for row in differing[:4]}
         yield f"{expression}: differs from {shown}"
-    elif kind == "bool":
-        # As a condition it meets the statistics of each file.
-        if (found := scan(f"{among_good} AND {expression}")) != [row for row in good if good[row] == "true"]:
-            yield f"{expression}: matches {found}"
+    # As a condition it meets the statistics of each file.
+    true_rows = [row for row in good if good[row] == "true"]
+    if kind == "bool" and (found := scan(f"{among_good} AND {expression}")) != true_rows:
+        yield f"{expression}: matches {found}"
     # The statistics of a small file may decide a test, and a row whose value is never computed does not fail.
     for row in [row for row in range(SMALL_FILES[-1][1] + 1, ROWS) if row not in good][:1]:
         if not isinstance(scan(f"id = {row} AND ({expression})::VARCHAR = 'x'"), str):
