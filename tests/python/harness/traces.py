@@ -40,7 +40,7 @@ def in_bytes(raw: bytes) -> bool:
 def _parquet_values(raw: bytes) -> Iterator[bytes]:
     if not (raw.startswith(b"PAR1") and raw[4:].endswith(b"PAR1")):
         return
-    names = pq.ParquetFile(pa.BufferReader(raw)).schema_arrow.names
+    names = [field.name for field in pq.read_schema(pa.BufferReader(raw)) if not pa.types.is_nested(field.type)]
     for column in pq.ParquetFile(pa.BufferReader(raw), read_dictionary=names).read().columns:
         for chunk in column.chunks:
             yield repr((chunk.dictionary if pa.types.is_dictionary(chunk.type) else chunk).to_pylist()).encode()
