@@ -55,6 +55,7 @@ class _Generator:
             self.merge: 3,
             self.dedupe: 1,
             self.undo: 2,
+            self.erase: 3,
         }
         for step in self.random.choices(list(weights), list(weights.values()), k=self.random.randint(3, 9)):
             step()
@@ -193,6 +194,9 @@ class _Generator:
     def dedupe(self) -> None:
         if scalars := [column for column in self.columns if not column.children]:
             self.add("dedupe", self.random.choice(scalars).quoted, random_ids(self.random, self.rows))
+
+    def erase(self) -> None:
+        self.add("erase", self.random.choice([self.predicate(), random_ids(self.random, self.rows)]))
 
     def undo(self) -> None:
         if all(method not in ("delete", "overwrite", "set_column", "merge") for method, _ in self.steps):

@@ -20,8 +20,10 @@ from harness import (
     text_rows,
 )
 
+from . import erasure
+
 _MEMORY = Path("/dev/shm")
-_COLUMNS = "* EXCLUDE (born, died, origin)"
+_COLUMNS = "* EXCLUDE (born, died, origin, life)"
 _GUARD = 4
 _MAINTENANCE = {
     "flush": ["CALL ducklake_flush_inlined_data('lake')"],
@@ -55,7 +57,8 @@ def replay(backend: str = "sqlite", con: Connection | None = None) -> Iterator["
 class History:
     """The plain table keeps each version of each row, with the snapshots at which it was `born` and `died`. So it
     gives the change feed and the rows that an undo must restore, under whatever columns the table has by then. A
-    restored row is born again, and keeps the `origin` that first inserted it."""
+    restored row is born again, and keeps the `origin` that first inserted it. The versions of one row share their
+    `id` and `life`, which together stand for the row id."""
 
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
@@ -78,13 +81,13 @@ class History:
 
     def create(self, columns: str) -> None:
         self.plain.execute(
-            f"CREATE OR REPLACE TABLE t (born INTEGER, died INTEGER, origin INTEGER, id INTEGER, {columns})"
+            f"CREATE OR REPLACE TABLE t (born INTEGER, died INTEGER, origin INTEGER, life INTEGER, id INTEGER, {columns})"
         )
         self.lake_only(f"CREATE TABLE t (id INTEGER, {columns})")
 
     def lake_only(self, statement: str) -> None:
         self.lake.sql(statement)
-        self._record()
+        self.record()
 
     def alter(self, change: str) -> None:
         self.plain.execute(f"ALTER TABLE t {change}")
@@ -110,7 +113,7 @@ class History:
     def maintain(self, job: str) -> None:
         before = self.snapshot
         self.lake.sql(*(statement.format(snapshot=before) for statement in _MAINTENANCE[job]))
-        self._record()
+        self.record()
         self.maintained_at = self.snapshot
         if job == "rewrite":
             self.rewrites.update(map(str, range(before + 1, self.snapshot + 1)))
@@ -162,6 +165,9 @@ class History:
         kept = f"SELECT max(id) FROM t WHERE died IS NULL AND ({where}) GROUP BY {column}"
         self._committed("dedupe", report, self._remove(f"({where}) AND id NOT IN ({kept})"), 0)
 
+    def erase(self, where: str) -> None:
+        erasure.erase(self, where)
+
     def undo(self, choice: int) -> None:
         """Takes back one of lakecull's changes that still stand, counting from the newest. It is forced if need be."""
         if not self.undoable:
@@ -201,7 +207,7 @@ class History:
         arguments = [f"--where={where}"] if where else []
         if self.lake.change("compact", "t", *arguments)["snapshot"]:
             self.tally["compactions"] += 1
-            self._record()
+            self.record()
             self.compacted_at = self.snapshot
             assert_same_rows(self.lake.rows(columns="rowid, *"), ids, "the row ids after a compaction")
         if not where:
@@ -287,9 +293,9 @@ class History:
             if command != "undo":
                 self.undoable.append(snapshot)
         self.tally[f"{command}s that changed rows"] += snapshot is not None
-        self._record()
+        self.record()
 
-    def _record(self) -> None:
+    def record(self) -> None:
         self.snapshot = self.lake.snapshot()
         if self.snapshot:
             self.rows_at[self.snapshot] = self._live("true")
@@ -299,7 +305,9 @@ class History:
 
     def _add(self, rows: str) -> int:
         born = self.snapshot + 1
-        return self._count(f"INSERT INTO t BY NAME SELECT {born} AS born, {born} AS origin, * FROM ({rows})")
+        life = f"coalesce((SELECT min(life) FROM t WHERE t.id = added.id AND died = {born}), {born})"
+        columns = f"{born} AS born, {born} AS origin, {life} AS life, *"
+        return self._count(f"INSERT INTO t BY NAME SELECT {columns} FROM ({rows}) added")
 
     def _remove(self, where: str) -> int:
         return self._count(f"UPDATE t SET died = {self.snapshot + 1} WHERE died IS NULL AND ({where})")
