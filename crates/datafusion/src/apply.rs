@@ -61,7 +61,9 @@ pub(crate) struct SourceExtension(pub(crate) Box<dyn Source>);
 
 impl PlannedChange {
     pub(crate) async fn apply(&self, context: Arc<TaskContext>) -> Result<Report> {
+        let set = self.lake.assignments.get().cloned();
         let operation = match self.kind {
+            _ if set.is_some() => Operation::Update,
             ChangeKind::Delete { .. } | ChangeKind::DeleteFound { .. } => Operation::Delete,
             ChangeKind::Append { .. } => Operation::Append,
             ChangeKind::Overwrite { .. } => Operation::Overwrite,
@@ -69,7 +71,7 @@ impl PlannedChange {
         let source = context.session_config().get_extension();
         let mut planner = Plannings { first: Some(self.clone()), source, context, bytes_read: 0 };
         let SharedLake { engine, options, .. } = self.lake.as_ref();
-        let mut report = engine.apply_with(&self.table.name, operation, None, &mut planner, options.clone()).await?;
+        let mut report = engine.apply_with(&self.table.name, operation, set, &mut planner, options.clone()).await?;
         report.bytes_read = report.bytes_read.saturating_add(planner.bytes_read);
         Ok(report)
     }
@@ -116,7 +118,15 @@ impl PlannedChange {
                 };
             }
         }
+        if self.is_update() {
+            let whole_rows = Selection { output: self.table.schema.column_ids(), ..statement.table.selection.clone() };
+            statement.table = self.scope.load(&self.lake.engine, &self.table, whole_rows).await?;
+        }
         Ok(statement)
+    }
+
+    pub(crate) fn is_update(&self) -> bool {
+        self.lake.assignments.get().is_some()
     }
 
     /// Every file of the table, at the scope's snapshot or, in a new scope, the newest.

@@ -1,9 +1,10 @@
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
 use datafusion::error::Result;
+use lakecull_core::predicate::Assignment;
 use lakecull_core::{Error, ErrorKind, TableName};
 use lakecull_exec::ops::{Engine, Options, Report};
 
@@ -25,6 +26,8 @@ pub(crate) struct SharedLake {
     /// DataFusion lists tables synchronously, so these are the ones that existed at the start.
     listed: Vec<TableName>,
     pub(crate) last: Mutex<LastStatement>,
+    /// Set in the catalog of a single statement if that is an UPDATE, which is planned as a DELETE.
+    pub(crate) assignments: OnceLock<Vec<Assignment>>,
 }
 
 /// Results that DataFusion cannot pass on, kept for a caller that runs one statement at a time.
@@ -47,7 +50,7 @@ impl LakeCatalog {
                 "SQL statements read times in UTC and take no other time zone; write an offset, or AT TIME ZONE",
             ));
         }
-        Ok(Self(Arc::new(SharedLake { engine, options, listed, last: Mutex::default() })))
+        Ok(Self(Arc::new(SharedLake { engine, options, listed, last: Mutex::default(), assignments: OnceLock::new() })))
     }
 }
 

@@ -42,6 +42,7 @@ impl ChangeExec {
         let counts = [
             ("rows_deleted", report.rows_deleted),
             ("rows_inserted", report.rows_inserted),
+            ("rows_updated", report.rows_updated),
             ("files_skipped", report.files_skipped),
             ("files_scanned", report.files_scanned),
             ("files_dropped", report.files_dropped),
@@ -52,7 +53,11 @@ impl ChangeExec {
         for (name, count) in counts {
             MetricBuilder::new(&self.metrics).global_counter(name).add(usize::try_from(count).unwrap_or(usize::MAX));
         }
-        let count = if report.operation == Operation::Delete { report.rows_deleted } else { report.rows_inserted };
+        let count = match report.operation {
+            Operation::Delete => report.rows_deleted,
+            Operation::Update => report.rows_updated,
+            _ => report.rows_inserted,
+        };
         self.change.lake.last().report = Some(report);
         Ok(RecordBatch::try_new(self.schema(), vec![Arc::new(UInt64Array::from(vec![count]))])?)
     }
@@ -101,6 +106,7 @@ impl DisplayAs for ChangeExec {
 impl ExecutionPlan for ChangeExec {
     fn name(&self) -> &str {
         match self.change.kind {
+            _ if self.change.is_update() => "LakeUpdateExec",
             ChangeKind::Delete { .. } | ChangeKind::DeleteFound { .. } => "LakeDeleteExec",
             ChangeKind::Append { .. } => "LakeAppendExec",
             ChangeKind::Overwrite { .. } => "LakeOverwriteExec",

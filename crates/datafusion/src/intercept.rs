@@ -51,8 +51,10 @@ fn intercept(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         WriteOp::Insert(_) => {
             return plan.map_children(|rows| checked_rows(sound_query(rows)?, &table).map(Transformed::yes));
         }
-        WriteOp::Update => return Err(refusal("UPDATE is not supported; overwrite the rows by their keys")),
-        WriteOp::MergeInto(_) => return Err(refusal("MERGE is not supported; overwrite the rows by their keys")),
+        WriteOp::Update => {
+            return Err(refusal("UPDATE is not supported in a context of your own; use Lake::sql or Table::update"));
+        }
+        WriteOp::MergeInto(_) => return Err(refusal("MERGE is not supported; use Table::merge")),
         _ => return Ok(Transformed::no(plan)),
     };
     let node = DeleteNode { table, qualifier, condition, schema: Arc::clone(&statement.output_schema) };

@@ -21,6 +21,7 @@ mod provider;
 mod scan;
 mod scope;
 mod statement;
+mod update;
 mod vet;
 
 pub use catalog::LakeCatalog;

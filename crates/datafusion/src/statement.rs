@@ -18,8 +18,8 @@ use crate::apply::{PlannedChange, Source, SourceExtension};
 use crate::catalog::{LakeCatalog, NO_SCHEMA};
 use crate::change::ChangeExec;
 use crate::error::from_datafusion;
-use crate::planner;
 use crate::vet::{select_to_delete, vet};
+use crate::{planner, update};
 
 const CATALOG: &str = "lake";
 
@@ -29,7 +29,7 @@ pub enum Outcome {
     Rows(SchemaRef, BoxStream<'static, Result<RecordBatch>>),
     /// The plan of an EXPLAIN.
     Plan(String),
-    /// The report of a DELETE, INSERT or TRUNCATE.
+    /// The report of an UPDATE, DELETE, INSERT or TRUNCATE.
     Changed(Box<Report>),
     /// The plan and the report of one that ran under EXPLAIN ANALYZE.
     Analyzed(String, Box<Report>),
@@ -87,6 +87,9 @@ impl SqlStatement {
     async fn logical_plan(&self) -> Result<LogicalPlan> {
         let dialect = self.state.config_options().sql_parser.dialect;
         let mut statement = self.state.sql_to_statement(&self.sql, &dialect).map_err(from_datafusion)?;
+        if let Some(set) = update::split(&mut statement, &self.sql)? {
+            self.catalog.0.assignments.get_or_init(|| set);
+        }
         let became_select = vet(&mut statement)?;
         let planned = self.state.statement_to_plan(statement).await;
         let planned = if became_select { planned.and_then(select_to_delete) } else { planned };

@@ -133,7 +133,7 @@ fn unsupported(statement: &impl ToString) -> Error {
     let text = statement.to_string();
     let kind = text.split_whitespace().next().unwrap_or_default();
     Error::unsupported(format!(
-        "{kind} is not supported; the statements are SELECT, INSERT, DELETE, TRUNCATE and EXPLAIN"
+        "{kind} is not supported; the statements are SELECT, INSERT, UPDATE, DELETE, TRUNCATE and EXPLAIN"
     ))
 }
 
@@ -159,7 +159,7 @@ fn vet_delete(delete: &ast::Delete) -> Result<Option<ast::TableWithJoins>> {
     {
         return Ok(alias.is_some().then(|| target.clone()));
     }
-    Err(Error::unsupported("DELETE takes one table's name and an alias, and nothing else"))
+    Err(Error::unsupported("DELETE or UPDATE takes one table's name and an alias, and nothing else"))
 }
 
 /// The parts are moved into a template. Printing them would not do: sqlparser's text loses doubled quotes.

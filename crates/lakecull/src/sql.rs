@@ -20,7 +20,7 @@ pub enum SqlOutcome {
     Rows(Rows),
     /// The plan of an EXPLAIN.
     Plan(String),
-    /// The report of a DELETE, INSERT or TRUNCATE.
+    /// The report of an UPDATE, DELETE, INSERT or TRUNCATE.
     #[non_exhaustive]
     Changed {
         /// What it did.
@@ -37,9 +37,10 @@ pub enum SqlOutcome {
 }
 
 impl Lake {
-    /// Runs one SELECT, INSERT, DELETE, TRUNCATE or EXPLAIN, with this lake as the default catalog.
+    /// Runs one SELECT, INSERT, UPDATE, DELETE, TRUNCATE or EXPLAIN, with this lake as the default catalog.
     ///
-    /// Values compare by DataFusion's rules. A retry of a statement with a subquery runs the whole statement again.
+    /// Values compare by DataFusion's rules, but an UPDATE's assignments are those of [`Table::update`](crate::Table::update).
+    /// A retry of a statement with a subquery runs the whole statement again.
     pub fn sql(&self, statement: impl Into<String>) -> Change<SqlOutcome> {
         let (engine, statement) = (self.engine.clone(), statement.into());
         Change::new(move |options| async move {

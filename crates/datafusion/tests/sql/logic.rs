@@ -17,7 +17,9 @@ impl AsyncDB for Database {
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
         let rows = match self.0.sql(sql).await? {
             SqlOutcome::Changed { report, .. } => {
-                return Ok(DBOutput::StatementComplete(report.rows_deleted + report.rows_inserted));
+                return Ok(DBOutput::StatementComplete(
+                    report.rows_deleted + report.rows_inserted + report.rows_updated,
+                ));
             }
             SqlOutcome::Rows(rows) => text(&rows.try_collect::<Vec<_>>().await?),
             other => panic!("unexpected: {other:?}"),
@@ -62,6 +64,11 @@ async fn run(file: &str) {
 #[tokio::test]
 async fn statements() {
     run("statements.slt").await;
+}
+
+#[tokio::test]
+async fn updates() {
+    run("updates.slt").await;
 }
 
 #[tokio::test]
