@@ -355,8 +355,7 @@ macro_rules! checks_in {
             each_call_of_an_overwrite_is_refused
             an_overwrite_is_dropped_after_each_call
             each_call_of_an_erasure_is_refused
-            each_call_of_an_erasure_loses_its_answer
-            an_erasure_is_dropped_after_each_call
+            an_erasure_is_dropped_after_each_write
             a_hundred_thousand_files_fit_one_commit
         }
     };

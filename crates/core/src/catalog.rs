@@ -67,9 +67,7 @@ pub trait MetadataWriter: Debug + Send + Sync {
     fn maintenance(&self) -> Result<&dyn Maintenance>;
 
     /// The catalog's part in taking rows out of history.
-    fn erasure(&self) -> Result<&dyn Erasure> {
-        Err(crate::Error::unsupported("rows cannot be erased from this kind of catalog"))
-    }
+    fn erasure(&self) -> Result<&dyn Erasure>;
 }
 
 /// How [`MetadataWriter::begin`] went, short of an error.

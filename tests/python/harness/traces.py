@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import psycopg2
+import psycopg2  # type: ignore[import-untyped]
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -80,11 +80,11 @@ def erase(lake: Lake, *arguments: object, table: str = "t") -> dict[str, Any]:
     """Erases her, or as the arguments say, and gives the first receipt. The last one must be complete.
 
     A transaction in any database of a PostgreSQL server holds the vacuum back, so that alone allows another run."""
-    command = ("erase", table, *(arguments or ("--where", WHERE)), "--json")
-    first = run = lake.cull(*command, status=None)
+    flags = (*(arguments or ("--where", WHERE)), "--json")
+    first = run = lake.cull("erase", table, *flags, status=None)
     for _ in range(5 * (lake.backend == "postgres")):
         if run.status == 6 and places(run.report) == {"catalog_pages"}:
-            run = lake.cull(*command, status=None)
+            run = lake.cull("erase", table, *flags, status=None)
     assert (run.status, run.report.get("complete")) == (0, True), run
     assert MARK not in first.text, "the receipt repeats a value"
     return first.report

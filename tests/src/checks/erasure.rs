@@ -88,13 +88,17 @@ pub(crate) async fn a_delete_that_was_planned_before_it_hits_the_right_row(rig: 
 }
 
 pub(crate) async fn each_write_of_an_erasure_loses_its_answer(rig: &Rig) {
-    let writes = |call: &Call| match call {
+    sweep(rig, Fault::Cut(Moment::After), is_write).await;
+}
+
+/// The calls that change storage or end a transaction, and the one statement that lets go of the old files.
+pub(super) fn is_write(call: &Call) -> bool {
+    match call {
         Call::Statement(sql) => {
             sql == "COMMIT" || sql.starts_with("VACUUM") || sql.contains("scheduled_for_deletion (")
         }
         call => matches!(call, Call::Write(_) | Call::Remove(_)),
-    };
-    sweep(rig, Fault::Cut(Moment::After), writes).await;
+    }
 }
 
 /// Runs the erasure once for each call that is `wanted`, with the fault at that call, and then again without.

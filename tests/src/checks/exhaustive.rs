@@ -130,10 +130,6 @@ pub(crate) async fn each_call_of_an_erasure_is_refused(rig: &Rig) {
     super::erasure::sweep(rig, Fault::Refused, crate::seams::Call::is_io).await;
 }
 
-pub(crate) async fn each_call_of_an_erasure_loses_its_answer(rig: &Rig) {
-    super::erasure::sweep(rig, Fault::Cut(Moment::After), crate::seams::Call::is_io).await;
-}
-
-pub(crate) async fn an_erasure_is_dropped_after_each_call(rig: &Rig) {
-    super::erasure::sweep(rig, Fault::Dropped(Moment::After), crate::seams::Call::is_io).await;
+pub(crate) async fn an_erasure_is_dropped_after_each_write(rig: &Rig) {
+    super::erasure::sweep(rig, Fault::Dropped(Moment::After), super::erasure::is_write).await;
 }

@@ -197,7 +197,7 @@ fn record(receipt: &Receipt) -> CommitRecord {
     CommitRecord {
         author: receipt.author.clone(),
         message: receipt.message.clone(),
-        condition: Some(format!("{} stored rows, by ({})", receipt.rows_erased, receipt.columns.join(", "))),
+        condition: Some(format!("({}) is [erased]; stored rows: {}", receipt.columns.join(", "), receipt.rows_erased)),
         rows_deleted: receipt.report.rows_deleted,
         ..CommitRecord::new(Uuid::new_v4(), Operation::Erase)
     }
