@@ -187,6 +187,15 @@ def test_changes_from_before_can_still_be_undone(lake):
     assert lake.value("SELECT count(*) FROM t WHERE rowid <> id") == 0
 
 
+def test_updates_from_before_can_still_be_undone(lake):
+    small_files(lake, 2)
+    updates = [lake.change("update", "t", "--set", f"name = '{n}'", "--where", f"id < {n}") for n in (150, 50)]
+    compact(lake)
+    for update in reversed(updates):
+        lake.change("undo", "t", "--snapshot", update["snapshot"])
+    assert_same_rows(lake.rows(), text_rows(lake.plain, numbers(0, 200)), "after the undos")
+
+
 def test_partitions_stay_apart_and_in_their_folders(lake):
     model = small_files(lake, 3, "ALTER TABLE t SET PARTITIONED BY (lane)")
     model.both("INSERT INTO {t} SELECT n, NULL, 'x' FROM range(900, 950) r(n)", "DELETE FROM {t} WHERE id > 920")

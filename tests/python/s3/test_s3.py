@@ -200,3 +200,18 @@ def test_a_cleanup_keeps_a_file_that_is_named_under_another_scheme(lake, s3):
     lakecull("expire", lake.attach_string, "--older-than", "0s")
     report = lake.change("cleanup", "t", "--older-than", "0s")
     assert (report["files_removed"], report["files_kept"], len(lake.rows("u"))) == (0, 1, 50)
+
+
+def test_compaction_copies_and_decodes_remote_row_groups(lake):
+    lake.attach()
+    rows = "SELECT n AS id, md5(n::VARCHAR) AS text FROM range({}, {}) r(n)"
+    lake.sql(f"CREATE TABLE t AS {rows.format(0, 150_000)}", f"INSERT INTO t {rows.format(200_000, 200_100)}")
+    lake.sql("DELETE FROM t WHERE id BETWEEN 140000 AND 200010")
+    summary = "SELECT count(*), bit_xor(hash(rowid, snapshot_id, id, text)) FROM t AT (VERSION => {})"
+    queries = [summary.format(snapshot) for snapshot in range(1, lake.snapshot() + 1)]
+    before = [lake.sql(query) for query in queries]
+    report = lake.change("compact", "t")
+    assert (report["files_rewritten"], report["data_files_written"], report["rows_purged"]) == (2, 1, 10_011)
+    lake.maintain("cleanup")
+    assert [lake.sql(query) for query in queries] == before
+    lake.cull("check", "t")

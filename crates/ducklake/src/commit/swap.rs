@@ -19,6 +19,9 @@ use crate::settings::Settings;
 
 const ROWS_PER_STATEMENT: usize = 5_000;
 
+/// Most of these tables have no index, so each statement reads all of one. This many make under a megabyte of SQL.
+const CONDITIONS_PER_STATEMENT: usize = 16;
+
 /// Writes the swaps of one table into a claimed snapshot.
 pub(crate) struct Exchange<'e, 't, 'a> {
     pub(crate) batch: &'e mut Batch<'t, 'a>,
@@ -212,8 +215,8 @@ impl Exchange<'_, '_, '_> {
             (&[&inlined_deletes], "file_id", with_inlined_deletes),
         ];
         for (tables, column, ids) in removals {
-            let conditions: Vec<_> = Ids::from_iter(ids).exactly(column).collect();
-            for (condition, _) in conditions {
+            let conditions: Vec<_> = Ids::from_iter(ids).exactly(column).map(|(condition, _)| condition).collect();
+            for condition in conditions.chunks(CONDITIONS_PER_STATEMENT).map(|some| some.join(" OR ")) {
                 for table in tables {
                     self.batch.execute(format!("DELETE FROM {} WHERE {condition}", self.batch.db.table(table)));
                 }
