@@ -1,11 +1,12 @@
 //! Snapshots as a history, and lakecull's own record in a snapshot's summary.
 
+mod erasing;
 mod footprint;
 
 use chrono::DateTime;
-use lakecull_core::erasure::{RowCounts, Secrets};
 use lakecull_core::{CommitRecord, HistoryEntry, OnceKey, Operation, SnapshotId};
 
+pub(crate) use self::erasing::{lower_record, redact_record};
 pub(crate) use self::footprint::footprint;
 use crate::metadata::{Metadata, Snapshot, Summary};
 
@@ -55,8 +56,12 @@ pub(crate) fn find(table: &Metadata, keys: &[OnceKey]) -> Option<HistoryEntry> {
         return None;
     }
     let is_ours = |snapshot: &&Snapshot| snapshot.summary.as_ref().is_some_and(|text| text.get().contains(TAG));
-    let carries = |record: &CommitRecord| record.once.iter().any(|key| keys.contains(key));
-    table.ancestry().filter(is_ours).map(entry).find(|entry| entry.record.as_ref().is_some_and(carries))
+    let carries = |snapshot: &&Snapshot| {
+        let summary = snapshot.summary();
+        read_record(&summary)
+            .is_some_and(|record| keys.iter().any(|key| record.once.contains(key) || erasing::once_had(&summary, key)))
+    };
+    table.ancestry().filter(is_ours).find(carries).map(entry)
 }
 
 fn entry(snapshot: &Snapshot) -> HistoryEntry {
@@ -118,34 +123,6 @@ pub(crate) fn write_record(record: &CommitRecord, summary: &mut Summary) {
         };
         summary.insert(numbered(name, index), value);
     }
-}
-
-/// Lowers the counts of lakecull's record, if the summary has one, by the erased rows that its commit counted.
-pub(crate) fn lower_record(summary: &mut Summary, erased: impl FnOnce() -> RowCounts) {
-    let Some(record) = read_record(summary) else { return };
-    let RowCounts { inserted, deleted } = erased();
-    let (left_deleted, left_inserted) =
-        (record.rows_deleted.saturating_sub(deleted), record.rows_inserted.saturating_sub(inserted));
-    let updated = record.rows_updated.saturating_sub(inserted.min(deleted)).min(left_deleted).min(left_inserted);
-    for (key, count) in [(ROWS_DELETED, left_deleted), (ROWS_INSERTED, left_inserted), (ROWS_UPDATED, updated)] {
-        summary.entry(key.to_owned()).and_modify(|text| *text = count.to_string());
-    }
-    // A condition that chose an erased row may describe it, and the digest of the request is a hash of that.
-    if left_deleted < record.rows_deleted && record.operation != Operation::Erase {
-        summary.retain(|key, _| key != CONDITION && key != REQUEST);
-    }
-}
-
-/// Takes the secrets out of the texts of lakecull's record. Says whether there were any.
-pub(crate) fn redact_record(summary: &mut Summary, secrets: &Secrets) -> bool {
-    let is_text = |key: &str| [AUTHOR, MESSAGE, CONDITION].contains(&key) || key.starts_with(CALLER_KEY);
-    let mut found = false;
-    for (_, text) in summary.iter_mut().filter(|(key, _)| is_text(key)) {
-        if let Some(redacted) = secrets.redact(text) {
-            (*text, found) = (redacted, true);
-        }
-    }
-    found
 }
 
 fn read_record(summary: &Summary) -> Option<CommitRecord> {
