@@ -17,7 +17,7 @@ Examples:
   lakecull expire LAKE --older-than 7d
   lakecull expire iceberg:https://catalog.example sales.daily --dry-run
 
-What has expired can no longer be read or undone. Its files stay until `lakecull cleanup`.")]
+What has expired can no longer be read or undone. Its data files stay until `lakecull cleanup`.")]
 pub(crate) struct ExpireArgs {
     #[command(flatten)]
     pub(crate) lake: LakeArgs,
@@ -41,7 +41,8 @@ Examples:
   lakecull cleanup LAKE --dry-run
   lakecull cleanup LAKE events --older-than 7d
 
-Until a change commits, its files are orphans. Keep the grace longer than your longest write.")]
+Until a change commits, its files are orphans. Keep the grace longer than your longest write.
+So are the files of another DuckLake with the same data path and table names: give --no-orphans.")]
 pub(crate) struct CleanupArgs {
     #[command(flatten)]
     pub(crate) lake: LakeArgs,
@@ -148,6 +149,10 @@ fn cleanup_lines(report: &CleanupReport, dry_run: bool) -> Vec<String> {
         true => format!("would remove {files} and free {size}{DRY_RUN}"),
         false => format!("removed {files} and freed {size}"),
     });
+    if orphans(report) > 0 {
+        let count = number(orphans(report) as u64);
+        lines.push(format!("orphans: {count} of them, unknown to the catalog; --no-orphans leaves such files"));
+    }
     if report.files_waiting > 0 {
         let (files, size) = (counted(report.files_waiting, "file"), bytes(report.bytes_waiting));
         lines.push(format!("waiting: {files} of {size}, within the grace of {}", age::text(report.older_than)));

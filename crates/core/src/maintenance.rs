@@ -25,6 +25,9 @@ pub trait Maintenance: Send + Sync {
     /// It fails rather than leave out a needed file, as when a manifest cannot be read.
     async fn ledger(&self, scope: &CleanupScope, listed: &[ListedFile]) -> Result<Ledger>;
 
+    /// Files that a snapshot still needed after this time, where the ledger cannot date their release.
+    async fn needed_since(&self, scope: &CleanupScope, time: DateTime<Utc>) -> Result<Vec<String>>;
+
     /// Drops the catalog's notes of these released files, which are now gone from storage or not the lake's to remove.
     async fn forget(&self, files: &[ReleasedFile]) -> Result<()>;
 }

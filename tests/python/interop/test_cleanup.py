@@ -49,6 +49,7 @@ def test_only_a_writers_file_in_a_tables_folder_is_an_orphan(lake: Lake):
     listed = lake.cull("cleanup", "t", "--older-than", "0s", "--dry-run").text.splitlines()
     assert listed[:2] == list(map(str, orphans))
     assert "would remove 2 files and free 8 B" in listed[2]
+    assert listed[3].startswith("orphans: 2 of them")
     report = cleanup(lake)
     assert (report["files_removed"], report["orphans_removed"], report["bytes_freed"]) == (2, 2, 8)
     assert lake.files() == kept

@@ -32,8 +32,12 @@ async fn orphan(events: &Events, name: &str, age: Duration) -> String {
     let layout = events.state().await.layout;
     let path = format!("{}{}{name}.parquet", path_of(&layout.folder), layout.file_prefix);
     std::fs::write(&path, "PAR1").unwrap();
-    File::options().write(true).open(&path).unwrap().set_modified(SystemTime::now() - age).unwrap();
+    backdate(&path, age);
     path
+}
+
+fn backdate(path: &str, age: Duration) {
+    File::options().write(true).open(path).unwrap().set_modified(SystemTime::now() - age).unwrap();
 }
 
 fn removed(report: &CleanupReport) -> BTreeSet<String> {
@@ -86,6 +90,9 @@ pub(crate) async fn young_snapshots_and_their_files_stay(rig: &Rig) {
 
 pub(crate) async fn the_default_grace_spares_what_was_just_written_or_released(rig: &Rig) {
     let events = churned(rig).await;
+    for file in events.stored_files().await.iter().filter(|file| !file.ends_with(".metadata.json")) {
+        backdate(file, 5 * DAY);
+    }
     rig.observer.expire().older_than(NOW).await.unwrap();
     let (old, _young) = (orphan(&events, "old", 4 * DAY).await, orphan(&events, "young", DAY).await);
 

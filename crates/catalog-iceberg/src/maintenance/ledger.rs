@@ -23,20 +23,24 @@ pub(super) async fn read(catalog: &IcebergCatalog, scope: &CleanupScope, listed:
     if listed.is_empty() {
         return Ok(ledger);
     }
-    let Neighbours { needed, shared, unknown } = neighbours::find(catalog, scope).await?;
-    ledger.needed = needed;
-    let mut versions: Vec<&str> = listed.iter().map(|file| &*file.location).filter(|at| is_metadata_file(at)).collect();
-    versions.sort_unstable();
-    versions.dedup();
-
-    let mut former = Vec::new();
+    let mut tables = Vec::new();
     for folders in scope.folders.chunk_by(|left, right| left.table == right.table) {
         let name = &folders[0].table;
         let folders: Vec<&str> = folders.iter().map(|folder| &*folder.location).collect();
         let table = reload(catalog, name, &folders).await?;
         let needed = reach::all_files(&catalog.storage, &table).await;
         ledger.needed.extend(needed.map_err(|error| error.context(format!("cannot tell which files {name} needs")))?);
+        tables.push((name, folders, table));
+    }
+    let candidates = unneeded_names(&ledger.needed, listed);
+    let Neighbours { needed, shared, unknown } = neighbours::find(catalog, scope, &candidates).await?;
+    ledger.needed.extend(needed);
+    let mut versions: Vec<&str> = listed.iter().map(|file| &*file.location).filter(|at| is_metadata_file(at)).collect();
+    versions.sort_unstable();
+    versions.dedup();
 
+    let mut former = Vec::new();
+    for (name, folders, table) in tables {
         let versions: Vec<&str> = folders.iter().flat_map(|folder| below(&versions, folder)).copied().collect();
         if !is_metadata_file(&table.location) {
             // The catalog has not said which file is current.
@@ -87,6 +91,13 @@ fn look_needed(needed: &[String], listed: &[ListedFile]) -> Vec<String> {
     let needed: HashSet<&str> = needed.iter().map(|location| file_name(location)).collect();
     let stays = |file: &&ListedFile| needed.contains(name_of_subject(&file.location)) || !is_icebergs(&file.location);
     listed.iter().filter(stays).map(|file| file.location.clone()).collect()
+}
+
+/// The names of the listed files that could go, other than table metadata.
+fn unneeded_names<'l>(needed: &[String], listed: &'l [ListedFile]) -> HashSet<&'l str> {
+    let needed: HashSet<&str> = needed.iter().map(|location| file_name(location)).collect();
+    let names = listed.iter().map(|file| name_of_subject(&file.location));
+    names.filter(|name| is_icebergs(name) && !is_metadata_file(name) && !needed.contains(name)).collect()
 }
 
 /// Whether an Iceberg writer could have made a file of this name.

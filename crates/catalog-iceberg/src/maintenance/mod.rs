@@ -3,12 +3,14 @@
 mod expire;
 mod ledger;
 mod neighbours;
+mod recent;
 mod strays;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use lakecull_core::{
     CleanupScope, Error, ErrorKind, ExpireRequest, Expired, Ledger, ListedFile, Maintenance, MetadataReader,
     ReleasedFile, Result, TableFolder, TableName,
@@ -49,6 +51,16 @@ impl Maintenance for IcebergCatalog {
 
     async fn ledger(&self, scope: &CleanupScope, listed: &[ListedFile]) -> Result<Ledger> {
         ledger::read(self, scope, listed).await
+    }
+
+    async fn needed_since(&self, scope: &CleanupScope, time: DateTime<Utc>) -> Result<Vec<String>> {
+        let mut files = Vec::new();
+        for folders in scope.folders.chunk_by(|left, right| left.table == right.table) {
+            if let Some(table) = self.registry.load(&folders[0].table, None).await? {
+                files.extend(recent::files(&self.storage, &table, time.timestamp_millis()).await?);
+            }
+        }
+        Ok(files)
     }
 
     async fn forget(&self, _files: &[ReleasedFile]) -> Result<()> {

@@ -8,6 +8,7 @@ use futures::{StreamExt, stream};
 use lakecull_core::{CleanupScope, Error, Result, TableName};
 use lakecull_storage::Storage;
 
+use super::file_name;
 use crate::metadata::Metadata;
 use crate::{IcebergCatalog, reach};
 
@@ -23,8 +24,13 @@ pub(super) struct Neighbours {
     pub(super) unknown: Option<String>,
 }
 
-/// Reads the metadata of every table outside the scope, and the manifests of those that may use its files.
-pub(super) async fn find(catalog: &IcebergCatalog, scope: &CleanupScope) -> Result<Neighbours> {
+/// Reads the metadata of every table outside the scope, and their manifests too if there are `candidates`: the names of
+/// files that are about to go.
+pub(super) async fn find(
+    catalog: &IcebergCatalog,
+    scope: &CleanupScope,
+    candidates: &HashSet<&str>,
+) -> Result<Neighbours> {
     let mut found = Neighbours::default();
     let mut others = match catalog.registry.tables().await {
         Ok(tables) => tables,
@@ -37,7 +43,7 @@ pub(super) async fn find(catalog: &IcebergCatalog, scope: &CleanupScope) -> Resu
     others.retain(|name| !own.contains(name));
     let folders = Folders::new(&catalog.storage, scope).await?;
 
-    let visits: Vec<_> = others.iter().map(|name| visit(catalog, &folders, name)).collect();
+    let visits: Vec<_> = others.iter().map(|name| visit(catalog, &folders, candidates, name)).collect();
     let mut visits = stream::iter(visits).buffered(TABLES_AT_ONCE).zip(stream::iter(&others));
     while let Some((outcome, name)) = visits.next().await {
         match outcome {
@@ -55,7 +61,12 @@ pub(super) async fn find(catalog: &IcebergCatalog, scope: &CleanupScope) -> Resu
 }
 
 /// The files that a table needs, if any may be in the folders; and the folders that it writes to.
-async fn visit(catalog: &IcebergCatalog, folders: &Folders, name: &TableName) -> Result<(Vec<String>, Vec<String>)> {
+async fn visit(
+    catalog: &IcebergCatalog,
+    folders: &Folders,
+    candidates: &HashSet<&str>,
+    name: &TableName,
+) -> Result<(Vec<String>, Vec<String>)> {
     let table: Option<Arc<Metadata>> = catalog.registry.load(name, None).await?;
     let table = table.ok_or_else(|| Error::not_found("it has just been dropped or renamed"))?;
     // A table that has been moved still has files where it was.
@@ -66,10 +77,14 @@ async fn visit(catalog: &IcebergCatalog, folders: &Folders, name: &TableName) ->
     let shared: Vec<String> = used.iter().flat_map(|folder| folders.overlapping(folder)).cloned().collect();
     // Spark and pyiceberg leave one of these marks on a table that they give existing files.
     let imports = table.has_registered_files() || !table.allows_removal();
-    if shared.is_empty() && !imports {
+    let is_suspect = imports || !shared.is_empty();
+    if !is_suspect && candidates.is_empty() {
         return Ok((Vec::new(), shared));
     }
-    Ok((reach::all_files(&catalog.storage, &table).await?, shared))
+    // Only the manifests show a data path that has been unset since, or a file that was added without a mark.
+    let mut needed = reach::all_files(&catalog.storage, &table).await?;
+    needed.retain(|file| is_suspect || candidates.contains(file_name(file)));
+    Ok((needed, shared))
 }
 
 /// The folders of a scope as they are spelt, by their resolved locations.

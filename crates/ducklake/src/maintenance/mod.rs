@@ -11,6 +11,7 @@ mod sweep;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use lakecull_core::{
     CleanupScope, Error, ExpireRequest, Expired, Ledger, ListedFile, Maintenance, ReleasedFile, Result, TableName,
     Type, Value, Zone,
@@ -35,6 +36,11 @@ impl Maintenance for DuckLake {
 
     async fn ledger(&self, scope: &CleanupScope, listed: &[ListedFile]) -> Result<Ledger> {
         ledger::read(&self.0, scope, listed).await
+    }
+
+    /// The schedule dates every release.
+    async fn needed_since(&self, _scope: &CleanupScope, _time: DateTime<Utc>) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     async fn forget(&self, files: &[ReleasedFile]) -> Result<()> {

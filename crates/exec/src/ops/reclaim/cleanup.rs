@@ -65,7 +65,8 @@ impl Engine {
         };
         let survey = options.cancel.unless_cancelled(survey).await?;
         let grace = Grace { length: older_than.unwrap_or(survey.scope.default_grace), started };
-        let Plan { report, mut notes } = Plan::new(&survey, grace, orphans);
+        let Plan { mut report, mut notes } = Plan::new(&survey, grace, orphans);
+        options.cancel.unless_cancelled(self.spare_recently_needed(&survey.scope, grace, &mut report)).await?;
         if options.dry_run {
             return Ok(report);
         }
@@ -87,6 +88,35 @@ impl Engine {
             error.context("the files were removed, but the catalog still lists them for removal; run the cleanup again")
         })?;
         Ok(report)
+    }
+
+    /// An old file may have been live a moment ago. Its grace then runs from that moment.
+    async fn spare_recently_needed(
+        &self,
+        scope: &CleanupScope,
+        grace: Grace,
+        report: &mut CleanupReport,
+    ) -> Result<()> {
+        let Some(start) = grace.start().filter(|_| !grace.length.is_zero() && !report.files.is_empty()) else {
+            return Ok(());
+        };
+        let recent = self.catalog.maintenance()?.needed_since(scope, start).await?;
+        if recent.is_empty() {
+            return Ok(());
+        }
+        let recent: HashSet<String> = self.storage.resolve_locations(recent).await?.into_iter().collect();
+        let locations = report.files.iter().map(|file| file.location.clone()).collect();
+        let resolved = self.storage.resolve_locations(locations).await?;
+        for (file, resolved) in std::mem::take(&mut report.files).into_iter().zip(resolved) {
+            if recent.contains(&resolved) {
+                report.files_waiting += 1;
+                report.bytes_waiting = report.bytes_waiting.saturating_add(file.size);
+                report.bytes_freed = report.bytes_freed.saturating_sub(file.size);
+            } else {
+                report.files.push(file);
+            }
+        }
+        Ok(())
     }
 
     /// Fails if the data path leads this process somewhere else than it leads the lake's writers.
@@ -122,6 +152,11 @@ struct Grace {
 }
 
 impl Grace {
+    /// None if that is before any time.
+    fn start(self) -> Option<DateTime<Utc>> {
+        self.started.checked_sub_signed(chrono::TimeDelta::from_std(self.length).ok()?)
+    }
+
     fn has_passed(self, since: DateTime<Utc>) -> bool {
         (self.started - since).to_std().is_ok_and(|age| age >= self.length)
     }
