@@ -17,6 +17,10 @@ pub(crate) fn resolve_path(base: &str, row: Row<'_>, column: usize) -> Result<St
     }
 }
 
+pub(crate) fn file_name(location: &str) -> &str {
+    location.rsplit(['/', '\\']).next().unwrap_or(location)
+}
+
 pub(crate) fn as_folder(path: &str) -> String {
     if path.is_empty() || path.ends_with(['/', '\\']) { path.to_owned() } else { format!("{path}/") }
 }

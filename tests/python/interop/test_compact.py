@@ -261,15 +261,22 @@ def test_files_of_a_good_size_stay_and_no_merge_passes_the_target(lake):
     assert max(data.stat().st_size for data, _ in lake.live_files()) <= 1.1 * target
 
 
-def test_a_file_far_over_the_target_is_split_when_it_is_purged(lake):
-    lake.sql("CREATE TABLE t AS SELECT n AS id, md5(n::VARCHAR) AS text FROM range(30000) r(n)")
-    lake.sql("DELETE FROM t WHERE id % 3 = 0", "DELETE FROM t WHERE id % 3 = 1 AND id < 9000")
-    lake.sql(
-        "CALL lake.set_option('target_file_size', '100KB')", "CALL lake.set_option('parquet_row_group_size', 3000)"
-    )
-    report = compact(lake)
-    assert report["data_files_written"] > 3
-    assert report["history_files_written"] > 3
+@pytest.mark.parametrize("deleted", ["id % 3 = 0", "id < 100"], ids=["scattered", "in one row group"])
+def test_a_file_far_over_the_target_is_split_when_it_is_purged(lake, deleted):
+    lake.sql("CALL lake.set_option('parquet_row_group_size', 10240)")
+    lake.sql("CREATE TABLE t AS SELECT n AS id, md5(n::VARCHAR) AS text FROM range(20000) r(n)")
+    lake.sql(f"DELETE FROM t WHERE {deleted}", "DELETE FROM t WHERE id BETWEEN 200 AND 300")
+    lake.sql("CALL lake.set_option('target_file_size', '100KB')")
+    assert compact(lake)["data_files_written"] > 3
+    assert max(path.stat().st_size for path in lake.files()) <= 110_000
+
+
+def test_a_file_that_another_table_has_imported_is_not_released(lake):
+    small_files(lake, 2)
+    lake.sql("CREATE TABLE u AS FROM t LIMIT 0")
+    lake.sql(f"CALL ducklake_add_data_files('lake', 'u', {literal(lake.live_files()[0][0])})")
+    assert counts(compact(lake)) == (2, 1, 0)
+    assert (lake.rows("u").total(), len(lake.files())) == (100, 2)
 
 
 def test_untouched_row_groups_are_copied_and_small_ones_joined(lake):

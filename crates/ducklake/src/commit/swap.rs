@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use lakecull_core::erasure::{DeleteEdit, NewDelete};
 use lakecull_core::{
     ConflictReason, DataFile, DeleteId, Error, FileEntry, Lifetime, Lineage, Replacement, Result, SnapshotId, Swap,
@@ -15,6 +15,7 @@ use crate::db::{advance, or_null};
 use crate::history::retarget;
 use crate::ids::{Ids, file_number};
 use crate::load::{self, inlined_delete_table};
+use crate::paths::file_name;
 use crate::settings::Settings;
 
 const ROWS_PER_STATEMENT: usize = 5_000;
@@ -37,6 +38,8 @@ struct Removed {
     data_files: Vec<i64>,
     delete_files: Vec<i64>,
     with_inlined_deletes: Vec<i64>,
+    /// The ids and locations of the data files that the lake wrote.
+    owned: Vec<(i64, String)>,
 }
 
 impl Exchange<'_, '_, '_> {
@@ -66,12 +69,13 @@ impl Exchange<'_, '_, '_> {
             new_ids.push(self.put_in(swap)?);
             self.batch.send_if_full().await?;
         }
+        self.release(std::mem::take(&mut removed.owned)).await?;
         self.remove(removed).await?;
         retarget(self.batch, self.table, swaps, &new_ids).await?;
         Ok(None)
     }
 
-    /// Notes the rows of a source's deletes for removal, and of the source itself if `whole`, and schedules the files.
+    /// Notes the rows of a source's deletes for removal, and of the source itself if `whole`, and schedules the delete files.
     fn take_out(&mut self, source: &FileEntry, whole: bool, removed: &mut Removed) -> Result<()> {
         let id = file_number(&source.file.id)?;
         for delete in source.all_deletes() {
@@ -86,8 +90,26 @@ impl Exchange<'_, '_, '_> {
         if whole {
             removed.data_files.push(id);
             if source.past.as_ref().is_some_and(|past| past.is_owned) {
-                self.schedule(id, &source.file.stored.location)?;
+                removed.owned.push((id, source.file.stored.location.clone()));
             }
+        }
+        Ok(())
+    }
+
+    /// Schedules data files, except those that some table has imported: DuckDB's cleanup removes whatever is scheduled.
+    ///
+    /// An import may spell the path in any way, so the unique name decides.
+    async fn release(&mut self, files: Vec<(i64, String)>) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let data_files = self.batch.db.table("data_file");
+        let query = format!("SELECT path FROM {data_files} WHERE mapping_id IS NOT NULL AND path LIKE '%ducklake-%'");
+        let (results, paths) = self.batch.transaction().await?.ask(query).await?;
+        let imported = results[paths].iter().map(|row| row.text(0).map(file_name)).collect::<Result<HashSet<_>>>()?;
+        for (id, location) in files.iter().filter(|(_, location)| !imported.contains(file_name(location))) {
+            self.schedule(*id, location)?;
+            self.batch.send_if_full().await?;
         }
         Ok(())
     }
@@ -206,7 +228,7 @@ impl Exchange<'_, '_, '_> {
     }
 
     async fn remove(&mut self, removed: Removed) -> Result<()> {
-        let Removed { data_files, delete_files, with_inlined_deletes } = removed;
+        let Removed { data_files, delete_files, with_inlined_deletes, .. } = removed;
         let inlined_deletes = inlined_delete_table(self.table);
         let of_data_files = ["data_file", "file_column_stats", "file_variant_stats", "file_partition_value"];
         let removals: [(&[&str], &str, Vec<i64>); 3] = [

@@ -18,6 +18,7 @@ use super::sort;
 use crate::columns::{Columns, StoredColumns};
 use crate::db::Transaction;
 use crate::ids::{Ids, file_number};
+use crate::paths::file_name;
 use crate::script::Script;
 
 /// The entries of a loaded table's files, as they are now.
@@ -91,6 +92,9 @@ pub(crate) async fn entries(
 /// A delete file, and the first snapshot that no longer sees it.
 type DeleteFile = (ExistingDelete, Option<SnapshotId>);
 
+/// The index of a partition key, and its text.
+type PartitionValue = (i64, Option<String>);
+
 /// Joins a data file's row with the rows of other catalog tables that belong to it.
 struct EntryMaker<'a> {
     folder: &'a str,
@@ -101,7 +105,7 @@ struct EntryMaker<'a> {
     mappings: Mappings,
     delete_files: HashMap<i64, Vec<DeleteFile>>,
     inlined_deletes: Deletes,
-    partition_values: HashMap<i64, Vec<(i64, Option<String>)>>,
+    partition_values: HashMap<i64, Vec<PartitionValue>>,
 }
 
 impl EntryMaker<'_> {
@@ -125,8 +129,7 @@ impl EntryMaker<'_> {
         let mut values = self.partition_values.remove(&id).unwrap_or_default();
         values.sort_unstable();
         let values = values.into_iter().map(|(_, value)| value).collect();
-        let name = stored.location.rsplit(['/', '\\']).next().unwrap_or_default();
-        let is_owned = mapping.is_none() && name.starts_with("ducklake-");
+        let is_owned = mapping.is_none() && file_name(&stored.location).starts_with("ducklake-");
         let file = DataFile {
             id: DataFileId::Number(id),
             stored,
@@ -201,7 +204,7 @@ fn any_overlap(delete_files: &[DeleteFile], data_end: Option<SnapshotId>) -> boo
     seen.clone().zip(seen.skip(1)).any(|((_, earlier_end), (later, _))| is_before(later.since, *earlier_end))
 }
 
-fn partition_values_by_file(rows: &Rows) -> Result<HashMap<i64, Vec<(i64, Option<String>)>>> {
+fn partition_values_by_file(rows: &Rows) -> Result<HashMap<i64, Vec<PartitionValue>>> {
     let mut by_file: HashMap<i64, Vec<_>> = HashMap::default();
     for row in rows.iter() {
         by_file.entry(row.integer(0)?).or_default().push((row.integer(1)?, row.optional_text(2)?.map(str::to_owned)));

@@ -7,6 +7,7 @@ use lakecull_core::{Result, TableName};
 use lakecull_sql::Row;
 use uuid::Uuid;
 
+pub(super) use crate::paths::file_name;
 use crate::paths::{as_folder, resolve_path};
 use crate::script::{Results, Script, Slot};
 
@@ -74,9 +75,4 @@ pub(super) fn time_of_uuid(text: &str) -> Option<Duration> {
     let uuid = Uuid::try_parse(text).ok().filter(|uuid| uuid.get_version_num() == 7)?;
     let (seconds, nanos) = uuid.get_timestamp()?.to_unix();
     Some(Duration::new(seconds, nanos))
-}
-
-/// What follows a location's last separator.
-pub(super) fn file_name(location: &str) -> &str {
-    location.rsplit(['/', '\\']).next().unwrap_or(location)
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use lakecull_core::{DataFile, DeleteSource, FileEntry, FileFormat, Lineage, Schema, StoredPartition, TableState};
+use lakecull_core::{
+    DataFile, DeleteSource, FileEntry, FileFormat, Layout, Lineage, Schema, StoredPartition, TableState,
+};
 
 use crate::write::WriterConfig;
 
@@ -13,6 +15,9 @@ const GROUP_BYTES: u64 = 1 << 30;
 const MOST_GROUPS_BY_BYTES: u64 = 256;
 const GROUP_FILES: usize = 1_000;
 const MOST_GROUPS_BY_FILES: usize = 8;
+
+/// A file that is split off a larger one has at least this many row groups.
+const PARTS_OF_A_FILE: u64 = 8;
 
 /// A live file that may be compacted.
 pub(super) struct Candidate {
@@ -47,7 +52,17 @@ impl Bin {
 
     /// The size at which its copy is closed. Rows that were expected to fit get some slack, to spare them a tiny second file.
     pub(super) fn file_size(&self, target: u64) -> u64 {
-        if self.live_bytes <= target { target.saturating_add(target / 4) } else { target }
+        if self.live_bytes <= target { target.saturating_add(target / 4) } else { target - target / PARTS_OF_A_FILE }
+    }
+
+    /// The most rows in a row group of its copy. A file ends only with a row group, so a bin that is split needs small ones.
+    pub(super) fn row_group_rows(&self, layout: &Layout) -> usize {
+        if self.live_bytes <= layout.target_file_size {
+            return layout.row_group_rows;
+        }
+        let bytes = self.sources.iter().map(|source| source.file.stored.size).fold(0, u64::saturating_add);
+        let rows = layout.target_file_size / PARTS_OF_A_FILE / bytes.div_ceil(self.rows().max(1)).max(1);
+        usize::try_from(rows).unwrap_or(usize::MAX).min(layout.row_group_rows).max(1)
     }
 
     fn has_room(&self, candidate: &Candidate, target: u64, most_files: usize) -> bool {

@@ -183,9 +183,11 @@ fn as_it_is_now(source: &Arc<FileEntry>, now: &Arc<DataFile>) -> Arc<FileEntry> 
 /// How a bin's rows are written.
 async fn splice(bin: &Bin, parts: Vec<Part>, table: &TableState, swapper: &Swapper) -> Result<Splice> {
     let target_file_size = bin.file_size(table.layout.target_file_size);
+    let row_group_rows = bin.row_group_rows(&table.layout);
     let (config, partition) = match bin.sources.first().and_then(|source| source.past.as_ref()) {
         Some(past) => {
             let mut destination = swapper.destination(&bin.sources, target_file_size)?;
+            destination.layout.row_group_rows = row_group_rows;
             let mut keys = past.sort_order.iter().flat_map(|order| &order.keys).cloned().collect::<Vec<_>>();
             // A column that these files do not have yet holds one value throughout.
             keys.retain(|key| destination.schema.field(key.source).is_ok());
@@ -197,7 +199,7 @@ async fn splice(bin: &Bin, parts: Vec<Part>, table: &TableState, swapper: &Swapp
             (Arc::new(WriterConfig::new(&destination, lineage)?), Some(Vec::new()))
         }
         None => {
-            let layout = Layout { target_file_size, ..table.layout.clone() };
+            let layout = Layout { target_file_size, row_group_rows, ..table.layout.clone() };
             let config = Arc::new(WriterConfig::new(&TableState { layout, ..table.clone() }, table.layout.lineage)?);
             let partition = current_partition(bin, &parts, &config, swapper).await?;
             (config, partition)

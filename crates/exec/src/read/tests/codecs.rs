@@ -3,7 +3,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::concat_batches;
 use arrow::datatypes::Int64Type;
 use fastrand::Rng;
-use lakecull_core::{Codec, DatedPositions, DeleteContent, DeleteEncoding, DeleteId, ErrorKind, Positions, SnapshotId};
+use lakecull_core::{Codec, DeleteContent, DeleteEncoding, DeleteId, ErrorKind, Positions, SnapshotId};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::json;
 

@@ -113,7 +113,7 @@ impl PieceReader {
 
         let (aside, mut wanted) = (Arc::new(part.aside), Vec::new());
         for (group, rows) in source.parquet().groups.iter().enumerate() {
-            let copies = copies.next().filter(|_| self.is_large_group(&source, group)).unwrap_or_default();
+            let copies = copies.next().filter(|_| self.is_worth_copying(&source, group)).unwrap_or_default();
             if source.keep().range_cardinality(rows.positions()) + aside.range_cardinality(rows.positions()) > 0 {
                 wanted.push(WantedGroup { source: Arc::clone(&source), aside: Arc::clone(&aside), group, copies });
             }
@@ -128,15 +128,18 @@ impl PieceReader {
 
     /// None if no row group of the source is to be copied.
     async fn copy_plan(&self, source: &SourceFile) -> Result<Option<CopyPlan>> {
-        let is_copied = |group| source.is_untouched(group) && self.is_large_group(source, group);
+        let is_copied = |group| source.is_untouched(group) && self.is_worth_copying(source, group);
         if !source.kept_groups().into_iter().any(is_copied) || (self.scrubs && repeats_dictionaries(source.parquet())) {
             return Ok(None);
         }
         CopyPlan::new(source).await.map(Some)
     }
 
-    fn is_large_group(&self, source: &SourceFile, group: usize) -> bool {
-        self.is_large(source.parquet().groups[group].rows as u64, source.parquet().group_bytes(group))
+    fn is_worth_copying(&self, source: &SourceFile, group: usize) -> bool {
+        let (file, target) = (source.parquet(), self.config.layout.target_file_size);
+        // Where a file must be split, a row group that is too large would carry its part far past the target.
+        let fits = file.size <= target || file.group_bytes(group) <= target / 4;
+        fits && self.is_large(file.groups[group].rows as u64, file.group_bytes(group))
     }
 
     fn is_large(&self, rows: u64, bytes: u64) -> bool {
