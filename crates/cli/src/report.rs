@@ -115,13 +115,16 @@ impl Outcome<'_> {
         let report = &self.report;
         let dropped_after_reading = report.files_dropped - report.files_dropped_unread;
         let changed_after_reading = dropped_after_reading + report.files_masked + report.files_rewritten;
+        // A merge or a dedupe can find its keys in a file and still change nothing there.
+        let by_key = matches!(report.operation, Operation::Merge | Operation::Dedupe);
+        let idle = if by_key { "read and left alone" } else { "read without a match" };
         let counts = [
             (report.data_files_written, "added"),
             (report.files_dropped_unread, "dropped unread"),
             (dropped_after_reading, "dropped"),
             (report.files_masked, "masked"),
             (report.files_rewritten, "rewritten"),
-            (report.files_scanned.saturating_sub(changed_after_reading), "read without a match"),
+            (report.files_scanned.saturating_sub(changed_after_reading), idle),
             (report.files_skipped, "skipped"),
         ];
         let counts: Vec<String> = counts

@@ -200,6 +200,9 @@ impl Target {
         let absent = fields.iter().enumerate().filter(|(index, _)| !has_field(matches, *index));
         let rename = match nearest(extra[0], absent.map(|(_, field)| field.name.as_str())) {
             Some(meant) => format!("if \"{}\" means \"{meant}\", rename it; otherwise ", excerpt(extra[0])),
+            None if self.events.is_some() => {
+                "if one marks deletes or orders the rows, name it in `Merge::delete_when` or `Merge::order_by`; otherwise ".to_owned()
+            }
             None => String::new(),
         };
         Err(Error::invalid(format!(

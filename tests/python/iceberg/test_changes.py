@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from iceberg.handmade import add_equality
+from iceberg.rest import Fault
 from iceberg.table import POSITIONS
 
 ROWS = "SELECT i AS id, i // 10 AS p, 0::BIGINT AS n FROM range({}, {}) r(i)"
@@ -69,6 +70,22 @@ def test_a_row_that_an_equality_delete_hides_is_not_brought_back(catalog):
     add_equality(table, "SELECT 2::BIGINT AS id")
     assert table.change("update", "--set", "n = 1", "--all")["rows_updated"] == 4
     table.assert_holds(f"SELECT id, p, 1 FROM ({ROWS.format(0, 5)}) WHERE id <> 2")
+
+
+def test_an_equality_delete_that_wins_the_race_reaches_the_updated_row(rest):
+    direct = rest.catalog.create([ROWS.format(0, 5)], properties=MASKS)
+    direct.readers = ("lakecull", "duckdb")
+    rest.faults.append(Fault(before=lambda: add_equality(direct, "SELECT 2::BIGINT AS id")))
+    report = rest.table().change("update", "--set", "n = 1", "--where", "id IN (1, 2)")
+    assert (report["rows_updated"], report["attempts"]) == (1, 2)
+    direct.assert_holds(f"SELECT id, p, (id = 1)::BIGINT FROM ({ROWS.format(0, 5)}) WHERE id <> 2")
+
+
+@pytest.mark.parametrize(("relaxed", "updated"), [("delete", 2), ("update", 1)])
+def test_an_update_is_serializable_unless_its_own_property_says_otherwise(rest, relaxed, updated):
+    direct = rest.catalog.create([ROWS.format(0, 5)], properties={f"write.{relaxed}.isolation-level": "snapshot"})
+    rest.faults.append(Fault(before=lambda: direct.cull("append", "--from", direct.parquet(ROWS.format(5, 6)))))
+    assert rest.table().change("update", "--set", "n = 1", "--where", "id >= 4")["rows_updated"] == updated
 
 
 def test_racing_merges_of_one_new_key_leave_one_row(catalog):

@@ -134,8 +134,7 @@ impl RowMarks {
         let (in_files, inlined) = self.positions.split_at(self.table.files.len());
         let files = self.table.files.iter().zip(in_files).filter(|(_, positions)| !positions.is_empty());
         let files: Vec<_> = files.map(|(file, positions)| (Arc::clone(file), Rows::At(positions.clone()))).collect();
-        let mut places =
-            Places { starts: Arc::clone(&self.starts), rest: in_files.to_vec().into_iter(), index: 0, current: None };
+        let mut places = Places { starts: Arc::clone(&self.starts), rest: in_files.to_vec(), index: 0, current: None };
         let from_files = reader.read_with_lineage(files.into_iter(), columns, lineage).map_ok(move |mut batch| {
             let mut last = || batch.remove_column(batch.num_columns() - 1).as_primitive().clone();
             let versions = (lineage == Lineage::KeepsIdsAndVersions).then(&mut last);
@@ -204,7 +203,7 @@ impl RowMarks {
 /// The places of the marked rows in files, in order.
 struct Places {
     starts: Arc<[u64]>,
-    rest: std::vec::IntoIter<Positions>,
+    rest: Vec<Positions>,
     /// How many files have been begun.
     index: usize,
     current: Option<roaring::treemap::IntoIter>,
@@ -218,7 +217,7 @@ impl Places {
                 places.push(self.starts[self.index - 1] + position);
                 continue;
             }
-            let Some(positions) = self.rest.next() else { break };
+            let Some(positions) = self.rest.get_mut(self.index).map(std::mem::take) else { break };
             (self.current, self.index) = (Some(positions.into_iter()), self.index + 1);
         }
         places.into()

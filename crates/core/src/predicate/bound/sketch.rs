@@ -75,7 +75,7 @@ impl BloomFilter {
     /// A key's word, and its five bits there. One word a key costs one cache miss.
     #[inline]
     fn place_of(&self, hash: u64) -> (usize, u64) {
-        let word = ((u128::from(hash) * self.words.len() as u128) >> 64) as usize;
+        let word = usize::try_from((u128::from(hash) * self.words.len() as u128) >> 64).unwrap_or(0);
         (word, (0..5).fold(0, |bits, index| bits | 1 << ((hash >> (6 * index)) & 63)))
     }
 }

@@ -43,7 +43,7 @@ pub(super) fn parse_assignment(sql: &str) -> Result<(String, Expr)> {
         ))
     })?;
     parser.tokens.take()?;
-    Ok((column, whole(parser)?.expr))
+    Ok((column, up_to_end(parser, "the end (give each assignment by itself)")?.expr))
 }
 
 /// Parses a condition from a table's history, which may hold placeholders such as `<text>`.
@@ -51,7 +51,12 @@ pub(super) fn parse_masked(sql: &str) -> Result<Expr> {
     Ok(whole(Parser::new(sql, true)?)?.expr)
 }
 
-fn whole(mut parser: Parser<'_>) -> Result<Parsed> {
+fn whole(parser: Parser<'_>) -> Result<Parsed> {
+    up_to_end(parser, "AND, OR or the end")
+}
+
+/// `expected` says what may follow the expression, for the message if something else does.
+fn up_to_end(mut parser: Parser<'_>, expected: &str) -> Result<Parsed> {
     if parser.tokens.peek() == &Token::EOF {
         return Err(malformed("it is empty"));
     }
@@ -63,7 +68,7 @@ fn whole(mut parser: Parser<'_>) -> Result<Parsed> {
     match parser.tokens.peek() {
         Token::EOF => Ok(Parsed { expr, is_bare: !semicolon && !parser.tokens.saw_comment }),
         other if semicolon => Err(unexpected("nothing after \";\"", other)),
-        other => Err(unexpected("AND, OR or the end", other)),
+        other => Err(unexpected(expected, other)),
     }
 }
 
