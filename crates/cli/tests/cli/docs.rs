@@ -10,8 +10,13 @@ fn commands_of(page: &str) -> String {
 fn the_recipes_do_what_they_say() {
     let sandbox = Sandbox::empty();
     let output = sandbox.shell(&commands_of("docs/recipes.md")).exits(0).stdout;
-    for claim in ["would delete 2 of 6 rows", "already done: snapshot 4", "restored 1 row", "complete: a second search"]
-    {
+    for claim in [
+        "would delete 2 of 6 rows",
+        "already done: snapshot 4",
+        "restored 1 row",
+        "updated 1, inserted 1 and deleted 1 row",
+        "complete: a second search",
+    ] {
         assert!(output.contains(claim), "{claim} is missing from:\n{output}");
     }
     let scanned = sandbox.run(&["scan", LAKE, "events", "--columns", "day,user_id"]).exits(0).stdout;
