@@ -1,7 +1,7 @@
 """The tables in delete_cases.json, on each of which some plausible shortcut deletes the wrong rows.
 
-A case has `setup` (DuckDB statements; `{dir}` is a scratch folder) and `where`. Those whose `needs` is `sql` need a
-binary with the `sql` feature.
+A case has `setup` (DuckDB statements; `{dir}` is a scratch folder) and `where`. Those whose `needs` is `sql` have a
+subquery, and also run as a statement in a binary with the `sql` feature.
 """
 
 import json
@@ -32,11 +32,10 @@ def test_the_rows_that_go_are_those_of_a_plain_table(lake, case):
     model.verify()
 
 
-@pytest.mark.sql
 @pytest.mark.backends("sqlite", "postgres")
 @needing("sql")
-@pytest.mark.parametrize("command", ["delete", "sql"])
-def test_a_predicate_that_needs_the_query_engine(lake, case, command):
+@pytest.mark.parametrize("command", ["delete", pytest.param("sql", marks=pytest.mark.sql)])
+def test_a_predicate_with_a_subquery(lake, case, command):
     set_up(lake, case)
     model = Model(lake)
     lake.plain.execute("CREATE TEMPORARY VIEW t AS FROM plain")

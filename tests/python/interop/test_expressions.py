@@ -74,6 +74,8 @@ def test_rowid_is_the_id_that_duckdb_shows(lake, model):
         "lower(name) = ANY (SELECT lower(name) FROM banned) OR id = 7",
         "(k, name) IN (SELECT k, name FROM banned)",
         "(k, name) NOT IN (SELECT k, name FROM banned WHERE k IS NOT NULL)",
+        "id NOT IN (SELECT max(id) FROM t GROUP BY lower(name), k % 2)",
+        "name NOT IN (SELECT min(name) FROM t WHERE id < 9 GROUP BY id)",
         "k / 2 IN (SELECT k FROM banned)",
         "ts > (SELECT max(ts) FROM t) - INTERVAL 30 DAY",
         "id > (SELECT min(k) FROM banned WHERE k > 100)",

@@ -9,11 +9,13 @@
 //! predicate.with_answers(answers).bind(…)
 //! ```
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::NullBuffer;
 use arrow::compute::filter;
+use foldhash::HashMap;
 
 use super::bind::{self, Answer, Answers, Clock, Context};
 use super::bound::{BoundExpression, BoundPredicate, Columns, KeyColumn, KeySetBuilder, computed_id};
@@ -23,7 +25,8 @@ use super::keys::{KeyArray, SortKey};
 use super::syntax::{Expr, Kind, Query};
 use super::unbound::Predicate;
 use crate::partition::Transform;
-use crate::{FieldId, Result, Schema, TableName, Type, Value};
+use crate::value::to_array;
+use crate::{FieldId, Result, Schema, TableName, Value};
 
 /// One subquery of a [`Predicate`].
 #[doc(hidden)]
@@ -67,7 +70,7 @@ impl Answers {
 fn collect(expr: &Expr, parent: Option<&Arc<Query>>, found: &mut Vec<Subquery>) {
     expr.kind.children().for_each(|child| collect(child, parent, found));
     if let Kind::Scalar(query) | Kind::InQuery(_, query) = &expr.kind {
-        query.outputs.iter().chain(&query.filter).for_each(|inner| collect(inner, Some(query), found));
+        query.expressions().for_each(|inner| collect(inner, Some(query), found));
         let subjects = expr.kind.children().cloned().collect();
         found.push(Subquery { query: Arc::clone(query), subjects, parent: parent.cloned() });
     }
@@ -106,7 +109,7 @@ impl Subquery {
         let outer = Context { table: &outer_name, schema: outer.1, clock, answers };
         let own = Context { table: &qualifier(&self.query, own.0), schema: own.1, ..outer };
         let is_correlated = |kind: &Kind| matches!(kind, Kind::Name(parts) if !own.knows(parts) && outer.knows(parts));
-        if self.query.outputs.iter().chain(&self.query.filter).any(|expr| expr.contains(&is_correlated)) {
+        if self.query.expressions().any(|expr| expr.contains(&is_correlated)) {
             return Err(needs_engine("a subquery that uses a column of the outer table"));
         }
         let mut outputs = Vec::new();
@@ -122,6 +125,15 @@ impl Subquery {
             output.confirm_repeatable()?;
             outputs.push(output);
         }
+        let mut groups = Vec::new();
+        for group in &self.query.groups {
+            let group = bind::bind_value(group, own, None)?;
+            if group.ty().is_nested() {
+                return Err(unsupported(&format!("GROUP BY values of type {}", group.ty())));
+            }
+            group.confirm_repeatable()?;
+            groups.push(group);
+        }
         let filter =
             self.query.filter.as_ref().map_or(Ok(BoundPredicate::always()), |filter| bind::bind(filter, own))?;
         let column = |(index, output): (usize, &BoundExpression)| KeyColumn {
@@ -130,7 +142,15 @@ impl Subquery {
             transform: Transform::Identity,
         };
         let keys = KeySetBuilder::new(outputs.iter().enumerate().map(column).collect(), clock.zone)?;
-        Ok(SubqueryRun { query: Arc::clone(&self.query), filter, outputs, keys, has_null: false, extreme: Value::Null })
+        Ok(SubqueryRun {
+            query: Arc::clone(&self.query),
+            filter,
+            outputs,
+            keys,
+            has_null: false,
+            groups,
+            extremes: HashMap::default(),
+        })
     }
 }
 
@@ -143,7 +163,9 @@ pub struct SubqueryRun {
     outputs: Vec<BoundExpression>,
     keys: KeySetBuilder,
     has_null: bool,
-    extreme: Value,
+    groups: Vec<BoundExpression>,
+    /// The least or greatest output so far in each group. Without GROUP BY there is one, whose key is empty.
+    extremes: HashMap<Vec<SortKey<'static>>, Value>,
 }
 
 impl SubqueryRun {
@@ -154,7 +176,7 @@ impl SubqueryRun {
 
     /// The fields that it must be shown.
     pub fn fields(&self) -> Vec<FieldId> {
-        let mut fields: Vec<FieldId> = self.outputs.iter().flat_map(BoundExpression::columns).copied().collect();
+        let mut fields: Vec<FieldId> = self.values().flat_map(BoundExpression::columns).copied().collect();
         fields.sort_unstable();
         fields.dedup();
         fields
@@ -162,14 +184,45 @@ impl SubqueryRun {
 
     /// Takes in some live rows that pass the filter.
     pub fn push(&mut self, rows: &Columns) -> Result<()> {
-        let mut arrays = self.outputs.iter().map(|output| output.evaluate(rows)).collect::<Result<Vec<_>>>()?;
-        if let (Some(better), [array]) = (self.query.extreme, &arrays[..]) {
-            let found = extreme(array, self.outputs[0].ty(), better)?;
-            if self.extreme.is_null() || found.compare(&self.extreme) == Some(better) {
-                self.extreme = found;
-            }
-            return Ok(());
+        let arrays = self.values().map(|value| value.evaluate(rows)).collect::<Result<Vec<_>>>()?;
+        match self.query.extreme {
+            Some(better) => self.add_extremes(&arrays, better),
+            None => self.add_keys(arrays),
         }
+    }
+
+    /// The outputs, then what it groups by.
+    fn values(&self) -> impl Iterator<Item = &BoundExpression> {
+        self.outputs.iter().chain(&self.groups)
+    }
+
+    fn add_extremes(&mut self, arrays: &[ArrayRef], better: Ordering) -> Result<()> {
+        let keys = arrays
+            .iter()
+            .zip(self.values())
+            .map(|(array, value)| KeyArray::of(array, value.ty()))
+            .collect::<Result<Vec<_>>>()?;
+        let [outputs, groups @ ..] = &keys[..] else { return Ok(()) };
+        let beats = |key: &SortKey<'_>, best: &SortKey<'_>| {
+            *key != SortKey::Null && (*best == SortKey::Null || key.cmp(best) == better)
+        };
+        let mut rows = 0..arrays[0].len();
+        // Without groups only the batch's best row matters, which spares a lookup for each of the others.
+        if groups.is_empty() {
+            let best = rows.reduce(|best, row| if beats(&outputs.get(row), &outputs.get(best)) { row } else { best });
+            rows = best.map_or(0..0, |best| best..best + 1);
+        }
+        for row in rows {
+            let group = groups.iter().map(|group| group.get(row).into_owned()).collect();
+            let best = self.extremes.entry(group).or_insert(Value::Null);
+            if beats(&outputs.get(row), &SortKey::of(best)) {
+                *best = Value::from_array(&arrays[0], row)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_keys(&mut self, mut arrays: Vec<ArrayRef>) -> Result<()> {
         let nulls = arrays.iter().fold(None, |nulls, array| NullBuffer::union(nulls.as_ref(), array.nulls()));
         if let Some(valid) = nulls.filter(|nulls| nulls.null_count() > 0) {
             self.has_null = true;
@@ -180,21 +233,19 @@ impl SubqueryRun {
     }
 
     /// Adds its answer.
-    pub fn finish(self, answers: &mut Answers) -> Result<()> {
-        answers.uses_zone |= self.filter.uses_zone() || self.outputs.iter().any(BoundExpression::uses_zone);
-        let answer = match self.query.extreme {
-            Some(_) => Answer::Value(self.extreme, self.outputs[0].ty().clone()),
-            None => Answer::Keys { keys: Arc::new(self.keys.finish()?), has_null: self.has_null },
+    pub fn finish(mut self, answers: &mut Answers) -> Result<()> {
+        answers.uses_zone |= self.filter.uses_zone() || self.values().any(BoundExpression::uses_zone);
+        let ty = self.outputs[0].ty().clone();
+        let mut extremes: Vec<Value> = std::mem::take(&mut self.extremes).into_values().collect();
+        let answer = if self.query.extreme.is_some() && self.groups.is_empty() {
+            Answer::Value(extremes.pop().unwrap_or(Value::Null), ty)
+        } else {
+            for values in extremes.chunks(8_192) {
+                self.add_keys(vec![to_array(values, &ty)?])?;
+            }
+            Answer::Keys { keys: Arc::new(self.keys.finish()?), has_null: self.has_null }
         };
         answers.insert(self.query, answer);
         Ok(())
     }
-}
-
-/// The least or the greatest value. NULL if there is none.
-fn extreme(array: &ArrayRef, ty: &Type, better: std::cmp::Ordering) -> Result<Value> {
-    let keys = KeyArray::of(array, ty)?;
-    let rows = (0..array.len()).filter(|row| keys.get(*row) != SortKey::Null);
-    let best = rows.reduce(|best, row| if keys.get(row).cmp(&keys.get(best)) == better { row } else { best });
-    best.map_or(Ok(Value::Null), |row| Value::from_array(array, row))
 }

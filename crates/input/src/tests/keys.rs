@@ -257,6 +257,9 @@ fn no_key_is_lost_between_blocks_or_jobs() {
 fn key_lists_parse_with_renames_and_quotes() {
     let parsed = KeyName::parse_list(r#"tenant , user no=id, "a,""b" = "c=d""#).unwrap();
     assert_eq!(parsed, [KeyName::new("tenant", "tenant"), KeyName::new("user no", "id"), KeyName::new("a,\"b", "c=d")]);
+    let parsed = KeyName::parse_list("k=concat(a, '=,'), n=owner.id, e = lower(\"e m\")").unwrap();
+    let sql = [("k", "concat(a, '=,')"), ("n", "owner.id"), ("e", "lower(\"e m\")")];
+    assert_eq!(parsed, sql.map(|(input, sql)| KeyName::expression(input, sql)));
     for text in ["", "a,", "a=", "=a", "a=b=c", "\"a", "\"a\"b"] {
         assert!(KeyName::parse_list(text).is_err(), "{text}");
     }

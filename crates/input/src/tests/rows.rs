@@ -34,7 +34,9 @@ fn missing_columns_take_their_defaults() {
     let rows = read("id\n1\n1\n", &table, plain()).unwrap();
     assert_ne!(rows[0], rows[1]);
     table.fields[1].write_default = ColumnDefault::Expression("upper('a')".to_owned());
-    refused(read("id\n1\n", &table, plain()), &["\"kind\"", "upper('a')"]);
+    assert!(read("id\n1\n", &table, plain()).unwrap()[0].starts_with("1|A|"));
+    table.fields[1].write_default = ColumnDefault::Expression("nextval('s')".to_owned());
+    refused(read("id\n1\n", &table, plain()), &["\"kind\"", "nextval('s')"]);
 }
 
 #[test]

@@ -94,7 +94,12 @@ impl<'a> Masker<'a> {
     fn mask_query(&self, query: &mut Query) {
         let no_columns = Schema::default();
         let inner = Masker::new(&no_columns);
-        query.outputs.iter_mut().chain(&mut query.filter).for_each(|expr| inner.mask(expr, None));
+        query
+            .outputs
+            .iter_mut()
+            .chain(&mut query.filter)
+            .chain(&mut query.groups)
+            .for_each(|expr| inner.mask(expr, None));
         self.has_masked.set(self.has_masked.get() || inner.has_masked.get());
     }
 

@@ -1,4 +1,4 @@
-//! Subqueries: `SELECT expressions FROM table WHERE condition`, and the same with one `min` or `max`.
+//! Subqueries: `SELECT expressions FROM table WHERE condition`, and the same with one `min` or `max`, perhaps by group.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ impl Parser<'_> {
     pub(super) fn in_query(&mut self, subject: Expr) -> Result<Expr> {
         let query = self.query()?;
         self.tokens.expect(&Token::RParen)?;
-        if query.extreme.is_some() {
+        if is_scalar(&query) {
             return Ok(Expr::new(Kind::In(Box::new(subject), vec![Expr::new(Kind::Scalar(query))])));
         }
         let subjects = if let Kind::Row(items) = subject.kind { items } else { vec![subject] };
@@ -38,7 +38,7 @@ impl Parser<'_> {
     /// Reads from SELECT up to the closing parenthesis.
     pub(super) fn scalar_query(&mut self) -> Result<Expr> {
         match self.query()? {
-            query if query.extreme.is_some() => Ok(Expr::new(Kind::Scalar(query))),
+            query if is_scalar(&query) => Ok(Expr::new(Kind::Scalar(query))),
             _ => Err(needs_engine("a subquery as a value, other than one min() or max(),")),
         }
     }
@@ -55,6 +55,7 @@ impl Parser<'_> {
         self.alias(&["FROM"])?;
         let (table, alias) = (self.table()?, self.alias(&CLAUSES)?);
         let filter = if self.tokens.eat_word("WHERE")? { Some(self.expr(Precedence::Lowest)?) } else { None };
+        let groups = if extreme.is_some() && self.tokens.eat_word("GROUP")? { self.groups()? } else { Vec::new() };
         match self.tokens.peek() {
             Token::RParen | Token::EOF => {}
             other => {
@@ -62,7 +63,7 @@ impl Parser<'_> {
             }
         }
         self.nesting -= 2;
-        Ok(Arc::new(Query { outputs, extreme: extreme.map(|(_, order)| order), table, alias, filter }))
+        Ok(Arc::new(Query { outputs, extreme: extreme.map(|(_, order)| order), table, alias, filter, groups }))
     }
 
     fn aggregated(&mut self) -> Result<Vec<Expr>> {
@@ -90,6 +91,18 @@ impl Parser<'_> {
         Ok(outputs)
     }
 
+    fn groups(&mut self) -> Result<Vec<Expr>> {
+        self.tokens.expect_word("BY")?;
+        let mut groups = Vec::new();
+        while groups.is_empty() || self.tokens.eat(&Token::Comma)? {
+            match self.expr(Precedence::Lowest)? {
+                Expr { kind: Kind::Constant(_), .. } => return Err(needs_engine("GROUP BY a position or a constant")),
+                group => groups.push(group),
+            }
+        }
+        Ok(groups)
+    }
+
     fn table(&mut self) -> Result<Vec<String>> {
         if !self.tokens.eat_word("FROM")? || !matches!(self.tokens.peek(), Token::Word(_)) {
             return Err(needs_engine("a subquery on anything but a table"));
@@ -114,4 +127,8 @@ impl Parser<'_> {
         self.tokens.eat_word("AS")?;
         self.name_part().map(Some)
     }
+}
+
+fn is_scalar(query: &Query) -> bool {
+    query.extreme.is_some() && query.groups.is_empty()
 }

@@ -75,7 +75,8 @@ impl Display for Query {
         }
         write_separated(f, self.table.iter().map(|part| Identifier(part)), ".")?;
         self.alias.iter().try_for_each(|alias| write!(f, " AS {}", Identifier(alias)))?;
-        self.filter.iter().try_for_each(|filter| write!(f, " WHERE {filter}"))
+        self.filter.iter().try_for_each(|filter| write!(f, " WHERE {filter}"))?;
+        if self.groups.is_empty() { Ok(()) } else { write_list(f, " GROUP BY ", &self.groups, "") }
     }
 }
 

@@ -69,6 +69,14 @@ pub(crate) struct Query {
     pub(crate) table: Vec<String>,
     pub(crate) alias: Option<String>,
     pub(crate) filter: Option<Expr>,
+    /// With any, it gives the extreme output of each group.
+    pub(crate) groups: Vec<Expr>,
+}
+
+impl Query {
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.outputs.iter().chain(&self.filter).chain(&self.groups)
+    }
 }
 
 /// The kind of literal behind a placeholder.
@@ -100,7 +108,7 @@ impl Expr {
         let below = match &kind {
             Kind::TooDeep => MAX_DEPTH,
             Kind::Scalar(query) | Kind::InQuery(_, query) => {
-                let inner = query.outputs.iter().chain(&query.filter).map(|expr| expr.depth + QUERY_DEPTH);
+                let inner = query.expressions().map(|expr| expr.depth + QUERY_DEPTH);
                 inner.chain(kind.children().map(|child| child.depth)).max().unwrap_or(0)
             }
             _ => kind.children().map(|child| child.depth).max().unwrap_or(0),

@@ -218,6 +218,7 @@ fn the_history_shows_no_text_however_it_is_made() {
         ("x = 555 || 1234", "x = (<text> || <text>)"),
         ("x = concat(n, 1234)", "x = concat(n, <text>)"),
         ("x = coalesce(n, 1234)::VARCHAR", "x = CAST(coalesce(n, <text>) AS VARCHAR)"),
+        ("n IN (SELECT max(n) FROM u GROUP BY x || 'a')", "n IN (SELECT max(n) FROM u GROUP BY x || <text>)"),
         ("x = chr(65)", "x = chr(<text>)"),
         ("x->>'ssn' = '123'", "(x ->> <text>) = <text>"),
         ("(n, x) IN ((1, 'ann'))", "(n, x) IN ((1, <text>))"),

@@ -124,7 +124,7 @@ fn what_needs_a_query_engine_is_refused_by_name() {
             ("NOT EXISTS (SELECT 1)", "`lakecull sql`"),
             ("x > (SELECT x FROM t)", "`lakecull sql`"),
             ("x IN (SELECT x FROM t JOIN u USING (x))", "\"JOIN\""),
-            ("x IN (SELECT min(x) FROM t GROUP BY day)", "\"GROUP\""),
+            ("x IN (SELECT x FROM t GROUP BY x)", "\"GROUP\""),
             ("x > ANY ([1])", "ANY"),
             ("region GLOB 'e*'", "GLOB"),
             ("uuid()::VARCHAR < region", "random"),
