@@ -1,7 +1,9 @@
 """`expire` and `cleanup`: what goes, and the many files that only look as if they could."""
 
 import json
+import os
 import shutil
+import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -169,19 +171,44 @@ def test_in_a_shared_folder_only_the_tables_own_expired_files_go(catalog, shared
     table.assert_holds(ROWS.format(10, 30))
 
 
-@pytest.mark.parametrize("commits", [1, 3])
-def test_a_stale_copy_of_the_catalog_removes_nothing(catalog, commits):
-    table = catalog.create(PARTS)
+@pytest.mark.parametrize(("commits", "own_commits"), [(1, 0), (1, 2), (2, 5), (4, 3)])
+def test_a_stale_copy_of_the_catalog_removes_nothing(catalog, commits, own_commits):
+    table = catalog.create(PARTS, properties={"write.metadata.previous-versions-max": "1"})
     stale = table.location
     for n in range(commits):
         table.pyiceberg.append(arrow(ROWS.format(30 + n, 31 + n)))
-    newest, before = table.pyiceberg, table.files()
+    newest = table.pyiceberg
     catalog.pyiceberg.drop_table("db.t")
     catalog.pyiceberg.register_table("db.t", stale)
+    for path in table.files():
+        os.utime(path, (time.time() - 3600,) * 2)
+    for id in range(own_commits):
+        table.cull("delete", "--where", f"id = {id}")
+        table.cull("expire", *NOW)
+    before = table.files()
     run = table.cull("cleanup", *NOW, "--json")
     assert "this catalog does not know" in json.dumps(run.report)
     assert table.files() == before
     assert newest.scan().to_arrow().num_rows == 30 + commits
+
+
+def test_the_metadata_of_a_lost_race_goes(catalog):
+    table = catalog.create(PARTS)
+    lost = Path(shutil.copy(local(table.location), local(table.location).with_name("00004-lost.metadata.json")))
+    table.cull("cleanup", *NOW)
+    assert not lost.exists()
+
+
+def test_an_expiry_removes_no_metadata_file_and_a_cleanup_spares_a_second_entry(catalog):
+    table = catalog.create(PARTS, properties={"write.metadata.delete-after-commit.enabled": "true"})
+    catalog.pyiceberg.register_table("db.backup", table.location)
+    dropping_first_file(table)
+    table.cull("delete", "--where", "id = 10")
+    before = table.files()
+    table.cull("expire", *NOW)
+    assert before < table.files()
+    table.cull("cleanup", *NOW)
+    catalog.table("backup").assert_holds(ROWS.format(0, 30))
 
 
 def test_a_table_that_cannot_be_read_holds_up_the_others_and_one_with_gc_disabled_is_passed_over(catalog):

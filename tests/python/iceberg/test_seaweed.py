@@ -43,6 +43,11 @@ def test_vended_credentials_win_over_the_environment(s3, tmp_path, version, form
         scoped = [{"prefix": f"{warehouse}/db/t", "config": settings(s3)}]
         rest.vended = {form: settings(s3) if form == "config" else scoped}
         table.delete("id < 15")
+        table.change("compact")
+        table.cull("expire", "--older-than", "0s")
+        removed = table.cull("cleanup", "--older-than", "0s", "--json").report["files"]
+        assert sum("/data/" in file for file in removed) == 3
+        table.assert_holds(f"{ROWS} WHERE id >= 15")
 
 
 @pytest.mark.parametrize(("creator", "version"), [("pyiceberg", 2), ("lakecull", 2), ("lakecull", 3)])
@@ -71,9 +76,13 @@ def test_a_real_rest_catalog(s3, tmp_path, creator, version):
         cull("delete", "--where", "id <= 13", "--mode", "copy-on-write")
     pq.write_table(arrow("SELECT 99::BIGINT AS id, 2::BIGINT AS p"), rows)
     cull("overwrite", "--from", rows, "--where", "p = 2")
+    cull("compact")
+    assert cull("expire", "--older-than", "0s", "--json").report["snapshots_kept"] == 1
+    cleanup = cull("cleanup", "--older-than", "0s", "--json").report
+    assert (cleanup["files_kept"], cleanup["files_removed"] > 0) == (0, True)
 
     table = catalog.load_table(name)
-    assert table.format_version == version
+    assert (table.format_version, len(table.snapshots())) == (version, 1)
     readers = {
         "pyiceberg": table.scan().to_arrow(),
         "duckdb": duck.run(s3.duckdb_secret, duck.attach(url), f"FROM ice.{name}"),

@@ -59,9 +59,7 @@ pub(crate) async fn together_they_leave_the_newest_snapshot_and_its_files(rig: &
     let expired = lake.expire().older_than(NOW).await.unwrap();
     assert_eq!((&expired, expired.snapshots_kept), (&preview, 1));
     assert_eq!(events.state().await.snapshot, Some(newest));
-    let is_metadata = |file: &String| file.ends_with(".metadata.json");
-    assert!((&stored - &events.stored_files().await).iter().all(is_metadata), "an expiry removed a file");
-    assert!(events.stored_files().await.into_iter().filter(is_metadata).count() <= 2, "old metadata was left");
+    assert!(events.stored_files().await.is_superset(&stored), "an expiry removed a file");
     let gone = events.scan().snapshot(*expired.snapshots.last().unwrap()).count().await.unwrap_err();
     assert_error(&gone, ErrorKind::NotFound, &[]);
 
@@ -71,6 +69,8 @@ pub(crate) async fn together_they_leave_the_newest_snapshot_and_its_files(rig: &
     assert_eq!(preview.bytes_freed, removed(&preview).iter().map(size).sum::<u64>());
     let report = lake.cleanup().older_than(NOW).await.unwrap();
     assert_eq!((&report, removed(&report)), (&preview, &before - &events.stored_files().await));
+    let is_metadata = |file: &String| file.ends_with(".metadata.json");
+    assert!(events.stored_files().await.into_iter().filter(is_metadata).count() <= 2, "old metadata was left");
     assert_only_live_files_remain(&events).await;
     events.expect_ids(SURVIVORS).await;
 

@@ -83,10 +83,7 @@ async fn send(
     }
     let files = written.disarm_all();
     let doubt = match catalog.registry.swap(name, head, &proposal).await {
-        Swap::Done => {
-            proposal.remove_outdated(&catalog.storage).await;
-            return Ok(None);
-        }
+        Swap::Done => return Ok(None),
         Swap::Refused(error) => {
             written.rearm(files);
             return Err(error.with_files_left(written.discard().await));

@@ -1,6 +1,8 @@
 //! What the metadata files in a table's folders say, apart from the current one.
 
-use std::collections::{HashMap, HashSet};
+mod lineage;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::stream::BoxStream;
@@ -9,6 +11,7 @@ use lakecull_core::{ErrorKind, Result, TableName};
 use lakecull_storage::Storage;
 use serde_json::Value as Json;
 
+use self::lineage::Lineage;
 use super::file_name;
 use crate::blocking;
 use crate::metadata::{FILE_PREFIX, Metadata, Snapshot, is_metadata_file};
@@ -46,34 +49,28 @@ pub(super) async fn sharing(
     table: &Arc<Metadata>,
     versions: &[&str],
 ) -> Result<Option<Sharing>> {
-    let logged: HashSet<&str> = table.log.iter().map(|earlier| file_name(&earlier.location)).collect();
-    let current = file_name(&table.location);
-    let logged_since = table.log.first().map_or(table.last_updated_ms, |oldest| oldest.timestamp_ms);
-    let is_stray = |version: &&&str| file_name(version) != current && !logged.contains(file_name(version));
-    let mut strays = read(storage, table, versions.iter().filter(is_stray).copied().collect());
-    let mut sharing = None;
+    let mut lineage = Lineage::new(table);
+    // The oldest logged file is read too, since it leads on to the versions before the log.
+    let unread = |version: &&str| lineage.place(version).is_none_or(|place| place == 0 && !table.log.is_empty());
+    let mut strays = read(storage, table, versions.iter().copied().filter(unread).collect());
+    let (mut sharing, mut parents) = (None, BTreeMap::new());
     while let Some(version) = strays.try_next().await? {
         match version {
             Version::Foreign(location) => {
                 sharing.get_or_insert(Sharing::Folders(format!("{location} belongs to another table than {name}")));
             }
-            Version::Own(stray) => {
-                // A version that follows a logged one has lost a race, and one from before the log is merely old. Any
-                // other was written through another catalog entry, for all that anyone here can tell.
-                let Some(parent) = stray.log.last() else { continue };
-                let follows = file_name(&parent.location);
-                if follows == current || (!logged.contains(follows) && parent.timestamp_ms > logged_since) {
-                    return Ok(Some(Sharing::Files(format!(
-                        "{} is a version of {name} that this catalog does not know; either another catalog has the \
-                         table too, or a commit did not finish and the next one will settle it",
-                        stray.location
-                    ))));
-                }
-            }
+            Version::Own(mut stray) => parents.extend(stray.log.pop().map(|parent| (stray.location.clone(), parent))),
             Version::Nothing => {}
         }
     }
-    Ok(sharing)
+    lineage.trace_back(&parents);
+    let fork = lineage.fork(storage, &parents).await?.map(|location| {
+        Sharing::Files(format!(
+            "{location} is a version of {name} that this catalog does not know; another catalog may have the table too. \
+             If none does, a commit did not finish, and you can remove that file once nothing writes"
+        ))
+    });
+    Ok(fork.or(sharing))
 }
 
 /// The files that the table's writers made for earlier versions of its metadata. Some may still be needed.

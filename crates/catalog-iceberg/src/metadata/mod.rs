@@ -320,6 +320,11 @@ pub(crate) fn is_metadata_file(location: &str) -> bool {
     location.ends_with(".metadata.json") || location.ends_with(".metadata.json.gz")
 }
 
+/// The number that starts the name of a metadata file, and rises with each commit.
+pub(crate) fn version_number(location: &str) -> Option<u32> {
+    location.rsplit('/').next()?.split_once('-')?.0.parse().ok()
+}
+
 fn read_document(text: &[u8]) -> Result<Document> {
     let document = serde_json::from_slice::<Document>(text);
     let version = match &document {

@@ -13,7 +13,9 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::{LoggedFile, MAIN, Metadata, Removal, Snapshot, is_metadata_file, not_metadata, to_json, to_raw_json};
+use super::{
+    LoggedFile, MAIN, Metadata, Removal, Snapshot, is_metadata_file, not_metadata, to_json, to_raw_json, version_number,
+};
 
 /// A metadata file that is not stored yet.
 pub(crate) struct Successor {
@@ -43,10 +45,12 @@ impl Metadata {
         next.push("snapshots", snapshot, usize::MAX)?;
         let logged = json!({ "snapshot-id": snapshot.id, "timestamp-ms": snapshot.timestamp_ms });
         next.push("snapshot-log", &logged, usize::MAX)?;
-        self.follow_with(next, snapshot.timestamp_ms, self.log_limit())
+        let kept = self.log_limit();
+        Ok(Successor { outdated: self.outdated_files(kept), ..self.follow_with(next, snapshot.timestamp_ms, kept)? })
     }
 
-    /// The file that lacks these snapshots and references.
+    /// The file that lacks these snapshots and references. The files that leave its log are left to a cleanup, which has
+    /// a grace and looks for their other users.
     pub(crate) fn successor_without(&self, removal: &Removal) -> Result<Successor> {
         let mut next = Object::parse(&self.text)?;
         // The counters may have been corrected from snapshots that now go.
@@ -88,7 +92,7 @@ impl Metadata {
             &json!({ "metadata-file": self.location, "timestamp-ms": self.last_updated_ms }),
             kept,
         )?;
-        Ok(Successor { outdated: self.outdated_files(kept), ..self.store_as_next(&next)? })
+        self.store_as_next(&next)
     }
 
     /// Encodes the next file, and names it.
@@ -100,8 +104,7 @@ impl Metadata {
             let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
             content = encoder.write_all(&content).and_then(|()| encoder.finish()).map_err(not_metadata)?;
         }
-        let file = self.location.rsplit('/').next().and_then(|file| file.split_once('-'));
-        let number = file.and_then(|(number, _)| number.parse::<u32>().ok()).map_or(0, |number| u64::from(number) + 1);
+        let number = version_number(&self.location).map_or(0, |number| u64::from(number) + 1);
         let extension = if compressed { "gz.metadata.json" } else { "metadata.json" };
         let location = format!("{}{number:05}-{}.{extension}", self.metadata_folder(), Uuid::new_v4());
         Ok(Successor { location, content: content.into(), outdated: Vec::new() })

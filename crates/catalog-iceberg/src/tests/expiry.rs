@@ -8,6 +8,9 @@ use super::*;
 
 const HOUR_MS: i64 = 3_600_000;
 
+/// References, properties and an age in hours; then the snapshots that stay, and the references that go.
+type Case<'a> = (Json, &'a [(&'a str, &'a str)], Option<u64>, &'a [i64], &'a [&'a str]);
+
 impl Lake {
     pub(super) async fn expire(&self, hours: Option<u64>) -> Result<Expired> {
         let older_than = hours.map(|hours| Duration::from_secs(hours * 3600));
@@ -56,7 +59,7 @@ async fn retention_settings_decide_what_stays() {
     let table_age = [("history.expire.max-snapshot-age-ms", "216000000")];
     let table_count = [("history.expire.min-snapshots-to-keep", "3")];
     let table_ref_age = [("history.expire.max-ref-age-ms", "1")];
-    let cases: [(Json, &[_], Option<u64>, &[i64], &[&str]); 14] = [
+    let cases: [Case<'_>; 14] = [
         (json!({}), &[], None, &[3, 4, 5, 6], &[]),
         (json!({}), &[], Some(0), &[6], &[]),
         (json!({}), &table_age, None, &[5, 6], &[]),
