@@ -109,15 +109,14 @@ impl Columns {
         self.versions_of(id).any(|version| is_null_type(&version.type_name) && version.is_live_at(at))
     }
 
-    /// The last snapshot that dropped another field which had this one's name and parent.
-    pub(crate) fn namesake_dropped_at(&self, id: FieldId) -> Option<i64> {
-        let last_of = |id| self.versions_of(id).max_by_key(|version| version.end.unwrap_or(i64::MAX));
-        let own = last_of(id)?;
-        let is_namesake =
-            |other: &&ColumnVersion| other.parent == own.parent && other.name.eq_ignore_ascii_case(&own.name);
-        let namesakes = self.versions.iter().filter(is_namesake).filter(|other| other.id != id);
-        // A table that is dropped ends all of its columns at once.
-        namesakes.filter_map(|other| last_of(other.id)?.end).filter(|end| Some(*end) != own.end).max()
+    /// The other fields that once had this one's present name and parent, each with a snapshot that ended that.
+    pub(crate) fn former_namesakes(&self, id: FieldId) -> impl Iterator<Item = (FieldId, i64)> {
+        let own = self.versions_of(id).max_by_key(|version| version.end.unwrap_or(i64::MAX));
+        let is_namesake = move |other: &&ColumnVersion| {
+            other.id != id
+                && own.is_some_and(|own| other.parent == own.parent && other.name.eq_ignore_ascii_case(&own.name))
+        };
+        self.versions.iter().filter(is_namesake).filter_map(|other| Some((other.id, other.end?)))
     }
 
     /// The snapshot at which a field first existed.

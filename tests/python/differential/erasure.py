@@ -17,7 +17,7 @@ def erase(history: "History", where: str) -> None:
     if plain.execute(f"SELECT 1 FROM t a JOIN t b ON {beside} LIMIT 1").fetchall():
         return
     run = lake.cull("erase", "t", f"--where={where}", "--imported", "remove", "--json", status=None)
-    if run.status == 1 and "was dropped in snapshot" in run.stderr:
+    if run.status == 1 and "another column was called" in run.stderr:
         assert lake.snapshot() == history.snapshot, "a refused erasure made a snapshot"
         history.tally["erasures refused for a reused column name"] += 1
         return

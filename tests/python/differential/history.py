@@ -80,9 +80,8 @@ class History:
     # DuckDB's steps
 
     def create(self, columns: str) -> None:
-        self.plain.execute(
-            f"CREATE OR REPLACE TABLE t (born INTEGER, died INTEGER, origin INTEGER, life INTEGER, id INTEGER, {columns})"
-        )
+        versions = "born INTEGER, died INTEGER, origin INTEGER, life INTEGER"
+        self.plain.execute(f"CREATE OR REPLACE TABLE t ({versions}, id INTEGER, {columns})")
         self.lake_only(f"CREATE TABLE t (id INTEGER, {columns})")
 
     def lake_only(self, statement: str) -> None:

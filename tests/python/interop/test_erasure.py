@@ -114,10 +114,38 @@ def test_tables_that_had_the_name_and_dropped_columns_are_reached(lake, tmp_path
 
 def test_what_a_condition_cannot_reach_is_refused(lake):
     lake.sql(CREATE, insert(0, 50, 5), "ALTER TABLE t DROP COLUMN email", "ALTER TABLE t ADD COLUMN email VARCHAR")
-    assert 'another column "email" was dropped' in lake.refuses("erase", "t", "--where", WHERE)
+    assert 'another column was called "email"' in lake.refuses("erase", "t", "--where", WHERE)
     lake.sql("CREATE OR REPLACE TABLE t (id BIGINT, address VARCHAR)")
     assert "cannot be searched" in lake.refuses("erase", "t", "--where", f"address = '{KEY}'")
     assert "there is no table main.u" in lake.refuses("erase", "main.u", "--where", WHERE)
+
+
+def test_a_renamed_column_that_had_the_name_must_be_tested_too(lake):
+    lake.sql(CREATE, insert(0, 50, 5), "ALTER TABLE t RENAME email TO old", "ALTER TABLE t ADD COLUMN email VARCHAR")
+    assert 'is now "old"' in lake.refuses("erase", "t", "--where", WHERE)
+    assert erase(lake, "--where", f"{WHERE} OR old = '{KEY}'")["rows_erased"] == 1
+    assert traces(lake) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "where", "status"),
+    [
+        ("export.csv", f"5,{KEY}".encode(), "id = 5", 6),
+        ("export.csv", f"5,{KEY}".encode("utf-16"), WHERE, 6),
+        ("export.csv", f"5,{KEY}".encode(), "email > 'zz'", 6),
+        ("metadata/export.csv", f"5,{KEY}".encode(), WHERE, 6),
+        ("notes.txt", b"loaded nightly", WHERE, 0),
+    ],
+    ids=["short key", "UTF-16", "range", "subfolder", "harmless"],
+)
+def test_a_file_of_another_kind_passes_only_if_a_match_would_show_in_it(lake, name, content, where, status):
+    lake.sql(CREATE, insert(0, 50, 5))
+    path = Path(lake.data_path, "main/t", name)
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(content)
+    receipt = lake.cull("erase", "t", "--where", where, "--json", status=status).report
+    assert places(receipt) == ({"orphan_file"} if status else set())
+    assert path.exists()
 
 
 def test_her_partition_folders_go_even_if_duckdb_has_emptied_them(lake):

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use lakecull_core::erasure::{PastFile, PastRows, PastTable, Survey};
 use lakecull_core::{
-    DataFile, Error, FileEntry, Filter, InlinedRows, Payload, Result, Selection, SnapshotId, TableName, TableState,
+    DataFile, Error, FieldId, FileEntry, Filter, InlinedRows, Payload, Result, Selection, SnapshotId, TableName,
+    TableState,
 };
 
 use crate::db::Transaction;
@@ -153,23 +154,26 @@ async fn with_ends(
     Ok(past)
 }
 
-/// A condition finds its columns by id, so it would pass over the values of a dropped column of the same name.
+/// A condition finds its columns by id, so it would pass over the values that older snapshots show under the same name.
 fn refuse_reused_names(table: &PastTable) -> Result<()> {
     let (definition, Selection { predicate, .. }) = (definition_of(&table.state)?, &table.state.selection);
     let in_files = table.files.iter().filter_map(|file| Some(file.lifetime()?.begin));
     let in_catalog = table.inlined.iter().flat_map(|rows| &rows.keys).map(|key| key.since);
     let Some(oldest) = in_files.chain(in_catalog).min() else { return Ok(()) };
-    for id in predicate.columns() {
-        for field in definition.schema.path(*id)? {
-            let dropped = definition.columns.namesake_dropped_at(field.id);
-            if let Some(dropped) = dropped.filter(|dropped| oldest.get() < *dropped) {
-                return Err(Error::unsupported(format!(
-                    "another column \"{}\" was dropped in snapshot {dropped}, and older rows still hold its values, \
-                     which the condition cannot reach; erase by another column",
-                    field.name
-                )));
-            }
-        }
+    let tested = predicate.columns().iter().map(|id| definition.schema.path(*id)).collect::<Result<Vec<_>>>()?.concat();
+    for field in &tested {
+        let is_missed =
+            |(other, until): &(FieldId, i64)| oldest.get() < *until && tested.iter().all(|one| one.id != *other);
+        let Some((other, until)) = definition.columns.former_namesakes(field.id).find(is_missed) else { continue };
+        let (fate, remedy) = match definition.schema.field(other) {
+            Ok(renamed) => (format!("is now \"{}\"", renamed.name), "test both columns"),
+            Err(_) => ("has been dropped".to_owned(), "erase by another column"),
+        };
+        return Err(Error::unsupported(format!(
+            "another column was called \"{}\" until snapshot {until} and {fate}, so the condition would miss the values \
+             of older rows; {remedy}, or if only the present one is meant, give it a name of its own first",
+            field.name
+        )));
     }
     Ok(())
 }

@@ -76,7 +76,10 @@ async fn remove_files(run: Run<'_>, survey: &Survey, finished: &mut Finished) ->
     }
 
     let orphans = stock.orphans.iter().filter(|file| may_remove(run, &stock, file)).cloned().collect();
-    let orphans = stock.suspects(run, orphans).await?.into_iter().map(|(file, _)| file.location);
+    // A Parquet file that cannot be read is a writer's wreck. A file of an unknown kind may be somebody's, and stays.
+    let goes =
+        |(file, content): &(ListedFile, Content)| *content == Content::HoldsRows || file.location.ends_with(".parquet");
+    let orphans = stock.suspects(run, orphans).await?.into_iter().filter(goes).map(|(file, _)| file.location);
     removed.extend(remove(run, &stock, orphans, finished).await?.0);
     buckets::remove_old_versions(run, &stock, removed).await?;
 

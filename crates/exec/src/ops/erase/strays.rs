@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use lakecull_core::erasure::{PastTable, Survey};
-use lakecull_core::predicate::Verdict;
+use lakecull_core::erasure::{PastTable, Secrets, Survey};
+use lakecull_core::predicate::{BoundPredicate, Structure, Verdict};
 use lakecull_core::{
     ColumnFacts, ColumnLookup, DataFile, DataFileId, ErrorKind, Facts, Field, FileFormat, ListedFile, NameMapping,
-    Payload, Result, StoredFile, Type, Value,
+    ParquetFlavor, Payload, Result, Schema, StoredFile, Type, Value,
 };
 use percent_encoding::percent_decode_str;
 
@@ -18,12 +18,14 @@ use crate::workers::decode;
 
 /// A file that is not Parquet is searched as text, up to this size.
 const LARGEST_TEXT: u64 = 32 << 20;
+/// Beyond so many keys, such a file is reported without asking whether the search would have found each.
+const MOST_POINTS: usize = 100_000;
 
 /// What a search of one file found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Content {
     Clean,
-    /// It is unfinished, damaged, or too large a file of an unknown kind.
+    /// It is unfinished, damaged, or of a kind in which a match could go unnoticed.
     Unreadable,
     HoldsRows,
 }
@@ -47,7 +49,9 @@ async fn search_existing(run: Run<'_>, survey: &Survey, file: &ListedFile) -> Re
         return Ok(Content::HoldsRows);
     }
     // Iceberg's metadata is the catalog's to search.
-    let is_metadata = survey.folders.iter().any(|folder| location.starts_with(&format!("{folder}metadata/")));
+    let is_iceberg = survey.tables.iter().any(|table| table.state.layout.flavor == ParquetFlavor::Iceberg);
+    let is_metadata =
+        is_iceberg && survey.folders.iter().any(|folder| location.starts_with(&format!("{folder}metadata/")));
     if file.size == 0 || is_metadata {
         return Ok(Content::Clean);
     }
@@ -57,7 +61,7 @@ async fn search_existing(run: Run<'_>, survey: &Survey, file: &ListedFile) -> Re
         Ok((parquet.rows(), columns.iter().map(|column| column.name().to_owned()).collect::<Vec<_>>()))
     };
     let (rows, columns) = match ParquetFile::open(storage, &stored, FooterDetail::ForReading, describe).await {
-        Err(error) if is_about_content(error.kind()) => return search_text(run, file).await,
+        Err(error) if is_about_content(error.kind()) => return search_text(run, survey, file).await,
         outcome => outcome?,
     };
     if let [path, position, rest @ ..] = columns.as_slice()
@@ -125,19 +129,40 @@ fn by_name(field: &Field, name: &str) -> NameMapping {
     NameMapping { name: name.to_owned(), field: field.id, children }
 }
 
-async fn search_text(run: Run<'_>, file: &ListedFile) -> Result<Content> {
-    const PACKED: [&[u8]; 6] = [b"PAR1", b"ORC", b"Obj\x01", b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd"];
+/// The condition cannot be evaluated on a file of an unknown kind, so it is clean only if a match would have to show.
+async fn search_text(run: Run<'_>, survey: &Survey, file: &ListedFile) -> Result<Content> {
+    /// Hadoop's checksums and Puffin's bitmaps and sketches.
+    const WITHOUT_ROWS: [&[u8]; 2] = [b"crc\0", b"PFA1"];
     if file.size > LARGEST_TEXT {
         return Ok(Content::Unreadable);
     }
-    let bytes = run.context.engine.storage.read(&file.location).await?;
-    Ok(if PACKED.iter().any(|magic| bytes.starts_with(magic)) {
-        Content::Unreadable
-    } else if run.target.secrets.occur_in(&String::from_utf8_lossy(&bytes)) {
-        Content::HoldsRows
-    } else {
-        Content::Clean
-    })
+    let (bytes, secrets) = (run.context.engine.storage.read(&file.location).await?, &run.target.secrets);
+    if secrets.occur_in(&String::from_utf8_lossy(&bytes)) {
+        return Ok(Content::HoldsRows);
+    }
+    let is_text = !bytes.starts_with(b"PAR1") && !bytes.contains(&0) && str::from_utf8(&bytes).is_ok();
+    let would_show =
+        |table: &PastTable| spells_a_secret(&table.state.selection.predicate, &table.state.schema, secrets);
+    let is_clean =
+        WITHOUT_ROWS.iter().any(|magic| bytes.starts_with(magic)) || (is_text && survey.tables.iter().all(would_show));
+    Ok(if is_clean { Content::Clean } else { Content::Unreadable })
+}
+
+/// Whether each matching row holds a secret that every text format spells alike.
+fn spells_a_secret(predicate: &BoundPredicate, schema: &Schema, secrets: &Secrets) -> bool {
+    match predicate.structure() {
+        Structure::All(parts) => parts.iter().any(|part| spells_a_secret(part, schema, secrets)),
+        Structure::Any(parts) => parts.iter().all(|part| spells_a_secret(part, schema, secrets)),
+        Structure::Column(id) => schema.field(id).is_ok_and(|field| {
+            let is_plain = |letter: char| letter.is_ascii_alphanumeric() || " @.-_+".contains(letter);
+            let is_found = |text: String| text.chars().all(is_plain) && secrets.occur_in(&text);
+            let all_found =
+                |points: Vec<Value>| points.iter().all(|point| point.to_text(&field.ty).is_ok_and(is_found));
+            matches!(field.ty, Type::Varchar | Type::Uuid | Type::Int32 | Type::Int64)
+                && predicate.points(MOST_POINTS).is_some_and(all_found)
+        }),
+        Structure::Rows => false,
+    }
 }
 
 /// Whether the `column=value` folders of a path are enough to make the condition TRUE.
