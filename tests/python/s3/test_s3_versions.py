@@ -6,7 +6,9 @@ import uuid
 import pytest
 
 from harness import fresh_lake, load
-from harness.traces import CREATE, WHERE, erase, in_bytes, insert, places, views, without_her
+from harness.traces import CREATE, WHERE, erase, insert, people, places, views, without_her
+from iceberg.catalog import sql_catalog
+from iceberg.erasure import holds_her
 from servers import Proxy
 from servers.proxy import FORBIDDEN
 from servers.versions import VersionedBucket
@@ -37,7 +39,7 @@ def proxy(s3, monkeypatch):
 
 
 def with_her(bucket):
-    return [key for key, content in bucket.versions() if in_bytes(key.encode()) or in_bytes(content)]
+    return [key for key, content in bucket.versions() if holds_her(key.encode()) or holds_her(content)]
 
 
 def test_the_files_that_it_removes_go_with_all_their_versions(lake, bucket, proxy):
@@ -70,4 +72,18 @@ def test_versions_that_the_credentials_may_not_touch_are_never_passed_over(lake,
     receipt = lake.cull("erase", "t", "--where", WHERE, "--remove-old-versions", "--json", status=6).report
     assert places(receipt) == {"object_version"}
     assert with_her(bucket)
-    assert not [key for key in bucket.s3.objects(lake.data_path) if in_bytes(key.encode())]
+    assert not [key for key in bucket.s3.objects(lake.data_path) if holds_her(key.encode())]
+
+
+def test_an_iceberg_table_loses_every_version_of_its_old_metadata_too(tmp_path, s3, bucket):
+    keys = {"s3.access-key-id": s3.key, "s3.secret-access-key": s3.secret}
+    settings = keys | {"s3.endpoint": s3.endpoint, "s3.region": s3.region}
+    with sql_catalog(tmp_path, warehouse=f"s3://{bucket.name}/lake", **settings) as catalog:
+        table = catalog.create(
+            [people(0, 3, 1)], partition_by=["email"], properties={"write.summary.partition-limit": "9"}
+        )
+        table.env = s3.environment
+        assert len(with_her(bucket)) == 4
+        assert table.cull("erase", "--where", WHERE, "--json").report["complete"]
+        assert with_her(bucket) == []
+        assert sorted(table.read("pyiceberg")["id"].to_pylist()) == [0, 2]
