@@ -220,6 +220,16 @@ macro_rules! checks_in {
             different_days_do_not_conflict
             a_hundred_rounds_leave_no_debris
         }
+        $crate::$then! { $arguments update:
+            assignments_read_the_old_row_and_move_it_between_partitions
+            a_list_of_keys_picks_the_rows
+            a_bad_value_leaves_nothing_even_in_a_dry_run
+            a_retry_loses_no_increment_and_revives_no_row
+            a_retry_whose_rows_are_unchanged_reads_no_data_again
+            a_serializable_update_reaches_rows_added_meanwhile
+            an_update_is_made_once_for_its_key_and_can_be_undone
+            each_call_of_an_update_loses_its_answer
+        }
         $crate::$then! { $arguments merge:
             the_last_event_of_a_key_wins_and_a_late_one_is_ignored
             a_column_that_a_line_lacks_keeps_its_value_and_a_null_does_not

@@ -22,6 +22,7 @@ pub(crate) mod reclaim;
 pub(crate) mod scale;
 pub(crate) mod teeth;
 pub(crate) mod undo;
+pub(crate) mod update;
 
 pub(crate) use ducklake::{beside_duckdb, claim, inlining, metadata, undo as undo_beside_duckdb};
 use lakecull::{Conflict, ConflictReason, Error, ErrorKind, Predicate, Replace, Report, Result};
