@@ -183,3 +183,17 @@ def test_an_erasure_takes_subqueries_and_computed_keys(lake, model, by, erased):
     assert report["complete"]
     assert lake.rows(at=before) - model.rows(f"({erased}) IS NOT TRUE") == {}
     assert lake.rows() == model.rows(f"({erased}) IS NOT TRUE")
+
+
+def test_structs_are_set_whole_or_by_field_and_maps_are_looked_into(lake):
+    row = "SELECT n AS id, {'a': n, 'b': 'x', 'c': {'d': DATE '2024-01-01', 'e': 1}} AS st, MAP {'k': n} AS m"
+    lake.sql(f"CREATE TABLE s AS {row} FROM range(50) r(n)")
+    lake.change("update", "s", "--set", "st.c.e = id * 2", "--where", "m['k'] = 7")
+    lake.change(
+        "update", "s", "--set", "st = {'b': NULL, 'a': 2, 'c': NULL}", "--where", "m['k'] = 8 AND m['z'] IS NULL"
+    )
+    assert lake.sql("SELECT st::VARCHAR FROM s WHERE id IN (7, 8) ORDER BY id") == [
+        ("{'a': 7, 'b': x, 'c': {'d': 2024-01-01, 'e': 14}}",),
+        ("{'a': 2, 'b': NULL, 'c': NULL}",),
+    ]
+    assert '"b"' in lake.refuses("update", "s", "--set", "st = {'a': 2}", "--all")

@@ -9,7 +9,7 @@ use super::bound::BoundExpression;
 use super::builder::{Column, Literal, Operand};
 use super::function::CastMode;
 use super::parse;
-use super::syntax::{Expr, Identifier, Kind};
+use super::syntax::{Constant, Expr, Kind};
 use crate::{ColumnDefault, Error, Field, FieldId, Result, Schema, TableName, Type};
 
 /// A value that is computed from a row, not yet tied to a table. Cloning is cheap.
@@ -93,6 +93,8 @@ impl fmt::Display for Expression {
 #[derive(Clone, Debug)]
 pub struct Assignment {
     column: String,
+    /// The way from a struct column down to the field that is set. Empty if the whole column is.
+    pub(super) fields: Vec<String>,
     pub(super) value: Expression,
 }
 
@@ -108,13 +110,13 @@ pub struct BoundAssignment {
 impl Assignment {
     /// Sets the column of this name, which is never read as SQL.
     pub fn new(column: &str, value: Expression) -> Self {
-        Self { column: column.to_owned(), value }
+        Self { column: column.to_owned(), fields: Vec::new(), value }
     }
 
-    /// Parses `column = expression`, or `column = DEFAULT`.
+    /// Parses `column = expression`, `column.field = expression`, or `column = DEFAULT`.
     pub fn parse(sql: &str) -> Result<Self> {
-        let (column, value) = parse::parse_assignment(sql)?;
-        Ok(Self { column, value: Expression(Arc::new(value)) })
+        let (column, fields, value) = parse::parse_assignment(sql)?;
+        Ok(Self { column, fields, value: Expression(Arc::new(value)) })
     }
 
     /// The column's name.
@@ -122,11 +124,21 @@ impl Assignment {
         &self.column
     }
 
+    /// What stands before the `=`.
+    pub(super) fn target(&self) -> Expr {
+        Expr::new(Kind::Name([&self.column].into_iter().chain(&self.fields).cloned().collect()))
+    }
+
     /// Resolves names and types. A value that the column cannot hold exactly fails, when its row is computed.
     #[doc(hidden)]
     pub fn bind(&self, table: &TableName, schema: &Schema, clock: Clock) -> Result<BoundAssignment> {
         let field = schema.column(&self.column)?;
         let value = match &self.value.0.kind {
+            _ if !self.fields.is_empty() => {
+                let whole =
+                    with_field(field, Expr::new(Kind::Name(vec![field.name.clone()])), &self.fields, &self.value.0)?;
+                Expression(Arc::new(whole)).bind_as(table, schema, clock, Some((&field.ty, CastMode::Exact)))
+            }
             Kind::Name(parts) if matches!(&parts[..], [word] if word.eq_ignore_ascii_case("DEFAULT") && schema.column(word).is_err()) => {
                 field.bind_default(clock)
             }
@@ -135,6 +147,18 @@ impl Assignment {
         let value = value.map_err(|error| error.context(format!("the value for column \"{}\"", field.name)))?;
         Ok(BoundAssignment { field: field.id, value })
     }
+}
+
+/// The struct `old`, with `new` at the end of the path.
+fn with_field(field: &Field, old: Expr, path: &[String], new: &Expr) -> Result<Expr> {
+    let Some((name, rest)) = path.split_first() else { return Ok(new.clone()) };
+    let (changed, mut members) = (bind::field_of(field, name)?, Vec::new());
+    for member in field.ty.children() {
+        let old = Expr::new(Kind::Field(Box::new(old.clone()), member.name.clone()));
+        members.push(Expr::constant(Constant::Text(member.name.as_str().into())));
+        members.push(if member.id == changed.id { with_field(member, old, rest, new)? } else { old });
+    }
+    Ok(Expr::call("{}", members))
 }
 
 impl FromStr for Assignment {
@@ -147,6 +171,6 @@ impl FromStr for Assignment {
 
 impl fmt::Display for Assignment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} = {}", Identifier(&self.column), self.value)
+        write!(f, "{} = {}", self.target(), self.value)
     }
 }

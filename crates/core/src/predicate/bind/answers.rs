@@ -7,7 +7,6 @@ use foldhash::HashMap;
 use super::binder::Binder;
 use super::truth::TruthSet;
 use crate::predicate::bound::{BoundExpression, BoundPredicate, KeySet, Node, RangeTest};
-use crate::predicate::error::unsupported;
 use crate::predicate::function::{Argument, CastMode, common_type};
 use crate::predicate::keys::Ranges;
 use crate::predicate::syntax::{Expr, Query};
@@ -44,7 +43,9 @@ impl Answers {
 }
 
 fn unanswered() -> Error {
-    unsupported("a subquery outside a command's condition")
+    Error::unsupported(
+        "a subquery may stand only in a command's condition; write its value here, or use `lakecull sql`",
+    )
 }
 
 impl Binder<'_> {

@@ -1,5 +1,7 @@
 //! Binds a condition: walks its ANDs, ORs and NOTs, and hands each test to `compare`.
 
+use std::borrow::Cow;
+
 use super::binder::Binder;
 use super::operand::BoundOperand;
 use super::rows::is_row;
@@ -63,6 +65,16 @@ impl Binder<'_> {
         wanted: TruthSet,
     ) -> Result<BoundPredicate> {
         match (truth_literal(left), truth_literal(right)) {
+            _ if matches!(&right.kind, Kind::Call(name, items) if &**name == "list_value" && items.is_empty()) => {
+                let length = self.operand_of(self.call("array_length", vec![self.value(left)?])?)?;
+                self.compare(
+                    &length,
+                    comparison,
+                    &BoundOperand::Constant(Cow::Owned(Constant::integer(0))),
+                    null_is_value,
+                    wanted,
+                )
+            }
             _ if is_row(left) || is_row(right) => {
                 self.compare_rows(left, comparison, std::slice::from_ref(right), wanted)
             }

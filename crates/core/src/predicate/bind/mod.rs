@@ -54,9 +54,9 @@ pub(super) fn bind_value(
     cast: Option<(&Type, CastMode)>,
 ) -> Result<BoundExpression> {
     let binder = Binder::new(context);
-    let mut value = binder.value(expr)?;
-    if let Some((ty, mode)) = cast {
-        value = binder.cast(value, ty, mode)?;
-    }
+    let value = match cast {
+        Some((ty, mode)) => binder.value_as(expr, ty, mode)?,
+        None => binder.value(expr)?,
+    };
     Ok(value.using_zone(binder.literals.uses_zone.get()))
 }

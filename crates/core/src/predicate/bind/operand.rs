@@ -107,7 +107,7 @@ impl<'a> Binder<'a> {
             },
             _ => (expr, None),
         };
-        if !is_column(subject) {
+        if !is_column(subject) || self.map_lookup(subject).is_some() {
             return Ok(None);
         }
         let field = self.column(subject)?;
@@ -181,6 +181,12 @@ impl<'a> Binder<'a> {
         let Kind::Name(parts) = &expr.kind else { return None };
         let [only] = parts.as_slice() else { return None };
         Function::without_parentheses(only).filter(|_| !self.scope.has_column(only))
+    }
+
+    /// The map column and the key, if this is `map['key']`.
+    pub(super) fn map_lookup<'e>(&self, expr: &'e Expr) -> Option<(&'e Expr, &'e str)> {
+        let Kind::Field(map, key) = &expr.kind else { return None };
+        matches!(self.column(map).ok()?.ty, Type::Map { .. }).then_some((map, key))
     }
 
     pub(super) fn column(&self, expr: &Expr) -> Result<&'a Field> {

@@ -6,10 +6,10 @@ use super::operand::unsupported_in;
 use super::truth::TruthSet;
 use crate::predicate::bound::{BoundExpression, BoundPredicate, Columns, Formula};
 use crate::predicate::function::{Callee, CastMode, Form, Function, Kernel, Request, Spelling, common_type};
-use crate::predicate::syntax::{Comparison, Expr, Kind, too_deep};
+use crate::predicate::syntax::{Comparison, Constant, Expr, Kind, too_deep};
 use crate::value::excerpt;
 use crate::value::message::utf8;
-use crate::{Error, Result, Type, Value};
+use crate::{Error, Field, Result, Type, Value};
 
 /// About what one node of a bound expression takes.
 pub(super) const BYTES_PER_NODE: usize = 256;
@@ -34,7 +34,39 @@ impl Binder<'_> {
         }
     }
 
+    /// Binds a value and casts it. The members of a struct literal are matched by name, and none may be left out.
+    pub(super) fn value_as(&self, expr: &Expr, ty: &Type, mode: CastMode) -> Result<BoundExpression> {
+        let (Type::Struct(fields), Kind::Call(name, members)) = (ty, &expr.kind) else {
+            return self.cast(self.value(expr)?, ty, mode);
+        };
+        if &**name != "{}" {
+            return self.cast(self.value(expr)?, ty, mode);
+        }
+        let mut given = vec![None; fields.len()];
+        for [name, value] in members.as_chunks::<2>().0 {
+            let Kind::Constant(Constant::Text(name)) = &name.kind else { continue };
+            let id = Field::resolve(fields, name)?.id;
+            if fields.iter().position(|field| field.id == id).and_then(|at| given[at].replace(value)).is_some() {
+                return Err(Error::invalid(format!("the struct has the field \"{name}\" twice")));
+            }
+        }
+        let mut arguments = Vec::new();
+        for (field, value) in fields.iter().zip(given) {
+            let value = value.ok_or_else(|| {
+                Error::invalid(format!("the struct lacks the field \"{}\"; give every field", field.name))
+            })?;
+            arguments.extend([
+                literal::typed(&Constant::Text(field.name.as_str().into()))?,
+                self.value_as(value, &field.ty, mode)?,
+            ]);
+        }
+        self.cast(self.call("{}", arguments)?, ty, mode)
+    }
+
     fn column_or_clock(&self, expr: &Expr) -> Result<BoundExpression> {
+        if let Some((map, key)) = self.map_lookup(expr) {
+            return self.call("list_extract", vec![self.value(map)?, literal::typed(&Constant::Text(key.into()))?]);
+        }
         match self.clock_function(expr) {
             Some(function) => self.call(function, Vec::new()),
             None => self.column(expr).map(|field| BoundExpression::new(Formula::Column(field.id), field.ty.clone())),

@@ -58,6 +58,17 @@ pub(super) fn valid(_: &Call<'_>) -> Result<Signature> {
     }))
 }
 
+/// 0 for a value that is no array.
+pub(super) fn array_length(_: &Call<'_>) -> Result<Signature> {
+    Ok(Signature::new([Type::Varchar], Type::UInt64, |batch| {
+        let documents = batch.strings(0)?;
+        batch.make_integers(|row| match serde_json::from_str::<Vec<IgnoredAny>>(documents.get(row)?) {
+            Ok(elements) => Ok(elements.len() as i128),
+            Err(_) => validate(documents.get(row)?).map(|()| 0),
+        })
+    }))
+}
+
 pub(super) fn validate(document: &str) -> Result<()> {
     serde_json::from_str::<IgnoredAny>(document).map(|_| ()).map_err(|error| malformed(document, &error))
 }

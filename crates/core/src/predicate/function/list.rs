@@ -1,4 +1,4 @@
-//! Functions of lists.
+//! Functions of lists, maps and structs.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::batch::{Batch, Reader};
 use super::call::{Argument, Call, Signature, Spelling};
 use super::types::{common_type, is_text, list_of};
 use crate::predicate::keys::{KeyArray, SortKey};
-use crate::{Result, Type, Value};
+use crate::{Field, FieldId, Result, Type, Value};
 
 /// The elements of a list argument. Those of `[]`, `[NULL]` and a NULL take any type.
 fn element_of(call: &Call<'_>, index: usize) -> Result<Argument> {
@@ -90,6 +90,9 @@ fn search(call: &Call<'_>, null_is_unknown: bool) -> Result<Signature> {
 
 /// `list[1]` is the first element, and `list[-1]` the last. Past either end is NULL.
 pub(super) fn extract(call: &Call<'_>) -> Result<Signature> {
+    if let map @ Type::Map { key, value } = &call.argument(0)?.ty {
+        return Ok(look_up([map.clone(), key.ty.clone()], value.ty.clone()));
+    }
     let element = element_of(call, 0)?.ty;
     Ok(Signature::new([list_type(call, 0, &element)?, Type::Int64], element, |batch| {
         let (lists, positions) = (lists(batch)?, batch.integers(1)?);
@@ -113,4 +116,51 @@ pub(super) fn concatenate(call: &Call<'_>) -> Result<Signature> {
             _ => Ok(Value::Null),
         })
     }))
+}
+
+/// `map[key]`, which is NULL for a key that the map lacks.
+fn look_up(arguments: [Type; 2], value: Type) -> Signature {
+    Signature::new(arguments, value, |batch| {
+        let (maps, keys) = (batch.values(0)?, batch.values(1)?);
+        batch.make_values(|row| {
+            let (Value::Nested(entries), key) = (maps.get(row)?, keys.get(row)?) else { return Ok(Value::Null) };
+            let value_of = |entry| match entry {
+                Value::Nested(mut pair) if pair[0].compare(&key).is_some_and(std::cmp::Ordering::is_eq) => pair.pop(),
+                _ => None,
+            };
+            Ok(entries.into_iter().find_map(value_of).unwrap_or(Value::Null))
+        })
+    })
+}
+
+/// Whether two lists share an element other than NULL.
+pub(super) fn has_any(call: &Call<'_>) -> Result<Signature> {
+    let element = Some(common_type([&element_of(call, 0)?, &element_of(call, 1)?])?).filter(|ty| !ty.is_nested());
+    let ty = list_of(element.ok_or_else(|| call.mismatch())?);
+    Ok(Signature::new([ty.clone(), ty], Type::Boolean, |batch| {
+        let (left, right) = (batch.values(0)?, batch.values(1)?);
+        batch.make_booleans(|row| {
+            let (Value::Nested(left), Value::Nested(right)) = (left.get(row)?, right.get(row)?) else {
+                return Ok(false);
+            };
+            let keys: foldhash::HashSet<_> = left.iter().filter(|item| !item.is_null()).map(SortKey::of).collect();
+            Ok(right.iter().any(|item| keys.contains(&SortKey::of(item))))
+        })
+    }))
+}
+
+/// `{'a': 1}`, whose arguments are each name and then its value.
+pub(super) fn pack_struct(call: &Call<'_>) -> Result<Signature> {
+    let field = |index| {
+        Ok(Field::new(FieldId(0), call.constant_text(index, "each name")?, call.argument(index + 1)?.ty.clone()))
+    };
+    let fields = (0..call.count()).step_by(2).map(field).collect::<Result<_>>()?;
+    let arguments: Vec<Type> = call.request.arguments.iter().map(|argument| argument.ty.clone()).collect();
+    let signature = Signature::new(arguments, Type::Struct(fields), |batch| {
+        let members = batch.all(Batch::values)?;
+        batch.make_values(|row| {
+            members.iter().skip(1).step_by(2).map(|member| member.get(row)).collect::<Result<_>>().map(Value::Nested)
+        })
+    });
+    Ok(signature.taking_nulls())
 }

@@ -34,10 +34,10 @@ pub(super) fn sign(_: &Call<'_>) -> Result<Signature> {
     }))
 }
 
-pub(super) fn is_nan(_: &Call<'_>) -> Result<Signature> {
-    Ok(Signature::new([Type::Float64], Type::Boolean, |batch| {
+pub(super) fn test(holds: fn(f64) -> bool) -> Result<Signature> {
+    Ok(Signature::new([Type::Float64], Type::Boolean, move |batch| {
         let numbers = batch.floats(0)?;
-        batch.make_booleans(|row| Ok(numbers.get(row).is_nan()))
+        batch.make_booleans(|row| Ok(holds(numbers.get(row))))
     }))
 }
 

@@ -13,7 +13,7 @@ use super::{json, list, pattern, text, time_text};
 use crate::predicate::error::unsupported;
 use crate::value::excerpt;
 use crate::value::time_math::MICROSECOND;
-use crate::{Result, Type, nearest};
+use crate::{Result, Type};
 
 pub(crate) struct Function {
     /// Its name and aliases, in lower case, or an operator's symbol.
@@ -81,7 +81,9 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     of(&["exp"], numeric::exp),
     of(&["ln"], |_| numeric::logarithm(f64::ln)),
     of(&["log", "log10"], |_| numeric::logarithm(f64::log10)),
-    of(&["isnan"], numeric::is_nan),
+    of(&["isnan"], |_| numeric::test(f64::is_nan)),
+    of(&["isinf"], |_| numeric::test(f64::is_infinite)),
+    of(&["isfinite"], |_| numeric::test(f64::is_finite)),
 
     of(&["lower", "lcase"], |_| text::change_case(false)),
     of(&["upper", "ucase"], |_| text::change_case(true)),
@@ -98,6 +100,7 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     of(&["rpad"], |_| text::pad(false)),
     of(&["repeat"], text::repeat),
     of(&["reverse"], text::reverse),
+    of(&["strip_accents"], text::strip_accents),
     of(&["replace"], text::replace),
     of(&["translate"], text::translate),
     of(&["split_part"], text::split_part),
@@ -172,6 +175,9 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     of(&["->", "json_extract"], |call| json::extract(call, Type::Json)),
     of(&["->>", "json_extract_string"], |call| json::extract(call, Type::Varchar)),
     of(&["json_valid"], json::valid),
+    of(&["json_array_length"], json::array_length),
+    of(&["{}"], list::pack_struct),
+    of(&["list_has_any"], list::has_any),
     of(&["list_value"], list::value),
     of(&["list_extract"], list::extract),
     of(&["list_contains", "list_has", "array_contains", "array_has"], list::contains),
@@ -196,10 +202,12 @@ impl Function {
         Self::find(name).ok_or_else(|| {
             let names = FUNCTIONS.iter().flat_map(|function| function.names).copied();
             let error = unsupported(&format!("the function {}()", excerpt(name)));
-            match nearest(&excerpt(name), names.filter(|name| name.starts_with(char::is_alphabetic))) {
-                Some(near) => crate::Error::unsupported(format!("{error}; did you mean {near}()?")),
-                None => error,
-            }
+            // Only a slip of the finger gets a hint, since most unknown names are real functions that mean something else.
+            let is_near = |known: &&str| name.len() > 3 && name.len() < 64 && strsim::osa_distance(name, known) == 1;
+            crate::Error::unsupported(match names.into_iter().find(is_near) {
+                Some(near) => format!("{error}; did you mean {near}()?"),
+                None => format!("{error}; `lakecull sql` has DataFusion's functions"),
+            })
         })
     }
 

@@ -3,6 +3,8 @@
 use arrow::array::ArrayRef;
 use md5::Digest;
 use memchr::memmem;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 use unicode_segmentation::UnicodeSegmentation;
 use uuid::Uuid;
 
@@ -164,6 +166,15 @@ pub(super) fn reverse(_: &Call<'_>) -> Result<Signature> {
                 ascii if ascii.is_ascii() => ascii.chars().rev().collect(),
                 text => text.graphemes(true).rev().collect(),
             })
+        })
+    }))
+}
+
+pub(super) fn strip_accents(_: &Call<'_>) -> Result<Signature> {
+    Ok(Signature::new([Varchar], Varchar, |batch| {
+        let texts = batch.strings(0)?;
+        batch.make_texts(|row| {
+            Ok(texts.get(row)?.nfd().filter(|letter| !is_combining_mark(*letter)).nfc().collect::<String>())
         })
     }))
 }

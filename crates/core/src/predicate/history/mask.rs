@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::predicate::bind::{self, Answers, Clock, Context, field_of};
 use crate::predicate::expression::Assignment;
 use crate::predicate::function::{Function, Shows};
-use crate::predicate::syntax::{Constant, Expr, Identifier, Kind, Mask, Query};
+use crate::predicate::syntax::{Constant, Expr, Kind, Mask, Query};
 use crate::predicate::unbound::Predicate;
 use crate::schema::NameIndex;
 use crate::{Field, Schema, TableName, Type, Value, Zone};
@@ -27,11 +27,14 @@ impl Assignment {
     #[doc(hidden)]
     pub fn masked(&self, schema: &Schema) -> String {
         let (mut value, masker) = (Expr::clone(&self.value.0), Masker::new(schema));
-        match schema.column(self.column()).map(|field| &field.ty) {
+        let target = schema
+            .column(self.column())
+            .and_then(|column| self.fields.iter().try_fold(column, |parent, name| field_of(parent, name)));
+        match target.map(|field| &field.ty) {
             Ok(ty) => masker.mask_as(&mut value, ty),
             Err(_) => masker.mask_all(&mut value, Mask::Text),
         }
-        format!("{} = {value}", Identifier(self.column()))
+        format!("{} = {value}", self.target())
     }
 }
 
@@ -53,6 +56,11 @@ impl<'a> Masker<'a> {
 
     /// `read_as` is the type that a quoted literal takes at this point of the tree, if that is known.
     fn mask(&self, expr: &mut Expr, read_as: Option<&Type>) {
+        // In `phone::BIGINT = 5551234` the number is the column's text.
+        let is_logic = matches!(expr.kind, Kind::Not(_) | Kind::Junction(..) | Kind::Is(..) | Kind::InQuery(..));
+        if !is_logic && expr.kind.children().any(|child| self.computes_from_text(child)) {
+            return expr.kind.children_mut().for_each(|child| self.mask_all(child, Mask::Text));
+        }
         match &mut expr.kind {
             Kind::Constant(constant) => {
                 if let Some(mask) = mask_of_constant(constant, read_as) {
@@ -87,6 +95,25 @@ impl<'a> Masker<'a> {
                     self.mask_query(Arc::make_mut(query));
                 }
             }
+        }
+    }
+
+    fn computes_from_text(&self, expr: &Expr) -> bool {
+        match &expr.kind {
+            Kind::Row(items) => items.iter().any(|item| self.computes_from_text(item)),
+            Kind::Name(_) | Kind::Field(..) => self.field(expr).is_none() && matches!(expr.kind, Kind::Field(..)),
+            _ => self.reads_text(expr),
+        }
+    }
+
+    /// Whether a value comes from a column that is, or may be, text. A condition passes on only its truth.
+    fn reads_text(&self, expr: &Expr) -> bool {
+        let is_builtin =
+            |name: &str| Function::without_parentheses(name).is_some() || name.eq_ignore_ascii_case("rowid");
+        match (&expr.kind, self.field(expr)) {
+            (_, Some(field)) => mask_of_type(&field.ty).is_some(),
+            (Kind::Name(parts), None) => !parts.last().is_some_and(|name| is_builtin(name)),
+            _ => !expr.is_condition() && expr.kind.children().any(|child| self.reads_text(child)),
         }
     }
 

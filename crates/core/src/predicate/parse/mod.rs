@@ -34,16 +34,18 @@ pub(super) fn parse(sql: &str) -> Result<Parsed> {
 }
 
 /// Parses `column = expression`.
-pub(super) fn parse_assignment(sql: &str) -> Result<(String, Expr)> {
+pub(super) fn parse_assignment(sql: &str) -> Result<(String, Vec<String>, Expr)> {
     let mut parser = Parser::new(sql, false)?;
-    let column = parser.name_part().ok().filter(|_| parser.tokens.peek() == &Token::Eq).ok_or_else(|| {
-        Error::invalid(format!(
-            "'{}' is not an assignment; write one whole column, then =, then its value",
-            excerpt(sql)
-        ))
-    })?;
-    parser.tokens.take()?;
-    Ok((column, up_to_end(parser, "the end (give each assignment by itself)")?.expr))
+    let no_assignment =
+        || Error::invalid(format!("'{}' is not an assignment; write a column, then =, then its value", excerpt(sql)));
+    let (column, mut fields) = (parser.name_part().map_err(|_| no_assignment())?, Vec::new());
+    while fields.len() < MAX_DEPTH.into() && parser.tokens.eat(&Token::Period)? {
+        fields.push(parser.name_part()?);
+    }
+    if !parser.tokens.eat(&Token::Eq)? {
+        return Err(no_assignment());
+    }
+    Ok((column, fields, whole(parser)?.expr))
 }
 
 /// Parses a condition from a table's history, which may hold placeholders such as `<text>`.
@@ -191,6 +193,7 @@ impl<'a> Parser<'a> {
             | Token::LParen
             | Token::RParen
             | Token::RBracket
+            | Token::RBrace
             | Token::Colon => {
                 return Ok(None);
             }

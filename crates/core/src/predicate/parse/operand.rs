@@ -20,6 +20,7 @@ impl Parser<'_> {
             token if is_word(&token, "NOT") => self.expr(Precedence::Not).map(|inner| inner.negated_if(true)),
             Token::Word(word) => self.word(word),
             Token::LBracket => self.list_literal(),
+            Token::LBrace => self.struct_literal(),
             Token::Lt if self.allows_masks => self.placeholder(),
             token => literal(token),
         }
@@ -68,6 +69,21 @@ impl Parser<'_> {
             return Err(unexpected("a column or a value", &Token::RParen));
         }
         Ok(Expr::new(Kind::Row(items)))
+    }
+
+    /// `{'a': 1, b: 2}`, as a call with each name before its value.
+    fn struct_literal(&mut self) -> Result<Expr> {
+        let mut members = Vec::new();
+        while members.is_empty() || self.tokens.eat(&Token::Comma)? {
+            members.push(match self.tokens.take()? {
+                Token::SingleQuotedString(name) | Token::Word(Word { value: name, .. }) => text(name),
+                Token::Lt if self.allows_masks => self.placeholder()?,
+                other => return Err(unexpected("a field's name", &other)),
+            });
+            self.tokens.expect(&Token::Colon)?;
+            members.push(self.expr(Precedence::Lowest)?);
+        }
+        self.tokens.expect(&Token::RBrace).map(|()| Expr::call("{}", members))
     }
 
     fn list_literal(&mut self) -> Result<Expr> {
@@ -184,7 +200,6 @@ fn literal(token: Token) -> Result<Expr> {
         Token::SingleQuotedString(value) => Ok(text(value)),
         Token::DollarQuotedString(quoted) => Ok(text(quoted.value)),
         Token::HexStringLiteral(_) => Err(malformed("write a blob as '\\xAB'::BLOB and a number in decimal")),
-        Token::LBrace => Err(unsupported("a struct literal")),
         Token::Tilde | Token::AtSign => Err(unsupported(&format!("the operator {token}"))),
         other => Err(unexpected("a column or a value", &other)),
     }

@@ -42,6 +42,15 @@ fn is_operator(name: &str) -> bool {
 
 fn write_call(f: &mut Formatter<'_>, name: &str, arguments: &[Expr]) -> fmt::Result {
     match arguments {
+        _ if name == "{}" => {
+            f.write_str("{")?;
+            write_separated(
+                f,
+                arguments.as_chunks::<2>().0.iter().map(|[name, value]| format!("{name}: {value}")),
+                ", ",
+            )?;
+            f.write_str("}")
+        }
         [list, subject] if name == "= any" => write!(f, "{} = ANY({list})", AsOperand(subject)),
         [left, right] if is_operator(name) => write!(f, "{} {name} {}", AsOperand(left), AsOperand(right)),
         [only] if is_operator(name) => write!(f, "{name}({only})"),
@@ -157,7 +166,7 @@ impl Display for AsTerm<'_> {
 }
 
 /// A name, in double quotes if it needs them.
-pub(crate) struct Identifier<'a>(pub(crate) &'a str);
+struct Identifier<'a>(&'a str);
 
 impl Display for Identifier<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

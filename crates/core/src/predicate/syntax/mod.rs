@@ -10,7 +10,6 @@ mod names;
 mod number;
 
 pub(crate) use self::constant::Constant;
-pub(crate) use self::display::Identifier;
 pub(crate) use self::expr::{Comparison, Expr, Junction, Kind, MAX_DEPTH, Mask, Query, too_deep};
 pub(crate) use self::names::is_reserved;
 pub(crate) use self::number::Number;

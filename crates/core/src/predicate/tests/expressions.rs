@@ -214,11 +214,15 @@ fn a_default_is_computed_for_each_row() {
 fn the_history_shows_no_text_however_it_is_made() {
     let table = column(Type::Varchar, &[]).with("n", Type::Int32, &[]).with("ts", TIMESTAMP, &[]);
     for (sql, masked) in [
-        ("x ILIKE 'ann%'", "lower(x) LIKE lower(<text>)"),
+        ("x ILIKE 'ann%'", "lower(x) LIKE <text>"),
         ("x = 555 || 1234", "x = (<text> || <text>)"),
         ("x = concat(n, 1234)", "x = concat(n, <text>)"),
         ("x = coalesce(n, 1234)::VARCHAR", "x = CAST(coalesce(n, <text>) AS VARCHAR)"),
         ("n IN (SELECT max(n) FROM u GROUP BY x || 'a')", "n IN (SELECT max(n) FROM u GROUP BY x || <text>)"),
+        ("TRY_CAST(x AS INT) IS DISTINCT FROM '4111'", "TRY_CAST(x AS INTEGER) IS DISTINCT FROM <text>"),
+        ("x::INT - 4111 IN (0, 1) AND n = 5", "(CAST(x AS INTEGER) - <text>) IN (<text>, <text>) AND n = 5"),
+        ("nullif(x::DATE, DATE '1990-01-02') IS NULL", "nullif(CAST(x AS DATE), <text>) IS NULL"),
+        ("ts < current_date - 90", "ts < current_date - 90"),
         ("x = chr(65)", "x = chr(<text>)"),
         ("x->>'ssn' = '123'", "(x ->> <text>) = <text>"),
         ("(n, x) IN ((1, 'ann'))", "(n, x) IN ((1, <text>))"),

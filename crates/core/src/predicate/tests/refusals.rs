@@ -120,6 +120,7 @@ fn what_needs_a_query_engine_is_refused_by_name() {
         &[
             ("lowr(region) = 'eu'", "did you mean lower()"),
             ("region.soundex() = 'eu'", "the function soundex()"),
+            ("hash(x) = 1", "`lakecull sql`"),
             ("x IN (SELECT 1)", "`lakecull sql`"),
             ("NOT EXISTS (SELECT 1)", "`lakecull sql`"),
             ("x > (SELECT x FROM t)", "`lakecull sql`"),
