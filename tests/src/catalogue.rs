@@ -170,6 +170,13 @@ macro_rules! checks_in {
             guards_apply
             each_call_loses_its_answer
         }
+        $crate::$then! { $arguments expressions:
+            a_subquery_on_the_changed_table_conflicts_with_any_change
+            a_retry_runs_a_subquery_on_the_changed_table_again
+            a_subquery_on_another_table_runs_once
+            a_cast_fails_only_in_a_live_row
+            an_undo_allows_for_a_later_condition_that_fails_in_its_rows
+        }
         $crate::$then! { $arguments races:
             of_two_deletes_on_one_file_the_later_conflicts
             a_retry_counts_each_row_once_and_scans_nothing_again

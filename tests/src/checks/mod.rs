@@ -10,6 +10,7 @@ pub(crate) mod delete;
 pub(crate) mod ducklake;
 pub(crate) mod erasure;
 pub(crate) mod exhaustive;
+pub(crate) mod expressions;
 pub(crate) mod faults;
 pub(crate) mod guards;
 pub(crate) mod iceberg_only;

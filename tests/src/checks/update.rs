@@ -25,7 +25,8 @@ pub(crate) async fn assignments_read_the_old_row_and_move_it_between_partitions(
     for report in [preview, update().max_rows(2).await.unwrap()] {
         assert_eq!((counts(&report), report.files_skipped, report.data_files_written), ((2, 0, 0), 1, 2));
     }
-    let moved = [(1000, 99), (1001, 100)].map(|(id, old)| Row { id, day: Some(old), score: Some(old.into()), name: None });
+    let moved =
+        [(1000, 99), (1001, 100)].map(|(id, old)| Row { id, day: Some(old), score: Some(old.into()), name: None });
     events.expect(&[rows(all_but(300, &[98, 99, 100, 200])), moved.to_vec()].concat()).await;
     assert_eq!(rig.without_a_trace(events.update(RENAME, "id = 98")).await.unwrap().snapshot, None);
 
