@@ -230,7 +230,7 @@ def test_a_stale_pyiceberg_transaction_commits_whole_or_not_at_all(catalog, chan
 
 @pytest.mark.parametrize("choice", ["remove", "keep"])
 def test_an_imported_file_goes_only_on_request(catalog, choice):
-    table, original = catalog.create([people(0, 10)]), catalog.folder / "theirs.parquet"
+    table, original = catalog.create([people(0, 10)], mode=None), catalog.folder / "theirs.parquet"
     pq.write_table(arrow(people(10, 20, 15)), original)
     table.pyiceberg.add_files([f"file://{original}"])
     before = views(table)
@@ -238,6 +238,47 @@ def test_an_imported_file_goes_only_on_request(catalog, choice):
     receipt = erase(table, "--imported", choice, status=0 if choice == "remove" else 6)
     assert (original.exists(), places(receipt)) == ((False, set()) if choice == "remove" else (True, {"imported_file"}))
     assert_as_before_without_her(table, before)
+    if choice == "keep":
+        assert places(erase(table, status=6)) == {"imported_file"}
+        erase(table, "--imported", "remove")
+        assert not original.exists()
+
+
+def test_an_imported_file_that_had_expired_is_remembered_until_it_goes(catalog):
+    table, original = catalog.create([people(0, 10)], mode=None), catalog.folder / "theirs.parquet"
+    pq.write_table(arrow(people(10, 20, 15)), original)
+    table.pyiceberg.add_files([f"file://{original}"])
+    table.pyiceberg.delete("id >= 10")
+    expire_all_but_the_head(table)
+    for _ in range(2):
+        assert places(erase(table, status=6)) == {"imported_file"}
+    erase(table, "--imported", "remove")
+    assert not original.exists()
+
+
+@pytest.mark.parametrize("sharing", ["add_files", "register_table"])
+def test_files_that_another_table_names_stay_and_are_reported(catalog, sharing):
+    table = catalog.create([people(0, 10, 5)])
+    if sharing == "add_files":
+        other = catalog.create([people(0, 0)], name="u")
+        other.pyiceberg.add_files([file["file_path"] for file in table.live(DATA)])
+    else:
+        catalog.pyiceberg.register_table(("db", "u"), table.location)
+    receipt = erase(table, status=6)
+    assert any("another table names" in remnant["reason"] for remnant in receipt["remaining"])
+    assert (len(ids(table)), catalog.table("u").read("pyiceberg").num_rows) == (9, 10)
+
+
+def test_a_name_that_a_renamed_column_had_must_be_tested_in_both(catalog):
+    table = catalog.create([people(0, 10, 5)])
+    table.pyiceberg.update_schema().rename_column("email", "old").commit()
+    table.pyiceberg.update_schema().add_column("email", StringType()).commit()
+    assert "coalesce(email, old)" in table.refuses("erase", "--where", WHERE)
+    (keys := catalog.folder / "keys.csv").write_text(f"email\n{KEY}\n")
+    assert (
+        table.cull("erase", "--keys", keys, "--on", "email=coalesce(email, old)", "--json").report["rows_erased"] == 1
+    )
+    assert traces(table) == []
 
 
 def test_the_old_files_outlast_a_grace_and_go_with_the_next_run(catalog):

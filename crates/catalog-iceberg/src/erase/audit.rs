@@ -10,6 +10,7 @@ use super::plan::{Fate, Plan};
 use super::summary;
 use super::survey::SurveyNotes;
 use crate::load::notes;
+use crate::maintenance::file_name;
 use crate::metadata::{Metadata, Snapshot, is_metadata_file};
 use crate::{CONCURRENT_REQUESTS, IcebergCatalog};
 
@@ -41,6 +42,15 @@ pub(super) async fn search(
         report(Place::Metadata, count, "earlier metadata files and statistics files may record the rows; erase again");
     }
 
+    // The engine searches those that are still stored, but a path alone can name somebody.
+    let originals = table.erasure_mark().into_iter().flat_map(|mark| mark.originals);
+    let count = originals.filter(|path| secrets.occur_in(file_name(path))).count();
+    report(
+        Place::ImportedFile,
+        count,
+        "the table notes imported files that are named after a key; remove them, and erase again",
+    );
+
     let strays = leftovers::sort(catalog, survey, listed).await?.strays;
     let searches: Vec<_> = strays.iter().map(|file| may_hold_rows(&catalog.storage, notes, file, secrets)).collect();
     let suspects: Vec<bool> = stream::iter(searches).buffered(CONCURRENT_REQUESTS).try_collect().await?;
@@ -50,7 +60,7 @@ pub(super) async fn search(
                   writer is running, clean up with `Cleanup::older_than` or remove them, and erase again";
     report(Place::Metadata, suspects.len(), reason);
 
-    Ok(Findings { remaining, not_checked: not_checked(table, notes.choice, catalog.registry.owns_history()) })
+    Ok(Findings { remaining, not_checked: not_checked(notes.choice, catalog.registry.owns_history()) })
 }
 
 async fn may_hold_rows(storage: &Storage, notes: &SurveyNotes, file: &ListedFile, secrets: &Secrets) -> Result<bool> {
@@ -72,7 +82,7 @@ async fn may_hold_rows(storage: &Storage, notes: &SurveyNotes, file: &ListedFile
     Ok(PACKED.iter().any(|magic| bytes.starts_with(magic)) || secrets.occur_in(&String::from_utf8_lossy(&bytes)))
 }
 
-fn not_checked(table: &Metadata, choice: HistoryChoice, has_server: bool) -> Vec<String> {
+fn not_checked(choice: HistoryChoice, has_server: bool) -> Vec<String> {
     let places = [
         (true, "the table's properties, its column comments, and the names of its tags and branches"),
         (has_server, "what the REST catalog keeps in its own database, logs and caches"),
@@ -80,7 +90,6 @@ fn not_checked(table: &Metadata, choice: HistoryChoice, has_server: bool) -> Vec
             choice == HistoryChoice::Expire,
             "bounds that the remaining snapshots record for files that had expired before",
         ),
-        (table.has_registered_files(), "the originals of imported files that no snapshot holds any more"),
     ];
     places.into_iter().filter(|(applies, _)| *applies).map(|(_, place)| place.to_owned()).collect()
 }

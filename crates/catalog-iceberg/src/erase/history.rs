@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::counts::ErasedRows;
 use super::fence::{self, Fencer};
+use super::leftovers;
 use super::past::{Manifest, Mention};
 use super::plan::{Fate, Plan};
 use super::summary::{self, Recount};
@@ -33,7 +34,8 @@ pub(super) async fn write(
     let has_new_list = |snapshot: i64| past.list(snapshot).any(|(index, _)| recounts.contains_key(&index));
     let mut summaries = new_summaries(plan, table, &recounts)?;
 
-    let mark = ErasureMark::following(&past.metadata, edit.record.tag, edit.removes_imported);
+    let mut mark = ErasureMark::following(&past.metadata, edit.record.tag, edit.removes_imported);
+    mark.originals = leftovers::originals(uploads.storage(), plan, &mark).await?;
     let mut fencer = Fencer::new(plan, &edit.record, mark.at_ms, uploads);
     let expires = plan.choice == HistoryChoice::Expire;
     for (name, head, is_tag) in past.metadata.references() {

@@ -14,6 +14,8 @@ use lakecull_core::{Doubt, Error, ErrorKind, ListedFile, Maintenance, ReleasedFi
 use lakecull_storage::Storage;
 
 use super::is_within;
+use super::past::{Held, Past};
+use super::plan::Plan;
 use super::survey::SurveyNotes;
 use crate::load::notes;
 use crate::maintenance::{file_name, is_icebergs, name_of_subject};
@@ -26,7 +28,7 @@ const METADATA_AT_ONCE: usize = 8;
 
 pub(super) struct Sorted {
     pub(super) leftovers: Leftovers,
-    /// The files of the metadata folder that are neither needed nor about to go.
+    /// The files of the metadata folder that this table does not need, and that are not about to go.
     pub(super) strays: Vec<ListedFile>,
 }
 
@@ -57,9 +59,18 @@ pub(super) async fn sort(catalog: &IcebergCatalog, survey: &Survey, listed: &[Li
     let mut old = Old::default();
     if let Some(mark) = table.erasure_mark() {
         old.follow_logs(storage, table, &mark, listed).await?;
+        old.imported.extend(mark.originals);
     }
     // A server goes on logging the files that it has written, but nothing reads them.
-    let outdated: HashSet<&str> = old.metadata.iter().map(|file| file_name(file)).collect();
+    let logged: HashSet<&str> = table.logged_files().map(file_name).collect();
+    let mut outdated: HashSet<&str> =
+        old.metadata.iter().map(|file| file_name(file)).filter(|name| logged.contains(name)).collect();
+    if !outdated.is_empty() {
+        // A table that was registered from one of them still points at it.
+        for file in catalog.needed_by_others(&scope, &outdated).await? {
+            outdated.remove(file_name(&file));
+        }
+    }
     let needed: Vec<String> =
         ledger.needed.into_iter().filter(|file| !outdated.contains(name_of_subject(file))).collect();
     let is_needed: HashSet<String> = storage.resolve_locations(needed.clone()).await?.into_iter().collect();
@@ -81,12 +92,21 @@ pub(super) async fn sort(catalog: &IcebergCatalog, survey: &Survey, listed: &[Li
     }
     let foreign = stages.remove(0);
 
+    let named = named_by(&notes.past)?;
+    let is_own: HashSet<&str> = named.iter().map(|file| file_name(file)).collect();
+    let is_lent = |(file, at): &(&ListedFile, &String)| {
+        // A survey for no row reads no manifest, and so cannot tell.
+        !notes.past.lists.is_empty() && is_needed.contains(*at) && !is_own.contains(name_of_subject(&file.location))
+    };
+    let lent = listed.iter().zip(&resolved).filter(is_lent).map(|(file, _)| file.clone());
+    let folder = [table.metadata_folder()];
+    let (lent_metadata, lent): (Vec<_>, Vec<_>) = lent.partition(|file| is_within(&folder, &file.location));
+
     let unknown = listed.iter().zip(&resolved).filter(|(_, at)| !is_needed.contains(*at) && !going.contains(*at));
     let (checksums, unknown): (Vec<_>, Vec<_>) = unknown.partition(|(file, _)| checksum_of(&file.location).is_some());
     let is_stale = |at: &str| checksum_of(at).is_some_and(|file| going.contains(&file) || !is_listed.contains(&file));
     stages[0].extend(checksums.iter().filter(|(_, at)| is_stale(at)).map(|(file, _)| file.location.clone()));
 
-    let folder = [table.metadata_folder()];
     let unknown = unknown.into_iter().map(|(file, _)| file).filter(|file| is_within(&folder, &file.location));
     let orphans = Orphans { storage, notes, needed: spelt_alike, going, grace: scope.default_grace };
     let (dead, strays) = match table.erasure_mark().filter(|_| ledger.doubts.is_empty()) {
@@ -104,11 +124,44 @@ pub(super) async fn sort(catalog: &IcebergCatalog, survey: &Survey, listed: &[Li
         needed,
         stages: stages.into_iter().map(released).collect(),
         foreign: released(foreign),
+        lent,
         doubts: ledger.doubts.into_iter().chain(others.into_iter().map(not_ours)).collect(),
         file_prefix: scope.file_prefix,
         orphan_grace: scope.default_grace,
     };
-    Ok(Sorted { leftovers, strays })
+    Ok(Sorted { leftovers, strays: [strays, lent_metadata].concat() })
+}
+
+/// The imported files that the table has let go of or is about to, and that are still stored.
+///
+/// Once the old metadata has gone, only the erasure's mark can tell a later run where they are.
+pub(super) async fn originals(storage: &Storage, plan: &Plan<'_>, mark: &ErasureMark) -> Result<Vec<String>> {
+    let (table, mut old) = (&plan.past.metadata, Old::default());
+    if table.has_registered_files() && !plan.past.lists.is_empty() {
+        let named = named_by(plan.past)?;
+        old.follow_logs(storage, table, mark, &[]).await?;
+        old.follow_lists(storage, table, &named.iter().map(String::as_str).collect()).await?;
+    }
+    old.imported.extend(table.erasure_mark().into_iter().flat_map(|last| last.originals));
+    // If these are to go, the mark says so, and they go before the old metadata does.
+    old.imported.extend(plan.replaced_imports().filter(|_| !mark.removes_imported).map(str::to_owned));
+    table.vended.apply_to_files(storage, old.imported.iter().map(String::as_str))?;
+    let if_stored = |file: String| async move {
+        let is_gone = storage.size(&file).await.is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        Vec::from_iter((!is_gone).then_some(file))
+    };
+    Ok(stream::iter(old.imported).map(if_stored).buffered(CONCURRENT_REQUESTS).boxed().concat().await)
+}
+
+/// Every file that the table's metadata needs or logs.
+fn named_by(past: &Past) -> Result<Vec<String>> {
+    let held = past.files.iter().filter_map(|file| match file.held.as_ref()? {
+        Held::Data { file, .. } => Some(&file.stored),
+        Held::Keys { file, .. } => Some(&file.stored),
+        Held::Positions { delete, .. } => delete.source.file(),
+    });
+    let manifests = past.manifests.iter().map(|manifest| manifest.listed.path.to_string());
+    Ok(held.map(|file| file.location.clone()).chain(manifests).chain(past.metadata.own_files()?).collect())
 }
 
 impl Old {

@@ -84,6 +84,13 @@ impl<'a> Plan<'a> {
         !has_vanished && (is_within(&self.folders, &file.id) || !self.secrets.occur_in(&file.id))
     }
 
+    /// The data files that go, and that lie outside the table's folders.
+    pub(super) fn replaced_imports(&self) -> impl Iterator<Item = &str> {
+        let data =
+            self.replaced.keys().map(|index| &self.past.files[*index]).filter(|file| file.content == Content::Data);
+        data.map(|file| &*file.id).filter(|file| !is_within(&self.folders, file))
+    }
+
     /// Whether any of a manifest's entries changes.
     pub(super) fn revises(&self, manifest: &Manifest) -> bool {
         manifest.entries.iter().any(|entry| !matches!(self.fate(entry), Fate::Stays))

@@ -83,23 +83,18 @@ fn choose(name: &TableName, given: Option<HistoryChoice>, has_server: bool) -> R
     }
 }
 
-/// After a column was dropped and another took its name, a condition on the name would miss the older rows.
+/// After a column was dropped or renamed and another took its name, a condition on the name would miss the older rows.
 fn refuse_reused_names(table: &Metadata, every_column: &Schema, selection: &Selection) -> Result<()> {
-    let (present, tested) = (table.schema(table.schema_id)?, selection.predicate.columns());
-    let paths = tested.iter().map(|id| every_column.path(*id)).collect::<Result<Vec<_>>>()?;
-    let is_missed = |old: &Field| present.field(old.id).is_err() && paths.iter().flatten().all(|on| on.id != old.id);
-    for path in &paths {
-        let mut siblings: Vec<&Field> = every_column.fields.iter().collect();
-        for field in path {
-            let had_name = |old: &Field| old.name.eq_ignore_ascii_case(&format!("{}_{}", field.name, old.id.0));
-            if let Some(old) = siblings.iter().find(|old| had_name(old) && is_missed(old)) {
-                return Err(Error::invalid(format!(
-                    "a dropped column was also called \"{}\", and older files may hold the rows in it; erase by a \
-                     condition that tests both, in which the dropped one is called \"{}\"",
-                    field.name, old.name
-                )));
-            }
-            siblings = field.ty.children();
+    let tested = selection.predicate.columns();
+    let name_of = |path: &[&Field]| path.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(".");
+    for id in tested {
+        let path = every_column.path(*id)?;
+        if let Some(other) = table.ever_called(&path).find(|other| !tested.contains(other)) {
+            let (name, other) = (name_of(&path), name_of(&every_column.path(other)?));
+            return Err(Error::invalid(format!(
+                "another column was once called \"{name}\", and older files may hold the rows in it; it is now called \
+                 \"{other}\", so test both, as in coalesce({name}, {other})"
+            )));
         }
     }
     Ok(())

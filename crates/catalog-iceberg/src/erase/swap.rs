@@ -43,7 +43,8 @@ async fn try_commit(
     let (head, plan) = (&notes.past.metadata, Plan::new(notes, table, edit.secrets)?);
     let history = history::write(&plan, (edit, table), registry.owns_history(), uploads).await?;
     let changes_snapshots = !(history.revised.is_empty() && history.removed.is_empty() && history.fences.is_empty());
-    let is_cut_loose = head.erasure_mark().is_some() && head.logged_files().next().is_none();
+    let is_cut_loose = head.erasure_mark().is_some_and(|last| last.originals == history.mark.originals)
+        && head.logged_files().next().is_none();
     if !changes_snapshots && is_cut_loose && head.statistics_files()?.is_empty() {
         return Ok(None);
     }

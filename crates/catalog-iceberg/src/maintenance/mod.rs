@@ -6,6 +6,7 @@ mod neighbours;
 mod recent;
 mod strays;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,6 +96,11 @@ impl IcebergCatalog {
             }
             opened => opened.map(Some),
         }
+    }
+
+    /// The files that tables outside the scope need. Any that has one of these names is among them.
+    pub(crate) async fn needed_by_others(&self, scope: &CleanupScope, names: &HashSet<&str>) -> Result<Vec<String>> {
+        Ok(neighbours::find(self, scope, names).await?.needed)
     }
 
     /// Refuses a table that may lose neither snapshots nor files.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use lakecull_core::{Field, Schema, Type};
+use lakecull_core::{Field, FieldId, Schema, Type};
 
 use super::Metadata;
 
@@ -15,6 +15,20 @@ impl Metadata {
             add_missing(&mut fields, &version.schema.fields);
         }
         Schema { fields }
+    }
+
+    /// Each field that has at any time been found under this path of names.
+    pub(crate) fn ever_called<'a>(&'a self, path: &'a [&'a Field]) -> impl Iterator<Item = FieldId> + 'a {
+        self.schemas.iter().filter_map(move |version| {
+            let (mut siblings, mut found): (Vec<&Field>, _) = (version.schema.fields.iter().collect(), None);
+            for step in path {
+                let exact = siblings.iter().find(|field| field.name == step.name);
+                let field =
+                    *exact.or_else(|| siblings.iter().find(|field| field.name.eq_ignore_ascii_case(&step.name)))?;
+                (siblings, found) = (field.ty.children(), Some(field.id));
+            }
+            found
+        })
     }
 
     /// [`every_column`](Self::every_column), in types that a reader can read under each of these schemas.

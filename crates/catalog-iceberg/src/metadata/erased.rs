@@ -14,6 +14,7 @@ const ERASED_FROM: &str = "lakecull.erased-from";
 const ERASED_AT: &str = "lakecull.erased-at-ms";
 const ERASURE_TAG: &str = "lakecull.erasure-tag";
 const ERASED_IMPORTS: &str = "lakecull.erased-imports";
+const ERASED_ORIGINALS: &str = "lakecull.erased-originals";
 const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
 
 /// What the latest erasure left in the table's properties. Every later commit carries it on.
@@ -27,6 +28,8 @@ pub(crate) struct ErasureMark {
     pub(crate) tag: String,
     /// Whether the originals of imported files were to go.
     pub(crate) removes_imported: bool,
+    /// The imported files that the table has let go of, and that were still stored.
+    pub(crate) originals: Vec<String>,
 }
 
 /// What an erasure changes in the metadata. It also drops all statistics files.
@@ -57,7 +60,7 @@ impl ErasureMark {
     pub(crate) fn following(table: &Metadata, tag: Uuid, removes_imported: bool) -> Self {
         let after_last = table.erasure_mark().map_or(0, |last| last.at_ms.saturating_add(1));
         let at_ms = Utc::now().timestamp_millis().max(table.last_updated_ms).max(after_last);
-        Self { from: table.location.clone(), at_ms, tag: tag.to_string(), removes_imported }
+        Self { from: table.location.clone(), at_ms, tag: tag.to_string(), removes_imported, originals: Vec::new() }
     }
 
     fn properties(&self) -> BTreeMap<&'static str, String> {
@@ -67,6 +70,7 @@ impl ErasureMark {
             (ERASED_AT, self.at_ms.to_string()),
             (ERASURE_TAG, self.tag.clone()),
             (ERASED_IMPORTS, imports.to_owned()),
+            (ERASED_ORIGINALS, json!(self.originals).to_string()),
         ])
     }
 }
@@ -78,6 +82,10 @@ impl Metadata {
             at_ms: self.property(ERASED_AT)?.parse().ok()?,
             tag: self.property(ERASURE_TAG).unwrap_or_default().to_owned(),
             removes_imported: self.property(ERASED_IMPORTS) == Some("remove"),
+            originals: self
+                .property(ERASED_ORIGINALS)
+                .and_then(|list| serde_json::from_str(list).ok())
+                .unwrap_or_default(),
         })
     }
 

@@ -71,6 +71,8 @@ pub struct Leftovers {
     /// Released files that somebody else wrote, such as an imported one that maintenance has replaced. The engine
     /// searches them, and removes them only if the caller says so.
     pub foreign: Vec<ReleasedFile>,
+    /// Listed files that the table does not name and another table does. The engine searches them, and they stay.
+    pub lent: Vec<ListedFile>,
     /// The folders in which an orphan may be somebody else's, and so stays.
     pub doubts: Vec<Doubt>,
     /// How the name of every file that the format's writers make begins. No other orphan is removed.

@@ -30,6 +30,7 @@ pub(super) async fn read(lake: &DuckLake, survey: &Survey, listed: &[ListedFile]
         needed: ledger.needed,
         stages: vec![own],
         foreign,
+        lent: Vec::new(),
         doubts: ledger.doubts,
         file_prefix: scope.file_prefix,
         orphan_grace: scope.default_grace,

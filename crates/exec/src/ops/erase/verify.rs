@@ -82,6 +82,10 @@ async fn search_beside_rows(run: Run<'_>, stock: &Stock, released: &HashSet<Stri
         "imported files that the lake has let go of hold the rows; erase again with `Change::imported(Imported::Remove)`",
     ));
 
+    let lent = stock.suspects(run, stock.leftovers.lent.clone()).await?;
+    let reason = "files in the table's folder that another table names may hold the rows; erase from that table too";
+    remaining.push(remnant(Place::ReleasedFile, lent.iter().map(|(file, _)| file), reason));
+
     let orphans = stock.orphans.iter().filter(|file| !stock.is_copy_of_table_file(file)).cloned().collect();
     let orphans = stock.suspects(run, orphans).await?;
     for (content, what) in [(Content::HoldsRows, "hold the rows"), (Content::Unreadable, "cannot be searched")] {
