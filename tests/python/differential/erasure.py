@@ -16,6 +16,9 @@ def erase(history: "History", where: str) -> None:
     beside = "a.id = b.id AND a.rowid < b.rowid AND coalesce(a.born < b.died, true) AND coalesce(b.born < a.died, true)"
     if plain.execute(f"SELECT 1 FROM t a JOIN t b ON {beside} LIMIT 1").fetchall():
         return
+    # Nothing then ties a match to its earlier versions, so those would not be the ones that the plain table knows.
+    if history.may_be_renumbered and plain.execute(f"SELECT 1 FROM t WHERE born > life AND ({where})").fetchall():
+        return
     run = lake.cull("erase", "t", f"--where={where}", "--imported", "remove", "--json", status=None)
     if run.status == 1 and "another column was called" in run.stderr:
         assert lake.snapshot() == history.snapshot, "a refused erasure made a snapshot"

@@ -71,6 +71,8 @@ class History:
         self.opaque: set[int] = set()
         """The snapshots whose records may not show which rows they would have removed."""
         self.maintained_at = 0
+        self.may_be_renumbered = False
+        """Whether DuckDB has merged files, which can give an updated row another id."""
         """The newest snapshot when DuckDB last ran any maintenance, or lakecull an expiry."""
         self.compacted_at = 0
         self.rewrites: set[str] = set()
@@ -114,6 +116,7 @@ class History:
         self.lake.sql(*(statement.format(snapshot=before) for statement in _MAINTENANCE[job]))
         self.record()
         self.maintained_at = self.snapshot
+        self.may_be_renumbered |= job == "merge"
         if job == "rewrite":
             self.rewrites.update(map(str, range(before + 1, self.snapshot + 1)))
 

@@ -97,6 +97,28 @@ def test_earlier_versions_go_and_later_ones_stay(lake, inlining):
     assert lake.sql("SELECT rowid, email FROM t WHERE id = 5") == [(5, "somebody")]
 
 
+@pytest.mark.parametrize("deleted_first", [False, True])
+def test_a_row_whose_id_duckdbs_merge_has_given_her_stays(lake, deleted_first):
+    lake.sql(CREATE, insert(0, 11, 5), *["DELETE FROM t WHERE id = 1"] * deleted_first)
+    for updated in ("0, 5", "2, 7"):
+        lake.sql(f"UPDATE t SET note = note || '!' WHERE id IN ({updated})")
+        lake.maintain("flush")
+    lake.maintain("merge")
+    assert lake.value("SELECT rowid FROM t WHERE id = 5") == 1, "DuckDB no longer renumbers rows"
+    lake.sql("DELETE FROM t WHERE id = 1", "UPDATE t SET note = 'last' WHERE id = 5")
+    last = lake.snapshot()
+    before = views(lake, last, feed=False)
+    erase(lake)
+    assert views(lake, last, feed=False) == without_her(before)
+
+
+def test_a_value_that_only_a_pattern_matched_leaves_the_messages_too(lake):
+    lake.sql(CREATE, insert(0, 50, 5))
+    lake.change("delete", "t", "--where", "id = 1", "--message", f"before {KEY}")
+    assert erase(lake, "--where", "email > 'v'", "--message", f"for {KEY}")["message"] == "for [erased]"
+    assert traces(lake) == []
+
+
 def test_tables_that_had_the_name_and_dropped_columns_are_reached(lake, tmp_path_factory):
     lake.sql(CREATE, insert(0, 50, 5), insert(50, 53, 51), "ALTER TABLE t RENAME TO archive")
     lake.sql(f"CREATE TABLE t AS SELECT note, email, id::VARCHAR AS id FROM ({people(100, 150, 105)})")

@@ -1,10 +1,11 @@
 //! Plans the edit and commits it, again after a conflict.
 
-use lakecull_core::erasure::{HistoryEdit, Place, Remnant, Survey, TableEdit};
+use lakecull_core::erasure::{HistoryEdit, Place, Remnant, Secrets, Survey, TableEdit};
 use lakecull_core::{CommitRecord, Conflict, ConflictReason, Error, ErrorKind, Operation, Result};
 use uuid::Uuid;
 
 use super::edit::Editor;
+use super::matched_texts;
 use super::search::{Hits, Searcher};
 use super::versions::{self, Tally};
 use super::{Imported, Receipt, Run, key_deletes};
@@ -22,19 +23,20 @@ pub(super) async fn commit(run: Run<'_>) -> Result<(Survey, Receipt)> {
     let mut attempts = Attempts { run, searcher: Searcher::default(), editor: Editor::default(), confirmed: 0 };
     let (mut losses, mut losses_to_new_rows, mut reloads) = (0, 0, 0);
     loop {
-        let Prepared { survey, mut receipt, tables } = match options.cancel.unless_cancelled(attempts.prepare()).await {
-            Err(error) if error.kind() == ErrorKind::NotFound && reloads < MAX_RELOADS => {
-                reloads += 1;
-                continue;
-            }
-            outcome => outcome?,
-        };
+        let Prepared { survey, mut receipt, tables, secrets } =
+            match options.cancel.unless_cancelled(attempts.prepare()).await {
+                Err(error) if error.kind() == ErrorKind::NotFound && reloads < MAX_RELOADS => {
+                    reloads += 1;
+                    continue;
+                }
+                outcome => outcome?,
+            };
         if options.dry_run {
             return Ok((survey, receipt));
         }
         let edit = HistoryEdit {
             tables,
-            secrets: &run.target.secrets,
+            secrets: secrets.as_ref().unwrap_or(&run.target.secrets),
             removes_imported: options.erase.imported == Some(Imported::Remove),
             tolerates_new_rows: losses_to_new_rows >= LOSSES_TO_NEW_ROWS,
             record: record(&receipt),
@@ -78,6 +80,8 @@ struct Prepared {
     receipt: Receipt,
     /// Empty in a dry run.
     tables: Vec<TableEdit>,
+    /// The target's secrets, if the matching rows have added to them.
+    secrets: Option<Secrets>,
 }
 
 impl Attempts<'_> {
@@ -85,20 +89,29 @@ impl Attempts<'_> {
         let (run, options) = (self.run, &self.run.context.options);
         let survey = run.survey().await?;
         let mut hits = self.searcher.search(run, &survey, Stage::Scanning).await?;
-        let mut tallies = Vec::new();
+        let (mut tallies, mut doubtful, mut secrets) = (Vec::new(), 0, None);
         for (table, hits) in survey.tables.iter().zip(&mut hits.tables) {
             let reader = run.context.engine.reader(&table.state);
-            versions::add_earlier(&reader, table, hits).await?;
+            matched_texts::add(run, &reader, table, hits, &mut secrets).await?;
+            doubtful += versions::add_earlier(&run.context.engine, &reader, table, hits).await?;
             tallies.push(Tally::of(&reader, table, hits).await?);
         }
         let mut receipt = draft(run, &survey, &hits, tallies.iter().map(|tally| tally.live).sum());
+        for text in [&mut receipt.author, &mut receipt.message].into_iter().flatten() {
+            *text = secrets.as_ref().and_then(|secrets| secrets.redact(text)).unwrap_or_else(|| text.clone());
+        }
+        if doubtful > 0 {
+            let reason = "deleted rows have the row id of an erased one, but may be other rows that DuckDB's merge has \
+                          renumbered; look at them in the history, and erase them by their own values";
+            receipt.remaining.push(Remnant::new(Place::DataFile, doubtful, reason));
+        }
         run.target.write_unmatched(&hits.keys).await?;
         enforce_row_limit(options.max_rows, &receipt)?;
         settle_imported(run, &survey, &hits, &mut receipt)?;
         if options.dry_run {
             receipt.remaining.push(Remnant::new(Place::DataFile, hits.rows_in_files(), "stored rows that would go"));
             receipt.remaining.push(Remnant::new(Place::InlinedRow, hits.inlined_rows(), "stored rows that would go"));
-            return Ok(Prepared { survey, receipt, tables: Vec::new() });
+            return Ok(Prepared { survey, receipt, tables: Vec::new(), secrets });
         }
         self.confirm(&receipt).await?;
 
@@ -112,7 +125,7 @@ impl Attempts<'_> {
             });
         }
         run.context.uploads.sync().await?;
-        Ok(Prepared { survey, receipt, tables })
+        Ok(Prepared { survey, receipt, tables, secrets })
     }
 
     /// Asks the caller, and again if a later attempt finds more rows.

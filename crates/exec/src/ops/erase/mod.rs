@@ -3,7 +3,7 @@
 //! | Step | Module |
 //! |---|---|
 //! | Read the condition and the keys | `target`, `spellings` |
-//! | Find the matching rows in all of history, and their earlier versions | `search`, `versions` |
+//! | Find the matching rows in all of history, and their earlier versions | `search`, `versions`, `ancestry` |
 //! | Write the files that stand in for theirs | `edit`, `listed`, `key_deletes`, `shared_deletes` |
 //! | Commit, and plan again after a conflict | `commit` |
 //! | Remove the old files and scrub the catalog | `finish`, `buckets` |
@@ -13,12 +13,14 @@
 //! holds. An erasure has no [`Planner`](super::plan::Planner), because it may span several table ids, commits without a
 //! snapshot when nothing matches, and must never make an earlier commit its answer.
 
+mod ancestry;
 mod buckets;
 mod commit;
 mod edit;
 mod finish;
 mod key_deletes;
 mod listed;
+mod matched_texts;
 mod options;
 mod receipt;
 mod search;

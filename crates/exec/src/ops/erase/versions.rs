@@ -1,8 +1,7 @@
 //! When the erased rows lived, and which other stored rows are earlier versions of them.
 //!
 //! An update keeps a row's id, so the version before it holds the same person's old values, although it may not match.
-//! The id alone does not prove that: DuckDB's merge can give two live rows one id. So a version goes only if it had
-//! died when a match with its id was born, and never lived beside one.
+//! This module finds the versions with the id of a match, and `ancestry` judges them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -14,7 +13,9 @@ use lakecull_core::erasure::{PastFile, PastTable, RowCounts};
 use lakecull_core::{DataFile, DatedPositions, FileFormat, Lineage, Positions, Result, SnapshotId};
 use roaring::RoaringTreemap;
 
+use super::ancestry::{Kinship, Links, Span};
 use super::search::TableHits;
+use crate::ops::engine::Engine;
 use crate::ops::swap::all_rows;
 use crate::parquet_file::columns::{Column, ROW_ID};
 use crate::parquet_file::{FooterDetail, ParquetFile};
@@ -22,24 +23,6 @@ use crate::read::{Reader, Rows};
 
 /// The files whose deletes and row ids are read at once.
 const FILES_AT_ONCE: usize = 16;
-
-/// When one version of a row was seen, in snapshots or in sequence numbers.
-#[derive(Clone, Copy, Debug)]
-struct Span {
-    born: i64,
-    died: Option<i64>,
-}
-
-impl Span {
-    fn ends_before(self, other: Self) -> bool {
-        self.died.is_some_and(|died| died <= other.born)
-    }
-
-    fn is_earlier_version_of(self, matches: &[Self]) -> bool {
-        matches.iter().any(|later| self.ends_before(*later))
-            && matches.iter().all(|other| self.ends_before(*other) || other.ends_before(self))
-    }
-}
 
 /// One stored version of a row.
 struct Version {
@@ -53,12 +36,17 @@ enum Spot {
     Inlined((usize, usize)),
 }
 
-/// Adds the earlier versions of the matching rows to `hits`.
-pub(super) async fn add_earlier(reader: &Reader, table: &PastTable, hits: &mut TableHits) -> Result<()> {
+/// Adds the earlier versions of the matching rows to `hits`. Returns how many others may be such versions.
+pub(super) async fn add_earlier(
+    engine: &Engine,
+    reader: &Reader,
+    table: &PastTable,
+    hits: &mut TableHits,
+) -> Result<u64> {
     let has_dead_rows = |index: &usize| !table.files[*index].is_live || table.files[*index].all_deletes().count() > 0;
     let with_dead_rows: Vec<usize> = (0..table.files.len()).filter(has_dead_rows).collect();
     if table.state.layout.lineage == Lineage::Fresh || (with_dead_rows.is_empty() && table.inlined.is_empty()) {
-        return Ok(());
+        return Ok(0);
     }
     let (inlined_matches, other_inlined): (Vec<_>, Vec<_>) = inlined_versions(table)
         .partition(|version| matches!(version.place, Spot::Inlined(at) if hits.inlined.contains(&at)));
@@ -66,14 +54,13 @@ pub(super) async fn add_earlier(reader: &Reader, table: &PastTable, hits: &mut T
     // A row whose id follows from its position has never been updated, so most matches end here.
     let mut ids: RoaringTreemap = inlined_matches.iter().map(|version| version.id).collect();
     let reads: Vec<_> = hits.files.iter().map(|(index, at)| stored_ids(reader, table, *index, at)).collect();
-    let (mut reads, mut with_ids) = (stream::iter(reads).buffer_unordered(FILES_AT_ONCE), Vec::new());
-    while let Some((index, found)) = reads.try_next().await? {
-        with_ids.extend((!found.is_empty()).then_some(index));
+    let mut reads = stream::iter(reads).buffer_unordered(FILES_AT_ONCE);
+    while let Some(found) = reads.try_next().await? {
         ids |= found;
     }
     drop(reads);
     if ids.is_empty() {
-        return Ok(());
+        return Ok(0);
     }
 
     let reads = with_dead_rows.into_iter().map(|index| dead_versions(reader, table, index, hits, &ids));
@@ -81,26 +68,36 @@ pub(super) async fn add_earlier(reader: &Reader, table: &PastTable, hits: &mut T
         stream::iter(reads.collect::<Vec<_>>()).buffer_unordered(FILES_AT_ONCE).try_concat().await?;
     dead.extend(other_inlined.into_iter().filter(|version| version.span.died.is_some() && ids.contains(version.id)));
     if dead.is_empty() {
-        return Ok(());
+        return Ok(0);
     }
 
     let ids: RoaringTreemap = dead.iter().map(|version| version.id).collect();
     let mut matches = inlined_matches;
-    for index in with_ids {
-        let deaths = deaths(reader, &table.files[index]).await?;
-        matches.extend(versions_at(reader, table, index, &hits.files[&index], &deaths, &ids).await?);
+    for (index, positions) in &hits.files {
+        let deaths = deaths(reader, &table.files[*index]).await?;
+        matches.extend(versions_at(reader, table, *index, positions, &deaths, &ids).await?);
     }
-    let mut spans: HashMap<u64, Vec<Span>> = HashMap::new();
-    matches.into_iter().for_each(|version| spans.entry(version.id).or_default().push(version.span));
-    for Version { id, span, place } in dead {
-        if spans.get(&id).is_some_and(|matches| span.is_earlier_version_of(matches)) {
-            match place {
-                Spot::File { index, position } => hits.files.entry(index).or_default().insert(position),
-                Spot::Inlined(at) => hits.inlined.insert(at),
-            };
+    let mut by_id: HashMap<u64, (Vec<Span>, Vec<Version>)> = HashMap::new();
+    matches.into_iter().for_each(|version| by_id.entry(version.id).or_default().0.push(version.span));
+    dead.into_iter().for_each(|version| by_id.entry(version.id).or_default().1.push(version));
+
+    let is_dated = !table.inlined.is_empty() || table.files.iter().any(|file| file.dated.is_some());
+    let links = if is_dated { Links::read(engine, &table.state).await? } else { Links::unique_ids() };
+    let mut doubtful = 0;
+    for (matches, dead) in by_id.into_values() {
+        let spans: Vec<Span> = dead.iter().map(|version| version.span).collect();
+        for (kinship, version) in links.judge(&matches, &spans).into_iter().zip(dead) {
+            match (kinship, version.place) {
+                (Kinship::Earlier, Spot::File { index, position }) => {
+                    _ = hits.files.entry(index).or_default().insert(position)
+                }
+                (Kinship::Earlier, Spot::Inlined(at)) => _ = hits.inlined.insert(at),
+                (Kinship::Doubtful, _) => doubtful += 1,
+                (Kinship::Unrelated, _) => {}
+            }
         }
     }
-    Ok(())
+    Ok(doubtful)
 }
 
 /// How the erased rows of one table were counted when they came and went.
@@ -181,24 +178,19 @@ fn inlined_versions(table: &PastTable) -> impl Iterator<Item = Version> {
     table.inlined.iter().enumerate().flat_map(|(batch, rows)| {
         rows.keys.iter().zip(&rows.ends).enumerate().map(move |(row, (key, end))| Version {
             id: key.row.0.cast_unsigned(),
-            span: Span { born: key.since.get(), died: end.map(SnapshotId::get) },
+            span: Span { born: key.since.get(), died: end.map(SnapshotId::get), is_positional: false },
             place: Spot::Inlined((batch, row)),
         })
     })
 }
 
-/// The ids of these rows of a file; none if the file stores no ids.
-async fn stored_ids(
-    reader: &Reader,
-    table: &PastTable,
-    index: usize,
-    positions: &Positions,
-) -> Result<(usize, RoaringTreemap)> {
+/// The ids of these rows of a file; none if all must be first versions. A merged file can hold others without their ids.
+async fn stored_ids(reader: &Reader, table: &PastTable, index: usize, positions: &Positions) -> Result<RoaringTreemap> {
     let (file, mut ids) = (&table.files[index], RoaringTreemap::new());
-    if stores_ids(reader, file).await? {
+    if file.lifetime().is_some_and(|life| life.latest > life.begin) || stores_ids(reader, file).await? {
         for_each_row(reader, file, positions, |_, id, _| _ = ids.insert(id)).await?;
     }
-    Ok((index, ids))
+    Ok(ids)
 }
 
 /// The dead rows of a file that have one of these ids, and do not match themselves.
@@ -237,6 +229,10 @@ async fn versions_at(
     ids: &RoaringTreemap,
 ) -> Result<Vec<Version>> {
     let (file, mut versions) = (&table.files[index], Vec::new());
+    if positions.is_empty() || file.file.format != FileFormat::Parquet {
+        return Ok(versions);
+    }
+    let is_positional = !stores_ids(reader, file).await?;
     for_each_row(reader, file, positions, |position, id, born| {
         if ids.contains(id) {
             let died = match file.dated {
@@ -244,7 +240,7 @@ async fn versions_at(
                 // Ids are unique where files are not dated, so a version is earlier than each with a higher number.
                 None => Some(SnapshotId::new(born.saturating_add(1))),
             };
-            let span = Span { born, died: died.map(SnapshotId::get) };
+            let span = Span { born, died: died.map(SnapshotId::get), is_positional };
             versions.push(Version { id, span, place: Spot::File { index, position } });
         }
     })
@@ -282,18 +278,4 @@ async fn stores_ids(reader: &Reader, past: &PastFile) -> Result<bool> {
     }
     let has_column = |file: ParquetFile| Ok(Column::index_of(&file, ROW_ID.0).is_some());
     ParquetFile::open(reader.storage(), &past.file.stored, FooterDetail::ForReading, has_column).await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_version_is_earlier_only_if_it_died_first_and_never_lived_beside_a_match() {
-        let span = |born, died| Span { born, died };
-        let (matching, rewritten) = (span(5, Some(9)), span(9, None));
-        assert!(span(1, Some(5)).is_earlier_version_of(&[matching, rewritten]));
-        assert!(!span(9, Some(12)).is_earlier_version_of(&[matching]), "a later version");
-        assert!(!span(1, Some(7)).is_earlier_version_of(&[matching, rewritten]), "another row with the same id");
-    }
 }
