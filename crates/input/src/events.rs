@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::TimeUnit;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakecull_core::predicate::{BoundPredicate, Columns};
-use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Value};
+use lakecull_core::{ColumnDefault, Error, Field, FieldId, Result, Schema, Type, Value};
 use lakecull_exec::source::{EventBatch, EventRequest, EventSource, EventStream, Fingerprint, RowRequest};
 
 use crate::names::NameIndex;
@@ -94,9 +95,26 @@ impl EventColumns {
             field.id = FieldId(id);
             unnumbered.extend(schema::children_mut(&mut field.ty));
         }
-        let read = Self::bind(request, extras.clone())?.read_by_rules()?;
+        let all = match Self::bind(request, extras.clone()) {
+            Ok(all) => all,
+            Err(error) => Self::with_one_retyped(request, &extras).ok_or(error)?,
+        };
+        let (read, mut extras) = (all.read_by_rules()?, all.schema.fields[request.schema.fields.len()..].to_vec());
         extras.retain(|field| read.contains(&field.id));
         Self::bind(request, extras)
+    }
+
+    /// One batch's values can suggest another type than the condition needs: a column may be empty, or all digits.
+    /// Reading still refuses any value that the new type cannot hold.
+    fn with_one_retyped(request: &EventRequest, extras: &[Field]) -> Option<Self> {
+        let types = [Type::Boolean, Type::Int64, Type::TimestampTz(TimeUnit::Microsecond), Type::Varchar];
+        let mut candidates = (0..extras.len()).flat_map(|at| types.iter().map(move |ty| (at, ty)));
+        candidates.find_map(|(at, ty)| {
+            let mut extras = extras.to_vec();
+            extras[at].ty = ty.clone();
+            let id = extras[at].id;
+            Self::bind(request, extras).ok().filter(|bound| bound.order.as_ref().is_none_or(|order| order.id != id))
+        })
     }
 
     /// The top-level columns that the rules read.
@@ -140,6 +158,15 @@ impl EventColumns {
             }
             let batch = RecordBatch::try_new(Arc::clone(&arrow), columns.clone())?;
             let deletes = delete_when.evaluate(&Columns::from_batch(&schema, &batch, delete_when.columns())?)?;
+            // The table's column keeps its value where a row lacks it, so the condition must not take it for NULL.
+            let decides_blindly = |at: &usize| *at < width && (&deletes & &!&given[*at]).count_set_bits() > 0;
+            if let Some(at) = watched.iter().map(|(at, _)| *at).find(decides_blindly) {
+                return Err(Error::invalid(format!(
+                    "`Merge::delete_when` reads column \"{}\", and is TRUE for a row of the input that lacks it; give \
+                     the column in every row, with null if that is meant",
+                    schema.fields[at].name
+                )));
+            }
             let order = order_at.map(|at| Arc::clone(&columns[at]));
             columns.truncate(width);
             given.truncate(width);

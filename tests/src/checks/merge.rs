@@ -75,6 +75,36 @@ pub(crate) async fn a_column_that_a_line_lacks_keeps_its_value_and_a_null_does_n
     let new = Row { id: 4, day: None, score: Some(1.5), name: None };
     events.expect(&[Row { name: None, ..Row::new(0) }, Row { day: Some(7), ..Row::new(1) }, Row::new(3), new]).await;
 
+    // Superseded lines still give the columns that the last one lacks, unless they are late or a delete follows them.
+    let lines = r#"{"id": 3, "name": "folded", "score": 5}
+        {"id": 3, "score": 6}
+        {"id": 1, "name": "late", "score": 0}
+        {"id": 1, "day": 9, "score": 6}
+        {"id": 8, "name": "deleted", "score": 1}
+        {"id": 8, "op": "D", "score": 2}
+        {"id": 8, "day": 2, "score": 3}
+        {"id": 8, "score": 4}"#;
+    let by_score = Merge::on(["id"]).delete_when("op = 'D'").order_by("score");
+    events.merge(text(rig, "ragged.jsonl", lines), by_score).await.unwrap();
+    let mut all = vec![
+        Row { name: None, ..Row::new(0) },
+        Row { day: Some(9), ..event(1, 6.0, "row 1") },
+        event(3, 6.0, "folded"),
+        Row { id: 4, day: None, score: Some(1.5), name: None },
+        Row { id: 8, day: Some(2), score: Some(4.0), name: None },
+    ];
+    events.expect(&all).await;
+
+    // Quoted numbers order as numbers, and an empty column takes the type that the condition needs.
+    let quiet = "{\"id\": 3, \"name\": \"ten\", \"lsn\": \"10\", \"gone\": null}\n{\"id\": 3, \"name\": \"nine\", \"lsn\": \"9\"}";
+    events.merge(text(rig, "quiet.jsonl", quiet), Merge::on(["id"]).delete_when("gone").order_by("lsn")).await.unwrap();
+    all[2].name = Some("ten".to_owned());
+    events.expect(&all).await;
+
+    let blind = text(rig, "blind.jsonl", "{\"id\": 3}\n{\"id\": 1, \"name\": \"a\"}");
+    let error = rig.refusal(events.merge(blind, Merge::on(["id"]).delete_when("name IS NULL"))).await;
+    assert_error(&error, ErrorKind::InvalidInput, &["lacks it"]);
+
     for (name, content) in [("empty.jsonl", ""), ("empty.csv", "id,op,lsn\n")] {
         assert_eq!(
             counts(&rig.without_a_trace(events.merge(text(rig, name, content), rules())).await.unwrap()),
@@ -89,6 +119,7 @@ pub(crate) async fn an_input_that_could_mean_two_things_is_refused(rig: &Rig) {
         ("id,name\n1,a\n77,b\n77,c\n", Merge::on(["id"]), &["id = \"77\"", "`Merge::order_by`"][..]),
         ("id,day\n1,0\n2,\n", Merge::on(["id", "day"]), &["line 3", "`Change::match_nulls`"]),
         ("id,score\n1,5\n2,\n", Merge::on(["id"]).order_by("score"), &["line 3", "score"]),
+        ("id,at\n1,v9\n1,v10\n", Merge::on(["id"]).order_by("at"), &["\"v9\" and \"v10\""]),
         ("id,nmae\n1,a\n", Merge::on(["id"]), &["nmae", "`ReadOptions::ignore_extra_columns`"]),
         ("id,op,ts\n1,D,5\n", Merge::on(["id"]).delete_when("op = 'D'"), &["\"ts\""]),
         ("id,op\n1,D\n", Merge::on(["id"]).delete_when("kind = 'D'"), &["kind"]),

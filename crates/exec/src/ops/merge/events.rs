@@ -8,8 +8,9 @@ use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{SortOptions, interleave};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, SchemaRef};
 use lakecull_core::predicate::{Clock, KeyRows, RowIndex};
-use lakecull_core::{Error, Field, Result, Schema};
+use lakecull_core::{Error, Field, Result, Schema, Type};
 
+use super::text_order;
 use crate::ops::keyed::{Key, glance, pick, reduce, unnamed};
 use crate::read::FileBatch;
 use crate::source::{DefaultValues, EventBatch};
@@ -30,13 +31,23 @@ pub(super) struct Shape {
 pub(super) struct Events {
     shape: Arc<Shape>,
     columns: Vec<ArrayRef>,
-    /// For each column that some events lack, the events that have it.
-    given: Vec<Option<BooleanBuffer>>,
+    /// Where the chosen events get each column from.
+    sources: Vec<Source>,
     /// The events that have every column.
     complete: BooleanBuffer,
     deletes: BooleanBuffer,
     order: Option<KeyRows>,
     index: RowIndex,
+}
+
+/// Which event gives a column its value.
+enum Source {
+    /// Each event has the column.
+    Own,
+    /// None has it.
+    Nowhere,
+    /// For each chosen event, the latest with its key that has the column and that no delete follows.
+    Latest(Vec<Option<u32>>),
 }
 
 /// Stored rows that may have an event's key.
@@ -89,17 +100,70 @@ impl Shape {
         self.order.as_ref().map(|order| KeyRows::new(values, std::slice::from_ref(&order.ty))).transpose()
     }
 
-    /// Chooses each key's event: the one with the greatest order value, and among equals the later one.
-    fn choose(&self, packed: &RecordBatch) -> Result<RowIndex> {
+    /// Says whether an event supersedes an earlier line with its key: by a greater order value, or an equal one.
+    fn succession<'a>(&'a self, packed: &'a RecordBatch) -> Result<impl Fn(usize, usize) -> Result<bool> + 'a> {
         let order = self.order_in(packed)?;
-        RowIndex::new(self.key.rows(packed.columns())?, |held, row| match &order {
-            Some(order) => Ok(order.compare(row, order, held).is_ge()),
-            None => Err(Error::invalid(format!(
+        let is_own_text =
+            self.stored_order.is_none() && self.order.as_ref().is_some_and(|order| order.ty == Type::Varchar);
+        let texts = packed.columns().last().filter(|_| is_own_text).and_then(|order| order.as_string_opt::<i32>());
+        let key = |row| self.key.describe(packed.columns(), row);
+        Ok(move |held: usize, row: usize| match (texts, &order) {
+            (Some(texts), _) => match text_order::compare(texts.value(row), texts.value(held)) {
+                Some(order) => Ok(order.is_ge()),
+                None => Err(Error::invalid(format!(
+                    "the input's rows with the key {} have the `Merge::order_by` values {:?} and {:?}, and which is later \
+                     is unclear; write them as numbers or ISO 8601 times, or say how with `ReadOptions::date_format`",
+                    key(row)?,
+                    texts.value(held),
+                    texts.value(row)
+                ))),
+            },
+            (None, Some(order)) => Ok(order.compare(row, order, held).is_ge()),
+            (None, None) => Err(Error::invalid(format!(
                 "the input has more than one row with the key {}; say which wins with `Merge::order_by`, or add the \
                  columns that tell them apart to `Merge::on`",
-                self.key.describe(packed.columns(), row)?
+                key(row)?
             ))),
         })
+    }
+
+    /// Chooses each key's latest event.
+    fn choose(&self, packed: &RecordBatch) -> Result<RowIndex> {
+        RowIndex::new(self.key.rows(packed.columns())?, self.succession(packed)?)
+    }
+
+    /// Where the chosen events get each column from, so that one batch gives the rows that several would.
+    fn sources(
+        &self,
+        packed: &RecordBatch,
+        index: &RowIndex,
+        given: &[BooleanBuffer],
+        deletes: &BooleanBuffer,
+    ) -> Result<Vec<Source>> {
+        let (rows, supersedes) = (packed.num_rows(), self.succession(packed)?);
+        let is_mixed = |given: &BooleanBuffer| (1..rows).contains(&given.count_set_bits());
+        let chosen =
+            if given.iter().any(is_mixed) { index.find(&self.key.rows(packed.columns())?) } else { Vec::new() };
+        let latest = |given: &BooleanBuffer| {
+            let mut latest: Vec<Option<u32>> = vec![None; rows];
+            for (row, chosen) in
+                (0u32..).zip(&chosen).filter(|(row, _)| given.value(*row as usize) || deletes.value(*row as usize))
+            {
+                let held = &mut latest[chosen.unwrap_or(row) as usize];
+                if held.map_or(Ok(true), |held| supersedes(held as usize, row as usize))? {
+                    *held = Some(row);
+                }
+            }
+            Ok(Source::Latest(
+                latest.into_iter().map(|event| event.filter(|event| !deletes.value(*event as usize))).collect(),
+            ))
+        };
+        let source = |given: &BooleanBuffer| match given.count_set_bits() {
+            0 => Ok(Source::Nowhere),
+            count if count == rows => Ok(Source::Own),
+            _ => latest(given),
+        };
+        given.iter().map(source).collect()
     }
 
     /// The writer refuses a NULL too, but cannot say whose it is.
@@ -130,12 +194,11 @@ impl Events {
         };
         let width = shape.fields.len();
         let bits = |position: usize| packed.column(position).as_boolean().values().clone();
-        let has_gaps = |given: &BooleanBuffer| given.count_set_bits() < given.len();
-        let given: Vec<_> = (width..2 * width).map(|position| Some(bits(position)).filter(has_gaps)).collect();
-        let complete =
-            given.iter().flatten().fold(BooleanBuffer::new_set(packed.num_rows()), |all, given| &all & given);
+        let given: Vec<_> = (width..2 * width).map(bits).collect();
+        let complete = given.iter().fold(BooleanBuffer::new_set(packed.num_rows()), |all, given| &all & given);
         let (columns, deletes) = (packed.columns()[..width].to_vec(), bits(2 * width));
-        Ok(Some(Self { order: shape.order_in(&packed)?, shape, columns, given, complete, deletes, index }))
+        let sources = shape.sources(&packed, &index, &given, &deletes)?;
+        Ok(Some(Self { order: shape.order_in(&packed)?, shape, columns, sources, complete, deletes, index }))
     }
 
     /// The number of events, those that were not chosen included.
@@ -153,7 +216,7 @@ impl Events {
         let (mut equal, mut changed) = (self.upserts(stored, &mut outcome)?, Vec::new());
         for position in likeliest.into_iter().chain(self.compared().filter(|position| Some(*position) != likeliest)) {
             let Some(old) = stored.columns[position].as_ref().filter(|_| !equal.is_empty()) else { continue };
-            let differs = self.differ(position, old, &equal)?;
+            let differs = self.differ(position, old, stored, &equal)?;
             changed.extend(differs.set_indices().map(|at| equal[at]));
             equal = (!&differs).set_indices().map(|at| equal[at]).collect();
         }
@@ -183,7 +246,7 @@ impl Events {
         let (mut best, mut most) = (None, 0);
         for position in self.compared() {
             let Some(old) = &sample.columns[position] else { continue };
-            let differing = self.differ(position, old, &complete)?.count_set_bits();
+            let differing = self.differ(position, old, sample, &complete)?.count_set_bits();
             // The order column is read in any case.
             if differing > most || (differing == most && most > 0 && Some(position) == self.shape.stored_order) {
                 (best, most) = (Some(position), differing);
@@ -204,7 +267,10 @@ impl Events {
     /// The rows that these events insert.
     pub(super) fn inserts(&self, events: &[u32]) -> Result<FileBatch> {
         let Shape { fields, defaults, clock, .. } = &*self.shape;
-        let column = |(position, field)| self.values(position, events, || defaults(field, *clock, events.len()));
+        let column = |(position, field)| {
+            let sources: Vec<_> = events.iter().map(|event| self.source(position, *event)).collect();
+            self.values(position, &sources, || defaults(field, *clock, events.len()))
+        };
         self.shape.new_rows(fields.iter().enumerate().map(column).collect::<Result<_>>()?, None)
     }
 
@@ -212,16 +278,14 @@ impl Events {
     fn upserts(&self, stored: &Candidates, outcome: &mut Outcome) -> Result<Vec<Pair>> {
         let at_hand = |position: &usize| stored.columns[*position].clone();
         let key: Vec<ArrayRef> = self.shape.key.positions.iter().filter_map(at_hand).collect();
-        let stored_order = self.shape.stored_order.iter().filter_map(at_hand).zip(&self.shape.order).next();
-        let stored_order = stored_order.map(|(values, order)| KeyRows::new(&[values], std::slice::from_ref(&order.ty)));
-        let orders = self.order.as_ref().zip(stored_order.transpose()?);
+        let is_late = self.lateness(stored)?;
 
         let mut upserts = Vec::new();
         for (row, event) in (0..).zip(self.index.find(&self.shape.key.leading().rows(&key)?)) {
             let Some(event) = event else { continue };
             let place = stored.places[row as usize];
             outcome.matched.push((place, event));
-            if orders.as_ref().is_some_and(|(new, old)| new.compare(event as usize, old, row as usize).is_lt()) {
+            if is_late((row, event)) {
                 outcome.late += 1;
             } else if self.deletes.value(event as usize) {
                 outcome.removed.push(place);
@@ -237,42 +301,72 @@ impl Events {
         (0..self.columns.len()).filter(|position| !self.shape.key.positions.contains(position))
     }
 
-    /// The pairs whose event gives a column another value than it has.
-    fn differ(&self, position: usize, old: &ArrayRef, pairs: &[Pair]) -> Result<BooleanBuffer> {
-        let (rows, events): (Vec<u32>, Vec<u32>) = pairs.iter().copied().unzip();
-        let differs = differences(&glance(old, &rows)?, &glance(&self.columns[position], &events)?)?;
-        Ok(match &self.given[position] {
-            Some(given) => &differs & &events.iter().map(|event| given.value(*event as usize)).collect(),
-            None => differs,
+    /// Says whether an event is older than a stored row.
+    fn lateness(&self, stored: &Candidates) -> Result<impl Fn(Pair) -> bool + '_> {
+        let values = self.shape.stored_order.and_then(|position| stored.columns[position].clone());
+        let old = values
+            .zip(self.shape.order.as_ref())
+            .map(|(values, order)| KeyRows::new(&[values], std::slice::from_ref(&order.ty)));
+        let orders = self.order.as_ref().zip(old.transpose()?);
+        Ok(move |(row, event): Pair| {
+            orders.as_ref().is_some_and(|(new, old)| new.compare(event as usize, old, row as usize).is_lt())
         })
     }
 
+    /// The event from which a chosen one gets a column.
+    fn source(&self, position: usize, event: u32) -> Option<u32> {
+        match &self.sources[position] {
+            Source::Own => Some(event),
+            Source::Nowhere => None,
+            Source::Latest(latest) => latest[event as usize],
+        }
+    }
+
+    /// The same for updates. The chosen event is not late, but the one that has the column may be.
+    fn sources_over(&self, position: usize, stored: &Candidates, pairs: &[Pair]) -> Result<Vec<Option<u32>>> {
+        let is_late = self.lateness(stored)?;
+        let source = |(row, event): &Pair| {
+            self.source(position, *event).filter(|source| source == event || !is_late((*row, *source)))
+        };
+        Ok(pairs.iter().map(source).collect())
+    }
+
+    /// The pairs whose event gives a column another value than it has.
+    fn differ(&self, position: usize, old: &ArrayRef, stored: &Candidates, pairs: &[Pair]) -> Result<BooleanBuffer> {
+        let sources = self.sources_over(position, stored, pairs)?;
+        let (rows, events): (Vec<u32>, Vec<u32>) =
+            pairs.iter().zip(&sources).map(|((row, event), source)| (*row, source.unwrap_or(*event))).unzip();
+        let differs = differences(&glance(old, &rows)?, &glance(&self.columns[position], &events)?)?;
+        Ok(&differs & &sources.iter().map(Option::is_some).collect())
+    }
+
     fn new_versions(&self, stored: &Candidates, pairs: &[Pair]) -> Result<FileBatch> {
-        let (rows, events): (Vec<u32>, Vec<u32>) = pairs.iter().copied().unzip();
+        let rows: Vec<u32> = pairs.iter().map(|(row, _)| *row).collect();
         let columns = stored.columns.iter().enumerate().map(|(position, old)| {
             let unread = || Error::corrupt("a column that keeps its value has not been read");
-            self.values(position, &events, || pick(old.as_ref().ok_or_else(unread)?, &rows))
+            self.values(position, &self.sources_over(position, stored, pairs)?, || {
+                pick(old.as_ref().ok_or_else(unread)?, &rows)
+            })
         });
         let row_ids = stored.row_ids.as_ref().map(|ids| pick(ids, &rows)).transpose()?;
         self.shape.new_rows(columns.collect::<Result<_>>()?, row_ids.map(|ids| ids.as_primitive().clone()))
     }
 
-    /// A column of these events. Where one lacks it, the value comes from `otherwise`, which has one for each event.
+    /// A column of these events. Where there is none, the value comes from `otherwise`, which has one for each row.
     fn values(
         &self,
         position: usize,
-        events: &[u32],
+        events: &[Option<u32>],
         otherwise: impl FnOnce() -> Result<ArrayRef>,
     ) -> Result<ArrayRef> {
         let column = &self.columns[position];
-        let is_given = |event: &u32| self.given[position].as_ref().is_none_or(|given| given.value(*event as usize));
-        if events.iter().all(is_given) {
-            return pick(column, events);
+        if let Some(events) = events.iter().copied().collect::<Option<Vec<u32>>>() {
+            return pick(column, &events);
         }
-        if !events.iter().any(is_given) {
+        if events.iter().all(Option::is_none) {
             return otherwise();
         }
-        let source = |(at, event): (usize, &u32)| if is_given(event) { (0, *event as usize) } else { (1, at) };
+        let source = |(at, event): (usize, &Option<u32>)| event.map_or((1, at), |event| (0, event as usize));
         Ok(interleave(
             &[column.as_ref(), otherwise()?.as_ref()],
             &events.iter().enumerate().map(source).collect::<Vec<_>>(),

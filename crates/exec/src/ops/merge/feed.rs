@@ -23,6 +23,8 @@ pub(super) struct Feed {
     /// TRUE for every stored row that has an event's key. If the events are on disk, it is TRUE for a few others too.
     pub(super) keys: BoundPredicate,
     pub(super) kept: Kept,
+    /// Whether some events have a column that others lack, so that a superseded one may still give a value.
+    pub(super) is_ragged: bool,
     pub(super) warnings: Vec<String>,
     pub(super) used_zone: bool,
 }
@@ -59,7 +61,9 @@ impl Feed {
         let shape = Arc::new(Shape::new(&table.schema, key.clone(), input.order, input.defaults, context.clock)?);
 
         let (mut spool, mut rows) = (Spool::new(key.clone(), options.spill_after), 0);
+        let mut given = vec![0; table.schema.fields.len()];
         while let Some(events) = input.batches.try_next().await? {
+            given.iter_mut().zip(&events.given).for_each(|(count, rows)| *count += rows.count_set_bits() as u64);
             let batch = Shape::pack(events)?;
             rows += batch.num_rows() as u64;
             spool = compute(move || spool.push(batch).map(|()| spool)).await?;
@@ -81,7 +85,17 @@ impl Feed {
                 (events.map_or(Kept::Nowhere, |events| Kept::InMemory(Arc::new(events))), keys)
             }
         };
-        Ok(Self { read_for: table, shape, rows, keys, kept, warnings: notes.take(), used_zone: notes.used_zone() })
+        let is_ragged = given.iter().any(|count| (1..rows).contains(count));
+        Ok(Self {
+            read_for: table,
+            shape,
+            rows,
+            keys,
+            kept,
+            is_ragged,
+            warnings: notes.take(),
+            used_zone: notes.used_zone(),
+        })
     }
 }
 

@@ -7,6 +7,7 @@
 mod events;
 mod feed;
 mod pass;
+mod text_order;
 
 use std::sync::Arc;
 

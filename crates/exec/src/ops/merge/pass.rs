@@ -142,9 +142,10 @@ impl Pass<'_> {
         }
         let stored = compute(move || stored.flush().map(|()| stored)).await?;
 
+        let most_bytes = if self.feed.is_ragged { usize::MAX } else { limit / 2 };
         for number in 0..rounds.count() {
             let (shape, batches) = (Arc::clone(&self.feed.shape), rounds.read(number));
-            let Some(events) = compute(move || Events::load(shape, batches, limit / 2)).await? else { continue };
+            let Some(events) = compute(move || Events::load(shape, batches, most_bytes)).await? else { continue };
             let mut round = self.begin(Arc::new(events))?;
             self.apply(&mut round, spooled_candidates(stored.read(number), table.schema.fields.len())).await?;
             self.finish(round).await?;
