@@ -76,11 +76,16 @@ impl ListedKeys {
         KeyCounts { unmatched, ..self.counts }
     }
 
+    /// How many of the set's keys the list itself has.
+    pub(super) fn listed(&self) -> usize {
+        usize::try_from(self.counts.distinct).unwrap_or(usize::MAX)
+    }
+
     /// The places in the list of the keys that did not match.
     fn unmatched(&self, matched: &RoaringBitmap) -> impl Iterator<Item = u32> {
         let group = |number: u32| self.groups.as_ref().map_or(number, |groups| groups[number as usize]);
         let matched: RoaringBitmap = matched.iter().map(group).collect();
-        let listed = self.set.places().take(usize::try_from(self.counts.distinct).unwrap_or(usize::MAX));
+        let listed = self.set.places().take(self.listed());
         listed.filter(move |place| !matched.contains(group(self.set.number_of(*place))))
     }
 

@@ -37,11 +37,16 @@ pub struct LooseKeys {
 impl LooseKeys {
     /// None unless a column of the key is text.
     pub fn new(keys: &Arc<KeySet>) -> Option<Self> {
+        Self::of_first(keys, keys.len())
+    }
+
+    /// Like [`new`](Self::new), for a set in which the keys after these are only spellings of them.
+    pub fn of_first(keys: &Arc<KeySet>, count: usize) -> Option<Self> {
         let first_text = keys.columns().iter().position(is_text)?;
-        let (hasher, mut groups) = (RandomState::default(), HashTable::with_capacity(keys.len()));
-        let (mut group_of, mut starts) = (Vec::with_capacity(keys.len()), Vec::with_capacity(keys.len()));
+        let (hasher, mut groups) = (RandomState::default(), HashTable::with_capacity(count));
+        let (mut group_of, mut starts) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let mut folded = Vec::new();
-        for number in keys.places() {
+        for number in keys.places().take(count) {
             fold_key(keys.columns(), keys.key(number), &mut folded);
             let hash = hasher.hash_one(&folded);
             let known = find_group(keys, &groups, hash, &folded);
@@ -165,7 +170,7 @@ impl Spellings {
 
     /// How many of the list's keys have another spelling.
     pub fn keys_found(&self) -> u64 {
-        self.group_of[..self.keys.len()].iter().filter(|group| self.groups_found.contains(**group)).count() as u64
+        self.group_of.iter().take(self.keys.len()).filter(|group| self.groups_found.contains(**group)).count() as u64
     }
 
     /// The list's keys under their own numbers, followed by the collected spellings; and the group of each.

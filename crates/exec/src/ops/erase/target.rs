@@ -91,12 +91,6 @@ impl Target {
             let set = &read.set;
             fields.retain(|field| !set.fields().contains(field));
             fields.splice(0..0, set.fields());
-            let listed = Arc::clone(set);
-            secrets = compute(move || {
-                listed.texts().for_each(|text| secrets.add(&text));
-                Ok(secrets)
-            })
-            .await?;
             list = Some(Keys { list: read, read_for: Arc::clone(schema), rebound: Mutex::default() });
         }
         Ok(Self {
@@ -158,16 +152,22 @@ impl Target {
         keys.list.write_unmatched(matched.clone(), file).await
     }
 
-    /// The same target, in which these spellings count as keys too.
+    /// The finished target, in which these spellings count as keys too.
+    ///
+    /// The keys become secrets only here, so that their hashes and the search's index are never in memory together.
     pub(super) async fn with_spellings(mut self, spellings: Option<Spellings>) -> Result<Self> {
         self.loose = Mutex::default();
-        let Some((spellings, keys)) = spellings.and_then(|spellings| Some((spellings, self.keys.take()?))) else {
-            return Ok(self);
-        };
-        drop(keys.rebound);
-        let list = keys.list.with(spellings).await?;
-        list.set.texts().for_each(|text| self.secrets.add(&text));
-        Ok(Self { keys: Some(Keys { list, read_for: keys.read_for, rebound: Mutex::default() }), ..self })
+        let Some(Keys { mut list, read_for, rebound }) = self.keys.take() else { return Ok(self) };
+        drop(rebound);
+        if let Some(spellings) = spellings {
+            list = list.with(spellings).await?;
+        }
+        let (set, mut secrets) = (Arc::clone(&list.set), std::mem::take(&mut self.secrets));
+        let secrets = compute(move || {
+            set.texts().for_each(|text| secrets.add(&text));
+            Ok(secrets)
+        });
+        Ok(Self { secrets: secrets.await?, keys: Some(Keys { list, read_for, rebound: Mutex::default() }), ..self })
     }
 
     /// TRUE for the rows that meet the condition and hold another spelling of a key.
@@ -188,7 +188,9 @@ impl Target {
         if let Some((_, loose)) = known.iter().find(|(of, _)| Arc::ptr_eq(of, set)) {
             return loose.clone();
         }
-        let loose = LooseKeys::new(set).map(Arc::new);
+        // The spellings that have been added to the list lead to keys that it has already.
+        let list = self.keys.as_ref().map(|keys| &keys.list).filter(|list| Arc::ptr_eq(&list.set, set));
+        let loose = LooseKeys::of_first(set, list.map_or(set.len(), ListedKeys::listed)).map(Arc::new);
         known.push((Arc::clone(set), loose.clone()));
         loose
     }
