@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 /// The encoding names no fields, so another build could misread it. The last number rises whenever a serialised type
 /// changes.
-const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
+const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/7");
 const FAILURE_MARK: &str = "lakecull-failure-";
 
 /// Its presence is also the executors' lease on the folder.

@@ -41,8 +41,7 @@ Examples:
   lakecull cleanup LAKE --dry-run
   lakecull cleanup LAKE events --older-than 7d
 
-Until a change commits, its files are orphans. Keep the grace longer than your longest write.
-So are the files of another DuckLake with the same data path and table names: give --no-orphans.")]
+Until a change commits, its files are orphans. Keep the grace longer than your longest write.")]
 pub(crate) struct CleanupArgs {
     #[command(flatten)]
     pub(crate) lake: LakeArgs,
@@ -55,6 +54,9 @@ pub(crate) struct CleanupArgs {
     /// Remove only the files that a DuckLake has released, and none that its catalog does not know
     #[arg(long)]
     no_orphans: bool,
+    /// Also remove the orphans that DuckDB left. Only if no other DuckLake has a table in the same folder
+    #[arg(long, conflicts_with = "no_orphans")]
+    all_orphans: bool,
     /// List what would go, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -100,6 +102,7 @@ pub(crate) async fn cleanup(args: CleanupArgs) -> Result<()> {
         None => lake.cleanup(),
     };
     let cleanup = args.older_than.into_iter().fold(cleanup, Cleanup::older_than).orphans(!args.no_orphans);
+    let cleanup = if args.all_orphans { cleanup.all_orphans() } else { cleanup };
     let mut report = cleanup.dry_run(args.dry_run).cancel_with(&cancel).on_progress(bar.callback()).await?;
     drop(bar);
     warn(&mut report.warnings);

@@ -1,4 +1,5 @@
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::partition::{PartitionSpec, Transform};
 use crate::{Lineage, Result, Schema, SortOrder, Type, Value};
@@ -10,6 +11,8 @@ pub struct Layout {
     pub folder: String,
     /// How new file names start.
     pub file_prefix: String,
+    /// The last 32 bits of the UUID in each new file's name, by which a cleanup knows an orphan to be this table's.
+    pub file_mark: Option<u32>,
     /// The current partition spec; without fields if the table is not partitioned.
     pub partitioning: PartitionSpec,
     /// Whether data files go into `key=value/` folders.
@@ -35,6 +38,14 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// A name for a new file, without its ending.
+    pub fn new_file_stem(&self) -> String {
+        // The bits that stay are the time and a counter that starts at random, so names are still unique.
+        let fresh = Uuid::now_v7().as_u128();
+        let id = self.file_mark.map_or(fresh, |mark| (fresh >> 32 << 32) | u128::from(mark));
+        format!("{}{}", self.file_prefix, Uuid::from_u128(id))
+    }
+
     /// A file's partition values as the text that goes into folder names and a DuckLake's catalog; none for NULL.
     pub fn partition_texts(&self, schema: &Schema, values: &[Value]) -> Result<Vec<Option<String>>> {
         let mut texts = Vec::new();

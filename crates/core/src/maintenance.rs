@@ -129,4 +129,13 @@ pub struct Doubt {
     pub folder: String,
     /// For people: a clause that follows "because".
     pub reason: String,
+    /// Whether the user can settle it, by saying that no other lake uses the folder.
+    pub can_be_waived: bool,
+}
+
+impl Doubt {
+    /// A doubt that rests on evidence, and cannot be waived.
+    pub fn new(folder: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { folder: folder.into(), reason: reason.into(), can_be_waived: false }
+    }
 }

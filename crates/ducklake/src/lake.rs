@@ -7,7 +7,7 @@ use lakecull_sql::Rows;
 
 use crate::db::{Db, Transaction, live_at};
 use crate::format::Format;
-use crate::paths::{as_folder, resolve_path};
+use crate::paths::{as_folder, mark_of_uuid, resolve_path};
 use crate::script::{Results, Script, Slot};
 use crate::settings::Settings;
 
@@ -41,6 +41,7 @@ pub(crate) struct TableEntry {
     pub(crate) id: i64,
     pub(crate) name: TableName,
     pub(crate) folder: String,
+    pub(crate) file_mark: Option<u32>,
     pub(crate) schema_id: i64,
     begin: i64,
     /// The snapshot that renamed or dropped the table.
@@ -95,7 +96,7 @@ impl LakeQuery {
             // Only format 1.1 has the last column, `parent_schema_id`, and the format is not known yet.
             schemas: script.add(format!("SELECT * FROM {} WHERE {not_ended}", db.table("schema"))),
             tables: script.add(format!(
-                "SELECT table_id, schema_id, table_name, path, path_is_relative, begin_snapshot, end_snapshot \
+                "SELECT table_id, schema_id, table_name, path, path_is_relative, begin_snapshot, end_snapshot, table_uuid \
                  FROM {} WHERE {not_ended}{only}",
                 db.table("table")
             )),
@@ -125,6 +126,7 @@ impl LakeQuery {
                 id: row.integer(0)?,
                 name: TableName::new(&schemas[index].names, row.text(2)?),
                 folder: as_folder(&resolve_path(&schemas[index].folder, row, 3)?),
+                file_mark: row.text(7).ok().and_then(mark_of_uuid),
                 schema_id,
                 begin: row.integer(5)?,
                 end: row.optional_integer(6)?,

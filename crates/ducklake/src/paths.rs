@@ -60,3 +60,8 @@ pub(crate) fn absolute_folder(path: &str) -> Result<String> {
         None => Err(Error::invalid(format!("the path {path} cannot be resolved from here; write it in full"))),
     }
 }
+
+/// The last 32 bits of a UUID. Those of a table's are in the name of every file that lakecull writes for it.
+pub(crate) fn mark_of_uuid(text: &str) -> Option<u32> {
+    uuid::Uuid::try_parse(text).ok()?.as_bytes().last_chunk().copied().map(u32::from_be_bytes)
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use lakecull_core::{Result, TableName};
-use lakecull_exec::ops::{Cancel, CleanupReport, Engine, ExpireReport, Options, Progress, ProgressCallback};
+use lakecull_exec::ops::{Cancel, CleanupReport, Engine, ExpireReport, Options, Orphans, Progress, ProgressCallback};
 
 use crate::{Lake, Table};
 
@@ -40,7 +40,7 @@ impl Lake {
     /// # Ok(()) }
     /// ```
     pub fn cleanup(&self) -> Cleanup {
-        Cleanup { request: Request::new(&self.engine, None), orphans: true }
+        Cleanup { request: Request::new(&self.engine, None), orphans: Orphans::Own }
     }
 }
 
@@ -52,7 +52,7 @@ impl Table {
 
     /// Like [`Lake::cleanup`], in this table's folder only.
     pub fn cleanup(&self) -> Cleanup {
-        Cleanup { request: Request::new(&self.engine, Some(self.name.clone())), orphans: true }
+        Cleanup { request: Request::new(&self.engine, Some(self.name.clone())), orphans: Orphans::Own }
     }
 }
 
@@ -105,7 +105,7 @@ impl IntoFuture for Expire {
 #[must_use = "a cleanup does nothing until it is awaited"]
 pub struct Cleanup {
     request: Request,
-    orphans: bool,
+    orphans: Orphans,
 }
 
 impl Cleanup {
@@ -119,9 +119,15 @@ impl Cleanup {
     }
 
     /// Whether to remove files that the catalog does not know, as by default. Without them, only the files that a
-    /// DuckLake has released go, which is safe beside writers and beside another lake in the same folders.
+    /// DuckLake has released go, which is safe beside writers at any grace.
     pub fn orphans(self, orphans: bool) -> Self {
-        Self { orphans, ..self }
+        Self { orphans: if orphans { Orphans::Own } else { Orphans::None }, ..self }
+    }
+
+    /// Also removes the orphans that DuckDB left in a DuckLake. They look like the live files of another lake with the
+    /// same data path and table name, so ask for this only if there is none.
+    pub fn all_orphans(self) -> Self {
+        Self { orphans: Orphans::All, ..self }
     }
 
     /// Reports what would go, and changes nothing.

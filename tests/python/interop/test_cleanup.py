@@ -166,5 +166,22 @@ def test_a_distant_lake_keeps_its_files_in_a_shared_folder(lake: Lake):
     lakecull("append", younger, "t", "--from", lake.parquet("FROM t"), "--create", "--data-path", lake.data_path)
     files = lake.files()
     assert "older than" in lakecull("cleanup", younger, "--older-than", "0s").stderr
-    assert cleanup(lake, "--no-orphans")["files_kept"] == 1
+    report = cleanup(lake)
+    assert (report["files_kept"], "--all-orphans" in report["warnings"][-1]) == (1, True)
     assert lake.files() == files
+
+
+def test_only_lakeculls_own_orphans_go_unasked(lake: Lake):
+    lake.sql(CREATE)
+
+    def forget_the_newest_file() -> None:
+        newest = lake.catalog("SELECT max(data_file_id) FROM ducklake_data_file")[0][0]
+        lake.native(f"DELETE FROM ducklake_data_file WHERE data_file_id = {newest}")
+
+    lake.change("append", "t", "--from", lake.parquet("FROM t"))
+    forget_the_newest_file()
+    assert cleanup(lake)["orphans_removed"] == 1
+    lake.sql("INSERT INTO t FROM range(100)")
+    forget_the_newest_file()
+    assert [cleanup(lake, *flags)["orphans_removed"] for flags in ([], ["--all-orphans"])] == [0, 1]
+    assert len(lake.files()) == 1

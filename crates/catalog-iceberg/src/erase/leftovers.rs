@@ -119,7 +119,7 @@ pub(super) async fn sort(catalog: &IcebergCatalog, survey: &Survey, listed: &[Li
         files.into_iter().map(|location| ReleasedFile { key: location.clone(), location, since: None }).collect()
     };
     drop(orphans);
-    let not_ours = |file: ListedFile| Doubt { folder: file.location, reason: "no Iceberg writer made it".to_owned() };
+    let not_ours = |file: ListedFile| Doubt::new(file.location, "no Iceberg writer made it");
     let leftovers = Leftovers {
         needed,
         stages: stages.into_iter().map(released).collect(),

@@ -56,7 +56,7 @@ pub(super) async fn read(catalog: &IcebergCatalog, scope: &CleanupScope, listed:
             let reason = sharing.as_ref().map(|sharing| sharing.reason().to_owned());
             let reason =
                 reason.or_else(|| shared.get(folder).cloned()).or_else(|| (!table.holds(folder)).then(outside));
-            ledger.doubts.extend(reason.map(|reason| Doubt { folder: folder.to_owned(), reason }));
+            ledger.doubts.extend(reason.map(|reason| Doubt::new(folder, reason)));
         }
         if ledger.doubts.len() > doubts_before && !matches!(sharing, Some(Sharing::Files(_))) {
             former.extend(strays::former_files(&catalog.storage, &table, &versions).await?);

@@ -91,6 +91,7 @@ impl Metadata {
         Ok(Layout {
             folder: self.data_folder(),
             file_prefix: FILE_PREFIX.to_owned(),
+            file_mark: None,
             landmarks: Vec::new(),
             partitioning: self.current_spec()?.to_core(),
             partition_folders: true,

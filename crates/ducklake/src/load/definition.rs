@@ -100,6 +100,7 @@ impl DefinitionQuery {
         let layout = Layout {
             folder: table.folder.clone(),
             file_prefix: "ducklake-".to_owned(),
+            file_mark: table.file_mark,
             partitioning,
             sort_order: SortOrder::default(),
             partition_folders: setting("hive_file_pattern") != Some("false"),

@@ -8,7 +8,7 @@ use lakecull_sql::Row;
 use uuid::Uuid;
 
 pub(super) use crate::paths::file_name;
-use crate::paths::{as_folder, resolve_path};
+use crate::paths::{as_folder, mark_of_uuid, resolve_path};
 use crate::script::{Results, Script, Slot};
 
 /// Every table that the catalog still has a row for, by id.
@@ -23,6 +23,7 @@ pub(super) struct Folder {
     pub(super) location: String,
     /// When the table was created, since 1970, if its UUID says.
     pub(super) created: Option<Duration>,
+    pub(super) file_mark: Option<u32>,
 }
 
 pub(super) struct FoldersQuery {
@@ -56,6 +57,7 @@ impl FoldersQuery {
                 table: TableName::new([*schema], row.text(3)?),
                 location: as_folder(&resolve_path(base, row, 0)?),
                 created: row.text(5).ok().and_then(time_of_uuid),
+                file_mark: row.text(5).ok().and_then(mark_of_uuid),
             };
             tables.insert(row.integer(4)?, folder);
         }

@@ -33,7 +33,7 @@ pub(super) async fn sharing(db: &Db, scope: &CleanupScope) -> Result<Vec<Doubt>>
                 format!("{neighbour} may be a lake with the same data path, and could not be read ({error})"),
             ),
         };
-        doubts.extend(shared.into_iter().map(|folder| Doubt { folder: (*folder).clone(), reason: reason.clone() }));
+        doubts.extend(shared.into_iter().map(|folder| Doubt::new((*folder).clone(), &reason)));
     }
     Ok(doubts)
 }

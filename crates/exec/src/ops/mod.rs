@@ -49,7 +49,7 @@ pub use key_list::{Spelling, UnmatchedFile};
 pub use options::Options;
 pub use overwrite::Replace;
 pub use progress::{Progress, ProgressCallback, Stage};
-pub use reclaim::{CleanupReport, ExpireReport, RemovedFile};
+pub use reclaim::{CleanupReport, ExpireReport, Orphans, RemovedFile};
 pub use removal::{DeleteTask, DeleteWorker, FileOutcome, FileScan, FoundRows, LocalRunner, ScanResult, ScanRunner};
 pub use repair::Repair;
 pub use report::{KeyCounts, MergeCounts, Report};

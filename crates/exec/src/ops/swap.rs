@@ -8,7 +8,6 @@ use lakecull_core::{
     Result, Schema, SnapshotId, SortOrder, StoredFile, TableState, WrittenDelete, Zone,
 };
 use lakecull_storage::Uploads;
-use uuid::Uuid;
 
 use super::engine::Engine;
 use crate::delete_file::encode_delete;
@@ -91,8 +90,7 @@ impl Swapper {
             false => DeleteContent { carried: deaths, ..DeleteContent::default() },
         };
         let encoded = compute(move || encode_delete(&encoding, &data, &content, None)).await?;
-        let location =
-            format!("{}{}{}-delete.{}", layout.folder, layout.file_prefix, Uuid::now_v7(), encoded.extension);
+        let location = format!("{}{}-delete.{}", layout.folder, layout.new_file_stem(), encoded.extension);
         let size = encoded.bytes.len() as u64;
         self.uploads.put(location.clone(), encoded.bytes).await?;
         Ok(Some(WrittenDelete {

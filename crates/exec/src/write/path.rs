@@ -2,7 +2,6 @@
 
 use lakecull_core::{Error, Layout, ParquetFlavor, Result, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use uuid::Uuid;
 
 use super::WriterConfig;
 
@@ -19,7 +18,7 @@ const SHORTENED_FOLDERS: usize = 512;
 /// A fresh location for a file with these partition values.
 pub(super) fn new_location(config: &WriterConfig, partition: &[Value]) -> Result<String> {
     let (layout, schema) = (&config.layout, &config.table);
-    let name = format!("{}{}.parquet", layout.file_prefix, Uuid::now_v7());
+    let name = format!("{}.parquet", layout.new_file_stem());
     let texts = if layout.partition_folders { layout.partition_texts(schema, partition)? } else { Vec::new() };
     let keys = layout.partitioning.fields.iter().map(|key| key.name.as_str());
     let pairs = keys.zip(texts.iter().map(|text| text.as_deref().unwrap_or(NULL)));

@@ -45,6 +45,7 @@ impl Fixture {
         let layout = Layout {
             folder: format!("{}/", folder.path().display()),
             file_prefix: "data-".to_owned(),
+            file_mark: None,
             landmarks: Vec::new(),
             partitioning: PartitionSpec::default(),
             partition_folders: true,

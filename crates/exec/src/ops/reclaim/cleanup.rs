@@ -14,6 +14,17 @@ use crate::ops::{Engine, Options, Stage};
 /// Few writers take longer than this from their first file to their commit.
 const LONGEST_LIKELY_WRITE: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// Which of the files that the catalog does not know a cleanup removes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Orphans {
+    /// None of them.
+    None,
+    /// Those that cannot be another lake's live files.
+    Own,
+    /// Also those of which nothing says whose they are.
+    All,
+}
+
 /// What a cleanup did, or in a dry run would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -53,7 +64,7 @@ impl Engine {
         &self,
         table: Option<TableName>,
         older_than: Option<Duration>,
-        orphans: bool,
+        orphans: Orphans,
         options: &Options,
     ) -> Result<CleanupReport> {
         let (catalog, started) = (self.catalog.maintenance()?, Utc::now());
@@ -61,7 +72,7 @@ impl Engine {
         let survey = async {
             let scope = catalog.cleanup_scope(table.as_ref()).await?;
             self.confirm_scope(&scope).await?;
-            Survey::take(&self.storage, catalog, scope).await
+            Survey::take(&self.storage, catalog, scope, orphans == Orphans::All).await
         };
         let survey = options.cancel.unless_cancelled(survey).await?;
         let grace = Grace { length: older_than.unwrap_or(survey.scope.default_grace), started };
@@ -175,15 +186,14 @@ struct Plan {
 }
 
 impl Plan {
-    fn new(survey: &Survey, grace: Grace, orphans: bool) -> Self {
+    fn new(survey: &Survey, grace: Grace, orphans: Orphans) -> Self {
         let report =
             CleanupReport { older_than: grace.length, warnings: survey.scope.notes.clone(), ..Default::default() };
         let mut plan = Self { report, notes: Vec::new() };
         plan.add_released(&survey.released, grace);
-        if orphans {
-            plan.add_orphans(survey, grace);
-        } else {
-            plan.report.files_kept += survey.orphans.len() as u64;
+        match orphans {
+            Orphans::None => plan.report.files_kept += survey.orphans.len() as u64,
+            Orphans::Own | Orphans::All => plan.add_orphans(survey, grace),
         }
         plan.report.files_kept += survey.doubted.iter().map(|(_, files)| files.len() as u64).sum::<u64>();
         plan.report.files.sort_unstable_by(|left, right| left.location.cmp(&right.location));

@@ -8,6 +8,6 @@ mod expire;
 mod remover;
 mod survey;
 
-pub use cleanup::{CleanupReport, RemovedFile};
+pub use cleanup::{CleanupReport, Orphans, RemovedFile};
 pub use expire::ExpireReport;
 pub(super) use remover::FileRemover;

@@ -32,10 +32,16 @@ pub(crate) struct Released {
 
 impl Survey {
     /// Lists storage first and reads the catalog second, so that a file committed in between counts as needed.
-    pub(crate) async fn take(storage: &Storage, catalog: &dyn Maintenance, scope: CleanupScope) -> Result<Self> {
+    pub(crate) async fn take(
+        storage: &Storage,
+        catalog: &dyn Maintenance,
+        scope: CleanupScope,
+        waives_doubts: bool,
+    ) -> Result<Self> {
         let table_folders: Vec<String> = scope.folders.iter().map(|folder| folder.location.clone()).collect();
         let listed = list(storage, table_folders.iter().cloned().collect()).await?;
-        let ledger = catalog.ledger(&scope, &listed).await?;
+        let mut ledger = catalog.ledger(&scope, &listed).await?;
+        ledger.doubts.retain(|doubt| !(waives_doubts && doubt.can_be_waived));
         let remover = FileRemover::new(storage, ledger.needed).await?;
 
         let mut unneeded = by_resolved_location(storage, listed).await?;

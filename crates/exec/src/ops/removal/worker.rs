@@ -11,7 +11,6 @@ use lakecull_core::{
 use lakecull_storage::Uploads;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::key_hits;
 use super::outcome::{Action, DeleteFile, FileOutcome, PlannedFile};
@@ -210,8 +209,7 @@ impl DeleteWorker {
             let (encoding, file, content) = (layout.deletes.clone(), Arc::clone(file), Arc::clone(&content));
             compute(move || encode_delete(&encoding, &file.stored.location, &content, snapshot)).await?
         };
-        let (folder, prefix) = (&self.task.folder, &layout.file_prefix);
-        let location = format!("{folder}{prefix}{}-delete.{}", Uuid::now_v7(), encoded.extension);
+        let location = format!("{}{}-delete.{}", self.task.folder, layout.new_file_stem(), encoded.extension);
         let written = Box::new(WrittenDelete {
             stored: StoredFile {
                 location: location.clone(),

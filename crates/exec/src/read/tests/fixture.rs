@@ -152,6 +152,7 @@ pub(crate) fn table(schema: &Schema, files: impl IntoIterator<Item = DataFile>) 
         layout: Layout {
             folder: String::new(),
             file_prefix: String::new(),
+            file_mark: None,
             landmarks: Vec::new(),
             partitioning: Default::default(),
             partition_folders: false,
