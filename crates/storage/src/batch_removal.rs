@@ -13,6 +13,9 @@ use crate::remote::Store;
 use crate::routes::Target;
 use crate::{Storage, local};
 
+/// Paths, each with its place among the locations that were asked for.
+type Numbered = Vec<(usize, Path)>;
+
 impl Storage {
     /// The most files that S3 removes in one request.
     pub const REMOVAL_BATCH: usize = 1_000;
@@ -23,7 +26,7 @@ impl Storage {
     pub async fn remove_batch(&self, locations: &[String]) -> Vec<Result<()>> {
         let mut outcomes: Vec<Result<()>> = Vec::new();
         let mut on_disk = Vec::new();
-        let mut by_store: HashMap<usize, (Arc<Store>, Vec<(usize, Path)>)> = HashMap::new();
+        let mut by_store: HashMap<usize, (Arc<Store>, Numbered)> = HashMap::new();
         for (index, location) in locations.iter().enumerate() {
             outcomes.push(self.target(location).map(|target| match target {
                 Target::Local(path) => on_disk.push((index, path)),

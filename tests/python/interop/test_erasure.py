@@ -202,6 +202,27 @@ def test_imported_files_need_a_choice(lake):
     assert ids(lake) == sorted(all_but(40, 5) * 2)
 
 
+def test_a_kept_original_is_reported_until_it_is_removed(lake):
+    lake.sql(CREATE)
+    original = lake.parquet(people(0, 40, 5))
+    lake.sql(f"CALL ducklake_add_data_files('lake', 't', {literal(original)})")
+    for choice in (["--imported", "keep"], []):
+        assert places(lake.cull("erase", "t", "--where", WHERE, *choice, "--json", status=6).report) == {
+            "imported_file"
+        }
+    lake.cull("erase", "t", "--where", WHERE, "--imported", "remove")
+    assert (traces(lake), ids(lake)) == ([], all_but(40, 5))
+
+
+def test_a_file_that_another_table_has_imported_stays_and_is_reported(lake):
+    lake.sql(CREATE, insert(0, 40, 5), "CREATE TABLE u AS FROM t LIMIT 0")
+    [shared] = lake.files()
+    lake.sql(f"CALL ducklake_add_data_files('lake', 'u', {literal(shared)})")
+    receipt = lake.cull("erase", "t", "--where", WHERE, "--json", status=6).report
+    assert ["another table" in remnant["reason"] for remnant in receipt["remaining"]] == [True]
+    assert (ids(lake), lake.con.sql("SELECT count(id) FROM u").fetchall()) == (all_but(40, 5), [(40,)])
+
+
 def test_undo_restores_the_other_rows_and_never_hers(lake):
     lake.sql(CREATE, insert(0, 100, 5, 50), insert(100, 120, 110), insert(120, 123, 121))
     appended = lake.change("append", "t", "--from", lake.parquet(people(200, 220, 210)))["snapshot"]

@@ -129,7 +129,7 @@ async fn stage(writer: &mut Transaction<'_>, claim: &Claim, survey: &Survey, edi
     let (settings, mut snapshot, mut batch) = (&claim.lake.settings, claim.snapshot, Batch::new(writer));
     // DuckDB caches a table's statistics under this counter, so it moves even if only inlined rows go.
     snapshot.next_file_id = advance(snapshot.next_file_id, 1)?;
-    let (mut tokens, mut originals) = (Vec::new(), Vec::new());
+    let (mut tokens, mut originals, mut kept) = (Vec::new(), Vec::new(), Vec::new());
     for (table, table_edit) in survey.tables.iter().zip(&edit.tables) {
         let entry = &definition_of(&table.state)?.table;
         let next_file_id = &mut snapshot.next_file_id;
@@ -138,12 +138,16 @@ async fn stage(writer: &mut Transaction<'_>, claim: &Claim, survey: &Survey, edi
             return Err(conflict(table, reason, Some(&file)));
         }
         delete_inlined_rows(&mut batch, table, table_edit).await?;
-        for source in table_edit.swaps.iter().flat_map(Swap::sources).filter(|_| edit.removes_imported) {
-            if source.past.as_ref().is_some_and(|past| !past.is_owned) {
+        let sources = table_edit.swaps.iter().flat_map(Swap::sources);
+        for source in sources.filter(|source| source.past.as_ref().is_some_and(|past| !past.is_owned)) {
+            let location = &source.file.stored.location;
+            if edit.removes_imported {
                 let id = file_number(&source.file.id)?;
-                let path = path_columns(batch.db, &source.file.stored.location, &settings.data_path)?;
+                let path = path_columns(batch.db, location, &settings.data_path)?;
                 batch.insert("files_scheduled_for_deletion", &format!("{id},{path},{}", batch.db.now()));
                 originals.push(id);
+            } else if !edit.secrets.occur_in(location) {
+                kept.push(location.clone());
             }
         }
         if entry.end.is_none() || tokens.is_empty() {
@@ -158,7 +162,9 @@ async fn stage(writer: &mut Transaction<'_>, claim: &Claim, survey: &Survey, edi
         tokens,
         author: edit.record.author.as_deref(),
         message: edit.record.message.as_deref(),
-        extra_info: record.of_erasure(&table_ids(survey)?, &Ids::from_iter(originals)).into_text(batch.db.dialect)?,
+        extra_info: record
+            .of_erasure(&table_ids(survey)?, &Ids::from_iter(originals), kept)
+            .into_text(batch.db.dialect)?,
     };
     batch.finish(snapshot, description).await
 }

@@ -87,12 +87,11 @@ pub(crate) fn erasure_since(db: &Db, snapshot: i64) -> String {
     format!("SELECT snapshot_id FROM {changes} WHERE snapshot_id > {snapshot} AND commit_extra_info LIKE {ERASURE}")
 }
 
-/// The ids under which erasures of these tables have scheduled the originals of imported files.
-pub(super) async fn scheduled_originals(reader: &mut Transaction<'_>, tables: &Ids) -> Result<Ids> {
+/// The records of the erasures of these tables.
+pub(super) async fn of_erasures(reader: &mut Transaction<'_>, tables: &Ids) -> Result<Vec<Record>> {
     let changes = reader.db.table("snapshot_changes");
     let query = format!("SELECT commit_extra_info FROM {changes} WHERE commit_extra_info LIKE {ERASURE}");
     let (results, slot) = reader.ask(query).await?;
     let records = results[slot].iter().filter_map(|row| Record::parse_any(row.text(0).ok()?));
-    let own = records.filter(|record| tables.contains(record.table()));
-    Ok(own.flat_map(|record| record.originals().iter().collect::<Vec<_>>()).collect())
+    Ok(records.filter(|record| tables.contains(record.table())).collect())
 }

@@ -45,6 +45,9 @@ pub(crate) struct Record {
     /// The ids under which an erasure has scheduled the originals of imported files.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     originals: String,
+    /// The originals that an erasure was told to keep, so that later ones search them too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) kept: Vec<String>,
     /// None if it was too long to store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) touched: Option<Touched>,
@@ -95,6 +98,7 @@ impl Record {
             marks: record.once.iter().map(|key| search_mark(table, key)).collect(),
             namesakes: Vec::new(),
             originals: String::new(),
+            kept: Vec::new(),
             touched: Some(Touched { files: files.to_text(), added: Ids::from_iter(added).to_text(), inlined }),
         })
     }
@@ -113,7 +117,9 @@ impl Record {
             if text.len() <= limit {
                 return Ok(text);
             }
-            if self.touched.take().is_none() {
+            if !self.kept.is_empty() {
+                self.kept.truncate(self.kept.len() / 2);
+            } else if self.touched.take().is_none() {
                 return Err(Error::invalid(format!("the idempotency key is too long: {dialect} stores {limit} bytes")));
             }
         }

@@ -11,9 +11,9 @@ use crate::ids::Ids;
 const DIGEST_DIGITS: usize = 4;
 
 impl Record {
-    pub(crate) fn of_erasure(self, tables: &Ids, originals: &Ids) -> Self {
+    pub(crate) fn of_erasure(self, tables: &Ids, originals: &Ids, kept: Vec<String>) -> Self {
         let namesakes = tables.iter().filter(|table| *table != self.table).collect();
-        Self { namesakes, originals: originals.to_text(), touched: None, ..self }
+        Self { namesakes, originals: originals.to_text(), kept, touched: None, ..self }
     }
 
     pub(crate) fn table(&self) -> i64 {
