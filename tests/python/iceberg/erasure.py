@@ -30,7 +30,7 @@ def holds_her(raw: bytes) -> bool:
 
 def views(table: Table, pyiceberg: bool = True) -> dict[str, Rows]:
     """What DuckDB reads at each tag and branch, and with any row ids at each snapshot. pyiceberg must agree."""
-    metadata, found = table.metadata, {}
+    metadata, found = table.metadata, dict[str, Rows]()
     for snapshot in metadata["snapshots"]:
         at = snapshot["snapshot-id"]
         rows = duck.run(f"FROM iceberg_scan({literal(table.location)}, snapshot_from_id = {at})")
