@@ -25,7 +25,7 @@ pub(super) struct Target {
     pub(super) spelling: Spelling,
     unmatched: Option<UnmatchedFile>,
     /// Each key set that has been asked for, indexed by its spellings.
-    loose: Mutex<Vec<(Arc<KeySet>, Option<Arc<LooseKeys>>)>>,
+    loose: Mutex<Vec<Indexed>>,
     /// The names of the columns that choose the rows.
     pub(super) columns: Vec<String>,
     pub(super) secrets: Secrets,
@@ -33,6 +33,9 @@ pub(super) struct Target {
     /// Whether the time zone had a say in the keys' values.
     pub(super) keys_used_zone: bool,
 }
+
+/// A key set and its index by spelling, which only a set with text has.
+type Indexed = (Arc<KeySet>, Option<Arc<LooseKeys>>);
 
 struct Keys {
     /// In the types of `read_for`.
