@@ -62,7 +62,7 @@ async fn a_rewrite_is_an_overwrite_that_takes_the_files_own_deletes_with_it() {
         let summary = lake.summary().await;
         let values = ["operation", "total-data-files", "total-delete-files"].map(|key| summary[key].as_str());
         assert_eq!(values, ["overwrite", "2", "1"]);
-        assert_eq!(lake.load("p = 1").await.files[0].version, (version == 3).then_some(3));
+        assert_eq!(lake.load("p = 1").await.files[0].version, Some(3));
     }
 }
 

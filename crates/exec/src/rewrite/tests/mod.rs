@@ -52,7 +52,10 @@ impl Fixture {
         let schema = schema(self.table.schema.fields.iter().chain(further).cloned());
         let mut rows = Vec::new();
         for file in files {
-            rows.extend(self.folder.rows(&entry(file.stored.clone(), file.record_count), &schema).await.unwrap());
+            // Far from any source's ids, so that an inherited id cannot pass for a stored one.
+            let first_row_id = Some(lakecull_core::RowId(90_000));
+            let file = DataFile { first_row_id, ..entry(file.stored.clone(), file.record_count) };
+            rows.extend(self.folder.rows(&file, &schema).await.unwrap());
         }
         rows
     }

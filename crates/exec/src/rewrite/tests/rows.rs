@@ -66,7 +66,7 @@ async fn stored_lineage_beats_inherited_lineage() {
         }
 
         let upgraded = DataFile { first_row_id: None, version: Some(5), ..file_of(&fixture, [1, 2], 2).await };
-        assert_eq!(fixture.rows(&fixture.remove(&upgraded, [0]).await, &lineage).await, ["2|NULL|NULL"]);
+        assert_eq!(fixture.rows(&fixture.remove(&upgraded, [0]).await, &lineage).await, ["2|90000|NULL"]);
     }
 }
 
