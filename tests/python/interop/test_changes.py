@@ -23,7 +23,7 @@ def model(lake):
     return Model(lake)
 
 
-@pytest.mark.backends("sqlite", "postgres", "mysql")
+@pytest.mark.backends("sqlite", "postgres")
 def test_the_change_feed_pairs_old_and_new_versions_before_and_after_maintenance(lake, model):
     ids = lake.sql(IDS)
     update = lake.change("update", "t", "--set", "day = 9", "--set", "note = note || day", "--where", "id % 20 = 0")

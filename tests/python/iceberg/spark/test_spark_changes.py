@@ -1,8 +1,8 @@
 """Spark reads each kind of commit that an update, a merge and a dedupe make, and then changes the same rows itself."""
 
 import pytest
-from test_spark import ROWS, SparkTable, maintain
 
+from iceberg.spark.test_spark import ROWS, SparkTable, maintain
 from iceberg.table import POSITIONS
 
 MODES = ["merge-on-read", "copy-on-write"]
