@@ -53,6 +53,13 @@ impl Rig {
         data_path(&self.folder)
     }
 
+    /// An Iceberg erasure reads every other table, so a sweep of its calls would never end while tables pile up.
+    pub(crate) async fn unregister_iceberg_tables(&self) {
+        if self.database().tables().await.iter().any(|table| table == "iceberg_tables") {
+            self.database().query("DELETE FROM iceberg_tables").await;
+        }
+    }
+
     /// Writes a file outside the lake.
     pub(crate) fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.folder.path().join(name);

@@ -125,6 +125,7 @@ pub(super) async fn sweep(rig: &Rig, fault: Fault, wanted: fn(&Call) -> bool) {
             let again = erasure(rig, &past.events).await.unwrap();
             assert_eq!(again.report.snapshot.is_none(), is_new, "{case}");
             past.expect_finished(&again, &case).await;
+            rig.unregister_iceberg_tables().await;
             past = Past::new(rig).await;
         }
         struck.push(call);
