@@ -235,9 +235,9 @@ def test_a_claim_does_not_wait_out_a_flush_that_holds_its_rows(lake, stage, riva
 
 def test_a_merge_during_a_statement_that_reads_its_own_table_loses_no_row(lake, stage):
     model = prepare(lake)
-    # The table is described, loaded for each of its two uses, and then loaded whole once the query has run.
+    # The table is described twice, loaded for each of its two uses, and then loaded whole once the query has run.
     loads = itertools.count(1)
-    gate = stage.gate(lambda request: b"ORDER BY snapshot_id DESC" in request and next(loads) == 4)
+    gate = stage.gate(lambda request: b"ORDER BY snapshot_id DESC" in request and next(loads) == 5)
     ours = stage.start("sql", "DELETE FROM t WHERE id NOT IN (SELECT max(id) FROM t)")
     ours.reach(gate)
     lake.sql(MERGE)
