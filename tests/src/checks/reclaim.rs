@@ -195,25 +195,31 @@ async fn sweep(rig: &Rig, fault: Effect) {
     };
     let (events, probe) = (churned(rig).await, Probe::default());
     let (lake, mut struck) = (rig.open(&probe, true).await.unwrap(), Vec::new());
-    for index in 0.. {
-        events.append(input(&rows([300, 301]))).await.unwrap();
-        events.delete("day = 3").await.unwrap();
-        orphan(&events, "old", 4 * DAY).await;
-        let mut indices = 0..;
-        probe.reset();
-        probe.on_first(move |call| call.is_io() && indices.next() == Some(index), fault.clone());
-        let outcome = reclaim(&lake).await;
-        let Some(call) = probe.calls().into_iter().filter(Call::is_io).nth(index) else { break };
-        println!("call {index}, {call:?}: {outcome:?}");
-        events.expect_now(&rows(SURVIVORS)).await;
-        match outcome {
-            Ok(report) if report.files_kept == 0 => assert_only_live_files_remain(&events).await,
-            Ok(report) => assert!(!report.warnings.is_empty()),
-            Err(error) => assert!(matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::CommitUnknown), "{error}"),
+    // Other lakes on the server come and go, and with them the calls that read them, so the count can skip a removal.
+    let kinds: [fn(&Call) -> bool; 2] = [Call::is_io, |call| matches!(call, Call::Remove(_))];
+    for wanted in kinds {
+        for index in 0.. {
+            events.append(input(&rows([300, 301]))).await.unwrap();
+            events.delete("day = 3").await.unwrap();
+            orphan(&events, "old", 4 * DAY).await;
+            let mut indices = 0..;
+            probe.reset();
+            probe.on_first(move |call| wanted(call) && indices.next() == Some(index), fault.clone());
+            let outcome = reclaim(&lake).await;
+            let Some(call) = probe.calls().into_iter().filter(wanted).nth(index) else { break };
+            println!("call {index}, {call:?}: {outcome:?}");
+            events.expect_now(&rows(SURVIVORS)).await;
+            match outcome {
+                Ok(report) if report.files_kept == 0 => assert_only_live_files_remain(&events).await,
+                Ok(report) => assert!(!report.warnings.is_empty()),
+                Err(error) => {
+                    assert!(matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::CommitUnknown), "{error}")
+                }
+            }
+            reclaim(&rig.observer).await.unwrap();
+            assert_only_live_files_remain(&events).await;
+            struck.push(call);
         }
-        reclaim(&rig.observer).await.unwrap();
-        assert_only_live_files_remain(&events).await;
-        struck.push(call);
     }
     assert!(struck.iter().any(Call::is_sql_commit) && struck.iter().any(|call| matches!(call, Call::Remove(_))));
 }
