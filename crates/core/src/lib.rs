@@ -43,7 +43,7 @@ pub use history::{CommitRecord, Footprint, HistoryEntry, OnceKey, Operation};
 pub use id::{DataFileId, DeleteId, FieldId, InlinedRowKey, RowId, SnapshotId, TableId};
 pub use layout::{Codec, DeleteEncoding, Landmark, Layout, ModeSetting, ParquetFlavor, WriteMode, WriteModes};
 pub use maintenance::{
-    CleanupScope, Doubt, ExpireRequest, Expired, Ledger, ListedFile, Maintenance, ReleasedFile, TableFolder,
+    CleanupScope, Doubt, ExpireRequest, Expired, Ledger, ListedFile, Maintenance, ReleasedFile, TableFolder, file_name,
 };
 pub use name::{TableName, nearest};
 pub use positions::{DatedPositions, Positions};

@@ -139,3 +139,8 @@ impl Doubt {
         Self { folder: folder.into(), reason: reason.into(), can_be_waived: false }
     }
 }
+
+/// The last part of a location, whichever slash it is spelt with.
+pub fn file_name(location: &str) -> &str {
+    location.rsplit(['/', '\\']).next().unwrap_or(location)
+}

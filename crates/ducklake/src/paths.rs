@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+pub(crate) use lakecull_core::file_name;
 use lakecull_core::{Error, Result};
 use lakecull_sql::Row;
 
@@ -15,10 +16,6 @@ pub(crate) fn resolve_path(base: &str, row: Row<'_>, column: usize) -> Result<St
         (Some(path), Some(false)) => expand_home(path),
         (Some(path), _) => Ok([base, path].concat()),
     }
-}
-
-pub(crate) fn file_name(location: &str) -> &str {
-    location.rsplit(['/', '\\']).next().unwrap_or(location)
 }
 
 pub(crate) fn as_folder(path: &str) -> String {

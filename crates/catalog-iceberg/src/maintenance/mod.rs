@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+pub(crate) use lakecull_core::file_name;
 use lakecull_core::{
     CleanupScope, Error, ErrorKind, ExpireRequest, Expired, Ledger, ListedFile, Maintenance, MetadataReader,
     ReleasedFile, Result, TableFolder, TableName,
@@ -119,9 +120,4 @@ impl IcebergCatalog {
         }
         check_folders(&self.storage, name, head).await
     }
-}
-
-/// The last part of a location, which is the same however the rest is spelt.
-pub(crate) fn file_name(location: &str) -> &str {
-    location.rsplit(['/', '\\']).next().unwrap_or(location)
 }

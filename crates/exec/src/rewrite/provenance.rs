@@ -18,6 +18,7 @@
 use std::sync::Arc;
 
 use lakecull_core::erasure::close_gaps;
+use lakecull_core::file_name;
 use lakecull_core::{Error, Positions, Result, StoredFile};
 use lakecull_storage::Storage;
 use parquet::file::metadata::KeyValue;
@@ -165,8 +166,4 @@ fn footer_entry(file: &ParquetFile) -> Result<Option<FooterEntry>> {
         return Err(file.damaged(format_args!("its footer entry {KEY} cannot be read (it names no source)")));
     }
     Ok((entry.file == file_name(&file.location)).then_some(entry))
-}
-
-fn file_name(location: &str) -> &str {
-    location.rsplit(['/', '\\']).next().unwrap_or(location)
 }

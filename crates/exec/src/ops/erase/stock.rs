@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::erasure::{Leftovers, Survey};
+pub(super) use lakecull_core::file_name;
 use lakecull_core::{ErrorKind, ListedFile, ReleasedFile, Result, TableFolder};
 
 use super::Run;
@@ -114,8 +115,4 @@ pub(super) async fn still_stored(run: Run<'_>, files: Vec<&ReleasedFile>) -> Res
     let locations: BTreeSet<String> = files.into_iter().map(|file| file.location.clone()).collect();
     let look_ups: Vec<_> = locations.into_iter().map(look_up).collect();
     stream::iter(look_ups).buffered(SEARCHES_AT_ONCE).try_concat().await
-}
-
-pub(super) fn file_name(location: &str) -> &str {
-    location.rsplit(['/', '\\']).next().unwrap_or(location)
 }
