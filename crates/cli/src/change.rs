@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use lakecull::{
-    Cancel, Change, KeyName, Keys, Lake, LakeBuilder, Predicate, Replace, Report, Result, SnapshotId, TableDefinition,
+    Cancel, Change, KeyName, Lake, LakeBuilder, Predicate, Replace, Report, Result, SnapshotId, TableDefinition,
     WriteMode,
 };
 
@@ -18,10 +18,7 @@ pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
         let on = args.on.as_deref().map(KeyName::parse_list).transpose()?;
         let (lake, table) = args.table.open().await?;
         let change = match (&args.keys, on) {
-            (Some(file), Some(on)) => {
-                let keys = args.matching.apply(Keys::new(args.input.files(std::slice::from_ref(file)), on), file)?;
-                table.delete_keys(predicate.into_iter().fold(keys, Keys::filter))
-            }
+            (Some(file), Some(on)) => table.delete_keys(args.matching.keys(&args.input, file, on, predicate)?),
             _ if args.all => table.delete_all(),
             _ => table.delete(predicate.ok_or_else(|| lakecull::Error::invalid("give --where, --keys or --all"))?),
         };

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use lakecull::{Error, Keys, Result};
+use lakecull::{Error, KeyName, Keys, Result};
+
+use crate::input::InputArgs;
 
 #[derive(Args)]
 pub(crate) struct MatchArgs {
@@ -20,8 +22,20 @@ pub(crate) struct MatchArgs {
 }
 
 impl MatchArgs {
+    /// The key list of `--keys FILE --on COLUMNS`, narrowed by any `--where`.
+    pub(crate) fn keys(
+        &self,
+        input: &InputArgs,
+        file: &Path,
+        on: Vec<KeyName>,
+        filter: Option<String>,
+    ) -> Result<Keys> {
+        let keys = self.apply(Keys::new(input.files(&[file.to_owned()]), on), file)?;
+        Ok(filter.into_iter().fold(keys, Keys::filter))
+    }
+
     /// `list` is the file that the keys are read from.
-    pub(crate) fn apply(&self, keys: Keys, list: &Path) -> Result<Keys> {
+    fn apply(&self, keys: Keys, list: &Path) -> Result<Keys> {
         let keys = match (self.ignore_case, self.exact) {
             (true, _) => keys.ignore_case(),
             (_, true) => keys.exact(),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use lakecull::{Error, KeyName, Keys, Result};
+use lakecull::{Error, KeyName, Result};
 
 use crate::args::{ChangeArgs, IsolationArg, TableArgs};
 use crate::change::run;
@@ -48,10 +48,7 @@ pub(crate) async fn update(args: UpdateArgs) -> Result<()> {
         let on = args.on.as_deref().map(KeyName::parse_list).transpose()?;
         let (lake, table) = args.table.open().await?;
         let change = match (&args.keys, on) {
-            (Some(file), Some(on)) => {
-                let keys = args.matching.apply(Keys::new(args.input.files(std::slice::from_ref(file)), on), file)?;
-                table.update_keys(set, predicate.into_iter().fold(keys, Keys::filter))
-            }
+            (Some(file), Some(on)) => table.update_keys(set, args.matching.keys(&args.input, file, on, predicate)?),
             _ if args.all => table.update(set, "true"),
             _ => table.update(set, predicate.ok_or_else(|| Error::invalid("give --where, --keys or --all"))?),
         };

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use lakecull::{Change, Error, HistoryChoice, Imported, KeyName, Keys, Receipt, Result};
+use lakecull::{Change, Error, HistoryChoice, Imported, KeyName, Receipt, Result};
 
 pub(crate) use self::args::{EraseArgs, adjust};
 use self::args::{HistoryArg, ImportedArg};
@@ -32,10 +32,7 @@ pub(crate) async fn run(args: EraseArgs) -> Result<ExitCode> {
         let on = args.on.as_deref().map(KeyName::parse_list).transpose()?;
         let (lake, table) = args.table.open().await?;
         let change = match (&args.keys, on) {
-            (Some(file), Some(on)) => {
-                let keys = args.matching.apply(Keys::new(args.input.files(std::slice::from_ref(file)), on), file)?;
-                table.erase_keys(predicate.into_iter().fold(keys, Keys::filter))
-            }
+            (Some(file), Some(on)) => table.erase_keys(args.matching.keys(&args.input, file, on, predicate)?),
             _ => table.erase(predicate.ok_or_else(|| Error::invalid("give --where or --keys"))?),
         };
         Ok((lake, configured(change, &args)))
