@@ -42,6 +42,19 @@ def test_a_dedupe_keeps_the_latest_commits_row_whoever_made_it(catalog, version)
     table.assert_holds(f"SELECT id, p, id // 3 FROM ({ROWS.format(0, 9)})")
 
 
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("copying", [("compact",), ("delete", "--where", "id = 0", "--mode", "copy-on-write")])
+def test_a_dedupe_does_not_guess_the_newest_of_copied_rows(catalog, version, copying):
+    table = catalog.create(
+        [ROWS.format(0, 4), "FROM (VALUES (1::BIGINT, 0::BIGINT, 1::BIGINT), (2, 0, 0)) v(id, p, n)"], version
+    )
+    table.cull(*copying)
+    assert "--order-by" in table.refuses("dedupe", "--on", "id")
+    assert table.change("dedupe", "--on", "id", "--where", "id = 2")["rows_deleted"] == 1, "equal rows need no order"
+    assert table.change("dedupe", "--on", "id", "--order-by", "n")["rows_deleted"] == 1
+    table.assert_holds(f"SELECT id, p, (id = 1)::BIGINT FROM ({ROWS.format(int('delete' in copying), 4)})")
+
+
 def test_a_merge_that_only_adds_or_only_removes_is_named_so(catalog):
     table = catalog.create([ROWS.format(0, 5)])
     for flags, operation in (((), "append"), (("--delete-when", "id = 5"), "delete")):

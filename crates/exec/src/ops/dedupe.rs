@@ -7,7 +7,9 @@ use arrow::datatypes::UInt64Type;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use lakecull_core::predicate::{KeyRows, Predicate, RowIndex};
-use lakecull_core::{Error, Field, Filter, Lineage, Operation, Result, Schema, Selection, TableName, TableState, Type};
+use lakecull_core::{
+    Error, Field, Filter, HistoryEntry, Lineage, Operation, Result, Schema, Selection, TableName, TableState, Type,
+};
 
 use super::attempt::Attempt;
 use super::commit::commit;
@@ -20,6 +22,7 @@ use super::progress::Stage;
 use super::removal::RowRemover;
 use super::report::Report;
 use super::stored::{MissingFiles, RowMarks, StoredRows, rows_in_files};
+use crate::rewrite::provenance;
 use crate::workers::compute;
 
 /// A claim may block every other writer, so it is given up before more rows than this are grouped.
@@ -75,6 +78,19 @@ impl Planner for DedupePlanner {
         condition.extend(filter.as_ref().map(|filter| format!(" AND ({})", filter.masked(&table.schema))));
         let Contest { losers, winners, .. } =
             contest.run(context, &table).await.map_err(|error| self.missing.judge(error))?;
+        if table.layout.lineage == Lineage::Fresh && order_by.is_none() && losers.len() > 0 {
+            // On SQLite, a question to the catalog would wait behind our own claim.
+            attempt.release().await;
+            let is_in_doubt = may_be_copies(context, &table, &winners).await?
+                && exact_duplicates(context, &table, &matching).await? != Some(losers.len());
+            if is_in_doubt {
+                return Err(Error::invalid(
+                    "the duplicates may differ, and files have been rewritten, after which Iceberg versions 1 and 2 \
+                     cannot tell which row is the newest; say which stays with `Dedupe::order_by`",
+                )
+                .into());
+            }
+        }
         Ok(Plan {
             removal: Some(self.remover.remove_found(attempt, &table, &losers.into_found()).await?),
             read_set: context.options.isolation.into(),
@@ -84,6 +100,36 @@ impl Planner for DedupePlanner {
             ..Plan::new(table)
         })
     }
+}
+
+/// Whether some of these rows may only seem new, because they were copied to another file.
+async fn may_be_copies(context: &ChangeContext, table: &TableState, rows: &RowMarks) -> Result<bool> {
+    // Only lakecull's copy-on-write leaves its mark in the file.
+    let copies_unmarked = |entry: &HistoryEntry| match &entry.record {
+        Some(record) => entry.moves_rows || record.operation == Operation::Undo,
+        None => entry.moves_rows || (entry.adds_rows && entry.removes_rows != Some(false)),
+    };
+    if context.engine.catalog.history(&table.name).await?.iter().any(copies_unmarked) {
+        return Ok(true);
+    }
+    let files: Vec<_> = rows.files().map(|file| &file.stored).collect();
+    for file in files {
+        if provenance(&context.engine.storage, file).await?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// How many of the `matching` rows repeat another in every column. None if some column cannot be compared.
+async fn exact_duplicates(context: &ChangeContext, table: &TableState, matching: &dyn Filter) -> Result<Option<u64>> {
+    let on = table.schema.fields.iter().map(|field| field.name.clone()).collect();
+    let whole_rows = |schema: &Schema| Ok(Selection { output: schema.column_ids(), ..matching.select(schema)? });
+    let table = context.engine.load(&table.name, table.snapshot, &whole_rows).await?;
+    let Ok(contest) = Contest::new(context, &table, &Duplicates { on, order_by: None, filter: None }) else {
+        return Ok(None);
+    };
+    Ok(Some(Contest { match_nulls: true, ..contest }.run(context, &table).await?.losers.len()))
 }
 
 /// Finds the row that stays for each key.

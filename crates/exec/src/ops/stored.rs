@@ -11,7 +11,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::predicate::{Columns, Verdict};
 use lakecull_core::{
-    Error, ErrorKind, FieldId, InlinedRows, Lineage, Matches, Positions, Result, TableState, add_counts,
+    DataFile, Error, ErrorKind, FieldId, InlinedRows, Lineage, Matches, Positions, Result, TableState, add_counts,
 };
 
 use super::context::ChangeContext;
@@ -100,6 +100,12 @@ impl RowMarks {
 
     pub(super) fn len(&self) -> u64 {
         self.positions.iter().map(Positions::len).sum()
+    }
+
+    /// The data files that have a marked row.
+    pub(super) fn files(&self) -> impl Iterator<Item = &Arc<DataFile>> {
+        let files = self.table.files.iter().zip(&self.positions);
+        files.filter(|(_, positions)| !positions.is_empty()).map(|(file, _)| file)
     }
 
     /// The index of the data file that holds a place. An inlined row's is past the last file.
