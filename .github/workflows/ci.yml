@@ -34,6 +34,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/setup
       - run: cargo xtask install --all-features
+      - run: cargo xtask wheel
 
   backend:
     runs-on: ubuntu-24.04
@@ -41,7 +42,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        backend: [sqlite, postgres, mysql, iceberg]
+        backend: [sqlite, postgres, mysql, duckdb, iceberg]
     env:
       BACKEND: ${{ matrix.backend }}
     steps:
@@ -53,4 +54,4 @@ jobs:
       - run: cargo xtask differential --backend "$BACKEND" --seed 1 --runs 100000 --seconds 60
         if: matrix.backend == 'sqlite' || matrix.backend == 'postgres'
       - run: cargo xtask stress --backend "$BACKEND" --short
-        if: matrix.backend != 'iceberg'
+        if: matrix.backend != 'iceberg' && matrix.backend != 'duckdb'

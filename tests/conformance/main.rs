@@ -1,6 +1,6 @@
 //! The conformance suite, on every backend that lakecull ships.
 //!
-//! Those that need a server are ignored by `cargo test`. `cargo xtask conformance` starts one and runs them.
+//! Those that need a server or a program are ignored by `cargo test`. `cargo xtask conformance` provides it and runs them.
 
 mod format_1_1;
 mod released;
@@ -21,6 +21,13 @@ conformance!(
     #[ignore = "needs MySQL; `cargo xtask conformance` starts it"]
     mysql,
     DuckLakeOn(Database::mysql()),
+    [every_format, ducklake, slow]
+);
+
+conformance!(
+    #[ignore = "needs the duckdb program; `cargo xtask conformance` installs it"]
+    duckdb_file,
+    DuckLakeOn(Database::duckdb()),
     [every_format, ducklake, slow]
 );
 

@@ -35,8 +35,10 @@ mod sqlite {
     }
 
     #[tokio::test]
-    async fn a_catalog_inside_duckdb_is_told_how_to_move() {
-        let file = [&[7; 8][..], b"DUCK", &[0; 4084]].concat();
-        refused(Some(&file), ErrorKind::Unsupported, "COPY FROM DATABASE").await;
+    async fn a_duckdb_file_is_not_taken_for_sqlite() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, [&[7; 8][..], b"DUCK", &[0; 4084]].concat()).unwrap();
+        let error = Lake::open(format!("ducklake:sqlite:{}", file.path().display())).await.unwrap_err();
+        assert!(error.to_string().contains("leave out sqlite:"), "{error}");
     }
 }

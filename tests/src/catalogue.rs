@@ -269,6 +269,7 @@ macro_rules! checks_in {
         $crate::$then! { $arguments guards:
             a_dry_run_is_exact_and_writes_nothing
             a_row_limit_stops_one_row_too_many
+            a_percentage_limit_counts_live_rows
             a_row_limit_holds_on_every_attempt
             a_rerun_with_its_key_reports_the_first_run
             a_key_matches_exactly_and_on_its_own_table
@@ -287,7 +288,7 @@ macro_rules! checks_in {
             a_later_delete_replaces_the_delete_file_from_its_beginning
             only_an_append_moves_the_tables_statistics
             appends_from_one_snapshot_get_row_ids_of_their_own
-            another_version_or_an_encrypted_lake_is_refused
+            another_version_is_refused
             a_database_without_a_lake_is_not_made_one
         }
         $crate::$then! { $arguments inlining:
@@ -308,6 +309,14 @@ macro_rules! checks_in {
             a_writer_that_keeps_losing_claims_first
             a_failure_while_dating_a_file_again_frees_it
             a_lost_commit_whose_snapshot_has_expired_stays_in_doubt
+        }
+        $crate::$then! { $arguments dating:
+            a_few_files_are_written_again_under_the_claim
+            many_files_are_written_again_once_and_never_under_the_claim
+            a_busy_lake_is_noticed_before_most_files_are_written
+            an_overtaken_reservation_gives_way_to_another
+            a_conflict_keeps_the_reservation_and_its_files
+            a_lost_reply_to_a_commit_that_skips_is_settled
         }
         $crate::$then! { $arguments beside_duckdb:
             an_inlined_delete_of_the_same_row

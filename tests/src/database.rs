@@ -39,6 +39,13 @@ impl Database {
         Self { home: Home::Folder(folder), ..Self::new(lakecull_catalog_sqlite::connector(&address).unwrap()) }
     }
 
+    /// A DuckDB file in a temporary folder. It needs the `duckdb` program.
+    pub fn duckdb() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let address = folder.path().join("catalog.ducklake").display().to_string();
+        Self { home: Home::Folder(folder), ..Self::new(lakecull_catalog_duckdb::connector(&address).unwrap()) }
+    }
+
     /// A database on the server at `LAKECULL_POSTGRES_URL`. Panics if that is not set.
     pub fn postgres() -> Self {
         Self::on_server("LAKECULL_POSTGRES_URL", lakecull_catalog_postgres::connector)
@@ -82,8 +89,12 @@ impl Database {
         self.pool.dialect()
     }
 
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(self.dialect(), Dialect::Sqlite | Dialect::DuckDb)
+    }
+
     pub(crate) async fn query(&self, statement: impl Into<String>) -> Rows {
-        patiently(&mut self.pool.session().await.unwrap(), statement.into()).await
+        patiently(&mut self.pool.session().await.unwrap(), &[statement.into()]).await.remove(0)
     }
 
     /// Runs the statements in a transaction that stays open.
@@ -91,7 +102,7 @@ impl Database {
         let mut session = self.pool.session().await.unwrap();
         let begin = if self.dialect() == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" };
         for statement in std::iter::once(begin.to_owned()).chain(statements) {
-            patiently(&mut session, statement).await;
+            patiently(&mut session, &[statement]).await;
         }
         Transaction(session)
     }
@@ -99,7 +110,7 @@ impl Database {
     /// Returns once this client is waiting for a lock that somebody holds.
     pub(crate) async fn until_blocked(&self, client: &Probe) {
         let waiters = match self.dialect() {
-            Dialect::Sqlite => None,
+            Dialect::Sqlite | Dialect::DuckDb => None,
             Dialect::Postgres => {
                 Some("SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")
             }
@@ -111,7 +122,7 @@ impl Database {
         loop {
             let is_blocked = match waiters {
                 Some(query) => !self.query(query).await.is_empty(),
-                // SQLite keeps no queue.
+                // A file keeps no queue.
                 None => client.was_turned_away(),
             };
             if is_blocked {
@@ -123,9 +134,10 @@ impl Database {
 
     /// Every row of every table, as text.
     pub(crate) async fn dump(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for table in self.tables().await {
-            let rows = self.query(format!("SELECT * FROM {}", self.dialect().name(&table).unwrap())).await;
+        let (mut lines, tables) = (Vec::new(), self.tables().await);
+        let select = |table: &String| format!("SELECT * FROM {}", self.dialect().name(table).unwrap());
+        let script: Vec<String> = tables.iter().map(select).collect();
+        for (table, rows) in tables.into_iter().zip(patiently(&mut self.pool.session().await.unwrap(), &script).await) {
             let cells = |row: lakecull_sql::Row<'_>| {
                 (0..20).map(|column| format!("{:?}", row.cell(column))).collect::<String>()
             };
@@ -141,6 +153,7 @@ impl Database {
             Dialect::Sqlite => "SELECT name FROM sqlite_master WHERE type = 'table'",
             Dialect::Postgres => "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
             Dialect::MySql => "SHOW TABLES",
+            Dialect::DuckDb => "SELECT table_name FROM duckdb_tables()",
         };
         self.query(query).await.iter().map(|row| row.text(0).unwrap().to_owned()).collect()
     }
@@ -151,17 +164,17 @@ pub(crate) struct Transaction(Session);
 
 impl Transaction {
     pub(crate) async fn commit(mut self) {
-        patiently(&mut self.0, "COMMIT".to_owned()).await;
+        patiently(&mut self.0, &["COMMIT".to_owned()]).await;
     }
 }
 
-/// SQLite does not wait for a lock by itself. One that is never released runs into the check's time limit.
-async fn patiently(session: &mut Session, statement: String) -> Rows {
+/// A file does not wait for its lock by itself. One that is never released runs into the check's time limit.
+async fn patiently(session: &mut Session, script: &[String]) -> Vec<Rows> {
     loop {
-        match session.query(&statement).await {
+        match session.run(script).await {
             Ok(rows) => return rows,
             Err(error) if error.class() == ErrorClass::Busy => tokio::time::sleep(Duration::from_millis(2)).await,
-            Err(error) => panic!("{error}, in {statement}"),
+            Err(error) => panic!("{error}, in {script:?}"),
         }
     }
 }

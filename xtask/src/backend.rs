@@ -6,19 +6,22 @@ pub(crate) enum Backend {
     Sqlite,
     Postgres,
     Mysql,
+    Duckdb,
     Iceberg,
 }
 
 impl Backend {
+    /// The DuckLake catalogs that DuckDB can keep open beside lakecull, as most Python suites need.
     pub(crate) const DUCKLAKE: [Self; 3] = [Self::Sqlite, Self::Postgres, Self::Mysql];
-    pub(crate) const ALL: [Self; 4] = [Self::Sqlite, Self::Postgres, Self::Mysql, Self::Iceberg];
+    pub(crate) const ALL: [Self; 5] = [Self::Sqlite, Self::Postgres, Self::Mysql, Self::Duckdb, Self::Iceberg];
 
-    /// Also the name of its feature and of its module in the conformance suite.
+    /// Also the name of its feature.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Sqlite => "sqlite",
             Self::Postgres => "postgres",
             Self::Mysql => "mysql",
+            Self::Duckdb => "duckdb",
             Self::Iceberg => "iceberg",
         }
     }

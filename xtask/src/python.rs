@@ -41,6 +41,13 @@ impl Python {
         Ok(python)
     }
 
+    /// The `duckdb` program itself. The one on the environment's `PATH` is a script, which doubles the time to start.
+    pub(crate) async fn duckdb(&self) -> Result<PathBuf> {
+        let folder =
+            command(&self.interpreter).args(["-c", "import duckdb_cli; print(*duckdb_cli.__path__)"]).read().await?;
+        Ok(PathBuf::from(folder.trim_end()).join("duckdb"))
+    }
+
     /// `python -m` with these words, in `tests/python`, with the environment's programs on the `PATH`.
     pub(crate) fn module(&self, words: &str) -> Command {
         let mut python = command(&self.interpreter);

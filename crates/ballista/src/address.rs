@@ -1,4 +1,5 @@
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use lakecull_core::{Error, Result};
@@ -15,14 +16,24 @@ impl Address {
     /// Ballista's usual port for a scheduler.
     pub const DEFAULT_PORT: u16 = 50050;
 
-    /// The name or number of the host, as in a URL.
+    /// The name or number of the host, without the brackets of a URL.
     pub fn host(&self) -> &str {
-        &self.host
+        self.host.trim_matches(['[', ']'])
     }
 
     /// The port.
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// Whether it is certain to be on this machine.
+    pub fn is_loopback(&self) -> bool {
+        self.host.eq_ignore_ascii_case("localhost") || self.host().parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+
+    /// The host and the port, as in a URL.
+    pub(crate) fn authority(&self) -> String {
+        format!("{}:{}", self.host, self.port)
     }
 }
 
@@ -44,7 +55,7 @@ impl FromStr for Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "df://{}:{}", self.host, self.port)
+        write!(f, "df://{}", self.authority())
     }
 }
 
@@ -57,6 +68,15 @@ mod tests {
         for (text, full) in [("df://a:1", "df://a:1"), ("df://a/", "df://a:50050"), ("df://[::1]:2", "df://[::1]:2")] {
             assert_eq!(text.parse::<Address>().unwrap().to_string(), full);
         }
+    }
+
+    #[test]
+    fn only_a_certain_name_is_loopback() {
+        let is_loopback = |host: &str| format!("df://{host}").parse::<Address>().unwrap().is_loopback();
+        assert!(["127.0.0.1", "127.8.0.1", "[::1]", "LocalHost"].into_iter().all(is_loopback));
+        assert!(
+            !["0.0.0.0", "[::]", "192.0.2.1", "localhost.example", "127.0.0.1.example"].into_iter().any(is_loopback)
+        );
     }
 
     #[test]

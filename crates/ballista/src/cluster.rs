@@ -1,135 +1,171 @@
-//! One attempt's scan, from the client's side.
+//! One job, from the client's side.
 
-use std::collections::HashMap;
+use std::time::Duration;
 
-use futures::stream::BoxStream;
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::{Error, Result};
-use lakecull_exec::ops::{DeleteTask, DeleteWorker, FileOutcome, FileScan, ScanResult, ScanRunner};
+use lakecull_exec::ops::{Job, OnRows, Runner, Task, TaskOutput, TaskResults};
 use lakecull_storage::Uploads;
-use uuid::Uuid;
+use serde_bytes::ByteBuf;
 
-use crate::client::Client;
-use crate::wire::{self, Reply, Ticket};
-use crate::{Address, plan, shares};
+use crate::link::Link;
+use crate::wire::{self, Call, Event, Failure, Id, News, Notice, Reply};
+use crate::{Access, Address, shares};
 
-/// Ballista reruns the tasks of a lost executor only while their job runs. Results lost after that take another job.
-const MOST_JOBS: usize = 3;
+/// The scheduler forgets a job whose client is silent, so closing one is not worth a long wait.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Scans on a Ballista cluster whose scheduler and executors have lakecull's [`codec`](crate::codec).
+/// Runs tasks on the executors of a `lakecull-scheduler`.
 #[derive(Clone, Debug)]
 pub struct Cluster {
     scheduler: Address,
+    access: Access,
 }
 
 impl Cluster {
-    /// The cluster of this scheduler, which is first contacted when a file needs scanning.
-    pub fn new(scheduler: Address) -> Self {
-        Self { scheduler }
+    /// The cluster of this scheduler, which is first contacted when there is a task.
+    pub fn new(scheduler: Address, access: Access) -> Self {
+        Self { scheduler, access }
     }
 
-    #[tracing::instrument(name = "cluster", skip_all, fields(files = files.len()))]
-    async fn scan(&self, worker: &DeleteWorker, files: &[FileScan]) -> Result<Vec<ScanResult>> {
-        if files.is_empty() {
-            return Ok(Vec::new());
+    async fn open<'a>(
+        &self,
+        job: Job,
+        tasks: Vec<Task>,
+        uploads: &'a Uploads,
+        on_rows: OnRows<'a>,
+    ) -> Result<OpenJob<'a>> {
+        tasks.iter().flat_map(Task::sources).try_for_each(|file| refuse_encryption(uploads, &file.stored.location))?;
+        let (address, link) = (&self.scheduler, Link::new(&self.scheduler, &self.access)?);
+        if link.greet::<usize>(&Call::Hello { executor: None }).await? == 0 {
+            return Err(Error::unavailable(format!(
+                "the scheduler at {address} has no executor; start one with `lakecull-executor --scheduler {address}`"
+            )));
         }
-        if worker.uploads().storage().has_encryption_options(worker.task().folder()) {
-            return Err(Error::unsupported(
-                "the catalog sets this table's encryption, and executors are sent no keys; leave out `Change::cluster`",
-            ));
-        }
-        let client = Client::connect(&self.scheduler).await?;
-        let delete_task = worker.task().in_subfolder(&format!("deletes-{}", Uuid::now_v7()));
-        let (folder, uploads) = (delete_task.folder(), worker.uploads());
-        let shares = shares::divide(&files.iter().map(|scan| scan.file.stored.size).collect::<Vec<_>>());
-        let tickets = publish(uploads, &delete_task, files, &shares).await?;
-        let replies = collect(client, folder, &tickets).await?;
+        let size = |task: &Task| task.sources().iter().fold(0, |size, file| file.stored.size.saturating_add(size));
+        let places = shares::divide(&tasks.iter().map(size).collect::<Vec<_>>());
+        let encoded = |places: &Vec<usize>| {
+            wire::encode(&places.iter().map(|place| &tasks[*place]).collect::<Vec<_>>()).map(ByteBuf::from)
+        };
+        let (work, shares) = (wire::encode(&job)?.into(), places.iter().map(encoded).collect::<Result<_>>()?);
+        drop((job, tasks));
+        let (id, unanswered) = (Id::fresh(), places.len());
+        let job = OpenJob { link, id, uploads, on_rows, places, unanswered, seen: 0, rows: 0, is_closed: false };
+        job.link.call::<()>(&Call::Open { job: id, work, shares }).await?;
+        Ok(job)
+    }
+}
 
-        // This also puts under guard the files of tasks that failed or ran twice, which no commit will name.
-        let stored: HashMap<String, u64> = uploads.reclaim(folder).await?.into_iter().collect();
-        let mut answers = Vec::with_capacity(files.len());
-        for (share, Reply { outcomes, usage }) in shares.into_iter().zip(replies) {
-            if outcomes.len() != share.len() {
-                return Err(unusable(&format!("{} answers for {} files", outcomes.len(), share.len())));
-            }
-            let mut written = outcomes.iter().flatten().filter_map(FileOutcome::delete_file);
-            if let Some(lost) = written.find(|file| stored.get(&file.location) != Some(&file.size)) {
-                return Err(unusable(&format!("the delete file {}, which is not in storage", lost.location)));
-            }
-            uploads.storage().count(usage);
-            let answer = |(index, outcome): (usize, Result<_, _>)| ScanResult {
-                index,
-                outcome: outcome.map_err(Error::not_found),
-            };
-            answers.extend(share.into_iter().zip(outcomes).map(answer));
+impl Runner for Cluster {
+    fn run<'a>(
+        &'a self,
+        job: Job,
+        tasks: Vec<Task>,
+        uploads: &'a Uploads,
+        on_rows: OnRows<'a>,
+    ) -> TaskResults<'a, TaskOutput> {
+        let results = |job: OpenJob<'a>| {
+            let batches = stream::try_unfold(job, |mut job| async move {
+                if job.is_closed {
+                    return Ok(None);
+                }
+                let results = job.poll().await;
+                if results.is_err() || job.unanswered == 0 {
+                    job.is_closed = true;
+                    close(job.link.clone(), job.id).await;
+                }
+                Ok::<_, Error>(Some((stream::iter(results?).map(Ok), job)))
+            });
+            batches.try_flatten()
+        };
+        let results = stream::once(self.open(job, tasks, uploads, on_rows)).map_ok(results).try_flatten();
+        results.map_err(|error: Error| error.context("nothing was committed")).boxed()
+    }
+}
+
+/// Nothing here is spawned, so once this is dropped no notice is confirmed, and the guard has every file that may stay.
+struct OpenJob<'a> {
+    link: Link,
+    id: Id,
+    uploads: &'a Uploads,
+    on_rows: OnRows<'a>,
+    /// For each share, the indexes of its tasks.
+    places: Vec<Vec<usize>>,
+    unanswered: usize,
+    seen: usize,
+    rows: u64,
+    is_closed: bool,
+}
+
+impl OpenJob<'_> {
+    /// Confirms the events so far, and deals with the next. Returns the results among them.
+    async fn poll(&mut self) -> Result<Vec<(usize, Result<TaskOutput>)>> {
+        let news: Option<News> = self.link.call(&Call::Poll { job: self.id, seen: self.seen }).await?;
+        let News { events, rows } = news.ok_or_else(|| self.link.lost("it has forgotten the job"))?;
+        if rows > self.rows {
+            (self.on_rows)(rows - std::mem::replace(&mut self.rows, rows));
         }
+        self.seen += events.len();
+        let (mut results, mut sightings) = (Vec::new(), Vec::new());
+        for event in events {
+            match event {
+                Event::Notice(Notice::WillWrite(location)) => {
+                    refuse_encryption(self.uploads, &location)?;
+                    self.uploads.adopt([location]);
+                }
+                Event::Notice(Notice::Wrote(location)) => sightings.push((location, true)),
+                Event::Replied { share, reply } => {
+                    let Reply { outputs, unseen, usage } = wire::decode(reply.into_vec())?;
+                    let places = self.places.get(share as usize).into_iter().flatten().copied();
+                    results.extend(places.zip(outputs.into_iter().map(|output| output.map_err(Error::not_found))));
+                    sightings.extend(unseen.map(|location| (location, false)));
+                    self.uploads.storage().count(usage);
+                    self.unanswered = self.unanswered.saturating_sub(1);
+                }
+                Event::Failed(Failure { kind, message }) => {
+                    return Err(Error::new(kind, format!("a task on {} failed: {message}", self.link.address)));
+                }
+            }
+        }
+        let checks: Vec<_> = sightings.iter().map(|(location, exists)| self.see_alike(location, *exists)).collect();
+        try_join_all(checks).await?;
         // A file that has gone ends the attempt, and the next keeps only what was answered before it.
-        answers.sort_by_key(|answer| answer.outcome.is_err());
-        Ok(answers)
-    }
-}
-
-impl ScanRunner for Cluster {
-    fn run<'a>(&'a self, worker: &'a DeleteWorker, files: &'a [FileScan]) -> BoxStream<'a, Result<ScanResult>> {
-        stream::once(self.scan(worker, files)).map_ok(|answers| stream::iter(answers).map(Ok)).try_flatten().boxed()
+        results.sort_by_key(|(_, output)| output.is_err());
+        Ok(results)
     }
 
-    fn is_local(&self) -> bool {
-        false
-    }
-}
-
-/// Writes the job's two files, and gives a ticket for each share.
-async fn publish(
-    uploads: &Uploads,
-    delete_task: &DeleteTask,
-    files: &[FileScan],
-    shares: &[Vec<usize>],
-) -> Result<Vec<Ticket>> {
-    let folder = delete_task.folder();
-    // Better to learn now than after the scan that this is not allowed.
-    uploads.storage().list(folder).await?;
-    uploads.lend(folder.to_owned(), wire::delete_task_file(folder));
-    uploads.put(wire::delete_task_file(folder), wire::encode(delete_task)?.into()).await?;
-
-    let mut list = uploads.upload(wire::list_file(folder)).await?;
-    let (mut tickets, mut start) = (Vec::with_capacity(shares.len()), 0);
-    for (task, share) in (0..).zip(shares) {
-        let part = wire::encode(&share.iter().map(|index| &files[*index].file).collect::<Vec<_>>())?;
-        let end = start + part.len() as u64;
-        list.write(part.into()).await?;
-        tickets.push(Ticket { task, bytes: start..end });
-        start = end;
-    }
-    list.finish().await?;
-    Ok(tickets)
-}
-
-/// One reply for each ticket, in order.
-async fn collect(mut client: Client, folder: &str, tickets: &[Ticket]) -> Result<Vec<Reply>> {
-    let mut replies: Vec<Option<Reply>> = tickets.iter().map(|_| None).collect();
-    let mut trouble = None;
-    for _ in 0..MOST_JOBS {
-        let open: Vec<_> = tickets.iter().zip(&replies).filter(|(_, reply)| reply.is_none()).map(|it| it.0).collect();
-        if open.is_empty() {
-            break;
+    /// One path can lead two machines to different disks.
+    async fn see_alike(&self, location: &str, exists_there: bool) -> Result<()> {
+        let exists_here = self.uploads.storage().exists(location).await?;
+        if exists_here == exists_there {
+            return Ok(());
         }
-        let plan = plan::encode(folder, &open).map_err(|error| Error::unsupported(error.to_string()))?;
-        let mut fetched = client.run(plan, open.len()).await?;
-        trouble = fetched.trouble;
-        for (ticket, reply) in tickets.iter().zip(&mut replies) {
-            if let Some(bytes) = fetched.replies.remove(&ticket.task) {
-                *reply = Some(wire::decode(&bytes)?);
-            }
+        Err(Error::invalid(format!(
+            "only {} can see {location}; give the executors the same storage, under the same paths, as the client",
+            if exists_here { "the client" } else { "an executor" }
+        )))
+    }
+}
+
+impl Drop for OpenJob<'_> {
+    fn drop(&mut self) {
+        if let (false, Ok(runtime)) = (self.is_closed, tokio::runtime::Handle::try_current()) {
+            runtime.spawn(close(self.link.clone(), self.id));
         }
     }
-    let missing = replies.iter().filter(|reply| reply.is_none()).count();
-    replies.into_iter().collect::<Option<_>>().ok_or_else(|| {
-        let cause = trouble.map(|cause| format!(" ({cause})")).unwrap_or_default();
-        unusable(&format!("no answer for {missing} of {} tasks{cause}", tickets.len()))
-    })
 }
 
-fn unusable(result: &str) -> Error {
-    Error::unavailable(format!("the cluster gave {result}; nothing was committed. See the executors' logs"))
+fn refuse_encryption(uploads: &Uploads, location: &str) -> Result<()> {
+    if !uploads.storage().has_encryption_options(location) {
+        return Ok(());
+    }
+    Err(Error::unsupported(
+        "the catalog sets the storage's encryption for this table, which executors would not apply; leave out \
+         `Change::cluster`",
+    ))
+}
+
+async fn close(link: Link, job: Id) {
+    let _ = tokio::time::timeout(CLOSING_PATIENCE, link.call_once::<()>(&Call::Close { job })).await;
 }

@@ -1,19 +1,21 @@
-//! Runs the scan of a lakecull delete on an Apache DataFusion Ballista cluster.
+//! Runs the scans and rewrites of lakecull on an Apache DataFusion Ballista cluster.
 //!
-//! Executors scan data files and write delete files. The client plans and commits, so a task that Ballista runs twice
-//! does no harm, and executors need no access to the catalog.
+//! The client plans and commits. It leaves its tasks with the scheduler, which has Ballista deal them to executors, and
+//! collects their results there. So only the scheduler listens, executors need no catalog, and no task or result is
+//! ever stored.
 //!
-//! Use it through the `cluster` feature of `lakecull`. This package also holds the `lakecull-scheduler` and
-//! `lakecull-executor` programs; servers of your own need [`codec`].
+//! Use it through the `cluster` feature of `lakecull`. The `servers` feature adds Ballista itself, for the
+//! `lakecull-scheduler` and `lakecull-executor` programs.
 
+mod access;
 mod address;
-mod client;
 mod cluster;
-mod plan;
+mod link;
+#[cfg(feature = "servers")]
+pub mod server;
 mod shares;
 mod wire;
-mod worker;
 
+pub use access::Access;
 pub use address::Address;
 pub use cluster::Cluster;
-pub use plan::codec;

@@ -1,4 +1,4 @@
-//! Divides files among tasks, so that each task has about as many bytes.
+//! Divides tasks into shares of about as many bytes. An executor runs one share as one task of Ballista's.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,7 +14,7 @@ const USUAL_TASK_BYTES: u64 = 4 << 30;
 /// The plan takes about a kilobyte for each, and must fit a message of 16 MiB.
 pub(crate) const MOST_TASKS: u64 = 4096;
 
-/// For each task, its places in `sizes`. No task is empty, and the first holds the largest file.
+/// For each share, its places in `sizes`. No share is empty, and the first holds the largest.
 pub(crate) fn divide(sizes: &[u64]) -> Vec<Vec<usize>> {
     let weight = |place: usize| sizes[place].saturating_add(BYTES_PER_OPENING);
     let total = (0..sizes.len()).map(weight).fold(0, u64::saturating_add);

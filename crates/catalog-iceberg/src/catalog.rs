@@ -1,30 +1,34 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use lakecull_core::erasure::Erasure;
 use lakecull_core::{
     Begun, Error, ErrorKind, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory, LoadRequest,
-    Maintenance, MetadataReader, MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone,
-    nearest,
+    Maintenance, MetadataReader, MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableSettings,
+    TableState, Zone, nearest,
 };
 use lakecull_sql::Pool;
 use lakecull_storage::Storage;
 
 use crate::load::{self, Fetched, TableNotes, notes};
-use crate::metadata::{Draft, Metadata};
-use crate::registry::{Registry, RestRegistry, SqlRegistry};
+use crate::metadata::{Draft, MAIN, Metadata};
+use crate::registry::{BranchRegistry, Registry, RestRegistry, SqlRegistry};
 use crate::{Options, commit, history, inventory};
 
 const DEFAULT_NAMESPACE: &str = "default";
 
 /// An Iceberg catalog. Making one does no I/O, and cloning is cheap.
 ///
-/// Only a table's `main` branch is read and changed. A name without a namespace means the only table of that name.
+/// A table's `main` branch is read and changed, unless [`on_branch`](Self::on_branch) names another. A name without a
+/// namespace means the only table of that name.
 #[derive(Clone, Debug)]
 pub struct IcebergCatalog {
     pub(crate) registry: Arc<dyn Registry>,
     pub(crate) storage: Storage,
     options: Arc<Options>,
+    /// None for `main`.
+    branch: Option<String>,
 }
 
 impl IcebergCatalog {
@@ -33,7 +37,8 @@ impl IcebergCatalog {
         Self::new(SqlRegistry::new(pool, storage.clone(), &options), storage, options)
     }
 
-    /// The REST catalog at `url`, which is all that comes before `/v1`.
+    /// The REST catalog at `url`: all that comes before `/v1`, or `glue`, `glue:ACCOUNT`, or the ARN of a Glue catalog or
+    /// of a table bucket.
     ///
     /// Credentials that the server vends are configured on `storage` and its clones, so data files must be read
     /// through one of those.
@@ -42,7 +47,25 @@ impl IcebergCatalog {
     }
 
     pub(crate) fn new(registry: impl Registry + 'static, storage: Storage, options: Options) -> Self {
-        Self { registry: Arc::new(registry), storage, options: Arc::new(options) }
+        Self { registry: Arc::new(registry), storage, options: Arc::new(options), branch: None }
+    }
+
+    /// Reads and changes this branch of each table. A table's first commit on it starts it at the head of `main`.
+    #[must_use]
+    pub fn on_branch(self, branch: &str) -> Self {
+        if branch == MAIN {
+            return self;
+        }
+        let registry = Arc::new(BranchRegistry { inner: self.registry, branch: branch.to_owned() });
+        Self { registry, branch: Some(branch.to_owned()), ..self }
+    }
+
+    /// Expiry, cleanup and erasure work on the snapshots of all branches at once.
+    fn on_every_branch(&self, what: &str) -> Result<&Self> {
+        match self.branch {
+            Some(_) => Err(Error::invalid(format!("{what} every branch of a table; leave out `LakeBuilder::branch`"))),
+            None => Ok(self),
+        }
     }
 
     /// The table that a name leads to, under the name that the catalog has for it.
@@ -52,14 +75,15 @@ impl IcebergCatalog {
         {
             return Ok((name.clone(), metadata));
         }
-        let tables = match self.registry.tables().await {
-            Ok(tables) => tables,
-            // With a full name, the listing only finds another letter case or a hint, so the right to list is not needed.
-            Err(_) if !name.namespace().is_empty() => Vec::new(),
-            Err(error) if error.kind() == ErrorKind::Unavailable => {
-                return Err(error.context(format!("cannot tell which table {name} means; give its full name")));
-            }
-            Err(error) => return Err(error),
+        let tables = match name.namespace() {
+            [] => self.registry.tables().await.map_err(|error| match error.kind() {
+                ErrorKind::Unavailable => {
+                    error.context(format!("cannot tell which table {name} means; give its full name"))
+                }
+                _ => error,
+            })?,
+            // This only finds another letter case or a hint, so the right to list is not needed.
+            namespace => self.registry.tables_near(namespace).await.unwrap_or_default(),
         };
         if let Some(full) = resolve(name, &tables)?
             && let Some(metadata) = self.registry.load(full, None).await?
@@ -122,6 +146,27 @@ impl MetadataReader for IcebergCatalog {
         Ok(history::entries(&self.find(table).await?.1))
     }
 
+    async fn snapshot_at(&self, table: &TableName, time: DateTime<Utc>) -> Result<SnapshotId> {
+        self.find(table).await?.1.snapshot_at(time)
+    }
+
+    async fn confirm_branch(&self, table: &TableName) -> Result<()> {
+        let Some(branch) = &self.branch else { return Ok(()) };
+        let (name, metadata) = self.find(table).await?;
+        if metadata.branch_head().is_some() {
+            return Ok(());
+        }
+        let others = metadata.branches().join(", ");
+        Err(Error::not_found(format!(
+            "{name} has no branch '{branch}', which only a change that commits would start; it has {}",
+            if others.is_empty() { "none" } else { &others }
+        )))
+    }
+
+    async fn settings(&self, table: &TableState) -> Result<TableSettings> {
+        Ok(notes::<TableNotes>(&table.payload)?.metadata.settings())
+    }
+
     async fn find_commit(&self, table: &TableState, keys: &[OnceKey]) -> Result<Option<HistoryEntry>> {
         if keys.is_empty() {
             return Ok(None);
@@ -175,11 +220,11 @@ impl MetadataWriter for IcebergCatalog {
     }
 
     fn maintenance(&self) -> Result<&dyn Maintenance> {
-        Ok(self)
+        Ok(self.on_every_branch("expiry and cleanup cover")?)
     }
 
     fn erasure(&self) -> Result<&dyn Erasure> {
-        Ok(self)
+        Ok(self.on_every_branch("an erasure covers")?)
     }
 
     async fn begin(&self, expects: &Expectations) -> Result<Begun> {

@@ -6,6 +6,7 @@
 mod avro;
 mod catalog;
 mod commit;
+mod config;
 mod erase;
 mod history;
 mod inventory;
@@ -14,8 +15,10 @@ mod maintenance;
 mod manifest;
 mod metadata;
 mod options;
+mod pyiceberg;
 mod reach;
 mod registry;
+mod store_options;
 #[cfg(test)]
 mod tests;
 mod vended;
@@ -24,6 +27,8 @@ use lakecull_core::Result;
 
 pub use self::catalog::IcebergCatalog;
 pub use self::options::Options;
+pub use self::registry::is_rest_address;
+pub use crate::pyiceberg::{NamedCatalog, database_address};
 
 const CONCURRENT_REQUESTS: usize = 32;
 

@@ -1,60 +1,100 @@
 //! Storage settings that a REST catalog hands out with a table: endpoints, credentials and the encryption key.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use lakecull_core::{Error, Result};
-use lakecull_storage::{Storage, with_usual_scheme};
+use async_trait::async_trait;
+use lakecull_core::Result;
+use lakecull_storage::{Access, Delegate, KeySource, Keys, Lease, RemoteSigner, Storage, with_usual_scheme};
 use serde::Deserialize;
 
-/// Settings under Iceberg's names.
-pub(crate) type Config = BTreeMap<String, String>;
-/// Settings under the names of `object_store`.
-type StoreOptions = Vec<(String, String)>;
-
-const S3_NAMES: [(&str, &str); 6] = [
-    ("s3.access-key-id", "aws_access_key_id"),
-    ("s3.secret-access-key", "aws_secret_access_key"),
-    ("s3.session-token", "aws_session_token"),
-    ("s3.endpoint", "aws_endpoint"),
-    ("client.region", "aws_region"),
-    ("s3.region", "aws_region"),
-];
-const GCS_NAMES: [(&str, &str); 2] =
-    [("gcs.oauth2.token", "google_bearer_token"), ("gcs.service.host", "google_base_url")];
-const GCS_ENCRYPTION: [&str; 3] = ["gcs.encryption-key", "gcs.decryption-key", "gcs.kms-key-name"];
+use crate::config::Config;
+use crate::store_options;
 
 /// Settings for the locations that start with a prefix.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub(crate) struct StorageCredential {
     prefix: String,
     config: Config,
 }
 
-/// What a catalog vended for one table. It applies to every file of that table, wherever the file lies, and to no other
-/// table's files. There is no `Debug`, because it holds keys.
-#[derive(Default)]
-pub(crate) struct Vended {
-    folders: Vec<String>,
-    config: Config,
+/// The settings of one answer of the catalog, layered over the user's.
+#[derive(Clone, Default)]
+pub(crate) struct Grant {
+    pub(crate) config: Config,
     credentials: Vec<StorageCredential>,
 }
 
-impl Vended {
-    pub(crate) fn new(folders: &[String], config: Config, mut credentials: Vec<StorageCredential>) -> Self {
+/// The catalog, as far as one table's storage goes.
+#[async_trait]
+pub(crate) trait Issuer: RemoteSigner {
+    /// A grant with fresh keys for this location.
+    async fn renew(&self, location: &str) -> Result<Grant>;
+
+    /// Whether the catalog has offered to sign requests.
+    fn signs(&self) -> bool;
+}
+
+/// What a catalog vended for one table. It applies to every file of that table, wherever the file lies, and to no other
+/// table's files.
+#[derive(Default)]
+pub(crate) struct Vended {
+    folders: Vec<String>,
+    grant: Grant,
+    issuer: Option<Arc<dyn Issuer>>,
+}
+
+struct Renewal {
+    issuer: Arc<dyn Issuer>,
+    location: String,
+}
+
+impl Grant {
+    pub(crate) fn new(config: Config, mut credentials: Vec<StorageCredential>) -> Self {
         for credential in &mut credentials {
             credential.prefix = with_usual_scheme(&credential.prefix).into_owned();
         }
+        Self { config, credentials }
+    }
+
+    /// Whether there is an S3 key for any location.
+    pub(crate) fn has_s3_key(&self) -> bool {
+        !self.credentials.is_empty() || has_s3_key(&self.config)
+    }
+
+    /// The index of the credential with the longest prefix of this location.
+    pub(crate) fn credential_for(&self, location: &str) -> Option<usize> {
+        let location = with_usual_scheme(location);
+        let covering = self.credentials.iter().enumerate().filter(|(_, one)| location.starts_with(&one.prefix));
+        covering.max_by_key(|(_, credential)| credential.prefix.len()).map(|(index, _)| index)
+    }
+
+    fn config_for(&self, location: &str) -> Config {
+        match self.credential_for(location) {
+            Some(index) => self.config.clone().under(&self.credentials[index].config),
+            None => self.config.clone(),
+        }
+    }
+
+    fn keys_for(&self, location: &str) -> Result<Keys> {
+        let (config, store) = (self.config_for(location), store_of(location));
+        Ok(Keys { options: store_options::translate(&config, store)?, expires: expiry(&config, store) })
+    }
+}
+
+impl Vended {
+    pub(crate) fn new(folders: &[String], grant: Grant, issuer: Arc<dyn Issuer>) -> Self {
         let folders = folders.iter().map(|folder| with_usual_scheme(folder).into_owned()).collect();
-        Self { folders, config, credentials }
+        Self { folders, grant, issuer: Some(issuer) }
     }
 
     /// Configures `storage` for the table's own folders, where all new files go.
     pub(crate) fn apply_to_folders(&self, storage: &Storage) -> Result<()> {
-        let prefixes = self.credentials.iter().map(|credential| &credential.prefix);
+        let prefixes = self.grant.credentials.iter().map(|credential| &credential.prefix);
         for prefix in self.folders.iter().chain(prefixes.filter(|prefix| self.is_in_folders(prefix))) {
-            let options = self.options(store_of(prefix), self.credential_for(prefix))?;
-            if !options.is_empty() {
-                storage.configure(prefix, &options)?;
+            if let Some(access) = self.access(prefix)? {
+                storage.grant(prefix, &access)?;
             }
         }
         Ok(())
@@ -62,20 +102,16 @@ impl Vended {
 
     /// Configures `storage` for those of the table's files that lie elsewhere, as after `add_files` or a move.
     pub(crate) fn apply_to_files<'a>(&self, storage: &Storage, files: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        if self.config.is_empty() && self.credentials.is_empty() {
+        if self.issuer.is_none() {
             return Ok(());
         }
         let mut groups = BTreeMap::<_, Vec<&str>>::new();
-        for file in files {
-            let location = with_usual_scheme(file);
-            if !self.is_in_folders(&location) {
-                groups.entry((store_of(file), self.credential_for(&location))).or_default().push(file);
-            }
+        for file in files.into_iter().filter(|file| !self.is_in_folders(&with_usual_scheme(file))) {
+            groups.entry((store_of(file), self.grant.credential_for(file))).or_default().push(file);
         }
-        for ((store, credential), files) in groups {
-            let options = self.options(store, credential)?;
-            if !options.is_empty() {
-                storage.configure_files(&files, &options);
+        for files in groups.into_values() {
+            if let Some(access) = self.access(files[0])? {
+                storage.grant_files(&files, &access);
             }
         }
         Ok(())
@@ -85,30 +121,52 @@ impl Vended {
         self.folders.iter().any(|folder| location.starts_with(folder))
     }
 
-    /// The index of the credential with the longest prefix of this location.
-    fn credential_for(&self, location: &str) -> Option<usize> {
-        let covering = self.credentials.iter().enumerate().filter(|(_, one)| location.starts_with(&one.prefix));
-        covering.max_by_key(|(_, credential)| credential.prefix.len()).map(|(index, _)| index)
-    }
-
-    fn options(&self, (scheme, authority): (&str, &str), credential: Option<usize>) -> Result<StoreOptions> {
-        let mut config = self.config.clone();
-        if let Some(credential) = credential.map(|index| &self.credentials[index].config) {
-            // A session token belongs to the key that it came with.
-            if credential.contains_key("s3.access-key-id") {
-                config.remove("s3.session-token");
-            }
-            config.extend(credential.clone());
-        }
-        config.retain(|_, value| !value.is_empty());
-        let options = match scheme {
-            "s3" | "s3a" | "s3n" => s3_options(&config)?,
-            "gs" | "gcs" => gcs_options(&config)?,
-            "abfs" | "abfss" | "wasb" | "wasbs" => azure_options(authority, &config),
-            _ => BTreeMap::new(),
+    /// None if nothing was said about this location's store.
+    fn access(&self, location: &str) -> Result<Option<Access>> {
+        let Some(issuer) = self.issuer.clone() else { return Ok(None) };
+        let keys = self.grant.keys_for(location)?;
+        let options = keys.options.clone();
+        // A key saves a request to the catalog for each one to the store.
+        let delegate = if issuer.signs() && is_s3(location) && !has_s3_key(&self.grant.config_for(location)) {
+            Some(Delegate::Signer(issuer))
+        } else if keys.expires.is_some() {
+            Some(Delegate::Keys(Arc::new(Lease::new(Renewal { issuer, location: location.to_owned() }, Some(keys)))))
+        } else {
+            None
         };
-        Ok(options.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+        Ok((delegate.is_some() || !options.is_empty()).then_some(Access { options, delegate }))
     }
+}
+
+#[async_trait]
+impl KeySource for Renewal {
+    async fn fetch(&self) -> Result<Keys> {
+        let grant = self.issuer.renew(&self.location).await;
+        grant.map_err(|error| error.context("cannot renew the table's storage keys"))?.keys_for(&self.location)
+    }
+}
+
+pub(crate) fn is_s3(location: &str) -> bool {
+    with_usual_scheme(location).starts_with("s3://")
+}
+
+/// One that was vended, or that the user's options name.
+fn has_s3_key(config: &Config) -> bool {
+    !store_options::aws_identity(config, &["s3", "client"]).is_empty()
+}
+
+/// When the vended keys of a store expire, if the catalog says. Polaris and Unity each have a name of their own for it.
+fn expiry(config: &Config, (scheme, _): (&str, &str)) -> Option<SystemTime> {
+    let (key, time) = match scheme {
+        "s3" | "s3a" | "s3n" => ("s3.access-key-id", "s3.session-token-expires-at-ms"),
+        "gs" | "gcs" => ("gcs.oauth2.token", "gcs.oauth2.token-expires-at"),
+        "abfs" | "abfss" => ("adls.sas-token", "adls.sas-token-expires-at-ms"),
+        _ => return None,
+    };
+    config.iter().find(|(name, value)| name.starts_with(key) && !value.is_empty())?;
+    let says_when = |name: &str| name.starts_with(time) || matches!(name, "expiration-time" | "expires-at-ms");
+    let earliest = config.iter().filter(|(name, _)| says_when(name)).filter_map(|(_, time)| time.parse().ok()).min()?;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(earliest))
 }
 
 /// The scheme and authority of a URL. Both are empty for a plain path.
@@ -117,93 +175,37 @@ fn store_of(location: &str) -> (&str, &str) {
     (scheme, rest.split('/').next().unwrap_or_default())
 }
 
-fn renamed<'a>(config: &'a Config, names: &[(&str, &'a str)]) -> BTreeMap<&'a str, &'a str> {
-    names.iter().filter_map(|(theirs, ours)| Some((*ours, config.get(*theirs)?.as_str()))).collect()
-}
-
-fn s3_options(config: &Config) -> Result<BTreeMap<&str, &str>> {
-    let mut options = renamed(config, &S3_NAMES);
-    let (algorithm, key_option) = match config.get("s3.sse.type").map(|kind| kind.to_ascii_lowercase()).as_deref() {
-        None | Some("none") => return Ok(options),
-        Some("s3") => ("AES256", None),
-        Some("kms") => ("aws:kms", Some("aws_sse_kms_key_id")),
-        Some("dsse-kms") => ("aws:kms:dsse", Some("aws_sse_kms_key_id")),
-        Some("custom") => ("sse-c", Some("aws_sse_customer_key_base64")),
-        Some(_) => {
-            return Err(Error::unsupported(
-                "the catalog asks for an encryption that lakecull cannot apply; s3.sse.type must be none, s3, kms, \
-                 dsse-kms or custom",
-            ));
-        }
-    };
-    options.insert("aws_server_side_encryption", algorithm);
-    options.extend(key_option.zip(config.get("s3.sse.key").map(String::as_str)));
-    Ok(options)
-}
-
-fn gcs_options(config: &Config) -> Result<BTreeMap<&str, &str>> {
-    if let Some(name) = GCS_ENCRYPTION.into_iter().find(|name| config.contains_key(*name)) {
-        return Err(Error::unsupported(format!(
-            "the catalog sets {name}, which lakecull cannot apply; make the key the bucket's default instead"
-        )));
-    }
-    Ok(renamed(config, &GCS_NAMES))
-}
-
-fn azure_options<'a>(authority: &str, config: &'a Config) -> BTreeMap<&'a str, &'a str> {
-    let host = authority.rsplit('@').next().unwrap_or_default();
-    let account = host.split('.').next().unwrap_or_default();
-    let names = [format!("adls.sas-token.{host}"), format!("adls.sas-token.{account}"), "adls.sas-token".to_owned()];
-    if let Some(token) = names.iter().find_map(|name| config.get(name)) {
-        return [("azure_storage_sas_key", token.as_str())].into();
-    }
-    if config.get("adls.auth.shared-key.account.name").is_some_and(|name| name == account) {
-        return renamed(config, &[("adls.auth.shared-key.account.key", "azure_storage_account_key")]);
-    }
-    renamed(config, &[("adls.token", "azure_storage_token")])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn config(pairs: &[(&str, &str)]) -> Config {
-        pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
-    }
-
-    fn options(vended: &Vended, location: &str) -> Result<Config> {
-        let credential = vended.credential_for(&with_usual_scheme(location));
-        Ok(vended.options(store_of(location), credential)?.into_iter().collect())
-    }
-
     #[test]
     fn the_closest_credential_wins_over_the_table_config_in_any_spelling() {
-        let table = config(&[("s3.access-key-id", "old"), ("s3.session-token", "old"), ("client.region", "eu")]);
+        let table = "s3.access-key-id=old s3.session-token=old s3.session-token-expires-at-ms=1 client.role-arn=old";
         let credential = |prefix: &str, key| StorageCredential {
             prefix: prefix.into(),
-            config: config(&[("s3.access-key-id", key)]),
+            config: Config::of(&format!("s3.access-key-id={key} client.region=eu")),
         };
-        let vended = Vended::new(&[], table, vec![credential("s3", "any"), credential("s3a://b/t", "mine")]);
+        let grant = Grant::new(Config::of(table), vec![credential("s3", "any"), credential("s3a://b/t", "mine")]);
         for (location, key) in [("s3://b/t/f", "mine"), ("s3n://b/t/f", "mine"), ("s3://other/f", "any")] {
-            let expected = config(&[("aws_access_key_id", key), ("aws_region", "eu")]);
-            assert_eq!(options(&vended, location).unwrap(), expected);
+            let Keys { options, expires } = grant.keys_for(location).unwrap();
+            assert_eq!(options, [("aws_access_key_id".into(), key.into()), ("aws_region".into(), "eu".into())]);
+            assert_eq!(expires, None);
         }
-        assert_eq!(options(&vended, "file:///t/f").unwrap(), Config::new());
+        assert_eq!(grant.keys_for("file:///t/f").unwrap().options, []);
     }
 
     #[test]
-    fn an_azure_token_is_found_by_account() {
-        let table = config(&[("adls.sas-token.acct.dfs.core.windows.net", "sig"), ("adls.sas-token.x", "other")]);
-        let found = options(&Vended::new(&[], table, Vec::new()), "abfss://box@acct.dfs.core.windows.net/t/");
-        assert_eq!(found.unwrap(), config(&[("azure_storage_sas_key", "sig")]));
-    }
-
-    #[test]
-    fn an_encryption_that_cannot_be_applied_is_refused() {
-        for (name, location) in [("s3.sse.type", "s3://b/f"), ("gcs.encryption-key", "gs://b/f")] {
-            let vended = Vended::new(&[], config(&[(name, "hunter2")]), Vec::new());
-            let message = options(&vended, location).unwrap_err().to_string();
-            assert!(message.contains(name) && !message.contains("hunter2"), "{message}");
+    fn each_cloud_has_its_own_name_for_the_expiry() {
+        for (scheme, settings, expected) in [
+            ("s3", "s3.access-key-id=k s3.session-token-expires-at-ms=7 gcs.oauth2.token-expires-at=1", Some(7)),
+            ("s3", "s3.access-key-id=k expiration-time=7", Some(7)),
+            ("s3", "expiration-time=7", None),
+            ("gs", "gcs.oauth2.token=t gcs.oauth2.token-expires-at=7", Some(7)),
+            ("abfss", "adls.sas-token.acct=t adls.sas-token-expires-at-ms.acct=7", Some(7)),
+        ] {
+            let expected = expected.map(|time| SystemTime::UNIX_EPOCH + Duration::from_millis(time));
+            assert_eq!(expiry(&Config::of(settings), (scheme, "b")), expected, "{settings}");
         }
     }
 }

@@ -39,6 +39,7 @@ pub(crate) fn classify(error: &sqlx::Error) -> SqlError {
         };
     };
     let class = match refusal.number() {
+        1046 => return SqlError::new(ErrorClass::Other, "the catalog's address must name a database, as in db=lake"),
         // Too many connections, lock timeout, deadlock, a table made since the transaction began.
         1040 | 1205 | 1213 | 1412 => ErrorClass::Busy,
         // A taken table or key.

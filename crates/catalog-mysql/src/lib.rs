@@ -12,19 +12,14 @@ mod options;
 mod tls;
 
 use std::sync::Arc;
-use std::time::Duration;
 use std::{fmt, io};
 
 use async_trait::async_trait;
-use futures::future::BoxFuture;
 use lakecull_core::Result;
 use lakecull_sql::{Connection, Connector, Dialect, ErrorClass, IfMissing, Settings, Sources, SqlError};
-use sqlx::ConnectOptions;
 
 use crate::connection::MySqlConnection;
 use crate::options::Options;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A connector for `mysql:key=value …` or `mysql://…`. It opens nothing yet.
 ///
@@ -53,19 +48,17 @@ impl Connector for MySqlConnector {
     }
 
     async fn connect(&self, _: IfMissing) -> Result<Box<dyn Connection>, SqlError> {
-        let Options { driver, password, trust } = &self.options;
-        let connecting = match trust {
-            Some(trust) => Box::pin(tls::connect(driver, password, trust)) as BoxFuture<'_, _>,
-            None => Box::pin(driver.connect()),
-        };
-        let error = match tokio::time::timeout(CONNECT_TIMEOUT, connecting).await {
+        let Options { driver, password, trust, timeout } = &self.options;
+        let error = match tokio::time::timeout(*timeout, tls::connect(driver, password, trust)).await {
             Ok(Ok(connection)) => return Ok(Box::new(MySqlConnection(connection))),
-            // A certificate that was turned down will be turned down again.
-            Ok(Err(sqlx::Error::Io(error))) if error.kind() == io::ErrorKind::InvalidData => {
+            // A certificate or a file that was turned down will be turned down again.
+            Ok(Err(sqlx::Error::Io(error)))
+                if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput) =>
+            {
                 SqlError::new(ErrorClass::Other, error.to_string())
             }
             Ok(Err(error)) => connection::classify(&error),
-            Err(_) => SqlError::new(ErrorClass::Lost, format!("no answer within {} s", CONNECT_TIMEOUT.as_secs())),
+            Err(_) => SqlError::new(ErrorClass::Lost, format!("no answer within {} s", timeout.as_secs())),
         };
         Err(SqlError::new(error.class(), format!("cannot connect to {}: {error}", self.address)))
     }

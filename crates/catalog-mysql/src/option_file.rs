@@ -6,7 +6,8 @@ use lakecull_core::{Error, Result};
 use sqlx::mysql::MySqlConnectOptions;
 
 /// The TLS options of the file that are obeyed. Any other is refused.
-const TLS_OPTIONS: [&str; 4] = ["ssl-mode", "ssl-ca", "ssl-cert", "ssl-key"];
+const TLS_OPTIONS: [&str; 8] =
+    ["ssl-mode", "ssl-ca", "ssl-capath", "ssl-crl", "ssl-crlpath", "ssl-cert", "ssl-key", "ssl-cipher"];
 
 /// The group's options, by their names in lower case and with dashes.
 #[derive(Default)]
@@ -103,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_safeguard_that_cannot_be_given_is_refused() {
-        let error = as_ana("[client]\npassword=a\nssl_crl=list.pem", "ana").err().unwrap();
-        assert!(error.to_string().contains("ssl-crl"));
+        let error = as_ana("[client]\npassword=a\ntls_version=TLSv1.3", "ana").err().unwrap();
+        assert!(error.to_string().contains("tls-version"));
     }
 }

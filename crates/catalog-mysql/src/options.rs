@@ -1,37 +1,31 @@
 //! From an address, the environment and the option file to a way of connecting.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use lakecull_core::Result;
 use lakecull_sql::Sources;
-use lakecull_tls::Trust;
+use lakecull_tls::{Roots, Trust, Versions};
 use sqlx::ConnectOptions;
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 
 use crate::option_file::OptionFile;
 
-const KNOWN: &str = "host, port, socket, database, user, password, ssl_mode, ssl_ca, ssl_cert and ssl_key";
-
-/// The settings with which DuckDB would connect more safely, and which the driver lacks.
-const UNSUPPORTED: [(&str, &str); 4] = [
-    ("ssl_capath", "MYSQL_SSL_CAPATH"),
-    ("ssl_cipher", "MYSQL_SSL_CIPHER"),
-    ("ssl_crl", "MYSQL_SSL_CRL"),
-    ("ssl_crlpath", "MYSQL_SSL_CRLPATH"),
-];
+const KNOWN: &str = "host, port, socket, database, user, password, connect_timeout, compress, compression, ssl_mode, \
+                     ssl_ca, ssl_capath, ssl_crl, ssl_crlpath, ssl_cert, ssl_key and ssl_cipher";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Everything that connecting needs. It has no `Debug`, which would print the password.
 pub(crate) struct Options {
     pub(crate) driver: MySqlConnectOptions,
     pub(crate) password: String,
-    /// Set if the server must be signed by a named root.
-    pub(crate) trust: Option<Trust>,
+    pub(crate) trust: Trust,
+    pub(crate) timeout: Duration,
 }
 
 pub(crate) fn resolve(mut sources: Sources<'_>) -> Result<Options> {
-    for (key, variable) in UNSUPPORTED {
-        sources.refuse(key, variable, &[])?;
-    }
+    // The driver never compresses. DuckDB, too, only offers it, whatever these say.
+    sources.in_address(&["compress", "compression"]);
     let mut driver = MySqlConnectOptions::new().disable_statement_logging();
     let (host, socket) = match sources.in_address(&["host"]) {
         // A socket from the environment must not redirect an address that names its own host.
@@ -50,10 +44,12 @@ pub(crate) fn resolve(mut sources: Sources<'_>) -> Result<Options> {
     let login_name = sources.variable("USER")?.or(sources.variable("LOGNAME")?);
     let login_name = login_name.unwrap_or_else(|| driver.get_username().to_owned());
     driver = driver.username(sources.get(&["user"], "MYSQL_USER")?.as_deref().unwrap_or(&login_name));
-    let database = sources.get(&["database", "db", "dbname"], "MYSQL_DATABASE")?;
-    driver = driver.database(&database.ok_or_else(|| Sources::invalid("a database must be named, as in db=lake"))?);
+    // A metadata schema can stand in for it.
+    if let Some(database) = sources.get(&["database", "db", "dbname"], "MYSQL_DATABASE")? {
+        driver = driver.database(&database);
+    }
 
-    let given = sources.password(&["password", "passwd"], "MYSQL_PWD");
+    let given = sources.secret(&["password", "passwd"], "MYSQL_PWD");
     let file = match sources.in_home(".my.cnf").filter(|_| given.is_none()).map(std::fs::read_to_string) {
         Some(Ok(text)) => OptionFile::for_login(&text, &driver, &login_name)?,
         _ => OptionFile::default(),
@@ -63,16 +59,17 @@ pub(crate) fn resolve(mut sources: Sources<'_>) -> Result<Options> {
         driver = driver.password(&password);
     }
     let (driver, trust) = with_tls(driver, &mut sources, &file)?;
+    let timeout = sources.timeout("MYSQL_CONNECT_TIMEOUT")?.unwrap_or(DEFAULT_TIMEOUT);
     sources.finish(KNOWN)?;
-    Ok(Options { driver, password, trust })
+    Ok(Options { driver, password, trust, timeout })
 }
 
-/// Sets the driver's TLS options. If they name a root certificate, also returns what the connection must trust.
+/// Sets the driver's TLS options, and says the same and more for a connection that is made without the driver's TLS.
 fn with_tls(
     mut driver: MySqlConnectOptions,
     sources: &mut Sources<'_>,
     file: &OptionFile,
-) -> Result<(MySqlConnectOptions, Option<Trust>)> {
+) -> Result<(MySqlConnectOptions, Trust)> {
     let mut get = |name: &str| -> Result<Option<String>> {
         let keys = ["_", "-", ""].map(|separator| format!("ssl{separator}{name}"));
         let given = sources.get(&keys.each_ref().map(String::as_str), &format!("MYSQL_SSL_{}", name.to_uppercase()))?;
@@ -81,29 +78,36 @@ fn with_tls(
     let expected = "ssl_mode must be disabled, preferred, required, verify_ca or verify_identity";
     let mode = get("mode")?.map(|mode| mode.replace('-', "_").parse().map_err(|_| Sources::invalid(expected)));
     let mode: MySqlSslMode = mode.transpose()?.unwrap_or_default();
-    let [roots, certificate, key] = [get("ca")?, get("cert")?, get("key")?].map(|path| path.map(PathBuf::from));
-    driver = driver.ssl_mode(mode);
-    match (mode, roots) {
-        (MySqlSslMode::Disabled, _) => {}
-        (_, Some(roots)) => {
-            let (host, checks_host) = (driver.get_host().to_owned(), matches!(mode, MySqlSslMode::VerifyIdentity));
-            return Ok((driver, Some(Trust { roots, revocations: None, host, checks_host, certificate, key })));
-        }
-        (MySqlSslMode::VerifyCa, None) => {
+    let paths = |paths: [Option<String>; 2]| Vec::from_iter(paths.into_iter().flatten().map(PathBuf::from));
+    let (named, revocations) = (paths([get("ca")?, get("capath")?]), paths([get("crl")?, get("crlpath")?]));
+    let roots = match mode {
+        MySqlSslMode::Disabled => Roots::Any,
+        _ if !named.is_empty() => Roots::Named(named),
+        MySqlSslMode::VerifyCa => {
             return Err(Sources::invalid(
                 "ssl_mode=verify_ca needs ssl_ca, since anyone can get a certificate from the system's authorities; \
                  to trust those, use verify_identity",
             ));
         }
-        (_, None) => {}
+        _ if !revocations.is_empty() => {
+            return Err(Sources::invalid("a revocation list needs ssl_ca to name the file of its authority"));
+        }
+        MySqlSslMode::VerifyIdentity => Roots::System,
+        _ => Roots::Any,
+    };
+    let checks_host = matches!(mode, MySqlSslMode::VerifyIdentity);
+    let [certificate, key] = [get("cert")?, get("key")?].map(|path| path.map(PathBuf::from));
+    driver = driver.ssl_mode(mode);
+    if let Some(certificate) = &certificate {
+        driver = driver.ssl_client_cert(certificate).ssl_client_key(key.as_ref().unwrap_or(certificate));
     }
-    if let Some(certificate) = certificate {
-        driver = driver.ssl_client_cert(certificate);
+    let mut trust = Trust { roots, revocations, checks_host, certificate, key, ..Trust::default() };
+    if let Some(ciphers) = get("cipher")? {
+        // OpenSSL's language for ciphers governs only the versions before 1.3, so it is obeyed by not offering those.
+        trust.versions = Versions::Only13;
+        trust.suites = ciphers.split(':').filter(|name| name.starts_with("TLS_")).map(str::to_owned).collect();
     }
-    if let Some(key) = key {
-        driver = driver.ssl_client_key(key);
-    }
-    Ok((driver, None))
+    Ok((driver, trust))
 }
 
 #[cfg(test)]
@@ -127,11 +131,23 @@ mod tests {
     }
 
     #[test]
-    fn what_is_missing_or_cannot_be_obeyed_is_refused() {
-        for address in ["mysql://db", "mysql://db/lake?ssl_crl=list.pem", "mysql://db/lake?ssl-mode=verify_ca"] {
+    fn what_cannot_be_obeyed_is_refused() {
+        for address in
+            ["mysql://db/lake?colour=red", "mysql://db/lake?ssl_crl=list.pem", "mysql://db/lake?ssl-mode=verify_ca"]
+        {
             assert!(options(address, &[]).is_err(), "{address}");
         }
         assert!(options("mysql://db/lake", &[("MYSQL_SSL_CRL", "list.pem")]).is_err());
+    }
+
+    #[test]
+    fn every_setting_of_duckdb_is_taken() {
+        let address = "mysql:db=lake compress=0 compression=required connect_timeout=3 ssl_capath=cas ssl_crlpath=lists \
+                       ssl_cipher=ECDHE-RSA-AES128-GCM-SHA256:TLS_AES_256_GCM_SHA384";
+        let Options { trust, timeout, .. } = options(address, &[]).unwrap();
+        assert_eq!((trust.roots, trust.revocations), (Roots::Named(vec!["cas".into()]), vec!["lists".into()]));
+        assert_eq!((trust.versions, trust.suites), (Versions::Only13, vec!["TLS_AES_256_GCM_SHA384".to_owned()]));
+        assert_eq!(timeout.as_secs(), 3);
     }
 
     #[test]
@@ -140,7 +156,7 @@ mod tests {
         std::fs::write(home.path().join(".my.cnf"), "[client]\npassword=filed\nssl-ca=ca.pem").unwrap();
         let login = |address| {
             let found = options(address, &[("HOME", home.path().to_str().unwrap()), ("USER", "ana")]).unwrap();
-            (found.password, found.trust.is_some())
+            (found.password, found.trust.roots != Roots::Any)
         };
         assert_eq!(login("mysql://ana@db/lake"), ("filed".to_owned(), true));
         assert_eq!(login("mysql://bo@db/lake"), (String::new(), false));

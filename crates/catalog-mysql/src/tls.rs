@@ -1,9 +1,9 @@
-//! The connection that is made when a root certificate is named.
+//! The connection that is made when the driver's own TLS will not do.
 //!
 //! MySQL starts TLS in the middle of its login. The driver logs in to a relay as if there were no TLS, and the relay
 //! makes up the difference.
 
-use lakecull_tls::{Relay, Stream, Trust};
+use lakecull_tls::{Relay, Roots, Stream, Trust, Versions};
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use sqlx::{ConnectOptions, Error};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -22,12 +22,27 @@ const ERROR: u8 = 0xff;
 /// After [`MORE_DATA`], `caching_sha2_password` asks for the password itself.
 const FULL_AUTHENTICATION: u8 = 0x04;
 
-/// Logs in, but only once the server has shown a certificate that `trust` accepts.
+/// Logs in by the driver alone where that serves, since the relay needs a socket and copies every byte.
 pub(crate) async fn connect(
     options: &MySqlConnectOptions,
     password: &str,
     trust: &Trust,
 ) -> Result<MySqlConnection, Error> {
+    let is_disabled = matches!(options.get_ssl_mode(), MySqlSslMode::Disabled);
+    if !is_disabled && (matches!(trust.roots, Roots::Named(_)) || trust.versions != Versions::Both) {
+        return through_relay(options, password, trust).await;
+    }
+    match options.connect().await {
+        // The driver reads no certificate of version 1, the server's or the client's, even one that it need not check.
+        Err(error) if error.to_string().contains("UnsupportedCertVersion") => {
+            through_relay(options, password, trust).await
+        }
+        outcome => outcome,
+    }
+}
+
+/// Logs in, but only once the server has shown a certificate that `trust` accepts.
+async fn through_relay(options: &MySqlConnectOptions, password: &str, trust: &Trust) -> Result<MySqlConnection, Error> {
     let server: Box<dyn Stream> = match options.get_socket() {
         Some(socket) => lakecull_tls::connect_socket(socket).await?,
         None => {
@@ -40,7 +55,7 @@ pub(crate) async fn connect(
     let relayed = options.clone().ssl_mode(MySqlSslMode::Disabled).socket(relay.folder().join(SOCKET));
     let forwarding = async {
         let mut driver = relay.accept().await?;
-        let mut server = start_tls(&mut driver, server, trust).await?;
+        let mut server = start_tls(&mut driver, server, trust, options.get_host()).await?;
         authenticate(&mut driver, &mut server, password).await?;
         lakecull_tls::forward(driver, server);
         Ok(())
@@ -54,6 +69,7 @@ async fn start_tls(
     driver: &mut dyn Stream,
     mut server: Box<dyn Stream>,
     trust: &Trust,
+    host: &str,
 ) -> Result<Box<dyn Stream>, Error> {
     let (sequence, greeting) = read_packet(&mut server).await?;
     // The driver reports a greeting that is an error, such as "too many connections", and so ends the login.
@@ -67,7 +83,7 @@ async fn start_tls(
     }
     login[1] |= SSL_FLAG;
     write_packet(&mut server, 1, &login[..SSL_REQUEST_LENGTH]).await?;
-    let mut server = trust.handshake(server).await?;
+    let mut server = trust.handshake(server, host).await?.stream;
     // The driver numbers each later packet after the one that it answers, so only this one needs a new number.
     write_packet(&mut server, 2, &login).await?;
     Ok(server)

@@ -1,95 +1,112 @@
+//! Scripts, over the simple query protocol.
+
+use std::io;
+
 use async_trait::async_trait;
-use futures::TryStreamExt;
+use fallible_iterator::FallibleIterator;
 use lakecull_sql::{Cell, Connection, ErrorClass, RowSink, SqlError};
-use sqlx::postgres::{PgColumn, PgConnection, PgRow};
-use sqlx::{AssertSqlSafe, Column, Either, Executor, Row, ValueRef};
+use postgres_protocol::message::backend::{DataRowBody, Message};
+use postgres_protocol::message::frontend;
+
+use crate::wire::{Refusal, Wire, lost};
 
 const BOOL_OID: u32 = 16;
 const BYTEA_OID: u32 = 17;
 
-pub(crate) struct PostgresConnection(pub(crate) PgConnection);
+pub(crate) struct PostgresConnection(pub(crate) Wire);
+
+impl PostgresConnection {
+    /// The outer error is the connection's, and the inner one the server's.
+    async fn exchange(&mut self, script: &[String], sink: &mut RowSink<'_>) -> io::Result<Result<Vec<u64>, SqlError>> {
+        self.0.send(|message| frontend::query(&script.join(";\n"), message)).await?;
+        let (mut affected, mut types, mut failure) = (Vec::with_capacity(script.len()), Vec::new(), None);
+        loop {
+            match self.0.receive().await? {
+                Message::DataRow(row) => hand_over(&row, &types, affected.len(), sink)?,
+                Message::RowDescription(columns) => {
+                    types = columns.fields().map(|column| Ok(column.type_oid())).collect()?
+                }
+                // The tag ends with the number of rows, if the statement has one.
+                Message::CommandComplete(done) => {
+                    affected.push(done.tag()?.rsplit(' ').next().and_then(|rows| rows.parse().ok()).unwrap_or(0));
+                }
+                Message::ErrorResponse(body) => match Refusal::read(&body).of_statement() {
+                    error if error.class() == ErrorClass::Lost => return Ok(Err(error)),
+                    error => failure = Some(error),
+                },
+                Message::ReadyForQuery(_) => return Ok(failure.map_or(Ok(affected), Err)),
+                _ => return Err(io::Error::other("the server sent a message that no query asks for")),
+            }
+        }
+    }
+}
 
 #[async_trait]
 impl Connection for PostgresConnection {
     async fn run(&mut self, script: &[String], sink: &mut RowSink<'_>) -> Result<Vec<u64>, SqlError> {
-        let mut affected = Vec::with_capacity(script.len());
-        let mut decoder = RowDecoder::default();
-        let mut results = self.0.fetch_many(sqlx::raw_sql(AssertSqlSafe(script.join(";\n"))));
-        while let Some(result) = results.try_next().await.map_err(|error| classify(&error))? {
-            match result {
-                Either::Left(done) => affected.push(done.rows_affected()),
-                Either::Right(row) => decoder.decode(&row, affected.len(), sink).map_err(|error| classify(&error))?,
-            }
-        }
-        Ok(affected)
+        self.exchange(script, sink).await.map_err(|error| lost(&error))?
     }
 
-    async fn close(self: Box<Self>) {
-        let _ = sqlx::Connection::close(self.0).await;
-    }
-}
-
-/// Knows which columns of a statement are not plain text. They are looked up once, since a load has a row per file.
-#[derive(Default)]
-struct RowDecoder {
-    statement: Option<usize>,
-    booleans: Vec<usize>,
-    blobs: Vec<usize>,
-}
-
-impl RowDecoder {
-    fn of(row: &PgRow, statement: usize) -> Self {
-        let with_type = |wanted| {
-            let has_type = |column: &&PgColumn| column.type_info().oid().is_some_and(|oid| oid.0 == wanted);
-            row.columns().iter().filter(has_type).map(Column::ordinal).collect()
+    async fn close(mut self: Box<Self>) {
+        let terminate = |message: &mut _| {
+            frontend::terminate(message);
+            Ok(())
         };
-        Self { statement: Some(statement), booleans: with_type(BOOL_OID), blobs: with_type(BYTEA_OID) }
-    }
-
-    fn decode(&mut self, row: &PgRow, statement: usize, sink: &mut RowSink<'_>) -> Result<(), sqlx::Error> {
-        if self.statement != Some(statement) {
-            *self = Self::of(row, statement);
-        }
-        // The text protocol sends these in hex.
-        let mut blobs: Vec<Option<Vec<u8>>> = Vec::new();
-        for column in &self.blobs {
-            blobs.push(row.try_get_unchecked(*column)?);
-        }
-        let mut cells = Vec::with_capacity(row.len());
-        for column in 0..row.len() {
-            let value = row.try_get_raw(column)?;
-            cells.push(if value.is_null() { Cell::Null } else { value.as_bytes().map_or(Cell::Null, Cell::Bytes) });
-        }
-        for column in &self.booleans {
-            if let Cell::Bytes(text) = cells[*column] {
-                cells[*column] = Cell::Integer((text == b"t").into());
-            }
-        }
-        for (column, blob) in self.blobs.iter().zip(&blobs) {
-            cells[*column] = blob.as_deref().map_or(Cell::Null, Cell::Bytes);
-        }
-        sink(statement, &cells);
-        Ok(())
+        let _ = self.0.send(terminate).await;
+        self.0.shut_down().await;
     }
 }
 
-pub(crate) fn classify(error: &sqlx::Error) -> SqlError {
-    let Some(refusal) = error.as_database_error() else {
-        return match error {
-            sqlx::Error::Tls(_) | sqlx::Error::Configuration(_) => SqlError::new(ErrorClass::Other, error.to_string()),
-            _ => SqlError::new(ErrorClass::Lost, format!("the connection to PostgreSQL failed: {error}")),
+fn hand_over(row: &DataRowBody, types: &[u32], statement: usize, sink: &mut RowSink<'_>) -> io::Result<()> {
+    let (mut ranges, mut cells, mut blobs) = (row.ranges(), Vec::with_capacity(types.len()), Vec::new());
+    while let Some(range) = ranges.next()? {
+        let cell = match (range.and_then(|range| row.buffer().get(range)), types.get(cells.len())) {
+            (None, _) => Cell::Null,
+            (Some(text), Some(&BOOL_OID)) => Cell::Integer((text == b"t").into()),
+            (Some(text), Some(&BYTEA_OID)) => {
+                let blob = bytea(text).ok_or_else(|| io::Error::other("the server sent a malformed bytea"))?;
+                blobs.push((cells.len(), blob));
+                Cell::Null
+            }
+            (Some(text), _) => Cell::Bytes(text),
         };
-    };
-    let class = match refusal.code().as_deref().unwrap_or_default() {
-        // Serialization failure, deadlock, lock timeout, too many connections.
-        "40001" | "40P01" | "55P03" | "53300" => ErrorClass::Busy,
-        // A taken key, table or schema.
-        "23505" | "42P07" | "42P06" => ErrorClass::Duplicate,
-        // No such table, column, schema or database.
-        "42P01" | "42703" | "3F000" | "3D000" => ErrorClass::Missing,
-        // The server is ending the session.
-        code if code.starts_with("08") || code.starts_with("57P") || code.starts_with("25P0") => ErrorClass::Lost,
-        _ => ErrorClass::Other,
-    };
-    SqlError::new(class, format!("PostgreSQL: {}", refusal.message()))
+        cells.push(cell);
+    }
+    for (column, blob) in &blobs {
+        cells[*column] = Cell::Bytes(blob);
+    }
+    sink(statement, &cells);
+    Ok(())
+}
+
+/// Reads both of the forms that the server's `bytea_output` chooses between.
+fn bytea(mut text: &[u8]) -> Option<Vec<u8>> {
+    let byte = |digits: &[u8], radix| u8::from_str_radix(str::from_utf8(digits).ok()?, radix).ok();
+    if let Some(hex) = text.strip_prefix(br"\x") {
+        return hex.chunks(2).map(|digits| byte(digits, 16)).collect();
+    }
+    let mut bytes = Vec::with_capacity(text.len());
+    loop {
+        let (next, rest) = match text {
+            [] => return Some(bytes),
+            [b'\\', b'\\', rest @ ..] => (b'\\', rest),
+            [b'\\', rest @ ..] => (byte(rest.get(..3)?, 8)?, &rest[3..]),
+            [plain, rest @ ..] => (*plain, rest),
+        };
+        bytes.push(next);
+        text = rest;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bytea_reads_the_same_in_both_forms() {
+        for text in [r"\x5c7800c3a9", r"\\x\000\303\251"] {
+            assert_eq!(bytea(text.as_bytes()).unwrap(), "\\x\0é".as_bytes());
+        }
+        assert_eq!([bytea(b""), bytea(br"\x"), bytea(br"a\9")], [Some(vec![]), Some(vec![]), None]);
+    }
 }

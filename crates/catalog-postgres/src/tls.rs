@@ -1,101 +1,119 @@
-//! The TLS settings, and the connection that is made when they name a root certificate.
+//! libpq's TLS settings.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use lakecull_core::Result;
 use lakecull_sql::Sources;
-use lakecull_tls::{Relay, Trust};
-use sqlx::ConnectOptions;
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgSslMode};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use lakecull_tls::{Roots, Trust, Versions};
 
-/// The protocol's request for TLS: its length, and the code 80877103.
-const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
-
-/// Sets the driver's TLS options. If a root certificate applies, also returns what [`connect`] must trust.
-pub(crate) fn resolve(
-    mut options: PgConnectOptions,
-    sources: &mut Sources<'_>,
-) -> Result<(PgConnectOptions, Option<Trust>)> {
-    use PgSslMode::{Allow, Disable, Prefer, Require, VerifyCa, VerifyFull};
-
-    let expected = "sslmode must be disable, allow, prefer, require, verify-ca or verify-full";
-    let mode: Option<PgSslMode> = sources.parse(&["sslmode"], "PGSSLMODE", expected)?;
-    let roots = sources.get(&["sslrootcert"], "PGSSLROOTCERT")?.map(PathBuf::from);
-    let revocations = sources.get(&["sslcrl"], "PGSSLCRL")?.map(PathBuf::from);
-    let certificate = sources.get(&["sslcert"], "PGSSLCERT")?.map(PathBuf::from);
-    let key = sources.get(&["sslkey"], "PGSSLKEY")?.map(PathBuf::from);
-    let in_home = |name: &str| sources.in_home(".postgresql").map(|home| home.join(name)).filter(|file| file.exists());
-
-    let names_system = roots.as_ref().is_some_and(|roots| roots.as_os_str() == "system");
-    let mode = mode.unwrap_or(if names_system { VerifyFull } else { Prefer });
-    let roots = match mode {
-        VerifyFull if names_system => None,
-        _ if names_system => return Err(Sources::invalid("sslrootcert=system needs sslmode=verify-full")),
-        Disable | Allow => None,
-        // libpq falls back to plain text when the default root rejects a server, so that root protects nothing here.
-        Prefer => roots,
-        Require | VerifyCa | VerifyFull => roots.or_else(|| in_home("root.crt")),
-    };
-    options = options.ssl_mode(mode);
-    if let Some(roots) = roots {
-        let revocations = revocations.or_else(|| in_home("root.crl"));
-        let (host, checks_host) = (options.get_host().to_owned(), matches!(mode, VerifyFull));
-        return Ok((options, Some(Trust { roots, revocations, host, checks_host, certificate, key })));
-    }
-
-    if matches!(mode, VerifyCa) {
-        return Err(Sources::invalid(
-            "sslmode=verify-ca needs sslrootcert, since anyone can get a certificate from the system's authorities; \
-             to trust those, use verify-full",
-        ));
-    }
-    if revocations.is_some() && !matches!(mode, Disable | Allow) {
-        return Err(Sources::invalid("sslcrl needs sslrootcert to name the file of the list's authority"));
-    }
-    // The driver has read PGSSLROOTCERT too, and would take the word `system` for a path.
-    options = options.ssl_root_cert_from_pem(Vec::new());
-    if let Some(certificate) = certificate {
-        options = options.ssl_client_cert(certificate);
-    }
-    if let Some(key) = key {
-        options = options.ssl_client_key(key);
-    }
-    Ok((options, None))
+/// `sslmode`, from the weakest to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Mode {
+    Disable,
+    Allow,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
 }
 
-/// Logs in, but only once the server has shown a certificate that `trust` accepts.
-pub(crate) async fn connect(
-    options: &PgConnectOptions,
-    hostaddr: Option<IpAddr>,
-    trust: &Trust,
-) -> Result<PgConnection, sqlx::Error> {
-    let (port, plain) = (options.get_port(), options.clone().ssl_mode(PgSslMode::Disable));
-    // PostgreSQL offers no TLS on its Unix socket, and libpq asks for none there.
-    if options.get_host().starts_with('/') {
-        return plain.connect().await;
-    }
-    let mut server = match hostaddr {
-        Some(address) => TcpStream::connect((address, port)).await?,
-        None => TcpStream::connect((options.get_host(), port)).await?,
-    };
-    server.set_nodelay(true)?;
-    server.write_all(&SSL_REQUEST).await?;
-    match server.read_u8().await? {
-        b'S' => {}
-        b'N' if matches!(options.get_ssl_mode(), PgSslMode::Prefer) => return plain.connect().await,
-        _ => return Err(sqlx::Error::Tls("server does not support TLS".into())),
-    }
-    let server = trust.handshake(Box::new(server)).await?;
+pub(crate) struct Tls {
+    pub(crate) mode: Mode,
+    pub(crate) trust: Trust,
+    /// Whether to start the handshake without asking first.
+    pub(crate) is_direct: bool,
+}
 
-    let relay = Relay::new(&format!(".s.PGSQL.{port}"))?;
-    let relayed = plain.socket(relay.folder());
-    let forwarding = async {
-        lakecull_tls::forward(relay.accept().await?, server);
-        Ok(())
-    };
-    let (connection, ()) = tokio::try_join!(relayed.connect(), forwarding)?;
-    Ok(connection)
+impl Tls {
+    pub(crate) fn resolve(sources: &mut Sources<'_>) -> Result<Self> {
+        let mut path = |key, variable| sources.get(&[key], variable).map(|path| path.map(PathBuf::from));
+        let roots = path("sslrootcert", "PGSSLROOTCERT")?;
+        let mut revocations =
+            Vec::from_iter(path("sslcrl", "PGSSLCRL")?.into_iter().chain(path("sslcrldir", "PGSSLCRLDIR")?));
+        let (certificate, key) = (path("sslcert", "PGSSLCERT")?, path("sslkey", "PGSSLKEY")?);
+
+        let names_system = roots.as_ref().is_some_and(|roots| roots.as_os_str() == "system");
+        let mode = mode(sources)?.unwrap_or(if names_system { Mode::VerifyFull } else { Mode::Prefer });
+        let is_direct = match sources.get(&["sslnegotiation"], "PGSSLNEGOTIATION")?.as_deref() {
+            None | Some("postgres") => false,
+            Some("direct") if mode >= Mode::Require => true,
+            Some(_) => {
+                return Err(Sources::invalid(
+                    "sslnegotiation must be postgres, or with sslmode=require or above, direct",
+                ));
+            }
+        };
+        let shows_certificate = sources.only("sslcertmode", "PGSSLCERTMODE", &["allow", "disable"])? != Some("disable");
+        let hides_host = sources.get(&["sslsni"], "PGSSLSNI")?.is_some_and(|sni| sni != "1");
+        let versions = versions(sources)?;
+
+        let in_home =
+            |name: &str| sources.in_home(".postgresql").map(|home| home.join(name)).filter(|file| file.exists());
+        // libpq falls back to plain text when the default root rejects a server, so below `require` it protects nothing.
+        let roots = match (mode, roots.or_else(|| in_home("root.crt").filter(|_| mode >= Mode::Require))) {
+            (Mode::VerifyFull, _) if names_system => Roots::System,
+            _ if names_system => return Err(Sources::invalid("sslrootcert=system needs sslmode=verify-full")),
+            (_, Some(file)) => Roots::Named(vec![file]),
+            (Mode::VerifyFull, None) => Roots::System,
+            (Mode::VerifyCa, None) => {
+                return Err(Sources::invalid(
+                    "sslmode=verify-ca needs sslrootcert, since anyone can get a certificate from the system's \
+                     authorities; to trust those, use verify-full",
+                ));
+            }
+            (_, None) => Roots::Any,
+        };
+        match roots {
+            Roots::Named(_) if revocations.is_empty() => revocations.extend(in_home("root.crl")),
+            Roots::Any | Roots::System if !revocations.is_empty() && mode != Mode::Disable => {
+                return Err(Sources::invalid("a revocation list needs sslrootcert to name the file of its authority"));
+            }
+            _ => {}
+        }
+        let trust = Trust {
+            roots,
+            revocations,
+            checks_host: mode == Mode::VerifyFull,
+            certificate: certificate.or_else(|| in_home("postgresql.crt")).filter(|_| shows_certificate),
+            key: key.or_else(|| in_home("postgresql.key")),
+            versions,
+            suites: Vec::new(),
+            hides_host,
+            protocol: Some("postgresql"),
+        };
+        Ok(Self { mode, trust, is_direct })
+    }
+}
+
+fn mode(sources: &mut Sources<'_>) -> Result<Option<Mode>> {
+    // Two older ways to say `require`. The second is JDBC's.
+    let in_address = sources.in_address(&["requiressl", "ssl"]).map(|value| match value.as_str() {
+        "1" | "true" => "require".to_owned(),
+        "0" | "false" => "prefer".to_owned(),
+        _ => value,
+    });
+    let in_environment = sources.variable("PGREQUIRESSL")?.filter(|value| value != "0").map(|_| "require".to_owned());
+    let name = sources.in_address(&["sslmode"]).or(in_address).or(sources.variable("PGSSLMODE")?).or(in_environment);
+    let Some(name) = name else { return Ok(None) };
+    Ok(Some(match name.to_ascii_lowercase().as_str() {
+        "disable" => Mode::Disable,
+        "allow" => Mode::Allow,
+        "prefer" => Mode::Prefer,
+        "require" => Mode::Require,
+        "verify-ca" => Mode::VerifyCa,
+        "verify-full" => Mode::VerifyFull,
+        _ => return Err(Sources::invalid("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")),
+    }))
+}
+
+fn versions(sources: &mut Sources<'_>) -> Result<Versions> {
+    const KNOWN: [&str; 4] = ["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"];
+    let oldest = sources.only("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION", &KNOWN)?;
+    let newest = sources.only("ssl_max_protocol_version", "PGSSLMAXPROTOCOLVERSION", &KNOWN[2..])?;
+    match (oldest, newest) {
+        (Some("TLSv1.3"), Some("TLSv1.2")) => Err(Sources::invalid("the oldest version of TLS is after the newest")),
+        (Some("TLSv1.3"), _) => Ok(Versions::Only13),
+        (_, Some("TLSv1.2")) => Ok(Versions::Only12),
+        _ => Ok(Versions::Both),
+    }
 }

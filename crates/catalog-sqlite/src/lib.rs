@@ -7,8 +7,8 @@
 //! ```
 
 mod connection;
+mod guest;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,16 +20,14 @@ use sqlx::ConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
 use crate::connection::SqliteConnection;
+use crate::guest::Admission;
+pub use crate::guest::share_process;
 
 /// A connector for `sqlite:PATH`, `sqlite://PATH`, or the bare path of an existing SQLite file. It opens nothing yet.
 ///
 /// Its connections never wait for a lock: they report [`ErrorClass::Busy`] at once. A writer that waits inside SQLite
 /// holds a pending lock meanwhile, and that fails DuckDB's commits.
 pub fn connector(address: &str) -> Result<Arc<dyn Connector>> {
-    if address.starts_with("md:") || address.starts_with("duckdb:") {
-        // MotherDuck's address can hold a token, so it is not repeated.
-        return Err(Error::unsupported(format!("a catalog inside DuckDB cannot be opened; {}", move_to_sqlite("OLD"))));
-    }
     let (path, declared) = Dialect::file_of(address).map_or((address, false), |path| (path, true));
     // Messages name a catalog's file, so a mistyped server address must not be taken for one.
     if Settings::may_hold_secret(path) && !Path::new(path).is_file() {
@@ -89,8 +87,15 @@ impl Connector for SqliteConnector {
             .busy_timeout(Duration::ZERO)
             .row_buffer_size(4096)
             .disable_statement_logging();
+        let admission = Admission::ask(&self.path)?;
         match options.connect().await {
-            Ok(inner) => Ok(Box::new(SqliteConnection { inner, path: self.path.clone() })),
+            Ok(inner) => {
+                let connection = Box::new(SqliteConnection { inner, path: self.path.clone() });
+                Ok(match admission {
+                    Some(admission) => admission.cover(connection),
+                    None => connection,
+                })
+            }
             Err(error) => match connection::classify(&error, &self.path) {
                 error if error.class() == ErrorClass::Other => Err(cannot_open(&error)),
                 error => Err(error),
@@ -100,36 +105,11 @@ impl Connector for SqliteConnector {
 }
 
 /// Says what a file is that SQLite has turned down.
-///
-/// Closing a file drops the locks that this process holds on it, so a real SQLite file must never be opened here.
 fn describe_foreign(path: &Path) -> String {
-    let mut header = [0; 12];
-    let readable = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
-    let shown = path.display().to_string();
-    if readable && header.ends_with(b"DUCK") {
-        format!("{shown} is a DuckDB database, which only DuckDB can open; {}", move_to_sqlite(&shown))
+    let shown = path.display();
+    if lakecull_sql::is_duckdb_file(path) {
+        format!("{shown} is a DuckDB database; if it holds a DuckLake, leave out sqlite: and write ducklake:{shown}")
     } else {
-        format!("{shown} is not a SQLite database, so it holds no lake")
+        format!("{shown} is not a SQLite database, nor a DuckDB one, so it holds no lake")
     }
-}
-
-/// The statements that copy a catalog from a DuckDB file to SQLite.
-///
-/// The copied tables of inlined rows have DOUBLE columns, in which SQLite turns NaN into NULL. So they are flushed
-/// first, and tables with a float column stop inlining. The flush silently skips tables with `auto_compact` off.
-fn move_to_sqlite(old: &str) -> String {
-    let with_floats = "FROM old.ducklake_column WHERE column_type LIKE 'float%'";
-    format!(
-        "to move the catalog to SQLite, stop its writers, run this in DuckDB and then use ducklake:sqlite:meta.sqlite: \
-         ATTACH 'ducklake:{0}' AS to_move; CALL ducklake_flush_inlined_data('to_move'); DETACH to_move; \
-         ATTACH '{0}' AS old (READ_ONLY); ATTACH 'sqlite:meta.sqlite' AS new; BEGIN; \
-         SELECT error('auto_compact is off, so the flush left rows inlined: turn it on and start again') \
-         FROM old.ducklake_metadata WHERE key = 'auto_compact' AND value = 'false'; \
-         COPY FROM DATABASE old TO new; \
-         DELETE FROM new.ducklake_metadata WHERE key = 'data_inlining_row_limit' AND scope = 'table' \
-         AND scope_id IN (SELECT table_id {with_floats}); \
-         INSERT INTO new.ducklake_metadata SELECT DISTINCT 'data_inlining_row_limit', '0', 'table', table_id \
-         {with_floats}; COMMIT;",
-        old.replace('\'', "''")
-    )
 }

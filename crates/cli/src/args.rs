@@ -1,25 +1,33 @@
 //! The commands and their flags.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::error::{ContextKind, ContextValue};
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use lakecull::{Isolation, Lake, LakeBuilder, OutputFormat, Result, Table, TableName, Zone};
+use clap::{Arg, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use lakecull::{Isolation, Lake, LakeBuilder, OutputFormat, Result, RowLimit, Table, TableName, Zone};
 
 use crate::compact::{CompactArgs, RepairArgs};
+use crate::describe::TablesArgs;
 use crate::erase::EraseArgs;
 use crate::input::InputArgs;
 use crate::matching::MatchArgs;
 use crate::merge::{DedupeArgs, MergeArgs};
 use crate::reclaim::{CleanupArgs, ExpireArgs};
+use crate::run::RunArgs;
+use crate::scan::ScanArgs;
+use crate::stand_in;
 use crate::update::UpdateArgs;
 
 const OVERVIEW: &str = "\
 Examples:
+  lakecull tables ducklake:sqlite:lake.sqlite
   lakecull delete ducklake:sqlite:lake.sqlite events --where \"ts < now() - INTERVAL 90 DAY\"
   lakecull delete postgres://db/lake users --keys erase.csv --on user_id --dry-run
   lakecull overwrite iceberg:https://catalog.example sales.daily --from day.parquet --partitions
+
+LAKE may be left out if LAKECULL_LAKE holds it, or --catalog names one of pyiceberg's catalogs.
 
 Exit status:
   0 done, or nothing to do   1 failed   2 wrong usage   3 conflict   4 stopped by a guard
@@ -33,17 +41,23 @@ pub(crate) struct Cli {
     pub(crate) command: Command,
 }
 
-/// Parses the arguments, or exits with status 2.
-pub(crate) fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|mut error| {
-        // An attach string that was not quoted falls apart at its spaces, and one piece may be the password.
-        for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
-            if matches!(error.get(kind), Some(ContextValue::String(text)) if may_hold_secret(text)) {
-                error.insert(kind, ContextValue::String("(not shown; quote LAKE as one argument)".to_owned()));
-            }
+pub(crate) fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
+    Cli::try_parse_from(arguments).map_err(without_secrets)
+}
+
+fn without_secrets(mut error: clap::Error) -> clap::Error {
+    // An attach string that was not quoted falls apart at its spaces, and one piece may be the password.
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+        if matches!(error.get(kind), Some(ContextValue::String(text)) if may_hold_secret(text)) {
+            error.insert(kind, ContextValue::String("(not shown; quote LAKE as one argument)".to_owned()));
         }
-        error.exit()
-    })
+    }
+    error
+}
+
+/// Takes a shared flag out of the help of a command that refuses it.
+fn hiding(id: &'static str) -> impl Fn(Arg) -> Arg {
+    move |flag| if flag.get_id() == id { flag.hide(true) } else { flag }
 }
 
 fn may_hold_secret(text: &str) -> bool {
@@ -96,6 +110,7 @@ Examples:
 Examples:
   lakecull append LAKE events --from a.parquet b.parquet
   lakecull append ducklake:sqlite:lake.sqlite events --from events.csv --create --partition-by 'year(ts)'")]
+    #[command(mut_args = hiding("sample"))]
     Append(AppendArgs),
     /// Take back one of lakecull's changes to rows, as a new snapshot
     #[command(after_help = "Example:\n  lakecull undo LAKE events --snapshot 98")]
@@ -108,17 +123,21 @@ Examples:
     Cleanup(CleanupArgs),
     /// Mend the deletes that two racing DuckDB transactions have left in a DuckLake
     Repair(RepairArgs),
+    /// Run the steps of a job file over many tables
+    Run(RunArgs),
     /// Run SELECT, INSERT, UPDATE, DELETE, TRUNCATE or EXPLAIN, in a build with the `sql` feature
     #[command(after_help = "\
 Examples:
   lakecull sql LAKE \"DELETE FROM events WHERE user_id IN (SELECT id FROM closed_accounts)\"
   lakecull sql LAKE \"SELECT kind, count(*) FROM events GROUP BY kind\"")]
     Sql(SqlArgs),
+    /// List the tables, with their rows, size, files and share of masked rows
+    Tables(TablesArgs),
+    /// Show a table's columns, partitioning and properties, and what maintenance would gain
+    #[command(after_help = "Example:\n  lakecull describe LAKE events")]
+    Describe(InspectArgs),
     /// Print or count rows
-    #[command(after_help = "\
-Examples:
-  lakecull scan LAKE events --where \"user_id = 42\" --columns ts,kind
-  lakecull scan LAKE events --snapshot 97 --count")]
+    #[command(mut_group("InputArgs", |flags| flags.requires("keys")), mut_args = hiding("unmatched"))]
     Scan(ScanArgs),
     /// Show who changed the table, and how
     #[command(after_help = "Example:\n  lakecull history LAKE events")]
@@ -146,9 +165,11 @@ impl Command {
             | Self::Append(AppendArgs { change, .. })
             | Self::Sql(SqlArgs { change, .. })
             | Self::Undo(UndoArgs { change, .. }) => change.json,
+            Self::Run(args) => args.json,
             Self::Expire(ExpireArgs { json, .. }) | Self::Cleanup(CleanupArgs { json, .. }) => *json,
             Self::Compact(CompactArgs { commit, .. }) | Self::Repair(RepairArgs { commit, .. }) => commit.json,
-            Self::History(args) | Self::Check(args) => args.json,
+            Self::History(args) | Self::Check(args) | Self::Describe(args) => args.json,
+            Self::Tables(args) => args.json,
             Self::Scan(_) | Self::Completions { .. } => false,
         }
     }
@@ -157,17 +178,25 @@ impl Command {
 #[derive(Args)]
 pub(crate) struct LakeArgs {
     /// What DuckDB's ATTACH takes (ducklake:sqlite:FILE, "ducklake:postgres:dbname=lake host=db"), a database URL, or
-    /// an Iceberg catalog (iceberg:sqlite:FILE, iceberg:postgres://…, iceberg:https://…)
+    /// an Iceberg catalog (iceberg:sqlite:FILE, iceberg:postgres://…, iceberg:https://…, iceberg:glue, or
+    /// iceberg:ARN for S3 Tables)
     #[arg(value_name = "LAKE", value_parser = NonEmptyStringValueParser::new())]
     address: String,
+    /// In place of LAKE, the Iceberg catalog of this name in pyiceberg's configuration. LAKECULL_LAKE can stand in too
+    #[arg(long, value_name = "NAME", help_heading = "Lake", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) catalog: Option<String>,
+    /// On Iceberg, use this branch instead of main. The first change starts it
+    #[arg(long, value_name = "NAME", help_heading = "Lake", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) branch: Option<String>,
     /// Use this folder or URL in place of a DuckLake's recorded data path
     #[arg(long, value_name = "URL", help_heading = "Lake")]
     pub(crate) override_data_path: Option<String>,
     /// The PostgreSQL schema or MySQL database that holds the DuckLake catalog
     #[arg(long, value_name = "SCHEMA", help_heading = "Lake")]
     pub(crate) metadata_schema: Option<String>,
-    /// An Iceberg catalog option: catalog, warehouse, scope, oauth2-url, format-version or property.KEY. Give a token
-    /// or credential in LAKECULL_ICEBERG_TOKEN or LAKECULL_ICEBERG_CREDENTIAL
+    /// An Iceberg catalog option: catalog, format-version, property.KEY, or one of Java's and pyiceberg's, such as
+    /// warehouse, scope, header.NAME, rest.signing-name or s3.endpoint. Give a secret in its variable instead, such as
+    /// LAKECULL_ICEBERG_TOKEN or LAKECULL_ICEBERG_CREDENTIAL
     #[arg(long, value_name = "NAME=VALUE", help_heading = "Lake")]
     catalog_option: Vec<String>,
 }
@@ -175,14 +204,41 @@ pub(crate) struct LakeArgs {
 impl LakeArgs {
     /// The catalog options that say which catalog is meant. Only these are known to hold no secret.
     pub(crate) fn options_without_secrets(&self) -> impl Iterator<Item = &String> {
-        let is_safe = |name: &str| ["catalog", "warehouse", "scope", "oauth2-url"].contains(&name);
+        let names = ["catalog", "warehouse", "prefix", "scope", "audience", "resource", "glue.id", "rest.auth.type"];
+        let ends = ["oauth2-url", "-server-uri", "-enabled", "-name", "region", ".endpoint", "arn"];
+        let is_safe = move |name: &str| {
+            names.contains(&name)
+                || (!name.starts_with("property.")
+                    && !name.starts_with("header.")
+                    && ends.iter().any(|end| name.ends_with(end)))
+        };
         self.catalog_option.iter().filter(move |option| {
             option.split_once('=').is_some_and(|(name, value)| is_safe(name) && !may_hold_secret(value))
         })
     }
 
+    /// Whether `LAKECULL_LAKE` gives the address.
+    pub(crate) fn is_from_variable(&self) -> bool {
+        self.address == stand_in::PLACEHOLDER && self.catalog.is_none()
+    }
+
+    fn named_lake(&self) -> Result<LakeBuilder> {
+        match (&self.catalog, self.address == stand_in::PLACEHOLDER) {
+            (None, false) => Ok(Lake::builder(&self.address)),
+            (None, true) => std::env::var(stand_in::VARIABLE)
+                .map(Lake::builder)
+                .map_err(|_| lakecull::Error::invalid("LAKECULL_LAKE is not valid UTF-8")),
+            (Some(name), true) => Lake::from_pyiceberg(name),
+            (Some(_), false) => Err(lakecull::Error::invalid(
+                "--catalog takes the place of LAKE, so give only one; to choose among the catalogs in a database, write \
+                 --catalog-option catalog=NAME",
+            )),
+        }
+    }
+
     pub(crate) fn builder(&self) -> Result<LakeBuilder> {
-        let mut builder = Lake::builder(&self.address);
+        let mut builder = crate::host::configured(self.named_lake()?);
+        builder = self.branch.iter().fold(builder, LakeBuilder::branch);
         if let Some(path) = &self.override_data_path {
             builder = builder.override_data_path(path);
         }
@@ -232,9 +288,13 @@ pub(crate) struct ChangeArgs {
     /// Give the exact counts and what would become of the files, and write nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
-    /// Stop with status 4 rather than delete and update more rows than this (append and undo: or add more)
+    /// In a dry run, show up to this many of the rows that would be deleted or updated
+    #[arg(long, value_name = "N", requires = "dry_run")]
+    pub(crate) sample: Option<usize>,
+    /// Stop with status 4 rather than delete and update more rows than this (append and undo: or add more). Write
+    /// 10% for that share of the live rows
     #[arg(long, value_name = "N")]
-    pub(crate) max_rows: Option<u64>,
+    pub(crate) max_rows: Option<RowLimit>,
     /// Start again after a conflict, up to this often; 0 turns that off
     #[arg(long, value_name = "N", default_value_t = 100)]
     pub(crate) retries: u32,
@@ -291,9 +351,9 @@ pub(crate) struct DeleteArgs {
     /// Delete the rows for which this SQL condition is TRUE; with --keys, only those. @FILE reads it from a file
     #[arg(long = "where", value_name = "PREDICATE", allow_hyphen_values = true)]
     pub(crate) predicate: Option<String>,
-    /// Delete the rows whose key is in this CSV, text, Parquet or JSON Lines file; - is standard input
-    #[arg(long, value_name = "FILE", requires = "on")]
-    pub(crate) keys: Option<PathBuf>,
+    /// Delete the rows whose key is in these files, folders, patterns or URLs; - is standard input
+    #[arg(long, value_name = "FILE", requires = "on", num_args = 1..)]
+    pub(crate) keys: Vec<PathBuf>,
     /// The key's columns, such as tenant,user_id; write uid=user_id where the file's name differs, or
     /// email=lower(email) to compare with an expression
     #[arg(long, value_name = "COLUMNS", requires = "keys")]
@@ -306,7 +366,7 @@ pub(crate) struct DeleteArgs {
     /// Which concurrent changes to tolerate
     #[arg(long, value_enum, value_name = "LEVEL", default_value = "snapshot")]
     pub(crate) isolation: IsolationArg,
-    /// Scan on the Ballista cluster of this scheduler, in a build with the `cluster` feature
+    /// Scan and rewrite on the Ballista cluster of this scheduler, in a build with the `cluster` feature
     #[arg(long, value_name = "df://HOST:PORT")]
     pub(crate) cluster: Option<String>,
     #[command(flatten)]
@@ -320,7 +380,7 @@ pub(crate) struct DeleteArgs {
 pub(crate) struct OverwriteArgs {
     #[command(flatten)]
     pub(crate) table: TableArgs,
-    /// The new rows: Parquet, CSV or JSON Lines files; - is standard input
+    /// The new rows: Parquet, Arrow, CSV, JSON or .xlsx files, folders, patterns or URLs; - is standard input
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     pub(crate) from: Vec<PathBuf>,
     /// Replace the rows for which this SQL condition is TRUE; it must hold for every new row
@@ -351,7 +411,7 @@ pub(crate) struct OverwriteArgs {
 pub(crate) struct AppendArgs {
     #[command(flatten)]
     pub(crate) table: TableArgs,
-    /// The rows: Parquet, CSV or JSON Lines files; - is standard input
+    /// The rows: Parquet, Arrow, CSV, JSON or .xlsx files, folders, patterns or URLs; - is standard input
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     pub(crate) from: Vec<PathBuf>,
     /// Create the lake and the table, with the input's columns, if they do not exist
@@ -389,38 +449,14 @@ pub(crate) struct SqlArgs {
     pub(crate) lake: LakeArgs,
     /// One statement. @FILE reads it from a file
     pub(crate) statement: String,
-    /// For the rows of a query: csv, jsonl, or arrow for an IPC stream
-    #[arg(long, value_name = "FORMAT", default_value = "csv")]
-    pub(crate) format: OutputFormat,
+    /// For the rows of a query: csv, jsonl, parquet, arrow or table [default: table on a terminal, otherwise csv]
+    #[arg(long, value_name = "FORMAT")]
+    pub(crate) format: Option<OutputFormat>,
     /// Let INSERT OVERWRITE go ahead even if it has no rows
     #[arg(long)]
     pub(crate) allow_empty: bool,
     #[command(flatten)]
     pub(crate) change: ChangeArgs,
-}
-
-#[derive(Args)]
-pub(crate) struct ScanArgs {
-    #[command(flatten)]
-    pub(crate) table: TableArgs,
-    /// Only the rows for which this SQL condition is TRUE. @FILE reads it from a file
-    #[arg(long = "where", value_name = "PREDICATE", allow_hyphen_values = true)]
-    pub(crate) predicate: Option<String>,
-    /// Read this snapshot instead of the newest
-    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
-    pub(crate) snapshot: Option<i64>,
-    /// Print only the number of rows
-    #[arg(long, conflicts_with_all = ["columns", "format"])]
-    pub(crate) count: bool,
-    /// Print these columns instead of all
-    #[arg(long, value_name = "COLUMNS")]
-    pub(crate) columns: Option<String>,
-    /// csv, jsonl, or arrow for an IPC stream
-    #[arg(long, value_name = "FORMAT", default_value = "csv")]
-    pub(crate) format: OutputFormat,
-    /// The zone of times without an offset, such as Europe/Zurich or +05:30
-    #[arg(long, value_name = "ZONE", default_value = "UTC", allow_hyphen_values = true)]
-    pub(crate) time_zone: Zone,
 }
 
 #[derive(Args)]

@@ -9,7 +9,7 @@ use lakecull::{
 
 use crate::args::{AppendArgs, ChangeArgs, DeleteArgs, LakeArgs, ModeArg, OverwriteArgs, UndoArgs};
 use crate::progress::ProgressBar;
-use crate::report::Outcome;
+use crate::report::{Outcome, Target};
 use crate::{flags, input, output, signals};
 
 pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
@@ -17,8 +17,8 @@ pub(crate) async fn delete(args: DeleteArgs) -> Result<()> {
         let predicate = args.predicate.as_deref().map(input::sql).transpose()?;
         let on = args.on.as_deref().map(KeyName::parse_list).transpose()?;
         let (lake, table) = args.table.open().await?;
-        let change = match (&args.keys, on) {
-            (Some(file), Some(on)) => table.delete_keys(args.matching.keys(&args.input, file, on, predicate)?),
+        let change = match on {
+            Some(on) => table.delete_keys(args.matching.keys(&args.input, &args.keys, on, predicate)?),
             _ if args.all => table.delete_all(),
             _ => table.delete(predicate.ok_or_else(|| lakecull::Error::invalid("give --where, --keys or --all"))?),
         };
@@ -44,18 +44,19 @@ pub(crate) async fn overwrite(args: OverwriteArgs) -> Result<()> {
 
 pub(crate) async fn append(args: AppendArgs) -> Result<()> {
     let build = async {
-        let mut rows = args.input.files(&args.from);
+        let rows = args.input.files(&args.from);
         if !args.create {
             let (lake, table) = args.table.open().await?;
             return Ok((lake, table.append(rows)));
         }
+        let builder = args.table.lake.builder()?;
+        let mut rows = builder.serve_input(rows)?;
         // The input is looked at first, so that a mistake in it leaves no empty lake behind.
         let mut definition = TableDefinition::infer(&mut rows).await?;
         if let Some(keys) = &args.partition_by {
             definition = definition.partition_by(keys)?;
         }
-        let lake =
-            args.data_path.iter().fold(args.table.lake.builder()?, LakeBuilder::data_path).create(true).open().await?;
+        let lake = args.data_path.iter().fold(builder, LakeBuilder::data_path).create(true).open().await?;
         let change = lake.create_and_append(args.table.name.clone(), definition, rows);
         Ok((lake, change))
     };
@@ -104,6 +105,10 @@ pub(crate) struct Finished<'a> {
 }
 
 impl Finished<'_> {
+    pub(crate) fn target(&self) -> Target<'_> {
+        Target { lake: &self.lake, args: self.lake_args }
+    }
+
     pub(crate) fn print(self, mut report: Report) {
         if self.cancel.is_cancelled() && report.snapshot.is_some() {
             report.warnings.push("the signal came too late to stop the change: it was committed".to_owned());
@@ -129,17 +134,29 @@ impl Finished<'_> {
     }
 }
 
+/// cron and containers often set none of the variables.
+pub(crate) fn login_name() -> Option<String> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(variable).or_else(|| whoami::username().ok())
+}
+
 fn configured<T>(change: Change<T>, args: &ChangeArgs, cancel: &Cancel) -> Change<T> {
-    let login = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     let mut change = change.dry_run(args.dry_run).retries(args.retries).cancel_with(cancel);
+    change = args.sample.into_iter().fold(change, Change::sample);
     change = args.time_zone.into_iter().fold(change, Change::time_zone);
-    change = args.max_rows.into_iter().fold(change, Change::max_rows);
+    change = args.max_rows.into_iter().fold(change, Change::row_limit);
     change = match args.mode {
         Some(ModeArg::MergeOnRead) => change.mode(WriteMode::MergeOnRead),
         Some(ModeArg::CopyOnWrite) => change.mode(WriteMode::CopyOnWrite),
         None => change,
     };
     change = args.message.iter().fold(change, Change::message);
-    change = args.author.clone().or_else(login).into_iter().fold(change, Change::author);
+    change = args
+        .author
+        .clone()
+        .filter(|name| !name.is_empty())
+        .or_else(login_name)
+        .into_iter()
+        .fold(change, Change::author);
     args.idempotency_key.iter().fold(change, Change::idempotency_key)
 }

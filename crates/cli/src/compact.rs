@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use lakecull::{Compaction, Operation, Repair, Result, SnapshotId, Zone};
+use lakecull::{Change, Compaction, Operation, Repair, Result, SnapshotId, Zone};
 use serde_json::{Value, json};
 
 use crate::args::{ChangeArgs, TableArgs};
@@ -32,6 +32,9 @@ pub(crate) struct CompactArgs {
     /// The zone of times without an offset, such as Europe/Zurich or +05:30 [default: UTC]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     time_zone: Option<Zone>,
+    /// Rewrite on the Ballista cluster of this scheduler, in a build with the `cluster` feature
+    #[arg(long, value_name = "df://HOST:PORT")]
+    pub(crate) cluster: Option<String>,
     #[command(flatten)]
     pub(crate) commit: CommitArgs,
 }
@@ -80,6 +83,7 @@ impl CommitArgs {
             author,
             json,
             time_zone,
+            sample: None,
             max_rows: None,
             idempotency_key: None,
             mode: None,
@@ -91,32 +95,39 @@ pub(crate) async fn compact(args: CompactArgs) -> Result<()> {
     let build = async {
         let predicate = args.predicate.as_deref().map(input::sql).transpose()?;
         let (lake, table) = args.table.open().await?;
-        Ok((lake, predicate.map_or_else(|| table.compact(), |predicate| table.compact_where(predicate))))
+        let change = predicate.map_or_else(|| table.compact(), |predicate| table.compact_where(predicate));
+        Ok((lake, args.cluster.as_deref().into_iter().fold(change, Change::cluster)))
     };
     let flags = args.commit.into_change(args.time_zone);
     let (mut report, finished) = perform(&args.table.lake, &flags, build).await?;
     warn(&mut report.warnings);
     if !flags.json {
-        return print(compaction_lines(&report, flags.dry_run, finished.elapsed), flags.dry_run);
+        let lines = [compaction_lines(&report, flags.dry_run, finished.elapsed), finished.target().lines()];
+        return print(lines.concat(), flags.dry_run);
     }
-    let mut object = gain_json(&report);
+    let object = compaction_json(&report, flags.dry_run, finished.elapsed);
+    print(vec![finished.target().added_to(object).to_string()], flags.dry_run)
+}
+
+pub(crate) fn compaction_json(report: &Compaction, dry_run: bool, elapsed: Duration) -> Value {
+    let mut object = gain_json(report);
     let details = json!({
         "table": report.table.to_string(),
         "operation": Operation::Compact.name(),
-        "dry_run": flags.dry_run,
+        "dry_run": dry_run,
         "snapshot": report.snapshots.last().copied().map(SnapshotId::get),
         "snapshots": report.snapshots.iter().copied().map(SnapshotId::get).collect::<Vec<_>>(),
         "history_files_written": report.history_files_written,
         "bytes_read": report.bytes_read,
         "bytes_written": report.bytes_written,
         "attempts": report.attempts,
-        "elapsed_ms": u64::try_from(finished.elapsed.as_millis()).unwrap_or(u64::MAX),
+        "elapsed_ms": u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX),
         "warnings": report.warnings,
     });
     if let (Some(object), Value::Object(details)) = (object.as_object_mut(), details) {
         object.extend(details);
     }
-    print(vec![object.to_string()], flags.dry_run)
+    object
 }
 
 pub(crate) async fn repair(args: RepairArgs) -> Result<()> {
@@ -128,20 +139,25 @@ pub(crate) async fn repair(args: RepairArgs) -> Result<()> {
     let (mut report, finished) = perform(&args.table.lake, &flags, build).await?;
     warn(&mut report.warnings);
     if !flags.json {
-        return print(repair_lines(&report, flags.dry_run, finished.elapsed), flags.dry_run);
+        let lines = [repair_lines(&report, flags.dry_run, finished.elapsed), finished.target().lines()];
+        return print(lines.concat(), flags.dry_run);
     }
-    let object = json!({
+    let object = repair_json(&report, flags.dry_run, finished.elapsed);
+    print(vec![finished.target().added_to(object).to_string()], flags.dry_run)
+}
+
+pub(crate) fn repair_json(report: &Repair, dry_run: bool, elapsed: Duration) -> Value {
+    json!({
         "table": report.table.to_string(),
         "operation": Operation::Repair.name(),
-        "dry_run": flags.dry_run,
+        "dry_run": dry_run,
         "snapshot": report.snapshot.map(SnapshotId::get),
         "files_repaired": report.files_repaired.len(),
         "files": report.files_repaired,
         "attempts": report.attempts,
-        "elapsed_ms": u64::try_from(finished.elapsed.as_millis()).unwrap_or(u64::MAX),
+        "elapsed_ms": u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX),
         "warnings": report.warnings,
-    });
-    print(vec![object.to_string()], flags.dry_run)
+    })
 }
 
 /// What `check` says of a dry run, as JSON.

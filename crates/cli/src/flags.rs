@@ -1,4 +1,4 @@
-//! The library's messages name its own options. Here they become the command line's flags.
+//! The library's messages name its own options. Here they become the command line's flags, or a host's keywords.
 
 use crate::output::shell_word;
 
@@ -19,7 +19,8 @@ const OWNERS: [&str; 12] = [
 ];
 
 /// Options whose flag is not their own name with dashes.
-const SPECIAL: [(&str, &str); 5] = [
+const SPECIAL: [(&str, &str); 6] = [
+    ("Change::row_limit", "--max-rows"),
     ("Dedupe::filter", "--where"),
     ("KeyName::parse_list", "--on"),
     ("Keys::filter", "--where"),
@@ -29,12 +30,22 @@ const SPECIAL: [(&str, &str); 5] = [
 
 /// The message, with each option such as `` `ReadOptions::date_format("dmy")` `` spelt `--date-format dmy`.
 pub(crate) fn for_options(message: &str) -> String {
+    respelt(message, if crate::host::current().is_some() { keyword } else { with_value })
+}
+
+/// The same, spelt `date_format = "dmy"` as in a job file.
+pub(crate) fn for_job(message: &str) -> String {
+    respelt(message, job_key)
+}
+
+/// `spell` gets each option's flag and its Rust arguments.
+fn respelt(message: &str, spell: fn(&str, &str) -> String) -> String {
     let (mut spelt, mut rest) = (String::new(), message);
     while let Some((before, after)) = rest.split_once('`') {
         spelt.push_str(before);
         match after.split_once('`').and_then(|(option, after)| Some((flag(option)?, after))) {
-            Some((flag, after)) => {
-                spelt.push_str(&flag);
+            Some(((flag, arguments), after)) => {
+                spelt.push_str(&spell(&flag, arguments));
                 rest = after;
             }
             None => {
@@ -46,16 +57,50 @@ pub(crate) fn for_options(message: &str) -> String {
     spelt + rest
 }
 
-fn flag(option: &str) -> Option<String> {
+fn flag(option: &str) -> Option<(String, &str)> {
     let special = |name: &str| SPECIAL.iter().find(|(known, _)| *known == name).map(|(_, flag)| (*flag).to_owned());
     let (name, arguments) = option.strip_suffix(')').and_then(|call| call.split_once('(')).unwrap_or((option, ""));
     let (_, method) = name.split_once("::").filter(|(owner, _)| OWNERS.contains(owner))?;
     let flag = special(name).unwrap_or_else(|| format!("--{}", method.to_lowercase().replace('_', "-")));
-    Some(match arguments {
-        "" | "true" => flag,
+    Some((flag, arguments))
+}
+
+fn with_value(flag: &str, arguments: &str) -> String {
+    match arguments {
+        "" | "true" => flag.to_owned(),
         "false" => flag.replacen("--", "--no-", 1),
-        _ => format!("{flag} {}", value(arguments)),
-    })
+        _ => format!("{flag} {}", shell_word(&value(arguments))),
+    }
+}
+
+fn job_key(flag: &str, arguments: &str) -> String {
+    let key = flag.trim_start_matches('-').replace('-', "_");
+    match arguments {
+        "" => format!("`{key}`"),
+        "true" | "false" => format!("`{key} = {arguments}`"),
+        _ => match serde_json::from_str::<(String, String)>(&format!("[{arguments}]")) {
+            Ok((name, text)) => format!("`{key}s.{} = {}`", serde_json::json!(name), serde_json::json!(text)),
+            Err(_) => format!("`{key} = {}`", serde_json::json!(value(arguments))),
+        },
+    }
+}
+
+/// A flag and a Rust argument as Python's keyword argument.
+fn keyword(flag: &str, arguments: &str) -> String {
+    let name = flag.trim_start_matches('-').replace('-', "_");
+    match arguments {
+        // Whether it takes a value is not known here, so the host spells it.
+        "" => flag.to_owned(),
+        "true" => format!("{name}=True"),
+        "false" => format!("{name}=False"),
+        _ if arguments.chars().all(|letter| letter.is_ascii_digit() || letter.is_ascii_uppercase()) => {
+            format!("{name}={arguments}")
+        }
+        _ => match serde_json::from_str::<(String, String)>(&format!("[{arguments}]")) {
+            Ok((key, text)) => format!("{name}s={}", serde_json::json!({ key: text })),
+            Err(_) => format!("{name}={}", serde_json::json!(value(arguments))),
+        },
+    }
 }
 
 /// A Rust argument as a flag's value.
@@ -64,12 +109,12 @@ fn value(argument: &str) -> String {
         "InputFormat::JsonLines" => "jsonl".to_owned(),
         "WriteMode::MergeOnRead" => "merge-on-read".to_owned(),
         "WriteMode::CopyOnWrite" => "copy-on-write".to_owned(),
-        _ => match ["InputFormat::", "Imported::", "HistoryChoice::"]
+        _ => match ["InputFormat::", "EpochUnit::", "Imported::", "HistoryChoice::"]
             .iter()
             .find_map(|choice| argument.strip_prefix(choice))
         {
             Some(format) => format.to_lowercase(),
-            None => shell_word(&unquoted(argument)).into_owned(),
+            None => unquoted(argument),
         },
     }
 }
@@ -121,7 +166,7 @@ mod tests {
         let mut lines = Vec::new();
         for entry in std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..")).unwrap() {
             let folder = entry.unwrap().path();
-            if !folder.ends_with("cli") && folder.join("src").is_dir() {
+            if !folder.ends_with("cli") && !folder.ends_with("python") && folder.join("src").is_dir() {
                 code_lines(&folder.join("src"), &mut lines);
             }
         }

@@ -5,7 +5,9 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use clap::Args;
-use lakecull::{Error, Input, InputFormat, KeyName, ReadOptions, Result};
+use lakecull::{EpochUnit, Error, Input, InputFormat, KeyName, ReadOptions, Result};
+
+use crate::host;
 
 /// The library's limit for a predicate.
 const LONGEST_SQL: u64 = 64 << 20;
@@ -13,7 +15,7 @@ const LONGEST_SQL: u64 = 64 << 20;
 #[derive(Args)]
 #[command(next_help_heading = "Input files (only needed where a file is ambiguous)")]
 pub(crate) struct InputArgs {
-    /// parquet, arrow, csv, jsonl, or lines for one key per line
+    /// parquet, arrow, csv, json, xlsx, or lines for one key per line
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
     /// The first line names the columns
@@ -25,6 +27,21 @@ pub(crate) struct InputArgs {
     /// The character between fields, or "tab"
     #[arg(long, value_name = "CHAR", value_parser = delimiter)]
     delimiter: Option<char>,
+    /// A backslash escapes the next character, as in \" and \t; \N is NULL
+    #[arg(long)]
+    backslash_escapes: bool,
+    /// A " is plain text, as in many tab-separated files
+    #[arg(long)]
+    no_quotes: bool,
+    /// The sheet to read of a workbook that has several
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// Read a sheet's hidden and filtered-out rows
+    #[arg(long, conflicts_with = "no_hidden_rows")]
+    hidden_rows: bool,
+    /// Leave out a sheet's hidden and filtered-out rows
+    #[arg(long)]
+    no_hidden_rows: bool,
     /// Ignore this many lines at the top
     #[arg(long, value_name = "N")]
     skip_rows: Option<u64>,
@@ -34,6 +51,9 @@ pub(crate) struct InputArgs {
     /// dmy, mdy, ymd, or a strftime pattern
     #[arg(long, value_name = "FORMAT")]
     date_format: Option<String>,
+    /// Read numbers in date and timestamp columns as seconds, milliseconds, microseconds or nanoseconds since 1970
+    #[arg(long, value_name = "UNIT")]
+    epoch: Option<EpochUnit>,
     /// The character before a number's fraction: . or ,
     #[arg(long, value_name = "CHAR")]
     decimal_separator: Option<char>,
@@ -64,11 +84,17 @@ pub(crate) struct InputArgs {
     /// Leave out columns that the table lacks
     #[arg(long)]
     ignore_extra_columns: bool,
+    /// Let a compressed file or workbook expand to this many times its size, plus 32 MiB [default: 200]
+    #[arg(long, value_name = "N")]
+    max_expansion: Option<u64>,
 }
 
 impl InputArgs {
     pub(crate) fn files(&self, paths: &[PathBuf]) -> Input {
-        Input::files(paths, self.options())
+        match host::current().and_then(|host| host.streams().input.take()) {
+            Some(given) => given.options(self.options()),
+            None => Input::files(paths, self.options()),
+        }
     }
 
     pub(crate) fn options(&self) -> ReadOptions {
@@ -77,6 +103,8 @@ impl InputArgs {
             .allow_exponent(self.allow_exponent)
             .allow_missing_columns(self.allow_missing_columns)
             .ignore_extra_columns(self.ignore_extra_columns)
+            .backslash_escapes(self.backslash_escapes)
+            .quotes(!self.no_quotes)
             .hive_partitioning(!self.no_hive_partitioning);
         options = self.input_format.into_iter().fold(options, ReadOptions::format);
         options = either(self.header, self.no_header).fold(options, ReadOptions::header);
@@ -87,6 +115,10 @@ impl InputArgs {
         options = self.encoding.iter().fold(options, ReadOptions::encoding);
         options = self.date_format.iter().fold(options, ReadOptions::date_format);
         options = self.decimal_separator.into_iter().fold(options, ReadOptions::decimal_separator);
+        options = self.sheet.iter().fold(options, ReadOptions::sheet);
+        options = either(self.hidden_rows, self.no_hidden_rows).fold(options, ReadOptions::hidden_rows);
+        options = self.epoch.into_iter().fold(options, ReadOptions::epoch);
+        options = self.max_expansion.into_iter().fold(options, ReadOptions::max_expansion);
         self.null.iter().fold(options, ReadOptions::null)
     }
 }
@@ -100,7 +132,9 @@ fn delimiter(text: &str) -> Result<char, &'static str> {
 
 /// SQL, or after `@` the file that holds it: the system limits an argument to far less than a predicate.
 pub(crate) fn sql(argument: &str) -> Result<String> {
-    let Some(path) = argument.strip_prefix('@') else { return Ok(argument.to_owned()) };
+    let Some(path) = argument.strip_prefix('@').filter(|_| host::current().is_none()) else {
+        return Ok(argument.to_owned());
+    };
     let refusal =
         |why: &dyn std::fmt::Display| Error::invalid(format!("the file '{path}' cannot be read as SQL: {why}"));
     let file = File::open(path).map_err(|error| refusal(&error))?;

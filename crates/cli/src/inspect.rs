@@ -4,32 +4,21 @@ use std::process::ExitCode;
 
 use chrono::SecondsFormat;
 use futures::TryStreamExt;
-use lakecull::{Commit, Error, ErrorKind, Operation, OutputFormat, Result, Rows, Scan, SnapshotId};
+use lakecull::{Commit, Error, ErrorKind, Operation, OutputFormat, Result, Rows};
 use serde_json::{Value, json};
 
-use crate::args::{InspectArgs, ScanArgs};
-use crate::output::{self, Pipe, counted, number, printable};
-use crate::{compact, input};
+use crate::args::InspectArgs;
+use crate::compact;
+use crate::output::{self, Pipe, aligned, counted, number, printable};
 
-pub(crate) async fn scan(args: ScanArgs) -> Result<()> {
-    let predicate = args.predicate.as_deref().map(input::sql).transpose()?;
-    let columns = args.columns.as_deref().map(input::column_names).transpose()?;
-    let (_, table) = args.table.open().await?;
-    let mut scan = table.scan().time_zone(args.time_zone);
-    scan = predicate.into_iter().fold(scan, Scan::filter);
-    scan = columns.into_iter().fold(scan, Scan::columns);
-    scan = args.snapshot.map(SnapshotId::new).into_iter().fold(scan, Scan::snapshot);
-    if args.count {
-        return output::line(&scan.count().await?.to_string()).map(drop);
+pub(crate) async fn print_rows(rows: Rows, format: Option<OutputFormat>) -> Result<()> {
+    if let Some(host) = crate::host::current() {
+        host.streams().rows = Some(rows);
+        return Ok(());
     }
-    print_rows(scan.stream().await?, args.format).await
-}
-
-pub(crate) async fn print_rows(rows: Rows, format: OutputFormat) -> Result<()> {
-    if format == OutputFormat::Arrow && output::is_terminal() {
-        return Err(Error::invalid(
-            "an Arrow stream is binary and would garble the terminal; send it to a file or a pipe",
-        ));
+    let format = format.unwrap_or(if output::is_terminal() { OutputFormat::Table } else { OutputFormat::Csv });
+    if matches!(format, OutputFormat::Arrow | OutputFormat::Parquet) && output::is_terminal() {
+        return Err(Error::invalid("that format is binary and would garble the terminal; send it to a file or a pipe"));
     }
     let mut pieces = rows.encode(format);
     while let Some(piece) = pieces.try_next().await? {
@@ -47,13 +36,7 @@ pub(crate) async fn history(args: InspectArgs) -> Result<()> {
             .map(drop);
     }
     let header = ["snapshot", "time (UTC)", "author", "change"].map(str::to_owned);
-    let rows: Vec<[String; 4]> = std::iter::once(header).chain(commits.iter().map(commit_row)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let (first, second, third) = (width(0), width(1), width(2));
-    let lines = rows
-        .iter()
-        .map(|[id, time, author, change]| format!("{id:>first$}  {time:second$}  {author:third$}  {change}"));
-    output::line(&lines.collect::<Vec<_>>().join("\n")).map(drop)
+    output::line(&aligned(std::iter::once(header).chain(commits.iter().map(commit_row)), &[0]).join("\n")).map(drop)
 }
 
 fn commit_json(commit: &Commit) -> Value {
@@ -83,8 +66,8 @@ fn commit_row(commit: &Commit) -> [String; 4] {
     [
         commit.snapshot().to_string(),
         commit.time().map(|time| time.format("%Y-%m-%d %H:%M:%S").to_string()).unwrap_or_default(),
-        printable(commit.author().unwrap_or("-")).into_owned(),
-        printable(&change).into_owned(),
+        commit.author().unwrap_or("-").to_owned(),
+        change,
     ]
 }
 

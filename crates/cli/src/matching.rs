@@ -26,41 +26,53 @@ impl MatchArgs {
     pub(crate) fn keys(
         &self,
         input: &InputArgs,
-        file: &Path,
+        files: &[PathBuf],
         on: Vec<KeyName>,
         filter: Option<String>,
     ) -> Result<Keys> {
-        let keys = self.apply(Keys::new(input.files(&[file.to_owned()]), on), file)?;
+        let keys = self.apply(Keys::new(input.files(files), on), files)?;
         Ok(filter.into_iter().fold(keys, Keys::filter))
     }
 
-    /// `list` is the file that the keys are read from.
-    fn apply(&self, keys: Keys, list: &Path) -> Result<Keys> {
+    /// `list` names the files that the keys are read from.
+    fn apply(&self, keys: Keys, list: &[PathBuf]) -> Result<Keys> {
         let keys = match (self.ignore_case, self.exact) {
             (true, _) => keys.ignore_case(),
             (_, true) => keys.exact(),
             _ => keys,
         };
         let Some(path) = &self.unmatched else { return Ok(keys) };
-        confirm_writable("--unmatched", path, Some(list))?;
+        confirm_writable("--unmatched", path, list)?;
         Ok(keys.unmatched(path))
     }
 }
 
 /// A mistake in the path of an output file must show before the change is made.
-pub(crate) fn confirm_writable(flag: &str, path: &Path, keys: Option<&Path>) -> Result<()> {
+pub(crate) fn confirm_writable(flag: &str, path: &Path, keys: &[PathBuf]) -> Result<()> {
     let refuse = |why: &dyn std::fmt::Display| Error::invalid(format!("{flag} {}: {why}", path.display()));
     let existing = path.canonicalize().ok();
-    if existing.is_some() && existing == keys.and_then(|keys| keys.canonicalize().ok()) {
-        return Err(refuse(&"that is the key list; name another file"));
-    }
     // Opening a named pipe would wait for its reader, and then give it an end of file.
     if path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
         return Ok(());
     }
     File::options().append(true).create(true).open(path).map_err(|error| refuse(&error))?;
+    // The file exists at this moment, so a pattern shows whether a second run would read it as keys.
+    let is_key_file = path.canonicalize().is_ok_and(|path| keys.iter().any(|keys| includes(keys, &path)));
     if existing.is_none() {
         std::fs::remove_file(path).map_err(|error| refuse(&error))?;
     }
-    Ok(())
+    if is_key_file {
+        Err(refuse(&"that is the key list, or would be read as part of it; name another file"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether a file, a folder or a pattern takes in the file at this canonical path.
+fn includes(given: &Path, file: &Path) -> bool {
+    let holds = |path: &Path| path.canonicalize().is_ok_and(|path| file.starts_with(path));
+    if given.exists() {
+        return holds(given);
+    }
+    glob::glob(&given.to_string_lossy()).is_ok_and(|found| found.flatten().any(|path| holds(&path)))
 }

@@ -13,7 +13,7 @@ use crate::input::{self, InputArgs};
 pub(crate) struct MergeArgs {
     #[command(flatten)]
     pub(crate) table: TableArgs,
-    /// The changes: Parquet, CSV or JSON Lines files; - is standard input. A column that they lack keeps its values
+    /// The changes: Parquet, Arrow, CSV, JSON or .xlsx files, folders, patterns or URLs; - is standard input. A column that they lack keeps its values
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     pub(crate) from: Vec<PathBuf>,
     /// The key's columns, such as tenant,user_id

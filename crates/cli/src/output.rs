@@ -4,6 +4,9 @@ use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 
 use lakecull::{Error, Result};
+use unicode_width::UnicodeWidthStr;
+
+use crate::host;
 
 /// Whether anyone still reads standard output.
 #[derive(PartialEq)]
@@ -13,7 +16,7 @@ pub(crate) enum Pipe {
 }
 
 pub(crate) fn is_terminal() -> bool {
-    io::stdout().is_terminal()
+    host::current().is_none() && io::stdout().is_terminal()
 }
 
 /// Writes to standard output. A reader that has gone, such as `head`, is no error.
@@ -21,6 +24,10 @@ pub(crate) fn is_terminal() -> bool {
 /// A pipe or file gets the very bytes. A terminal gets no control codes but line ends and tabs, so there the bytes must
 /// be whole characters.
 pub(crate) fn write(bytes: &[u8]) -> Result<Pipe> {
+    if let Some(host) = host::current() {
+        host.streams().output.extend_from_slice(bytes);
+        return Ok(Pipe::Open);
+    }
     let shown = is_terminal().then(|| escaped(&String::from_utf8_lossy(bytes), &['\n', '\t']));
     let bytes = shown.as_ref().map_or(bytes, String::as_bytes);
     let mut stdout = io::stdout().lock();
@@ -44,6 +51,9 @@ pub(crate) fn warning(message: &str) {
 }
 
 fn labelled(label: &str, colour: &str, message: &str) {
+    if let Some(host) = host::current() {
+        return host.warn(message);
+    }
     let mut stderr = io::stderr().lock();
     let coloured = stderr.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let label = if coloured { format!("\x1b[{colour}m{label}:\x1b[0m") } else { format!("{label}:") };
@@ -67,6 +77,20 @@ fn escaped(text: &str, harmless: &[char]) -> String {
         }
     }
     shown
+}
+
+/// Rows as [`printable`] lines in columns. Those with the `numeric` indexes are flush right.
+pub(crate) fn aligned(rows: impl IntoIterator<Item = impl AsRef<[String]>>, numeric: &[usize]) -> Vec<String> {
+    let cells = |row: &[String]| row.iter().map(|cell| printable(cell).into_owned()).collect();
+    let rows: Vec<Vec<String>> = rows.into_iter().map(|row| cells(row.as_ref())).collect();
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let padded = |(column, cell): (usize, &String)| {
+        let padding = " ".repeat(widths[column] - cell.width());
+        if numeric.contains(&column) { padding + cell } else { format!("{cell}{padding}") }
+    };
+    let line = |row: &Vec<String>| row.iter().enumerate().map(padded).collect::<Vec<_>>().join("  ");
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }
 
 /// One argument, as a POSIX shell reads it back.

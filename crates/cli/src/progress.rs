@@ -29,7 +29,8 @@ pub(crate) struct ProgressBar(Option<(indicatif::ProgressBar, JoinHandle<()>)>);
 impl ProgressBar {
     /// It moves by the clock, since reading keys or scanning one large file reports nothing until it ends.
     pub(crate) fn on_terminal() -> Self {
-        Self(std::io::stderr().is_terminal().then(|| {
+        let is_wanted = crate::host::current().is_none_or(|host| host.shows_progress);
+        Self((is_wanted && std::io::stderr().is_terminal()).then(|| {
             let bar = indicatif::ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
             let bar = bar.with_style(ProgressStyle::default_spinner()).with_message("reading");
             if let Ok(mut shown) = SHOWN.lock() {

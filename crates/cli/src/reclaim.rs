@@ -3,13 +3,14 @@
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use lakecull::{Cleanup, CleanupReport, Expire, ExpireReport, Result, TableName};
-use serde_json::json;
+use lakecull::{Cleanup, CleanupReport, Expire, ExpireReport, Result, TableName, age};
+use serde_json::{Value, json};
 
 use crate::args::{LakeArgs, table_name};
 use crate::output::{bytes, counted, number, printable};
 use crate::progress::ProgressBar;
-use crate::{age, flags, output, signals};
+use crate::report::Target;
+use crate::{flags, output, signals};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -76,22 +77,10 @@ pub(crate) async fn expire(args: ExpireArgs) -> Result<()> {
     let mut report = args.older_than.into_iter().fold(expire, Expire::older_than).dry_run(args.dry_run).await?;
     drop(spinner);
     warn(&mut report.warnings);
-    let object = || {
-        json!({
-            "operation": "expire",
-            "table": args.table.as_ref().map(TableName::to_string),
-            "dry_run": args.dry_run,
-            "snapshots_expired": report.snapshots.len(),
-            "snapshots": report.snapshots.iter().map(|snapshot| snapshot.get()).collect::<Vec<_>>(),
-            "snapshots_kept": report.snapshots_kept,
-            "references_removed": report.references,
-            "files_released": report.files_released,
-            "inlined_rows_removed": report.inlined_rows_removed,
-            "elapsed_ms": millis(started),
-            "warnings": report.warnings,
-        })
-    };
-    print(if args.json { vec![object().to_string()] } else { expiry_lines(&report, args.dry_run) }, args.dry_run)
+    let object = || expiry_json(&report, args.table.as_ref(), args.dry_run, started.elapsed());
+    let target = Target { lake: &lake, args: &args.lake };
+    let lines = || [expiry_lines(&report, args.dry_run), target.lines()].concat();
+    print(if args.json { vec![target.added_to(object()).to_string()] } else { lines() }, args.dry_run)
 }
 
 pub(crate) async fn cleanup(args: CleanupArgs) -> Result<()> {
@@ -106,24 +95,26 @@ pub(crate) async fn cleanup(args: CleanupArgs) -> Result<()> {
     let mut report = cleanup.dry_run(args.dry_run).cancel_with(&cancel).on_progress(bar.callback()).await?;
     drop(bar);
     warn(&mut report.warnings);
-    let object = || {
-        json!({
-            "operation": "cleanup",
-            "table": args.table.as_ref().map(TableName::to_string),
-            "dry_run": args.dry_run,
-            "files_removed": report.files.len(),
-            "orphans_removed": orphans(&report),
-            "bytes_freed": report.bytes_freed,
-            "files": report.files.iter().map(|file| &file.location).collect::<Vec<_>>(),
-            "older_than_s": report.older_than.as_secs(),
-            "files_waiting": report.files_waiting,
-            "bytes_waiting": report.bytes_waiting,
-            "files_kept": report.files_kept,
-            "elapsed_ms": millis(started),
-            "warnings": report.warnings,
-        })
-    };
-    print(if args.json { vec![object().to_string()] } else { cleanup_lines(&report, args.dry_run) }, args.dry_run)
+    let object = || cleanup_json(&report, args.table.as_ref(), args.dry_run, started.elapsed());
+    let target = Target { lake: &lake, args: &args.lake };
+    let lines = || [cleanup_lines(&report, args.dry_run), target.lines()].concat();
+    print(if args.json { vec![target.added_to(object()).to_string()] } else { lines() }, args.dry_run)
+}
+
+pub(crate) fn expiry_json(report: &ExpireReport, table: Option<&TableName>, dry_run: bool, elapsed: Duration) -> Value {
+    json!({
+        "operation": "expire",
+        "table": table.map(TableName::to_string),
+        "dry_run": dry_run,
+        "snapshots_expired": report.snapshots.len(),
+        "snapshots": report.snapshots.iter().map(|snapshot| snapshot.get()).collect::<Vec<_>>(),
+        "snapshots_kept": report.snapshots_kept,
+        "references_removed": report.references,
+        "files_released": report.files_released,
+        "inlined_rows_removed": report.inlined_rows_removed,
+        "elapsed_ms": millis(elapsed),
+        "warnings": report.warnings,
+    })
 }
 
 fn expiry_lines(report: &ExpireReport, dry_run: bool) -> Vec<String> {
@@ -142,6 +133,29 @@ fn expiry_lines(report: &ExpireReport, dry_run: bool) -> Vec<String> {
         lines.push("hint: no space is freed until `lakecull cleanup`".to_owned());
     }
     lines
+}
+
+pub(crate) fn cleanup_json(
+    report: &CleanupReport,
+    table: Option<&TableName>,
+    dry_run: bool,
+    elapsed: Duration,
+) -> Value {
+    json!({
+        "operation": "cleanup",
+        "table": table.map(TableName::to_string),
+        "dry_run": dry_run,
+        "files_removed": report.files.len(),
+        "orphans_removed": orphans(report),
+        "bytes_freed": report.bytes_freed,
+        "files": report.files.iter().map(|file| &file.location).collect::<Vec<_>>(),
+        "older_than_s": report.older_than.as_secs(),
+        "files_waiting": report.files_waiting,
+        "bytes_waiting": report.bytes_waiting,
+        "files_kept": report.files_kept,
+        "elapsed_ms": millis(elapsed),
+        "warnings": report.warnings,
+    })
 }
 
 fn cleanup_lines(report: &CleanupReport, dry_run: bool) -> Vec<String> {
@@ -172,8 +186,8 @@ fn orphans(report: &CleanupReport) -> usize {
     report.files.iter().filter(|file| file.is_orphan).count()
 }
 
-fn millis(started: Instant) -> u64 {
-    u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX)
+fn millis(elapsed: Duration) -> u64 {
+    u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX)
 }
 
 pub(crate) fn warn(warnings: &mut [String]) {

@@ -2,11 +2,35 @@
 
 use std::time::Duration;
 
-use lakecull::{KeyCounts, Lake, MergeCounts, Operation, Report, SnapshotId, Zone};
-use serde_json::json;
+use futures::{FutureExt, TryStreamExt};
+use lakecull::{KeyCounts, Lake, MergeCounts, Operation, OutputFormat, Report, Rows, SnapshotId, Zone};
+use serde_json::{Value, json};
 
 use crate::args::LakeArgs;
-use crate::output::{bytes, counted, number, printable, shell_word};
+use crate::output::{self, bytes, counted, number, printable, shell_word};
+
+/// Where a change was made.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub(crate) lake: &'a Lake,
+    pub(crate) args: &'a LakeArgs,
+}
+
+impl Target<'_> {
+    /// Names a lake that the arguments did not, and a branch that readers do not see.
+    pub(crate) fn lines(self) -> Vec<String> {
+        let lake = self.lake.address().filter(|_| self.args.is_from_variable());
+        let branch = self.args.branch.as_ref().filter(|branch| *branch != "main");
+        let lake = lake.map(|address| format!("lake: {address} (from LAKECULL_LAKE)"));
+        lake.into_iter().chain(branch.map(|branch| format!("branch: {branch}; main is unchanged"))).collect()
+    }
+
+    /// A JSON report, with the keys `lake` and `branch`.
+    pub(crate) fn added_to(self, mut report: Value) -> Value {
+        (report["lake"], report["branch"]) = (json!(self.lake.address()), json!(self.args.branch));
+        report
+    }
+}
 
 pub(crate) struct Outcome<'a> {
     pub(crate) dry_run: bool,
@@ -20,49 +44,31 @@ pub(crate) struct Outcome<'a> {
 
 impl Outcome<'_> {
     pub(crate) fn to_json(&self) -> String {
-        let report = &self.report;
-        json!({
-            "table": report.table.to_string(),
-            "operation": self.report.operation.name(),
-            "dry_run": self.dry_run,
-            "replayed": report.replayed,
-            "snapshot": report.snapshot.map(SnapshotId::get),
-            "rows_deleted": report.rows_deleted,
-            "rows_inserted": report.rows_inserted,
-            "rows_updated": report.rows_updated,
-            "rows_before": report.rows_before,
-            "files_skipped": report.files_skipped,
-            "files_scanned": report.files_scanned,
-            "files_dropped": report.files_dropped,
-            "files_dropped_unread": report.files_dropped_unread,
-            "files_masked": report.files_masked,
-            "files_rewritten": report.files_rewritten,
-            "delete_files_written": report.delete_files_written,
-            "data_files_written": report.data_files_written,
-            "bytes_read": report.bytes_read,
-            "bytes_written": report.bytes_written,
-            "attempts": report.attempts,
-            "elapsed_ms": u64::try_from(self.elapsed.as_millis()).unwrap_or(u64::MAX),
-            "keys_read": report.keys.map(|keys| keys.read),
-            "keys_blank": report.keys.map(|keys| keys.blank),
-            "keys_distinct": report.keys.map(|keys| keys.distinct),
-            "keys_unmatched": report.keys.map(|keys| keys.unmatched),
-            "input_rows": report.input.map(|input| input.read),
-            "input_superseded": report.input.map(|input| input.superseded),
-            "input_unchanged": report.input.map(|input| input.unchanged),
-            "input_late": report.input.map(|input| input.late),
-            "input_absent": report.input.map(|input| input.absent),
-            "time_zone": report.time_zone.map(|zone| zone.to_string()),
-            "undo": self.undo_command(),
-            "hints": report.hints,
-            "warnings": report.warnings,
-        })
-        .to_string()
+        let mut object = to_json(&self.report, self.dry_run, self.elapsed);
+        object["undo"] = self.undo_command().into();
+        let object = self.target().added_to(object).to_string();
+        match (self.sample(OutputFormat::JsonLines), object.strip_suffix('}')) {
+            // The rows go in as text, since parsing them would round long numbers.
+            (Some(rows), Some(start)) => format!("{start},\"sample\":[{}]}}", rows.trim_end().replace('\n', ",")),
+            _ => object,
+        }
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target { lake: self.lake, args: self.lake_args }
+    }
+
+    fn sample(&self, format: OutputFormat) -> Option<String> {
+        // The rows are in memory, so there is nothing to wait for.
+        let encoded = Rows::from(self.report.sample.as_ref()?).encode(format).try_concat().now_or_never()?;
+        let encoded = encoded.inspect_err(|error| output::warning(&format!("the sample cannot be shown: {error}")));
+        String::from_utf8(encoded.ok()?).ok()
     }
 
     pub(crate) fn to_text(&self) -> String {
         let report = &self.report;
         let mut lines = vec![self.headline()];
+        lines.extend(self.target().lines());
         lines.extend((!report.replayed).then(|| self.files()));
         lines.extend(report.keys.map(keys));
         lines.extend(report.input.map(merge_input));
@@ -70,6 +76,10 @@ impl Outcome<'_> {
         lines.extend(self.space());
         lines.extend(report.hints.iter().map(|hint| format!("hint: {hint}")));
         lines.extend(self.undo_command().map(|command| format!("undo: {command}")));
+        if report.sample.as_ref().is_some_and(|sample| sample.batch().num_rows() > 0) {
+            lines.push(String::new());
+            lines.extend(self.sample(OutputFormat::Table).iter().flat_map(|rows| rows.lines()).map(str::to_owned));
+        }
         lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
     }
 
@@ -153,12 +163,16 @@ impl Outcome<'_> {
     /// The command that takes the change back, where there is one.
     fn undo_command(&self) -> Option<String> {
         let snapshot = self.report.snapshot.filter(|_| self.report.undoable)?;
-        let address = self.lake.address()?;
+        let address = match &self.lake_args.catalog {
+            Some(name) => format!("--catalog {}", shell_word(name)),
+            None => shell_word(self.lake.address()?).into_owned(),
+        };
         let table = self.report.table.to_string();
-        let mut command = format!("lakecull undo {} {} --snapshot {snapshot}", shell_word(address), shell_word(&table));
+        let mut command = format!("lakecull undo {address} {} --snapshot {snapshot}", shell_word(&table));
         // The restored rows are partitioned anew, in the zone that the undo is given.
         let (lake, zone) = (self.lake_args, self.zone.map(|zone| zone.to_string()));
         for (flag, value) in [
+            ("--branch", &lake.branch),
             ("--metadata-schema", &lake.metadata_schema),
             ("--override-data-path", &lake.override_data_path),
             ("--time-zone", &zone),
@@ -174,6 +188,44 @@ impl Outcome<'_> {
         }
         Some(command)
     }
+}
+
+pub(crate) fn to_json(report: &Report, dry_run: bool, elapsed: Duration) -> Value {
+    json!({
+        "table": report.table.to_string(),
+        "operation": report.operation.name(),
+        "dry_run": dry_run,
+        "replayed": report.replayed,
+        "snapshot": report.snapshot.map(SnapshotId::get),
+        "rows_deleted": report.rows_deleted,
+        "rows_inserted": report.rows_inserted,
+        "rows_updated": report.rows_updated,
+        "rows_before": report.rows_before,
+        "files_skipped": report.files_skipped,
+        "files_scanned": report.files_scanned,
+        "files_dropped": report.files_dropped,
+        "files_dropped_unread": report.files_dropped_unread,
+        "files_masked": report.files_masked,
+        "files_rewritten": report.files_rewritten,
+        "delete_files_written": report.delete_files_written,
+        "data_files_written": report.data_files_written,
+        "bytes_read": report.bytes_read,
+        "bytes_written": report.bytes_written,
+        "attempts": report.attempts,
+        "elapsed_ms": u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX),
+        "keys_read": report.keys.map(|keys| keys.read),
+        "keys_blank": report.keys.map(|keys| keys.blank),
+        "keys_distinct": report.keys.map(|keys| keys.distinct),
+        "keys_unmatched": report.keys.map(|keys| keys.unmatched),
+        "input_rows": report.input.map(|input| input.read),
+        "input_superseded": report.input.map(|input| input.superseded),
+        "input_unchanged": report.input.map(|input| input.unchanged),
+        "input_late": report.input.map(|input| input.late),
+        "input_absent": report.input.map(|input| input.absent),
+        "time_zone": report.time_zone.map(|zone| zone.to_string()),
+        "hints": report.hints,
+        "warnings": report.warnings,
+    })
 }
 
 /// A verb that follows another in one clause.

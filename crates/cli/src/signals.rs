@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use lakecull::{Cancel, Error, Result};
 
-use crate::output;
+use crate::{host, output};
 
 const OUTCOME_UNKNOWN: i32 = 5;
 /// `timeout` signals both its child and their process group, and that is one request.
@@ -12,6 +12,9 @@ const ECHO: Duration = Duration::from_millis(500);
 
 /// The request that the first signal makes.
 pub(crate) fn listen() -> Result<Cancel> {
+    if let Some(host) = host::current() {
+        return Ok(host.listen());
+    }
     let mut signals =
         Signals::new().map_err(|error| Error::unavailable(format!("signals cannot be handled: {error}")))?;
     let cancel = Cancel::new();

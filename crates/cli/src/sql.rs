@@ -29,7 +29,7 @@ pub(crate) async fn run(args: SqlArgs) -> Result<()> {
         SqlOutcome::Plan(plan) => {
             output::line(&if args.change.json { serde_json::json!({ "plan": plan }).to_string() } else { plan })?;
         }
-        SqlOutcome::Rows(_) if args.change.json => {
+        SqlOutcome::Rows(_) if args.change.json && crate::host::current().is_none() => {
             return Err(Error::invalid("--json is for a change's report; for a query's rows use --format jsonl"));
         }
         SqlOutcome::Rows(rows) => finished.cancel.unless_cancelled(inspect::print_rows(rows, args.format)).await?,

@@ -14,6 +14,7 @@ pub(crate) fn check(command: &Command) -> Result<()> {
             change(&args.table.lake, &args.change)
         }
         Command::Erase(args) => {
+            no_sample(&args.change, "`lakecull scan` takes the same --where and --keys")?;
             args.on.as_deref().map(KeyName::parse_list).transpose()?;
             args.input.options().validate()?;
             predicate(args.predicate.as_deref())?;
@@ -48,6 +49,7 @@ pub(crate) fn check(command: &Command) -> Result<()> {
             change(&args.table.lake, &args.change)
         }
         Command::Append(args) => {
+            no_sample(&args.change, "an append changes no stored row")?;
             args.input.options().validate()?;
             change(&args.table.lake, &args.change)
         }
@@ -61,13 +63,20 @@ pub(crate) fn check(command: &Command) -> Result<()> {
         Command::Cleanup(args) => args.lake.builder().map(drop),
         Command::Sql(args) => change(&args.lake, &args.change),
         Command::Scan(args) => {
+            args.on.as_deref().map(KeyName::parse_list).transpose()?;
+            args.input.options().validate()?;
             args.columns.as_deref().map(column_names).transpose()?;
             predicate(args.predicate.as_deref())?;
             args.table.lake.builder().map(drop)
         }
-        Command::History(args) | Command::Check(args) => args.table.lake.builder().map(drop),
-        Command::Completions { .. } => Ok(()),
+        Command::Tables(args) => args.lake.builder().map(drop),
+        Command::History(args) | Command::Check(args) | Command::Describe(args) => args.table.lake.builder().map(drop),
+        Command::Run(_) | Command::Completions { .. } => Ok(()),
     }
+}
+
+fn no_sample(args: &ChangeArgs, why: &str) -> Result<()> {
+    args.sample.map_or(Ok(()), |_| Err(Error::invalid(format!("this command has no --sample: {why}"))))
 }
 
 fn predicate(text: Option<&str>) -> Result<()> {

@@ -1,7 +1,8 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Debug;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::erasure::Erasure;
@@ -9,7 +10,7 @@ use crate::partition::PartitionRequest;
 use crate::predicate::BoundPredicate;
 use crate::{
     ChangeSet, Expectations, FieldId, FileEntry, FileScope, Footprint, HistoryEntry, Maintenance, OnceKey, Result,
-    Schema, SnapshotId, TableName, TableState, Zone,
+    Schema, SnapshotId, SortOrder, TableName, TableState, Zone,
 };
 
 /// A lake that can be read and changed.
@@ -28,6 +29,16 @@ pub trait MetadataReader: Debug + Send + Sync {
 
     /// The snapshots that changed a table and have not expired, oldest first.
     async fn history(&self, table: &TableName) -> Result<Vec<HistoryEntry>>;
+
+    /// The snapshot that a reader of the table saw at this time. It is `NotFound` if that has expired, or may have.
+    async fn snapshot_at(&self, table: &TableName, time: DateTime<Utc>) -> Result<SnapshotId>;
+
+    /// Fails if the catalog was opened on a branch that the table lacks. A load then gives the state that the branch would
+    /// start from, which suits a change and would mislead an audit.
+    async fn confirm_branch(&self, table: &TableName) -> Result<()>;
+
+    /// What is set for a table, for people to read.
+    async fn settings(&self, table: &TableState) -> Result<TableSettings>;
 
     /// The commit on this table that carries one of these keys.
     async fn find_commit(&self, table: &TableState, keys: &[OnceKey]) -> Result<Option<HistoryEntry>>;
@@ -82,7 +93,7 @@ pub enum Begun {
 /// An open commit. It may block every other writer of the lake, so it is held briefly. Dropping it rolls it back.
 #[async_trait]
 pub trait PendingCommit: Send {
-    /// The id that the new snapshot will have.
+    /// The id that the new snapshot will have. Staging a later [`ChangeSet::snapshot`] moves it there.
     fn snapshot(&self) -> SnapshotId;
 
     /// Loads the newest state of the table from inside the transaction, for a writer that keeps losing races.
@@ -159,6 +170,17 @@ pub struct NewTable {
     pub partition_by: Vec<PartitionRequest>,
     /// Where files go, for a format that has no lake-wide data path.
     pub data_path: Option<String>,
+}
+
+/// What a table's owners have set, beyond its columns and partitioning.
+#[derive(Clone, Debug, Default)]
+pub struct TableSettings {
+    /// Each property or option that applies to it, under the format's own name.
+    pub properties: BTreeMap<String, String>,
+    /// The order that its files should have.
+    pub sort_order: SortOrder,
+    /// The names of its branches, in a format that has them.
+    pub branches: Vec<String>,
 }
 
 /// The files that a catalog accounts for.

@@ -21,6 +21,8 @@ pub struct ChangeSet {
     pub carried: Vec<(String, WrittenDelete)>,
     /// Files that are exchanged in every snapshot, where the catalog gives files a [past](crate::FilePast).
     pub swaps: Vec<Swap>,
+    /// The snapshot id that its delete files hold, if any do. The commit skips to it from the id that was claimed.
+    pub snapshot: Option<SnapshotId>,
     /// What the history will say.
     pub record: CommitRecord,
 }
@@ -45,6 +47,7 @@ impl ChangeSet {
             added: Vec::new(),
             carried: Vec::new(),
             swaps: Vec::new(),
+            snapshot: None,
             record,
         }
     }

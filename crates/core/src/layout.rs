@@ -27,6 +27,8 @@ pub struct Layout {
     pub codec: Codec,
     /// Whose Parquet conventions data files follow.
     pub flavor: ParquetFlavor,
+    /// Whether each new file is encrypted under a key of its own, as DuckDB does it. Temporary files then are too.
+    pub is_encrypted: bool,
     /// How rows are masked.
     pub deletes: DeleteEncoding,
     /// Whether rows are masked or their files rewritten; none for a format that always masks.

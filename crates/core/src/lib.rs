@@ -15,6 +15,7 @@ pub mod erasure;
 mod error;
 mod expectations;
 mod facts;
+mod file_key;
 mod history;
 mod id;
 mod layout;
@@ -32,6 +33,7 @@ pub mod value;
 
 pub use catalog::{
     Begun, Catalog, Filter, Inventory, LoadRequest, MetadataReader, MetadataWriter, NewTable, PendingCommit, Selection,
+    TableSettings,
 };
 pub use change::{ChangeSet, Effect, FileChange, Lineage, NewDataFile, WrittenColumn, WrittenDelete};
 pub use conflict::{Conflict, ConflictReason, Isolation};
@@ -39,6 +41,7 @@ pub use decide::{Decision, DeleteContent, Matches, OldDelete, count_without_read
 pub use error::{Error, ErrorKind, Result, add_counts};
 pub use expectations::{Expectations, ReadSet};
 pub use facts::{BucketFact, ColumnFacts, Facts};
+pub use file_key::FileKey;
 pub use history::{CommitRecord, Footprint, HistoryEntry, OnceKey, Operation};
 pub use id::{DataFileId, DeleteId, FieldId, InlinedRowKey, RowId, SnapshotId, TableId};
 pub use layout::{Codec, DeleteEncoding, Landmark, Layout, ModeSetting, ParquetFlavor, WriteMode, WriteModes};
@@ -54,5 +57,5 @@ pub use table::{
     Carry, ColumnLookup, ConstantColumn, DataFile, DeleteSource, ExistingDelete, FileFormat, InlinedRows, NameMapping,
     OnRetire, Payload, StoredFile, TableState,
 };
-pub use types::Type;
+pub use types::{Carried, Type};
 pub use value::{Value, Zone};

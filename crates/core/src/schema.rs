@@ -184,6 +184,19 @@ impl Schema {
         self.fields.iter().map(|field| field.id).collect()
     }
 
+    /// Fails if one of these fields has values that can at most be [carried](Type::carried), and never shown.
+    pub fn confirm_readable(&self, fields: &[FieldId]) -> Result<()> {
+        for id in fields {
+            let Field { name, ty, .. } = self.field(*id)?;
+            if ty.has_opaque() {
+                return Err(Error::unsupported(format!(
+                    "column \"{name}\": values of type {ty} cannot be read or written exactly"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// The Arrow schema of batches that hold these top-level columns.
     pub fn to_arrow(&self, columns: &[FieldId]) -> Result<SchemaRef> {
         let fields = columns.iter().map(|id| self.field(*id)?.to_arrow()).collect::<Result<Vec<_>>>()?;

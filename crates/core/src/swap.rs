@@ -6,6 +6,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::erasure::DeleteEdit;
 use crate::{
     ConflictReason, DataFile, DeleteId, ExistingDelete, NewDataFile, Schema, SnapshotId, SortOrder, StoredFile,
@@ -22,7 +24,7 @@ pub enum FileScope {
 }
 
 /// A data file, with what maintenance must know to move its rows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileEntry {
     /// The file. If it has a past, its deletes are those that last as long as it does, and it has no facts.
     pub file: Arc<DataFile>,
@@ -33,7 +35,7 @@ pub struct FileEntry {
 }
 
 /// A partition as a catalog spells it. Files can be merged if theirs are equal.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StoredPartition {
     /// The spec that the file was written under.
     pub spec: Option<i64>,
@@ -42,7 +44,7 @@ pub struct StoredPartition {
 }
 
 /// The snapshots that see a data file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lifetime {
     /// The first snapshot that sees it.
     pub begin: SnapshotId,
@@ -53,7 +55,7 @@ pub struct Lifetime {
 }
 
 /// What a data file means to earlier snapshots.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FilePast {
     /// When it is seen.
     pub lifetime: Lifetime,
@@ -110,7 +112,7 @@ pub enum Swap {
 }
 
 /// A data file that a [`Swap`] puts in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Replacement {
     /// The file.
     pub file: NewDataFile,

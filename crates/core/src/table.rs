@@ -7,8 +7,8 @@ use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DataFileId, DatedPositions, DeleteId, Facts, Field, FieldId, InlinedRowKey, Layout, RowId, Schema, Selection,
-    SnapshotId, TableId, TableName, Value,
+    DataFileId, DatedPositions, DeleteId, Facts, Field, FieldId, FileKey, InlinedRowKey, Layout, RowId, Schema,
+    Selection, SnapshotId, TableId, TableName, Value,
 };
 
 /// One snapshot of one table, as far as a [`Selection`] needs it.
@@ -58,6 +58,15 @@ pub struct StoredFile {
     pub size: u64,
     /// The length of a Parquet footer, without the closing 8 bytes. Only a hint.
     pub footer_size: Option<u32>,
+    /// What it is encrypted with, if it is.
+    pub key: Option<FileKey>,
+}
+
+impl StoredFile {
+    /// A file without a key, and with a footer of unknown size.
+    pub fn plain(location: String, size: u64) -> Self {
+        Self { location, size, footer_size: None, key: None }
+    }
 }
 
 /// A live data file.

@@ -51,8 +51,23 @@ pub enum Type {
         key: Box<Field>,
         value: Box<Field>,
     },
-    /// A type that cannot be read exactly, by the catalog's name for it. It is refused only where it is needed.
+    /// A type that cannot be tested, computed or shown, by the catalog's name for it. It is refused only where it is
+    /// needed. The values of [some](Self::carried) can still be taken from old rows to new ones.
     Opaque(String),
+}
+
+/// The form in which the values of an [opaque](Type::Opaque) type pass through batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carried {
+    /// A 128-bit integer, as its decimal digits. A double would round it.
+    WideInteger {
+        /// Whether it may be negative.
+        is_signed: bool,
+    },
+    /// Well-known binary.
+    Geometry,
+    /// The metadata and then the value, in Parquet's variant encoding.
+    Variant,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,8 +114,28 @@ impl Type {
                 let entry = vec![key.to_arrow()?.with_nullable(false), value.to_arrow()?];
                 DataType::Map(Arc::new(ArrowField::new("key_value", DataType::Struct(entry.into()), false)), false)
             }
-            Self::Opaque(_) => return Err(unsupported()),
+            Self::Opaque(_) => match self.carried().ok_or_else(unsupported)? {
+                Carried::WideInteger { .. } => DataType::Utf8,
+                Carried::Geometry | Carried::Variant => DataType::Binary,
+            },
         })
+    }
+
+    /// How its values are carried, if it is opaque and they can be.
+    pub fn carried(&self) -> Option<Carried> {
+        let Self::Opaque(name) = self else { return None };
+        match name.as_str() {
+            "int128" => Some(Carried::WideInteger { is_signed: true }),
+            "uint128" => Some(Carried::WideInteger { is_signed: false }),
+            "geometry" => Some(Carried::Geometry),
+            "variant" => Some(Carried::Variant),
+            _ => None,
+        }
+    }
+
+    /// Whether it is [opaque](Self::Opaque), or holds such a type at any depth.
+    pub fn has_opaque(&self) -> bool {
+        matches!(self, Self::Opaque(_)) || self.children().iter().any(|child| child.ty.has_opaque())
     }
 
     /// The fields directly inside a list, struct or map.

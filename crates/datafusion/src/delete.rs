@@ -29,6 +29,7 @@ pub(crate) async fn plan(node: &DeleteNode, session: &dyn Session) -> Result<Pla
     let (state, scope) = (session.as_any().downcast_ref::<SessionState>().zip(Scope::of(session)))
         .ok_or_else(|| refusal("a DELETE must be planned with a SessionState"))?;
     let columns = columns_of(node, &node.condition)?;
+    table.described.schema.confirm_readable(&columns).map_err(external)?;
     let arrow = table.described.schema.to_arrow(&columns).map_err(external)?;
 
     let schema = Arc::new(DFSchema::try_from_qualified_schema(node.qualifier.clone(), &table.schema())?);

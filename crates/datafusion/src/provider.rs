@@ -34,10 +34,12 @@ pub(crate) struct LakeTable {
 impl LakeTable {
     pub(crate) fn new(lake: Arc<SharedLake>, described: Arc<TableState>) -> Self {
         // A column that cannot be read keeps its place, and is refused when a statement needs it.
-        let unreadable = |field: &Field| ArrowField::new(&field.name, DataType::Null, true);
+        let to_arrow = |field: &Field| match field.to_arrow() {
+            Ok(readable) if !field.ty.has_opaque() => readable,
+            _ => ArrowField::new(&field.name, DataType::Null, true),
+        };
         let fields = &described.schema.fields;
-        let arrow: Vec<ArrowField> =
-            fields.iter().map(|field| field.to_arrow().unwrap_or_else(|_| unreadable(field))).collect();
+        let arrow: Vec<ArrowField> = fields.iter().map(to_arrow).collect();
         let defaults =
             fields.iter().zip(&arrow).filter_map(|(field, arrow)| Some((field.name.clone(), default(field, arrow)?)));
         Self { defaults: defaults.collect(), schema: Arc::new(ArrowSchema::new(arrow)), lake, described }
@@ -54,6 +56,7 @@ impl LakeTable {
         predicate: BoundPredicate,
         output: Vec<FieldId>,
     ) -> Result<Arc<TableState>> {
+        self.described.schema.confirm_readable(&[predicate.columns(), &output[..]].concat()).map_err(external)?;
         let selection = Selection { predicate, output, zone: Zone::UTC };
         scope.load(&self.lake.engine, &self.described, selection).await.map_err(external)
     }
@@ -130,6 +133,7 @@ impl TableProvider for LakeTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         // Without the planner, nothing has checked the query's arithmetic and casts.
         let scope = Scope::of(session).ok_or_else(|| refusal(NOT_INSTALLED))?;
+        self.described.schema.confirm_readable(&self.described.schema.column_ids()).map_err(external)?;
         let kind = match operation {
             InsertOp::Append => ChangeKind::Append { rows: input },
             InsertOp::Overwrite => ChangeKind::Overwrite { rows: input },

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use lakecull_core::{Error, Result};
-use lakecull_sql::{ErrorClass, Pool, SqlError};
+use lakecull_sql::{Dialect, ErrorClass, Pool, SqlError};
 
 /// Decides whether a transaction that failed before its commit is tried again, and when.
 pub(crate) struct Backoff<'a> {
@@ -36,14 +36,15 @@ impl<'a> Backoff<'a> {
     pub(crate) async fn after(&mut self, error: Error) -> Result<()> {
         match SqlError::class_of(&error) {
             Some(ErrorClass::Busy | ErrorClass::Duplicate) if self.time_left().is_zero() => {
-                Err(error.context(format_args!(
-                    "gave up after waiting {:.0?} for the catalog; end the transaction that another program has open \
-                     on it, and run again",
-                    self.lock_wait
-                )))
+                let remedy = match self.pool.dialect() {
+                    // Its own message names the program and the remedy.
+                    Dialect::DuckDb => "",
+                    _ => "; end the transaction that another program has open on it, and run again",
+                };
+                Err(error.context(format_args!("gave up after waiting {:.0?} for the catalog{remedy}", self.lock_wait)))
             }
             Some(ErrorClass::Busy | ErrorClass::Duplicate) => {
-                tokio::time::sleep(self.pause()).await;
+                tokio::time::sleep(self.pause(&error)).await;
                 Ok(())
             }
             Some(class @ (ErrorClass::Lost | ErrorClass::Missing))
@@ -59,13 +60,16 @@ impl<'a> Backoff<'a> {
         }
     }
 
-    /// SQLite has no queue for its lock, so the longer a process has waited, the more often it tries. That keeps
+    /// A file has no queue for its lock, so the longer a process has waited, the more often it tries. That keeps
     /// newcomers from starving it. Newcomers try seldom, or a crowd of them would take the CPU from the lock's holder.
-    fn pause(&mut self) -> Duration {
+    fn pause(&mut self, obstacle: &Error) -> Duration {
         self.tries += 1;
         let waited = self.started.elapsed();
         if waited > Duration::from_secs(5) && !std::mem::replace(&mut self.warned, true) {
-            tracing::warn!("waiting for another program to end its transaction on {}", self.pool.address());
+            match self.pool.dialect() {
+                Dialect::DuckDb => tracing::warn!("waiting for the catalog: {obstacle}"),
+                _ => tracing::warn!("waiting for another program to end its transaction on {}", self.pool.address()),
+            }
         }
         let longest_micros = match waited.as_millis() {
             _ if self.tries <= 3 => 2_000 << self.tries,

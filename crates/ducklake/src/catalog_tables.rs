@@ -92,7 +92,7 @@ fn columns_in(list: &str) -> impl Iterator<Item = (&str, &str)> {
 pub(crate) fn create_statements(db: &Db) -> Result<Vec<String>> {
     let (text, flag, uuid, time, suffix) = match db.dialect {
         Dialect::Sqlite => ("VARCHAR", "BIGINT", "VARCHAR", "VARCHAR", ""),
-        Dialect::Postgres => ("VARCHAR", "BOOLEAN", "UUID", "TIMESTAMPTZ", ""),
+        Dialect::Postgres | Dialect::DuckDb => ("VARCHAR", "BOOLEAN", "UUID", "TIMESTAMPTZ", ""),
         Dialect::MySql => ("TEXT", "BOOLEAN", "TEXT", "DATETIME", " ENGINE = InnoDB CHARACTER SET utf8mb4"),
     };
     let column = |(name, kind): (&str, &str)| {

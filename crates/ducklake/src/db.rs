@@ -32,7 +32,7 @@ impl Db {
     pub(crate) fn new(connector: Arc<dyn Connector>, if_missing: IfMissing, mut options: Options) -> Result<Self> {
         let dialect = connector.dialect();
         let qualifier = match (dialect, options.metadata_schema.as_deref()) {
-            (Dialect::Sqlite, None | Some("main")) | (Dialect::MySql, None) => String::new(),
+            (Dialect::Sqlite, None | Some("main")) | (Dialect::MySql | Dialect::DuckDb, None) => String::new(),
             (Dialect::Sqlite, Some(_)) => return Err(Error::invalid("a SQLite catalog has no metadata schema")),
             (_, schema) => format!("{}.", dialect.name(schema.unwrap_or("public"))?),
         };
@@ -48,6 +48,12 @@ impl Db {
             half_commits: HalfCommits::default(),
             qualifier,
         })
+    }
+
+    /// The path of a catalog that is a file.
+    pub(crate) fn file(&self) -> Option<&str> {
+        let address = self.pool.address();
+        matches!(self.dialect, Dialect::Sqlite | Dialect::DuckDb).then(|| Dialect::file_of(address).unwrap_or(address))
     }
 
     /// One of the format's fixed tables, by its name less the common prefix.
@@ -71,6 +77,10 @@ impl Db {
                 "SELECT 1 FROM information_schema.tables WHERE {} AND table_name = 'ducklake_{name}'",
                 self.in_mysql_database()?
             ),
+            Dialect::DuckDb => format!(
+                "SELECT 1 FROM duckdb_tables() WHERE {} AND table_name = 'ducklake_{name}'",
+                self.in_duckdb_schema()?
+            ),
         })
     }
 
@@ -89,7 +99,14 @@ impl Db {
                  ORDER BY ordinal_position",
                 self.in_mysql_database()?
             ),
+            Dialect::DuckDb => format!("SELECT column_name FROM (DESCRIBE {})", self.named_table(table)?),
         })
+    }
+
+    /// The condition on `duckdb_tables()` for the tables of this lake's schema.
+    pub(crate) fn in_duckdb_schema(&self) -> Result<String> {
+        let schema = self.dialect.text(self.options.metadata_schema.as_deref().unwrap_or("main"))?;
+        Ok(format!("lower(schema_name) = lower({schema})"))
     }
 
     fn in_mysql_database(&self) -> Result<String> {
@@ -100,7 +117,7 @@ impl Db {
     /// The present time, as SQL.
     pub(crate) fn now(&self) -> String {
         match self.dialect {
-            Dialect::Sqlite => Utc::now().format("'%Y-%m-%d %H:%M:%S%.6f+00'").to_string(),
+            Dialect::Sqlite | Dialect::DuckDb => Utc::now().format("'%Y-%m-%d %H:%M:%S%.6f+00'").to_string(),
             Dialect::Postgres => "clock_timestamp()".to_owned(),
             Dialect::MySql => "UTC_TIMESTAMP(6)".to_owned(),
         }
@@ -145,6 +162,7 @@ impl Db {
     fn read_opening(&self) -> Vec<String> {
         match self.dialect {
             Dialect::Sqlite => vec!["BEGIN".to_owned()],
+            Dialect::DuckDb => vec!["BEGIN TRANSACTION READ ONLY".to_owned()],
             Dialect::Postgres => vec![
                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY".to_owned(),
                 postgres_settings(self.options.lock_wait, self.options.claim_limit),
@@ -162,6 +180,8 @@ impl Db {
         let opening = match self.dialect {
             // DuckDB waits for an exclusive lock when it starts, whereas a reserved one would fail its commit.
             Dialect::Sqlite => vec!["BEGIN EXCLUSIVE".to_owned()],
+            // The connection locks the whole file.
+            Dialect::DuckDb => vec!["BEGIN".to_owned()],
             // The snapshot's key alone would let all waiters race for the next id. A lock serves them in order.
             Dialect::Postgres => vec![
                 "BEGIN ISOLATION LEVEL READ COMMITTED".to_owned(),
@@ -188,7 +208,7 @@ impl Db {
     /// Shortens the wait for locks once the claim is held, since every other writer then waits too.
     pub(crate) fn shorten_lock_wait(&self) -> Option<String> {
         match self.dialect {
-            Dialect::Sqlite => None,
+            Dialect::Sqlite | Dialect::DuckDb => None,
             Dialect::Postgres => Some(format!("SELECT set_config('lock_timeout', '{WAIT_UNDER_CLAIM}s', true)")),
             Dialect::MySql => Some(format!("SET SESSION innodb_lock_wait_timeout = {WAIT_UNDER_CLAIM}")),
         }

@@ -10,8 +10,10 @@ mod columns;
 mod commit;
 mod create;
 mod db;
+mod describe;
 mod drop_table;
 mod erasure;
+mod file_keys;
 mod format;
 #[cfg(test)]
 mod fuzz;
@@ -32,10 +34,11 @@ mod type_names;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use lakecull_core::erasure::Erasure;
 use lakecull_core::{
     Begun, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory, LoadRequest, Maintenance,
-    MetadataReader, MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableState, Zone,
+    MetadataReader, MetadataWriter, NewTable, OnceKey, Result, SnapshotId, TableName, TableSettings, TableState, Zone,
 };
 use lakecull_sql::{Connector, IfMissing};
 
@@ -76,6 +79,18 @@ impl MetadataReader for DuckLake {
 
     async fn history(&self, table: &TableName) -> Result<Vec<HistoryEntry>> {
         self.0.read(|reader| Box::pin(history::of_table(reader, table))).await
+    }
+
+    async fn snapshot_at(&self, _table: &TableName, time: DateTime<Utc>) -> Result<SnapshotId> {
+        self.0.read(|reader| Box::pin(history::snapshot_at(reader, time))).await
+    }
+
+    async fn confirm_branch(&self, _table: &TableName) -> Result<()> {
+        Ok(())
+    }
+
+    async fn settings(&self, table: &TableState) -> Result<TableSettings> {
+        self.0.read(|reader| Box::pin(describe::settings(reader, table))).await
     }
 
     async fn find_commit(&self, table: &TableState, keys: &[OnceKey]) -> Result<Option<HistoryEntry>> {

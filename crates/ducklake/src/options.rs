@@ -8,8 +8,8 @@ pub struct Options {
     /// For [`DuckLake::create`](crate::DuckLake::create), the folder to record. A local path is recorded as an absolute
     /// one. The default is `<catalog file>.files/`, and a catalog on a server has no default.
     pub data_path: Option<String>,
-    /// The PostgreSQL schema or MySQL database that holds the catalog's tables. The default is `public` on PostgreSQL
-    /// and the connection's database on MySQL.
+    /// The schema, or MySQL database, that holds the catalog's tables. The default is `public` on PostgreSQL, `main` in
+    /// a DuckDB file and the connection's database on MySQL.
     pub metadata_schema: Option<String>,
     /// How long to wait for other writers before giving up.
     pub lock_wait: Duration,

@@ -61,11 +61,6 @@ impl Settings {
         };
         let entries = rows.iter().map(entry).collect::<Result<Vec<_>>>()?;
         let format = Format::of(find(&entries, "version", None).ok_or_else(|| no_lake(db))?)?;
-        if find(&entries, "encrypted", None) == Some("true") {
-            return Err(Error::unsupported(
-                "the lake is encrypted, and only DuckDB can read the files that it encrypts; change it with DuckDB",
-            ));
-        }
         let recorded = find(&entries, "data_path", None).map(as_folder);
         let (data_path, data_path_kind) = data_path(recorded.as_deref(), db.options.data_path.as_deref())?;
         Ok(Self { entries, format, data_path, data_path_kind })

@@ -37,7 +37,7 @@ const SCALARS: [(&str, Type); 26] = [
 const PERIODS: [(&str, Period); 4] =
     [("year", Period::Year), ("month", Period::Month), ("day", Period::Day), ("hour", Period::Hour)];
 
-/// The scalar type of this name. The 128-bit integers are opaque, since files keep them only as doubles.
+/// The scalar type of this name. The 128-bit integers are opaque, since DuckDB's files keep them only as doubles.
 pub(crate) fn scalar_type(name: &str) -> Type {
     if is_null_type(name) {
         return Type::Int32;

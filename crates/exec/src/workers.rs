@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use std::task::{Context, Poll};
 
 use futures::future::try_join_all;
@@ -80,16 +80,36 @@ pub(crate) async fn map_on_cores<T: Send + 'static, U: Send + 'static>(
 
 /// Queues work that waits for nothing. However much is queued, it takes one thread per core.
 pub fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
-    // Only the blocking pool of this runtime is used. Unlike the caller's, it is no larger than the machine, so a
-    // thread that finishes one job takes the next without waking anyone.
-    static POOL: LazyLock<Option<Runtime>> = LazyLock::new(|| {
-        let mut builder = Builder::new_current_thread();
-        builder.max_blocking_threads(cores()).thread_name("lakecull-decode").thread_stack_size(STACK_BYTES).build().ok()
-    });
-    Task(match &*POOL {
+    Task(match &Pool::of_this_process().runtime {
         Some(pool) => pool.spawn_blocking(work),
         None => tokio::task::spawn_blocking(work),
     })
+}
+
+/// Only the blocking pool of this runtime is used. Unlike the caller's, it is no larger than the machine, so a thread that
+/// finishes one job takes the next without waking anyone.
+struct Pool {
+    process: u32,
+    runtime: Option<Runtime>,
+    /// A forked process has none of its parent's threads, so it adds a pool of its own.
+    after_fork: OnceLock<Box<Pool>>,
+}
+
+impl Pool {
+    fn of_this_process() -> &'static Self {
+        static FIRST: LazyLock<Pool> = LazyLock::new(Pool::new);
+        let mut pool = &*FIRST;
+        while pool.after_fork.get().is_some() || pool.process != std::process::id() {
+            pool = pool.after_fork.get_or_init(|| Box::new(Self::new()));
+        }
+        pool
+    }
+
+    fn new() -> Self {
+        let mut builder = Builder::new_current_thread();
+        builder.max_blocking_threads(cores()).thread_name("lakecull-decode").thread_stack_size(STACK_BYTES);
+        Self { process: std::process::id(), runtime: builder.build().ok(), after_fork: OnceLock::new() }
+    }
 }
 
 /// Starts a future that makes progress even while its owner is busy with something else.

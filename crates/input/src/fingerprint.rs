@@ -4,8 +4,7 @@
 //! a new option may add to the digest only when it is set.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufWriter, Read};
+use std::io::{self, Read};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
@@ -17,6 +16,7 @@ use lakecull_exec::source::Fingerprint;
 use lakecull_exec::workers::compute;
 use sha2::{Digest, Sha256};
 
+use crate::input_file::{CopyWriter, InputFile};
 use crate::schema::stored_type;
 use crate::source::Source;
 use crate::text::unreadable;
@@ -69,6 +69,12 @@ pub(crate) fn combine(content: Fingerprint, options: &ReadOptions, on: &[KeyName
         nulls,
         trim,
         keep_blank_rows,
+        sheet,
+        hidden_rows,
+        backslash_escapes,
+        ignore_quotes,
+        epoch,
+        max_expansion: _,
         ignore_folders: _,
         allow_exponent: _,
         allow_missing_columns: _,
@@ -84,6 +90,11 @@ pub(crate) fn combine(content: Fingerprint, options: &ReadOptions, on: &[KeyName
         ("decimal_separator", decimal_separator.map(String::from)),
         ("trim", trim.map(|trim| trim.to_string())),
         ("keep_blank_rows", keep_blank_rows.map(|keep| keep.to_string())),
+        ("sheet", sheet.as_deref().map(str::to_lowercase)),
+        ("hidden_rows", hidden_rows.map(|read| read.to_string())),
+        ("backslash_escapes", backslash_escapes.then(String::new)),
+        ("ignore_quotes", ignore_quotes.then(String::new)),
+        ("epoch", epoch.map(|unit| unit.name().to_owned())),
     ];
     let mut hasher = Hasher::default();
     hasher.add("content", content);
@@ -102,12 +113,14 @@ pub(crate) fn combine(content: Fingerprint, options: &ReadOptions, on: &[KeyName
     Ok(hasher.finish())
 }
 
-/// The bytes and `key=value` folders of each file. The files' names and their order do not count.
+/// The bytes and `key=value` folders of each file. The files' names and their order do not count, and
+/// neither does compression, since gzip stamps its output with the time.
 pub(crate) fn of_files(sources: &[Source], options: &ReadOptions) -> Result<Fingerprint> {
     let mut digests = Vec::new();
     for source in sources {
         let mut file = Hasher::default();
-        file.add("bytes", source.bytes().and_then(of_bytes).map_err(|error| unreadable(&source.name, error))?);
+        let digest = source.content(options).and_then(|content| of_bytes(content.bytes));
+        file.add("bytes", digest.map_err(|error| unreadable(&source.name, error))?);
         for folder in source.folders(options) {
             file.add("folder", &folder.key);
             file.add_value(&folder.bytes.as_deref().map_or(Value::Null, |bytes| Value::Bytes(bytes.into())));
@@ -142,11 +155,11 @@ pub(crate) async fn of_batches(batches: Vec<RecordBatch>) -> Result<Fingerprint>
 pub(crate) async fn of_stream(
     schema: &SchemaRef,
     batches: &mut BoxStream<'static, Result<RecordBatch>>,
-) -> Result<(Fingerprint, File)> {
+) -> Result<(Fingerprint, InputFile)> {
     let mut batch = batches.try_next().await?;
     let schema = batch.as_ref().map_or_else(|| SchemaRef::clone(schema), RecordBatch::schema);
-    let file = tempfile::tempfile().map_err(copy_failed)?;
-    let mut writer = StreamWriter::try_new(BufWriter::new(file), &schema).map_err(copy_failed)?;
+    let file = CopyWriter::new().map_err(copy_failed)?;
+    let mut writer = StreamWriter::try_new(file, &schema).map_err(copy_failed)?;
     let mut rows = RowHasher::default();
     while let Some(next) = batch {
         if !has_same_columns(&schema, next.schema_ref()) {
@@ -160,7 +173,7 @@ pub(crate) async fn of_stream(
         .await?;
         batch = batches.try_next().await?;
     }
-    let file = writer.into_inner().map_err(copy_failed)?.into_inner().map_err(copy_failed)?;
+    let file = writer.into_inner().map_err(copy_failed)?.finish().map_err(copy_failed)?;
     Ok((rows.hasher.finish(), file))
 }
 

@@ -9,9 +9,9 @@ use crate::json_value::SPECIAL_FLOATS;
 use crate::names::folded;
 use crate::source::{Opened, Source};
 use crate::target::Target;
-use crate::text::{CsvFile, Splitter, Text};
+use crate::text::{CellKind, Documents, Grid, Text};
 use crate::values::{Number, ValueParser};
-use crate::{ReadOptions, ipc, parquet, schema};
+use crate::{ReadOptions, ipc, parquet, schema, workbook};
 
 const MOST_FIELDS: usize = 10_000;
 /// JSON that is nested deeper stays JSON.
@@ -42,16 +42,22 @@ fn fields_in_files(sources: &[Source], target: &Target) -> Result<Vec<Field>> {
     for source in sources {
         match source.open(&target.options)? {
             Opened::Parquet(file) => return Ok(parquet::schema(&file, &source.name)?.fields),
-            Opened::Arrow(bytes) => return Ok(ipc::schema(bytes, &source.name)?.fields),
-            Opened::JsonLines(text) => scan_json(text, target, &mut columns)?,
-            Opened::Delimited(text) => scan_delimited(text, target, &mut columns)?,
+            Opened::Arrow(ipc) => return Ok(ipc::schema(ipc, &source.name)?.fields),
+            Opened::Json(text) => scan_json(text, target, &mut columns)?,
+            Opened::Delimited(text) => scan_grid(Grid::of_text(text, target)?, target, &mut columns)?,
+            Opened::Workbook(file) => {
+                workbook::with_sheet(&file, &source.name, target, |grid| scan_grid(grid, target, &mut columns))?;
+            }
         }
     }
     Ok(columns.into_fields())
 }
 
-fn scan_delimited(mut text: Text, target: &Target, columns: &mut Members) -> Result<()> {
-    let file = CsvFile::read(&mut text, target)?;
+fn scan_grid(Grid { file, mut next_records }: Grid<'_>, target: &Target, columns: &mut Members) -> Result<()> {
+    let is_new = |name: &String| !columns.indexes.contains_key(&folded(name));
+    if !columns.members.is_empty() && !file.names.is_empty() && file.names.iter().all(is_new) {
+        return Err(file.fault("this line names no column of the files before it; give each file the header"));
+    }
     let mut seen = foldhash::HashSet::default();
     for name in &file.names {
         if !seen.insert(folded(name)) {
@@ -59,14 +65,16 @@ fn scan_delimited(mut text: Text, target: &Target, columns: &mut Members) -> Res
         }
         columns.named(name)?;
     }
-    let mut splitter = file.splitter();
-    while let Some(records) = splitter.next_records(&mut text, target.task_rows)? {
+    while let Some(records) = next_records()? {
         let rows = file.rows(&records, target)?;
         for (name, position) in file.names.iter().zip(&file.positions) {
             let column = columns.named(name)?;
-            for text in rows.iter().map(|row| row.cell(*position).trimmed()) {
-                if !text.is_empty() && !target.options.is_null(text) {
-                    column.see_text(text, target);
+            for cell in rows.iter().map(|row| row.cell(*position)) {
+                match (cell.kind, cell.trimmed()) {
+                    (CellKind::Null, _) | (_, "") => {}
+                    (_, text) if target.options.is_null(text) => {}
+                    (CellKind::Number { .. }, text) => column.see_number(text),
+                    (_, text) => column.see_text(text, target),
                 }
             }
         }
@@ -75,10 +83,10 @@ fn scan_delimited(mut text: Text, target: &Target, columns: &mut Members) -> Res
 }
 
 fn scan_json(mut text: Text, target: &Target, columns: &mut Members) -> Result<()> {
-    let mut splitter = Splitter::new(None);
+    let mut splitter = Documents::new(&text);
     while let Some(lines) = splitter.next_records(&mut text, target.task_rows)? {
         for (index, document) in json::documents(&lines) {
-            let seen = Object::parse_line(&document).and_then(|object| columns.see(&object, 0, target));
+            let seen = Object::parse_row(&document).and_then(|object| columns.see(&object, 0, target));
             seen.map_err(|error| error.context(lines.location(Some(index))))?;
         }
     }
@@ -150,6 +158,12 @@ impl Member {
         if !matches!(self.with_comma, Guess::Integer { .. } | Guess::Double) {
             self.with_comma = Guess::Text;
         }
+    }
+
+    /// A workbook's number, which has a point whatever the text beside it has.
+    fn see_number(&mut self, text: &str) {
+        self.guess.widen(Guess::of_number(text));
+        self.with_comma.widen(Guess::of_number(text));
     }
 
     /// Values that fit both separators, such as `1,234`, are settled or refused when the rows are read.

@@ -1,4 +1,4 @@
-//! JSON Lines as input. Numbers are read from their digits, and never pass through a float.
+//! JSON as input. Numbers are read from their digits, and never pass through a float.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -17,21 +17,52 @@ use crate::names::Match;
 use crate::part::{Chunk, Part};
 use crate::target::position_of;
 use crate::task::Sink;
-use crate::text::{BYTE_ORDER_MARK, Records, Splitter, Text};
+use crate::text::{BYTE_ORDER_MARK, Documents, Records, Text};
 use crate::values::{BarePoint, ValueParser};
+
+const WHOLE_COLUMNS: &str =
+    "this object seems to hold whole columns; give an object for each row, as pandas does with orient=\"records\"";
 
 /// Returns whether the file has rows.
 pub(crate) fn read(mut text: Text, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
-    let (mut splitter, mut has_rows) = (Splitter::new(None), false);
+    let may_hold_columns = !part.target.is_keys() && !text.pending().trim_start().starts_with('[');
+    let (mut splitter, mut rows, mut holds_columns) = (Documents::new(&text), 0_usize, false);
     while let Some(lines) = splitter.next_records(&mut text, part.target.task_rows)? {
-        has_rows = has_rows || documents(&lines).next().is_some();
+        if rows == 0 && may_hold_columns {
+            holds_columns = documents(&lines).next().is_some_and(|(_, first)| is_table_of_columns(&first, part));
+        }
+        // It matters only whether there are none, one or more.
+        rows += documents(&lines).take(2).count();
         let part = Arc::clone(part);
         sink(Arc::new(move |conventions: &Conventions| convert(&lines, &part, conventions)))?;
     }
-    Ok(has_rows)
+    if holds_columns && rows == 1 {
+        let why = format!("{WHOLE_COLUMNS}, or if it is one row, put [ ] round it");
+        return Err(Error::invalid(why).context(&part.name));
+    }
+    Ok(rows > 0)
 }
 
-/// The lines that are not blank, each with its index among `lines`.
+/// Whether all members have one shape, and would be taken as text without complaint.
+fn is_table_of_columns(document: &str, part: &Part) -> bool {
+    let Ok(object) = Object::parse(document) else { return false };
+    let mut shapes = object.values.iter().copied().map(shape);
+    let Some(first) = shapes.next().flatten() else { return false };
+    let is_text = |found: &Match| part.target.fields[found.field].ty == Type::Varchar;
+    shapes.all(|other| other.as_ref() == Some(&first))
+        && part.bind(&object.names).is_ok_and(|matches| matches.iter().all(is_text))
+}
+
+/// An object's names, or an array's length. None for other values.
+fn shape(json: &str) -> Option<(Vec<Cow<'_, str>>, usize)> {
+    match json.as_bytes().first()? {
+        b'{' => Some((Object::parse(json).ok()?.names, 0)),
+        b'[' => Some((Vec::new(), items(json).ok()?.len())),
+        _ => None,
+    }
+}
+
+/// The records that are not blank, each with its index among `lines`.
 pub(crate) fn documents(lines: &Records) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
     let documents = lines.iter().map(|record| record.cell(0).text.trim_start_matches(BYTE_ORDER_MARK).trim());
     let documents = documents.enumerate().filter(|(_, line)| !line.is_empty());
@@ -94,10 +125,14 @@ impl JsonReader<'_> {
             self.columns[0].push(value);
             return Ok(());
         }
-        let object = Object::parse_line(document)?;
+        let object = Object::parse_row(document)?;
         if row == 0 || object.names != self.last_names {
             self.last_matches = self.part.bind(&object.names)?;
             self.last_names = object.names.iter().map(|name| name.to_string()).collect();
+        }
+        let is_text = |found: &Match| target.fields[found.field].ty == Type::Varchar;
+        if row == 0 && object.holds_columns() && self.last_matches.iter().all(is_text) {
+            return Err(Error::invalid(WHOLE_COLUMNS));
         }
         for at in 0..self.last_matches.len() {
             let Match { field: index, position } = self.last_matches[at];
@@ -132,6 +167,11 @@ impl JsonReader<'_> {
         match (json.as_bytes().first(), ty) {
             (Some(b'n'), _) => Ok(Value::Null),
             (_, Type::Json) => json_value::extract(json).map(bytes),
+            // As one text, a list of keys would match nothing.
+            (Some(b'{' | b'['), Type::Varchar) if self.parser.target.is_keys() => Err(Error::invalid(format!(
+                "'{}' is not one key; give an array of keys, or an object for each",
+                excerpt(json)
+            ))),
             (Some(b'{' | b'['), Type::Varchar) => Ok(bytes(json_value::unquote_special_floats(json))),
             (Some(b'"'), _) => {
                 let text = string(json)?;
@@ -187,11 +227,20 @@ impl<'a> Object<'a> {
         serde_json::from_str(json).map_err(malformed)
     }
 
-    pub(crate) fn parse_line(line: &'a str) -> Result<Self> {
-        if line.starts_with('[') {
-            return Err(Error::invalid("this is a JSON array, not one object per line; jq -c '.[]' converts it"));
+    pub(crate) fn parse_row(json: &'a str) -> Result<Self> {
+        if json.starts_with('[') {
+            return Err(Error::invalid(
+                "this row is a JSON array, which names no columns; give an object for each row",
+            ));
         }
-        Self::parse(line)
+        Self::parse(json)
+    }
+
+    /// Whether it is what pandas writes by default: for each column, its values by row number.
+    fn holds_columns(&self) -> bool {
+        let starts_at_row_0 =
+            |json: &&str| json.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with("\"0\""));
+        self.values.iter().all(starts_at_row_0)
     }
 }
 
@@ -231,7 +280,7 @@ pub(crate) fn string(json: &str) -> Result<Cow<'_, str>> {
 }
 
 fn malformed(error: serde_json::Error) -> Error {
-    // Each line is parsed alone, so the parser's own line number is always 1.
-    let why = error.to_string().replace(" at line 1 column ", " at character ");
-    Error::invalid(format!("{why}; JSON Lines has one whole JSON object on each line")).with_source(error)
+    // Each row is parsed alone, so the parser counts lines from that row's first.
+    let why = error.to_string().replace(" at line 1 column ", " at character ").replace(" at line ", " at its line ");
+    Error::invalid(format!("{why}; each row is one whole object, in JSON Lines or in an array")).with_source(error)
 }

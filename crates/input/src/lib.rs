@@ -3,21 +3,28 @@
 //! An input has one or more parts: its files, or its stream of batches. A format's reader cuts each part into tasks,
 //! and each task converts its rows on whichever core is free.
 
+mod compression;
 mod conventions;
 mod defaults;
 mod events;
+mod expansion;
+mod files;
 mod fingerprint;
 mod folders;
 mod infer;
+mod input_file;
 mod ipc;
 mod json;
 mod json_value;
 mod key_name;
+mod listing;
 mod names;
 mod options;
 mod parquet;
 mod part;
+mod pattern;
 mod read;
+mod remote;
 mod schema;
 mod source;
 mod target;
@@ -27,6 +34,7 @@ mod tests;
 mod text;
 mod typed;
 mod values;
+mod workbook;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -41,12 +49,15 @@ use lakecull_core::predicate::KeySetBuilder;
 use lakecull_core::{Error, Field, Result, Schema, Zone, add_counts};
 use lakecull_exec::source::{Fingerprint, KeySource, Notes, ReadKeys, RowRequest, RowSource};
 use lakecull_exec::workers::compute;
+use lakecull_storage::Storage;
 
+use crate::files::Files;
 pub use crate::json_value::embed_json;
 pub use crate::key_name::KeyName;
-pub use crate::options::{InputFormat, ReadOptions};
+use crate::listing::Listing;
+pub use crate::options::{EpochUnit, InputFormat, ReadOptions};
 use crate::part::Chunk;
-use crate::source::{Source, off_runtime};
+use crate::source::Source;
 use crate::target::Target;
 pub use crate::text::needs_csv_quotes;
 pub use crate::typed::convert_array;
@@ -63,18 +74,32 @@ pub struct Input {
 }
 
 enum Origin {
-    Files(Vec<Source>),
+    Files(Files),
     Batches(Vec<RecordBatch>),
     /// The mutex only makes an input shareable between threads.
     Stream(SchemaRef, Mutex<BoxStream<'static, Result<RecordBatch>>>),
 }
 
 impl Input {
-    /// Parquet, Arrow, CSV or JSON Lines files, or for keys plain lines. The path `-` is standard input.
+    /// Parquet, Arrow, CSV, JSON or `.xlsx` files, or for keys plain lines. Any of them may be compressed with gzip or
+    /// zstd.
     ///
-    /// A folder in a path that is named like `day=2026-03-01` gives its files that column.
+    /// A path is a file, a folder, a pattern such as `out/**/*.csv`, the URL of any of these in object storage, or `-`
+    /// for standard input. Folders and wildcards leave out names that start with `.` or `_`, and fail with
+    /// [`NotFound`](lakecull_core::ErrorKind::NotFound) if no file remains. A folder in a path that is named like
+    /// `day=2026-03-01` gives its files that column. URLs are read through the stores of the lake that is changed.
     pub fn files(paths: impl IntoIterator<Item = impl Into<PathBuf>>, options: ReadOptions) -> Self {
-        Self::new(Origin::Files(Source::for_paths(paths.into_iter().map(Into::into).collect()))).options(options)
+        Self::new(Origin::Files(Files::Named(paths.into_iter().map(Into::into).collect(), None))).options(options)
+    }
+
+    /// Reads URLs through a lake's stores, unless it has been given some. The lake's counts leave the input out.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn or_storage(mut self, lake: &Storage) -> Self {
+        if let Origin::Files(Files::Named(_, storage @ None)) = &mut self.origin {
+            *storage = Some(lake.metered());
+        }
+        self
     }
 
     /// Batches in memory. To create a table from them there must be at least one, even if it is empty.
@@ -113,7 +138,7 @@ impl Input {
                 Some(batch) => schema::from_arrow(batch.schema_ref()),
                 None => Err(Error::invalid("there is no batch to take the table's columns from")),
             },
-            Origin::Files(sources) => look_ahead(sources, &self.options, infer::from_files).await,
+            Origin::Files(files) => files.look_ahead(&self.options, infer::from_files).await,
         }
     }
 
@@ -122,12 +147,13 @@ impl Input {
             return Ok(digest);
         }
         let digest = match &mut self.origin {
-            Origin::Files(sources) => look_ahead(sources, &self.options, fingerprint::of_files).await?,
+            Origin::Files(files) => files.look_ahead(&self.options, fingerprint::of_files).await?,
             Origin::Batches(batches) => fingerprint::of_batches(batches.clone()).await?,
             Origin::Stream(schema, batches) => {
                 let batches = batches.get_mut().unwrap_or_else(PoisonError::into_inner);
                 let (digest, copy) = fingerprint::of_stream(schema, batches).await?;
-                self.origin = Origin::Files(vec![Source::for_copy(read::BATCHES_NAME, copy)]);
+                let sources = vec![Source::for_copy(read::BATCHES_NAME, copy)];
+                self.origin = Origin::Files(Files::Listed(Listing { sources, warnings: Vec::new() }));
                 digest
             }
         };
@@ -137,23 +163,6 @@ impl Input {
     async fn fingerprint_with(&mut self, on: &[KeyName]) -> Result<Fingerprint> {
         fingerprint::combine(self.content_digest().await?, &self.options, on)
     }
-}
-
-/// Lets `look` read the files, in a way that leaves them to be read again.
-async fn look_ahead<T: Send + 'static>(
-    sources: &mut Vec<Source>,
-    options: &ReadOptions,
-    look: fn(&[Source], &ReadOptions) -> Result<T>,
-) -> Result<T> {
-    options.validate()?;
-    let mut repeatable = sources.clone();
-    *sources = off_runtime(move || {
-        repeatable.iter_mut().try_for_each(Source::make_repeatable)?;
-        Ok(repeatable)
-    })
-    .await?;
-    let (sources, options) = (sources.clone(), options.clone());
-    off_runtime(move || look(&sources, &options)).await
 }
 
 #[async_trait]
@@ -208,7 +217,7 @@ impl Origin {
     fn chunks(self, target: Target) -> BoxStream<'static, Result<Chunk>> {
         let target = Arc::new(target);
         task::run_in_order(match self {
-            Self::Files(sources) => read::files(sources, target),
+            Self::Files(files) => read::files(files, target),
             Self::Batches(batches) => read::batches(stream::iter(batches).map(Ok).boxed(), target),
             Self::Stream(_, batches) => {
                 read::batches(batches.into_inner().unwrap_or_else(PoisonError::into_inner), target)
@@ -221,7 +230,7 @@ impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut input = f.debug_tuple("Input");
         match &self.origin {
-            Origin::Files(sources) => input.field(sources),
+            Origin::Files(files) => input.field(files),
             Origin::Batches(batches) => input.field(&batches.first().map(RecordBatch::schema)),
             Origin::Stream(schema, _) => input.field(schema),
         };

@@ -4,6 +4,8 @@ use chrono::format::{Item, StrftimeItems};
 use encoding_rs::Encoding;
 use lakecull_core::{Error, Result};
 
+use crate::expansion::{DEFAULT_RATIO, ExpansionLimit};
+
 /// Settles what an input leaves ambiguous. The default reads what can be read safely and refuses the rest.
 ///
 /// ```
@@ -23,6 +25,12 @@ pub struct ReadOptions {
     pub(crate) nulls: Vec<String>,
     pub(crate) trim: Option<bool>,
     pub(crate) keep_blank_rows: Option<bool>,
+    pub(crate) sheet: Option<String>,
+    pub(crate) hidden_rows: Option<bool>,
+    pub(crate) backslash_escapes: bool,
+    pub(crate) ignore_quotes: bool,
+    pub(crate) epoch: Option<EpochUnit>,
+    pub(crate) max_expansion: Option<u64>,
     pub(crate) ignore_folders: bool,
     pub(crate) allow_exponent: bool,
     pub(crate) allow_missing_columns: bool,
@@ -48,6 +56,36 @@ impl ReadOptions {
         Self { delimiter: Some(delimiter), ..self }
     }
 
+    /// Whether a backslash escapes the character after it, as in `"a \"b\""` or `a\tb`. `\N` is then NULL.
+    #[must_use]
+    pub fn backslash_escapes(self, escapes: bool) -> Self {
+        Self { backslash_escapes: escapes, ..self }
+    }
+
+    /// Whether `"` quotes a field, as it does by default. In many tab-separated files it is only a character.
+    #[must_use]
+    pub fn quotes(self, quotes: bool) -> Self {
+        Self { ignore_quotes: !quotes, ..self }
+    }
+
+    /// The sheet to read of each workbook. By default it is the only visible one that has values.
+    #[must_use]
+    pub fn sheet(self, name: impl Into<String>) -> Self {
+        Self { sheet: Some(name.into()), ..self }
+    }
+
+    /// Whether a sheet's hidden and filtered-out rows are read or left out. By default they are refused.
+    #[must_use]
+    pub fn hidden_rows(self, read: bool) -> Self {
+        Self { hidden_rows: Some(read), ..self }
+    }
+
+    /// How many times its size, beyond 32 MiB, a compressed file or a workbook may expand to. The default is 200.
+    #[must_use]
+    pub fn max_expansion(self, ratio: u64) -> Self {
+        Self { max_expansion: Some(ratio), ..self }
+    }
+
     /// How many lines stand above the header, or above the data if there is no header.
     #[must_use]
     pub fn skip_rows(self, lines: u64) -> Self {
@@ -64,6 +102,12 @@ impl ReadOptions {
     #[must_use]
     pub fn date_format(self, format: impl Into<String>) -> Self {
         Self { date_format: Some(format.into()), ..self }
+    }
+
+    /// Reads a number in a date or timestamp column as a count of this unit since 1970-01-01 in UTC, in every format.
+    #[must_use]
+    pub fn epoch(self, unit: EpochUnit) -> Self {
+        Self { epoch: Some(unit), ..self }
     }
 
     /// `.` or `,`. The other one may then group thousands.
@@ -153,12 +197,16 @@ impl ReadOptions {
         self.delimiter.map(byte).transpose()
     }
 
+    pub(crate) fn expansion_limit(&self) -> ExpansionLimit {
+        ExpansionLimit(self.max_expansion.unwrap_or(DEFAULT_RATIO))
+    }
+
     pub(crate) fn is_null(&self, text: &str) -> bool {
         self.nulls.iter().any(|null| null == text)
     }
 }
 
-/// How an input file is encoded. It parses from `parquet`, `arrow`, `csv`, `jsonl` or `lines`.
+/// How an input file is encoded. It parses from `parquet`, `arrow`, `csv`, `json`, `jsonl`, `xlsx` or `lines`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InputFormat {
@@ -166,12 +214,14 @@ pub enum InputFormat {
     Parquet,
     /// Fields divided by commas, semicolons, tabs or bars, and quoted where needed.
     Csv,
-    /// One JSON object per line.
+    /// JSON objects: one per line, indented, or in an array.
     JsonLines,
     /// One value per line, exactly as written: no delimiter, no quotes and, unless asked for, no header.
     Lines,
-    /// An Arrow IPC stream.
+    /// An Arrow IPC stream or file.
     Arrow,
+    /// An Excel workbook.
+    Xlsx,
 }
 
 impl InputFormat {
@@ -183,6 +233,7 @@ impl InputFormat {
             Self::JsonLines => "jsonl",
             Self::Lines => "lines",
             Self::Arrow => "arrow",
+            Self::Xlsx => "xlsx",
         }
     }
 }
@@ -195,11 +246,54 @@ impl FromStr for InputFormat {
             "parquet" => Ok(Self::Parquet),
             "arrow" => Ok(Self::Arrow),
             "csv" => Ok(Self::Csv),
-            "jsonl" | "ndjson" => Ok(Self::JsonLines),
+            "json" | "jsonl" | "ndjson" => Ok(Self::JsonLines),
+            "xlsx" => Ok(Self::Xlsx),
             "lines" => Ok(Self::Lines),
-            _ => {
-                Err(Error::invalid(format!("'{name}' is not an input format; use parquet, arrow, csv, jsonl or lines")))
-            }
+            _ => Err(Error::invalid(format!(
+                "'{name}' is not an input format; use parquet, arrow, csv, json, xlsx or lines"
+            ))),
+        }
+    }
+}
+
+/// What a time counts since 1970. It parses from its name in lower case, or from `s`, `ms`, `us` or `ns`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EpochUnit {
+    /// As in `1735787045` or `1735787045.5`.
+    Seconds,
+    /// As Java and JavaScript count.
+    Milliseconds,
+    /// Millionths of a second.
+    Microseconds,
+    /// As pandas counts.
+    Nanoseconds,
+}
+
+impl EpochUnit {
+    /// Fingerprints hold these names, so they must stay.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Seconds => "seconds",
+            Self::Milliseconds => "milliseconds",
+            Self::Microseconds => "microseconds",
+            Self::Nanoseconds => "nanoseconds",
+        }
+    }
+}
+
+impl FromStr for EpochUnit {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "s" | "seconds" => Ok(Self::Seconds),
+            "ms" | "milliseconds" => Ok(Self::Milliseconds),
+            "us" | "microseconds" => Ok(Self::Microseconds),
+            "ns" | "nanoseconds" => Ok(Self::Nanoseconds),
+            _ => Err(Error::invalid(format!(
+                "'{name}' is not a unit of time; use seconds, milliseconds, microseconds or nanoseconds"
+            ))),
         }
     }
 }

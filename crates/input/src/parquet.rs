@@ -1,27 +1,28 @@
 //! Parquet files as input.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema as ArrowSchema, TimeUnit};
 use lakecull_core::{Error, Field, Result, Schema, Type};
-use lakecull_exec::BatchReader;
+use lakecull_exec::{BatchReader, decode_footer};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type as Node, TypePtr};
 
+use crate::input_file::InputFile;
 use crate::part::Part;
 use crate::schema::{self, check_foreign_type};
 use crate::task::Sink;
 use crate::typed;
 
 /// Returns whether the file has rows.
-pub(crate) fn read(file: File, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
+pub(crate) fn read(file: InputFile, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
     let failed = |error| damaged(&part.name, error);
-    let footer = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(failed)?;
+    let footer = read_footer(&file).map_err(failed)?;
     let metadata = for_arrow(&footer).map_err(failed)?;
     let given = with_foreign_types(metadata.schema(), footer.file_metadata());
     let names: Vec<&str> = given.fields().iter().map(|field| field.name().as_str()).collect();
@@ -46,16 +47,21 @@ pub(crate) fn read(file: File, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<
             typed::tasks(part, &batch, &mut rows).into_iter().try_for_each(&mut *sink)?;
         }
     }
-    if i64::try_from(rows) != Ok(footer.file_metadata().num_rows()) {
+    // Early versions of parquet-rs left the file's count at 0, and counted only each row group.
+    let counted = match footer.file_metadata().num_rows() {
+        0 => footer.row_groups().iter().map(|group| group.num_rows()).fold(0, i64::saturating_add),
+        counted => counted,
+    };
+    if i64::try_from(rows) != Ok(counted) {
         return Err(failed(ParquetError::General("its footer counts other rows than it holds".to_owned())));
     }
     Ok(rows > 0)
 }
 
 /// The columns of a table that would hold the file.
-pub(crate) fn schema(file: &File, name: &str) -> Result<Schema> {
+pub(crate) fn schema(file: &InputFile, name: &str) -> Result<Schema> {
     let failed = |error| damaged(name, error);
-    let footer = ParquetMetaDataReader::new().parse_and_finish(file).map_err(failed)?;
+    let footer = read_footer(file).map_err(failed)?;
     let metadata = for_arrow(&footer).and_then(|metadata| with_int96_in_micros(metadata, |_| true)).map_err(failed)?;
     let given = with_foreign_types(metadata.schema(), footer.file_metadata());
     let mut schema = schema::from_arrow(&given).map_err(|error| error.context(name))?;
@@ -63,6 +69,16 @@ pub(crate) fn schema(file: &File, name: &str) -> Result<Schema> {
     let is_from_arrow = key_value(footer.file_metadata(), ARROW_SCHEMA_META_KEY).is_some();
     schema.fields.iter_mut().for_each(|field| refine(field, &mut leaves, is_from_arrow));
     Ok(schema)
+}
+
+fn read_footer(file: &InputFile) -> Result<ParquetMetaData, ParquetError> {
+    ParquetMetaDataReader::new().parse_and_finish(file).or_else(|error| {
+        let Some(end) = Length::len(file).checked_sub(8) else { return Err(error) };
+        let [a, b, c, d, b'P', b'A', b'R', b'1'] = file.get_bytes(end, 8)?[..] else { return Err(error) };
+        let length = u32::from_le_bytes([a, b, c, d]);
+        let Some(start) = end.checked_sub(u64::from(length)) else { return Err(error) };
+        decode_footer(&file.get_bytes(start, length as usize)?, None)
+    })
 }
 
 /// Restores what Parquet says of a leaf and Arrow's types do not.
@@ -130,8 +146,20 @@ fn for_arrow(footer: &ParquetMetaData) -> Result<ArrowReaderMetadata, ParquetErr
     let schema = SchemaDescriptor::new(without_intervals(&old.schema_descr().root_schema_ptr())?);
     let hints = old.key_value_metadata().cloned();
     let file = FileMetaData::new(old.version(), old.num_rows(), None, hints, Arc::new(schema), None);
-    let footer = ParquetMetaData::new(file, footer.row_groups().to_vec());
+    let footer = ParquetMetaData::new(
+        file,
+        footer.row_groups().iter().map(without_false_dictionaries).collect::<Result<_, _>>()?,
+    );
     ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())
+}
+
+/// Some writers record 0 as the offset of a dictionary, and the reader would take the file's magic for a page.
+fn without_false_dictionaries(group: &RowGroupMetaData) -> Result<RowGroupMetaData, ParquetError> {
+    let chunks = group.columns().iter().map(|chunk| {
+        let offset = chunk.dictionary_page_offset().filter(|offset| *offset > 0);
+        chunk.clone().into_builder().set_dictionary_page_offset(offset).build()
+    });
+    group.clone().into_builder().set_column_metadata(chunks.collect::<Result<_, _>>()?).build()
 }
 
 fn without_intervals(node: &TypePtr) -> Result<TypePtr, ParquetError> {

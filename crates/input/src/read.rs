@@ -9,22 +9,28 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::{Error, ErrorKind, Result};
 use tokio::sync::mpsc;
 
+use crate::files::Files;
+use crate::listing::Listing;
 use crate::part::Part;
 use crate::source::{Opened, Source, off_runtime};
 use crate::target::Target;
 use crate::task::{ConvertTask, Sink};
-use crate::{ipc, json, parquet, text, typed};
+use crate::text::Grid;
+use crate::{ipc, json, parquet, text, typed, workbook};
 
 /// What messages call an input of Arrow batches.
 pub(crate) const BATCHES_NAME: &str = "the input";
 
 /// The tasks of these files, in order.
-pub(crate) fn files(sources: Vec<Source>, target: Arc<Target>) -> BoxStream<'static, Result<ConvertTask>> {
+pub(crate) fn files(files: Files, target: Arc<Target>) -> BoxStream<'static, Result<ConvertTask>> {
     let started = stream::once(async move {
+        let listing = files.listing().await;
         let (sender, mut tasks) = mpsc::channel(2);
         let read = off_runtime(move || {
             let unwanted = |_| Error::new(ErrorKind::Cancelled, "the rest of the input is not needed");
             target.options.validate()?;
+            let Listing { sources, warnings } = listing?;
+            warnings.into_iter().for_each(|warning| target.notes.add(warning));
             if !target.is_keys() {
                 check_each_is_given_once(&sources)?;
             }
@@ -57,9 +63,12 @@ fn file(source: &Source, target: &Arc<Target>, sink: &mut Sink<'_>) -> Result<()
     let part = Arc::new(Part::new(Arc::clone(target), Arc::clone(&source.name), source.folders(&target.options))?);
     let has_rows = match opened {
         Opened::Parquet(file) => parquet::read(file, &part, sink)?,
-        Opened::Arrow(bytes) => ipc::read(bytes, &part, sink)?,
-        Opened::JsonLines(text) => json::read(text, &part, sink)?,
-        Opened::Delimited(text) => text::read(text, &part, sink)?,
+        Opened::Arrow(ipc) => ipc::read(ipc, &part, sink)?,
+        Opened::Json(text) => json::read(text, &part, sink)?,
+        Opened::Delimited(text) => text::read(Grid::of_text(text, target)?, &part, sink)?,
+        Opened::Workbook(file) => {
+            workbook::with_sheet(&file, &part.name, target, |grid| text::read(grid, &part, sink))?
+        }
     };
     if has_rows {
         return Ok(());
@@ -84,7 +93,13 @@ pub(crate) fn batches(
     target: Arc<Target>,
 ) -> BoxStream<'static, Result<ConvertTask>> {
     let part = Arc::new(Part::without_folders(target, BATCHES_NAME.into()));
-    let mut rows_before = 0;
-    let tasks = batches.map_ok(move |batch| stream::iter(typed::tasks(&part, &batch, &mut rows_before)).map(Ok));
+    let mut rows_before = 0_u64;
+    let tasks = batches.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(move |batch: Option<RecordBatch>| {
+        if batch.is_none() && rows_before == 0 {
+            part.target.notes.add(format!("{} has no rows", part.name));
+        }
+        let tasks = batch.map(|batch| typed::tasks(&part, &batch, &mut rows_before));
+        stream::iter(tasks.unwrap_or_default()).map(Ok)
+    });
     tasks.try_flatten().boxed()
 }

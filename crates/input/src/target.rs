@@ -99,6 +99,8 @@ impl Target {
 
     /// A target without fields. Its notes go nowhere, since reading the rows will make them again.
     pub(crate) fn for_inference(options: ReadOptions) -> Self {
+        // Nothing shows which numbers are times, so they stay numbers.
+        let options = ReadOptions { epoch: None, ..options };
         Self::new(Vec::new(), Purpose::Values, now_in(Zone::UTC), options, Notes::default())
     }
 

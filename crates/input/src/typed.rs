@@ -17,7 +17,7 @@ use crate::part::{Chunk, Part};
 use crate::schema::check_foreign_type;
 use crate::target::{Target, position_of};
 use crate::task::ConvertTask;
-use crate::values::{BarePoint, ValueError, ValueParser};
+use crate::values::{BarePoint, ValueError, ValueParser, is_dated, is_numeric};
 
 /// A caller's batch is cut only if it is much larger than other tasks, since each slice keeps all of it alive.
 const LARGEST_SLICE_BYTES: usize = 8 << 20;
@@ -172,9 +172,18 @@ fn convert_scalars(array: &ArrayRef, field: &Field, parser: &ValueParser<'_>) ->
         (Type::Varchar, Type::Blob) => Ok(cast(&array, &DataType::Binary)?),
         (Type::Varchar, _) => parser.column(array.as_string::<i32>().iter(), field),
         (Type::Blob, Type::Json) => convert_scalars(&cast(&array, &DataType::Utf8)?, field, parser),
+        (Type::Blob | Type::Fixed(_) | Type::Float32 | Type::Float64, Type::Opaque(_)) => Err(no_conversion().into()),
+        (_, Type::Opaque(_)) => convert_scalars(&through_text(&array, &from, &Type::Varchar, zone)?, field, parser),
         _ if *array.data_type() == to.to_arrow()? => Ok(array),
         (Type::Blob | Type::Fixed(_), Type::Varchar | Type::Blob | Type::Fixed(_) | Type::Uuid) => {
             locate(&array, |values| evolve_array(values, to, zone))
+        }
+        _ if is_numeric(&from) && is_dated(to) => {
+            if !parser.reads_numbers_as_dates() {
+                let remedy = "if they count from 1970, name their unit with `ReadOptions::epoch`";
+                return Err(Error::invalid(format!("{}; {remedy}", no_conversion())).into());
+            }
+            parser.column(through_text(&array, &from, &Type::Varchar, zone)?.as_string::<i32>().iter(), field)
         }
         // The text of a float, 7.0 or 1e+20, is seldom what the table has.
         (_, Type::Varchar) if from.is_float() && target.is_keys() => Err(no_conversion().into()),

@@ -1,9 +1,12 @@
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use lakecull_core::{Isolation, Result, WriteMode, Zone};
-use lakecull_exec::ops::{Cancel, Options, Progress, ProgressCallback, Report, ScanRunner};
+use lakecull_exec::ops::{Cancel, Options, Progress, ProgressCallback, Report, Runner};
+
+use crate::RowLimit;
 
 /// A change to a table, with its options. Await it to make the change and get its [`Report`].
 ///
@@ -16,6 +19,14 @@ use lakecull_exec::ops::{Cancel, Options, Progress, ProgressCallback, Report, Sc
 pub struct Change<T = Report> {
     start: Box<dyn FnOnce(Options) -> BoxFuture<'static, Result<T>> + Send>,
     pub(crate) options: Options,
+    cluster: ClusterChoice,
+}
+
+#[derive(Default)]
+struct ClusterChoice {
+    address: Option<String>,
+    secret: Option<Vec<u8>>,
+    root_certificate: Option<PathBuf>,
 }
 
 impl<T> Change<T> {
@@ -23,7 +34,11 @@ impl<T> Change<T> {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        Self { start: Box::new(|options| Box::pin(start(options))), options: Options::default() }
+        Self {
+            start: Box::new(|options| Box::pin(start(options))),
+            options: Options::default(),
+            cluster: ClusterChoice::default(),
+        }
     }
 
     /// Reports the exact counts and what would become of the files, and writes nothing at all.
@@ -32,10 +47,30 @@ impl<T> Change<T> {
         self
     }
 
+    /// Has a [dry run](Self::dry_run) put up to this many of the stored rows that it would delete or update in
+    /// [`Report::sample`]. An erasure and maintenance ignore this.
+    pub fn sample(mut self, rows: usize) -> Self {
+        self.options.sample = rows;
+        self
+    }
+
     /// Fails with [`Guard`](crate::ErrorKind::Guard) rather than delete and update more rows than this, on every attempt.
     /// For an append or an undo it limits the rows added too.
     pub fn max_rows(mut self, rows: u64) -> Self {
         self.options.max_rows = Some(rows);
+        self
+    }
+
+    /// Like [`max_rows`](Self::max_rows), with a limit that may be a percentage of the table's live rows. If a change is
+    /// given both a number and a percentage, the lower holds.
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table) -> lakecull::Result<()> {
+    /// events.delete("ts < now() - INTERVAL 90 DAY").row_limit(lakecull::RowLimit::Percent(10.0)).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn row_limit(mut self, limit: RowLimit) -> Self {
+        limit.set(&mut self.options);
         self
     }
 
@@ -115,18 +150,32 @@ impl<T> Change<T> {
         self
     }
 
-    /// Has the Ballista cluster at `df://HOST:PORT` scan the files and write their delete files. This process still
-    /// plans and commits.
+    /// Has the Ballista cluster at `df://HOST:PORT` scan and rewrite the files of a delete, an update, a compaction or an
+    /// erasure. This process still plans and commits.
     ///
     /// It needs the `cluster` feature. Subqueries run here, and the executors get their answers.
-    pub fn cluster(mut self, address: &str) -> Self
-    where
-        T: 'static,
-    {
-        match cluster_runner(address) {
-            Ok(runner) => self.options.runner = runner,
-            Err(error) => self.start = Box::new(|_| Box::pin(async { Err(error) })),
-        }
+    ///
+    /// ```
+    /// # async fn example(events: lakecull::Table, secret: String) -> lakecull::Result<()> {
+    /// events.compact().cluster("df://scheduler:50050").cluster_certificate("cluster.pem").cluster_secret(secret).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn cluster(mut self, address: &str) -> Self {
+        self.cluster.address = Some(address.to_owned());
+        self
+    }
+
+    /// The secret that the [cluster](Self::cluster)'s scheduler asks for. The default is `LAKECULL_CLUSTER_SECRET`. It
+    /// leaves this machine only over TLS.
+    pub fn cluster_secret(mut self, secret: impl Into<String>) -> Self {
+        self.cluster.secret = Some(secret.into().into_bytes());
+        self
+    }
+
+    /// Reaches the [cluster](Self::cluster) over TLS, and trusts only the certificates in this PEM file: the scheduler's
+    /// own, or its authority's. The default is the file that `LAKECULL_CLUSTER_CA` names.
+    pub fn cluster_certificate(mut self, file: impl Into<PathBuf>) -> Self {
+        self.cluster.root_certificate = Some(file.into());
         self
     }
 
@@ -143,21 +192,34 @@ impl<T> Change<T> {
     }
 }
 
-#[cfg(feature = "cluster")]
-fn cluster_runner(address: &str) -> Result<Arc<dyn ScanRunner>> {
-    Ok(Arc::new(lakecull_ballista::Cluster::new(address.parse()?)))
-}
+impl ClusterChoice {
+    #[cfg(feature = "cluster")]
+    fn into_runner(self) -> Result<Option<Arc<dyn Runner>>> {
+        use lakecull_ballista::{Access, Cluster};
 
-#[cfg(not(feature = "cluster"))]
-fn cluster_runner(_: &str) -> Result<Arc<dyn ScanRunner>> {
-    Err(lakecull_core::Error::unsupported("a cluster needs the `cluster` feature, which this build of lakecull lacks"))
+        let Some(address) = self.address else { return Ok(None) };
+        let Access { secret, root_certificate } = Access::from_environment();
+        let access =
+            Access { secret: self.secret.or(secret), root_certificate: self.root_certificate.or(root_certificate) };
+        Ok(Some(Arc::new(Cluster::new(address.parse()?, access))))
+    }
+
+    #[cfg(not(feature = "cluster"))]
+    fn into_runner(self) -> Result<Option<Arc<dyn Runner>>> {
+        const LACKING: &str = "a cluster needs the `cluster` feature, which this build of lakecull lacks";
+        self.address.map_or(Ok(None), |_| Err(lakecull_core::Error::unsupported(LACKING)))
+    }
 }
 
 impl<T> IntoFuture for Change<T> {
     type Output = Result<T>;
     type IntoFuture = BoxFuture<'static, Result<T>>;
 
-    fn into_future(self) -> Self::IntoFuture {
+    fn into_future(mut self) -> Self::IntoFuture {
+        match self.cluster.into_runner() {
+            Ok(runner) => self.options.runner = runner,
+            Err(error) => return Box::pin(async { Err(error) }),
+        }
         (self.start)(self.options)
     }
 }

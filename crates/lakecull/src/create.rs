@@ -33,6 +33,8 @@ impl TableDefinition {
     }
 
     /// Columns that would hold this input, which can still be appended afterwards. Text is read to its end for this.
+    ///
+    /// URLs are read as the environment says, unless the input has passed [`serve_input`](crate::LakeBuilder::serve_input).
     pub async fn infer(input: &mut Input) -> Result<Self> {
         Ok(Self { schema: input.infer_schema().await?, partition_by: Vec::new() })
     }

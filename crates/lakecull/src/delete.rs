@@ -47,6 +47,8 @@ impl Table {
     /// ```
     pub fn delete_keys(&self, keys: Keys) -> Change {
         let Self { engine, name } = self.clone();
-        Change::new(move |options| async move { engine.delete_keys(&name, keys.into_list()?, options).await })
+        Change::new(move |options| async move {
+            engine.delete_keys(&name, keys.into_list(engine.storage())?, options).await
+        })
     }
 }

@@ -45,7 +45,9 @@ impl Table {
     /// ```
     pub fn erase_keys(&self, keys: Keys) -> Change<Receipt> {
         let Self { engine, name } = self.clone();
-        Change::new(move |options| async move { engine.erase_keys(&name, keys.into_list()?, options).await })
+        Change::new(
+            move |options| async move { engine.erase_keys(&name, keys.into_list(engine.storage())?, options).await },
+        )
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Arrow's own text writers fail on infinite and far dates, and on nested values in CSV.
 
+mod aligned;
 #[cfg(test)]
 mod tests;
 
@@ -12,11 +13,13 @@ use arrow::array::RecordBatch;
 use arrow::ipc::writer::StreamWriter;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use lakecull_core::{Error, Field, Result, Type, Value};
+use lakecull_exec::ParquetExport;
+use lakecull_exec::workers::compute;
 use lakecull_input::{embed_json, needs_csv_quotes};
 
 use crate::Rows;
 
-/// How [`Rows::encode`] writes rows. It parses from `csv`, `jsonl` or `arrow`.
+/// How [`Rows::encode`] writes rows. It parses from `csv`, `jsonl`, `arrow`, `parquet` or `table`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OutputFormat {
@@ -32,6 +35,10 @@ pub enum OutputFormat {
     JsonLines,
     /// An Arrow IPC stream.
     Arrow,
+    /// A Parquet file. An interval that Parquet cannot hold exactly is an error.
+    Parquet,
+    /// Aligned columns for people, with control characters spelt out. It is not meant to be read back.
+    Table,
 }
 
 impl FromStr for OutputFormat {
@@ -42,7 +49,11 @@ impl FromStr for OutputFormat {
             "csv" => Ok(Self::Csv),
             "jsonl" => Ok(Self::JsonLines),
             "arrow" => Ok(Self::Arrow),
-            _ => Err(Error::invalid(format!("'{name}' is not an output format; use csv, jsonl or arrow"))),
+            "parquet" => Ok(Self::Parquet),
+            "table" => Ok(Self::Table),
+            _ => Err(Error::invalid(format!(
+                "'{name}' is not an output format; use csv, jsonl, arrow, parquet or table"
+            ))),
         }
     }
 }
@@ -63,8 +74,22 @@ impl Rows {
                 Ok(writer) => stream::try_unfold(Some((self, writer)), next_ipc_piece).boxed(),
                 Err(error) => stream::iter([Err(error.into())]).boxed(),
             },
+            OutputFormat::Parquet => match ParquetExport::new(&fields) {
+                Ok(file) => stream::try_unfold(Some((self, file)), next_parquet_piece).boxed(),
+                Err(error) => stream::iter([Err(error)]).boxed(),
+            },
+            OutputFormat::Table => aligned::encode(self).boxed(),
         }
     }
+}
+
+type ParquetState = Option<(Rows, ParquetExport)>;
+
+async fn next_parquet_piece(state: ParquetState) -> Result<Option<(Vec<u8>, ParquetState)>> {
+    let Some((mut rows, mut file)) = state else { return Ok(None) };
+    let Some(batch) = rows.try_next().await? else { return Ok(Some((compute(move || file.finish()).await?, None))) };
+    let (piece, file) = compute(move || Ok((file.write(&batch)?, file))).await?;
+    Ok(Some((piece, Some((rows, file)))))
 }
 
 type IpcState = Option<(Rows, StreamWriter<Vec<u8>>)>;

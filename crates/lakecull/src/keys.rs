@@ -4,6 +4,7 @@ use lakecull_core::Result;
 use lakecull_core::predicate::Predicate;
 use lakecull_exec::ops::{KeyList, Spelling, UnmatchedFile};
 use lakecull_input::{Input, KeyInput, KeyName};
+use lakecull_storage::Storage;
 
 use crate::IntoPredicate;
 use crate::convert::narrowed;
@@ -66,8 +67,9 @@ impl Keys {
         Self { unmatched: Some(file.into()), ..self }
     }
 
-    pub(crate) fn into_list(self) -> Result<KeyList> {
+    pub(crate) fn into_list(self, storage: &Storage) -> Result<KeyList> {
         let Self { input, on, filter, spelling, unmatched } = self;
+        let input = input.or_storage(storage);
         // The input's own names let the file be read with the same `on`. A number there only picks a field by position.
         let name =
             |key: &KeyName| if key.input().parse::<usize>().is_ok() { key.table() } else { key.input() }.to_owned();

@@ -39,6 +39,20 @@ impl Lake {
         LakeBuilder::new(address.into())
     }
 
+    /// Like [`builder`](Self::builder), for the catalog that pyiceberg's `load_catalog(name)` would open.
+    ///
+    /// It reads `.pyiceberg.yaml` in `PYICEBERG_HOME`, the home folder or the working folder, and the
+    /// `PYICEBERG_CATALOG__` variables. An unknown name is [`NotFound`](crate::ErrorKind::NotFound).
+    ///
+    /// ```
+    /// # async fn example() -> lakecull::Result<()> {
+    /// let audit = lakecull::Lake::from_pyiceberg("prod")?.branch("audit").open().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn from_pyiceberg(name: &str) -> Result<LakeBuilder> {
+        LakeBuilder::from_pyiceberg(name)
+    }
+
     /// A lake on a catalog of your own. This is for backend authors, who implement the traits of `lakecull-core`;
     /// like those, it may change in any release.
     #[doc(hidden)]
@@ -51,7 +65,7 @@ impl Lake {
         self.address.as_deref()
     }
 
-    /// The full names of the lake's tables.
+    /// The full names of the lake's tables. [`table_sizes`](Self::table_sizes) also counts their rows and files.
     pub async fn tables(&self) -> Result<Vec<TableName>> {
         self.engine.catalog().tables().await
     }
@@ -96,6 +110,8 @@ impl Lake {
     pub fn create_and_append(&self, name: impl IntoTableName, definition: TableDefinition, rows: Input) -> Change {
         let engine = self.engine.clone();
         let table = name.to_table_name().map(|name| definition.named(name, self.data_path.clone()));
-        Change::new(move |options| async move { engine.create_and_append(&table?, Box::new(rows), options).await })
+        Change::new(move |options| async move {
+            engine.create_and_append(&table?, Box::new(rows.or_storage(engine.storage())), options).await
+        })
     }
 }

@@ -72,22 +72,27 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `sqlite` (default), `postgres`, `mysql` | A database for the catalog |
+//! | `sqlite` (default), `duckdb`, `postgres`, `mysql` | A database for the catalog |
 //! | `iceberg` | Iceberg tables, in a REST catalog or a SQL catalog on one of the first two databases |
 //! | `s3`, `gcs`, `azure` | An object store |
 //! | `sql` | SQL statements through DataFusion. It triples the build |
-//! | `cluster` | [Scans on a Ballista cluster](Change::cluster). It builds DataFusion too |
+//! | `cluster` | [Scans and rewrites on a Ballista cluster](Change::cluster) |
 
+#[doc(hidden)]
+pub mod age;
 mod change;
 mod compact;
 mod convert;
 mod create;
 mod delete;
+mod describe;
 mod erase;
 mod export;
 mod history;
+mod job;
 mod keys;
 mod lake;
+mod limit;
 mod merge;
 mod open;
 mod reclaim;
@@ -104,8 +109,10 @@ pub use change::Change;
 pub use chrono;
 pub use convert::{IntoPredicate, IntoTableName};
 pub use create::TableDefinition;
+pub use describe::{ColumnDescription, Description};
 pub use export::OutputFormat;
 pub use history::Commit;
+pub use job::{Job, JobReport, StepOutcome, StepResult};
 pub use keys::Keys;
 pub use lake::Lake;
 pub use lakecull_core::erasure::{HistoryChoice, Place, Remnant};
@@ -117,9 +124,10 @@ pub use lakecull_core::{
 pub use lakecull_datafusion::datafusion;
 pub use lakecull_exec::ops::{
     Cancel, CleanupReport, Compaction, ExpireReport, Finding, FindingKind, Imported, KeyCounts, MergeCounts, Progress,
-    Receipt, RemovedFile, Repair, Replace, Report, Stage,
+    Receipt, RemovedFile, Repair, Replace, Report, Sample, Stage, TableSize,
 };
-pub use lakecull_input::{Input, InputFormat, KeyName, ReadOptions};
+pub use lakecull_input::{EpochUnit, Input, InputFormat, KeyName, ReadOptions};
+pub use limit::RowLimit;
 pub use merge::{Dedupe, Merge};
 pub use object_store;
 pub use open::LakeBuilder;

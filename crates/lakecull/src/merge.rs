@@ -87,7 +87,7 @@ impl Table {
         let (Self { engine, name }, Merge { on, delete_when, order_by }) = (self.clone(), merge);
         Change::new(move |options| async move {
             let rules = MergeRules { on, delete_when: delete_when.transpose()?, order_by };
-            engine.merge(&name, Box::new(rows), rules, options).await
+            engine.merge(&name, Box::new(rows.or_storage(engine.storage())), rules, options).await
         })
     }
 

@@ -21,8 +21,13 @@ pub struct LakeBuilder {
     data_path: Option<String>,
     override_data_path: Option<String>,
     metadata_schema: Option<String>,
+    branch: Option<String>,
     catalog_options: Vec<(String, String)>,
+    /// A catalog of pyiceberg's configuration. The `LAKECULL_ICEBERG_*` variables may hold another one's secrets.
+    #[cfg_attr(not(feature = "iceberg"), allow(dead_code))]
+    is_named: bool,
     stores: Vec<(String, Arc<dyn ObjectStore>)>,
+    storage_options: Vec<(String, Vec<(String, String)>)>,
 }
 
 impl LakeBuilder {
@@ -33,9 +38,27 @@ impl LakeBuilder {
             data_path: None,
             override_data_path: None,
             metadata_schema: None,
+            branch: None,
             catalog_options: Vec::new(),
+            is_named: false,
             stores: Vec::new(),
+            storage_options: Vec::new(),
         }
+    }
+
+    #[cfg(feature = "iceberg")]
+    pub(crate) fn from_pyiceberg(name: &str) -> Result<Self> {
+        let catalog = lakecull_catalog_iceberg::NamedCatalog::load(name)?;
+        Ok(Self {
+            catalog_options: catalog.options,
+            is_named: true,
+            ..Self::new(format!("iceberg:{}", catalog.address))
+        })
+    }
+
+    #[cfg(not(feature = "iceberg"))]
+    pub(crate) fn from_pyiceberg(_name: &str) -> Result<Self> {
+        Err(feature_is_off("iceberg"))
     }
 
     /// Creates the lake if it does not exist. Nothing else ever does. A server's database must exist already.
@@ -55,16 +78,27 @@ impl LakeBuilder {
         Self { override_data_path: Some(path.into()), ..self }
     }
 
-    /// The PostgreSQL schema or MySQL database that holds a DuckLake's catalog, like DuckDB's `METADATA_SCHEMA`.
+    /// The schema, or MySQL database, that holds a DuckLake's catalog, like DuckDB's `METADATA_SCHEMA`.
     pub fn metadata_schema(self, schema: impl Into<String>) -> Self {
         Self { metadata_schema: Some(schema.into()), ..self }
     }
 
-    /// Sets an option of an Iceberg catalog: `catalog`, `warehouse`, `token`, `credential`, `scope`, `oauth2-url`,
-    /// `format-version` or `property.KEY`. It overrides the matching `LAKECULL_ICEBERG_*` environment variable.
+    /// Sets an option of an Iceberg catalog: `catalog`, `format-version`, `property.KEY`, or one that Java and pyiceberg
+    /// have, such as `warehouse`, `token`, `credential`, `header.NAME`, `rest.signing-name` or `s3.endpoint`. It
+    /// overrides the matching `LAKECULL_ICEBERG_*` environment variable. [`Lake::from_pyiceberg`] reads none of those.
     pub fn catalog_option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.catalog_options.push((name.into(), value.into()));
         self
+    }
+
+    /// Reads and changes this branch of Iceberg tables instead of `main`, so that a change can be audited before it is
+    /// published.
+    ///
+    /// A table's first commit on the branch starts it at the head of `main`. Until then a [scan](crate::Table::scan) is
+    /// [`NotFound`](crate::ErrorKind::NotFound), while a change or a subquery reads `main`. Expiry, cleanup and erasure
+    /// cover every branch, and refuse this.
+    pub fn branch(self, name: impl Into<String>) -> Self {
+        Self { branch: Some(name.into()), ..self }
     }
 
     /// Serves every location that starts with `prefix`, such as `s3://bucket/`, from this store instead of one
@@ -72,6 +106,24 @@ impl LakeBuilder {
     pub fn object_store(mut self, prefix: impl Into<String>, store: Arc<dyn ObjectStore>) -> Self {
         self.stores.push((prefix.into(), store));
         self
+    }
+
+    /// Configures the storage under `prefix`, such as `s3://` or `s3://bucket/`, with `object_store`'s keys, such as
+    /// `aws_region`. They override the environment's.
+    pub fn storage_options(
+        mut self,
+        prefix: impl Into<String>,
+        options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let options = options.into_iter().map(|(name, value)| (name.into(), value.into()));
+        self.storage_options.push((prefix.into(), options.collect()));
+        self
+    }
+
+    /// Makes an input read its URLs through the stores that are set here. An open lake does that by itself, so only
+    /// [`TableDefinition::infer`](crate::TableDefinition::infer) needs it.
+    pub fn serve_input(&self, input: crate::Input) -> Result<crate::Input> {
+        Ok(input.or_storage(&self.storage()?))
     }
 
     /// Connects to the catalog.
@@ -88,10 +140,10 @@ impl LakeBuilder {
                  `LakeBuilder::data_path`",
             ));
         }
-        let storage = Storage::default();
-        for (prefix, store) in &self.stores {
-            storage.register(prefix, Arc::clone(store));
+        if self.branch.as_ref().is_some_and(|name| name.trim().is_empty()) {
+            return Err(Error::invalid("`LakeBuilder::branch` is empty; give a branch's name, or none for main"));
         }
+        let storage = self.storage()?;
         let (catalog, address) = match after_prefix(&self.address, "iceberg:") {
             Some(catalog) => self.iceberg(catalog, &storage)?,
             None => self.ducklake(after_prefix(&self.address, "ducklake:").unwrap_or(&self.address)).await?,
@@ -99,11 +151,27 @@ impl LakeBuilder {
         Ok(Lake { engine: Engine::new(catalog, storage), address: Some(address), data_path: self.data_path })
     }
 
+    fn storage(&self) -> Result<Storage> {
+        let storage = Storage::default();
+        for (prefix, options) in &self.storage_options {
+            storage.configure(prefix, options)?;
+        }
+        for (prefix, store) in &self.stores {
+            storage.register(prefix, Arc::clone(store));
+        }
+        Ok(storage)
+    }
+
     async fn ducklake(&self, catalog: &str) -> Result<(Arc<dyn Catalog>, String)> {
+        if self.branch.is_some() {
+            return Err(Error::unsupported(
+                "`LakeBuilder::branch` is for Iceberg, and a DuckLake has no branches; look first with `Change::dry_run`",
+            ));
+        }
         if let Some((name, _)) = self.catalog_options.first() {
             return Err(Error::invalid(format!("the catalog option '{name}' is for Iceberg, and this is a DuckLake")));
         }
-        let connector = connector(catalog)?;
+        let connector = connector(Dialect::of_ducklake(catalog), catalog)?;
         let address = format!("ducklake:{}", connector.address());
         let options = lakecull_ducklake::Options {
             data_path: self.data_path.clone().or_else(|| self.override_data_path.clone()),
@@ -119,7 +187,7 @@ impl LakeBuilder {
 
     #[cfg(feature = "iceberg")]
     fn iceberg(&self, catalog: &str, storage: &Storage) -> Result<(Arc<dyn Catalog>, String)> {
-        use lakecull_catalog_iceberg::{IcebergCatalog, Options};
+        use lakecull_catalog_iceberg::{IcebergCatalog, Options, is_rest_address};
         use lakecull_sql::{IfMissing, Pool};
 
         if self.metadata_schema.is_some() {
@@ -130,23 +198,29 @@ impl LakeBuilder {
                 "an Iceberg table records the full path of each file, so none can be overridden",
             ));
         }
-        let mut options = Options::from_env()?;
+        let on_branch = |catalog| Arc::new(self.branch.as_deref().into_iter().fold(catalog, IcebergCatalog::on_branch));
+        let mut options = if self.is_named { Options::default() } else { Options::from_env()? };
         for (name, value) in &self.catalog_options {
             options.set(name, value)?;
         }
-        if ["http://", "https://"].iter().any(|scheme| after_prefix(catalog, scheme).is_some()) {
+        options.configure(storage)?;
+        if is_rest_address(catalog) {
             let rest = IcebergCatalog::rest(catalog, storage.clone(), options)?;
-            return Ok((Arc::new(rest), format!("iceberg:{}", without_userinfo(catalog))));
+            return Ok((on_branch(rest), format!("iceberg:{}", without_userinfo(catalog))));
         }
+        let catalog = &lakecull_catalog_iceberg::database_address(catalog)?;
         if let (None, Some(file)) = (&options.warehouse, Dialect::file_of(catalog)) {
             let folder = std::path::absolute(format!("{file}.files"))
                 .map_err(|error| Error::invalid(format!("the path '{file}' cannot be resolved: {error}")))?;
             options.warehouse = Some(folder.to_string_lossy().into_owned());
         }
-        let connector = connector(catalog)?;
+        let connector = match Dialect::of(catalog) {
+            Dialect::DuckDb => return Err(Error::invalid("a DuckDB file can hold a DuckLake, but no Iceberg catalog")),
+            dialect => connector(dialect, catalog)?,
+        };
         let address = format!("iceberg:{}", connector.address());
         let pool = Pool::new(connector, if self.create { IfMissing::Create } else { IfMissing::Fail })?;
-        Ok((Arc::new(IcebergCatalog::sql(pool, storage.clone(), options)), address))
+        Ok((on_branch(IcebergCatalog::sql(pool, storage.clone(), options)), address))
     }
 
     #[cfg(not(feature = "iceberg"))]
@@ -162,8 +236,12 @@ impl fmt::Debug for LakeBuilder {
     }
 }
 
-fn connector(catalog: &str) -> Result<Arc<dyn Connector>> {
-    match Dialect::of(catalog) {
+fn connector(dialect: Dialect, catalog: &str) -> Result<Arc<dyn Connector>> {
+    match dialect {
+        #[cfg(feature = "duckdb")]
+        Dialect::DuckDb => lakecull_catalog_duckdb::connector(catalog),
+        #[cfg(not(feature = "duckdb"))]
+        Dialect::DuckDb => Err(feature_is_off("duckdb")),
         #[cfg(feature = "sqlite")]
         Dialect::Sqlite => lakecull_catalog_sqlite::connector(catalog),
         #[cfg(not(feature = "sqlite"))]
@@ -179,7 +257,7 @@ fn connector(catalog: &str) -> Result<Arc<dyn Connector>> {
     }
 }
 
-#[cfg(not(all(feature = "sqlite", feature = "postgres", feature = "mysql", feature = "iceberg")))]
+#[cfg(not(all(feature = "duckdb", feature = "sqlite", feature = "postgres", feature = "mysql", feature = "iceberg")))]
 fn feature_is_off(feature: &str) -> Error {
     Error::unsupported(format!("this catalog needs the `{feature}` feature, which this build of lakecull lacks"))
 }

@@ -75,7 +75,7 @@ impl Lake {
 }
 
 fn refuse_cluster(options: &Options) -> Result<()> {
-    match options.runner.is_local() {
+    match options.runner.is_none() {
         true => Ok(()),
         false => Err(Error::unsupported("SQL statements do not run on a cluster; use a table's delete or delete_keys")),
     }

@@ -35,7 +35,9 @@ impl Table {
     /// ```
     pub fn append(&self, rows: Input) -> Change {
         let Self { engine, name } = self.clone();
-        Change::new(move |options| async move { engine.append(&name, Box::new(rows), options).await })
+        Change::new(move |options| async move {
+            engine.append(&name, Box::new(rows.or_storage(engine.storage())), options).await
+        })
     }
 
     /// Deletes rows and adds their replacements in one snapshot, so that no reader sees the gap.
@@ -55,7 +57,9 @@ impl Table {
     /// ```
     pub fn overwrite(&self, rows: Input, replace: Replace) -> Change {
         let Self { engine, name } = self.clone();
-        Change::new(move |options| async move { engine.overwrite(&name, Box::new(rows), replace, options).await })
+        Change::new(move |options| async move {
+            engine.overwrite(&name, Box::new(rows.or_storage(engine.storage())), replace, options).await
+        })
     }
 
     /// Takes back one of lakecull's deletes, overwrites or appends, as a new snapshot. Later changes stay.
@@ -99,6 +103,7 @@ impl Table {
     /// # Ok(()) }
     /// ```
     pub async fn history(&self) -> Result<Vec<Commit>> {
+        self.engine.catalog().confirm_branch(&self.name).await?;
         Ok(self.engine.catalog().history(&self.name).await?.into_iter().map(Commit).collect())
     }
 
@@ -113,6 +118,7 @@ impl Table {
     /// # Ok(()) }
     /// ```
     pub async fn check(&self) -> Result<Vec<Finding>> {
+        self.engine.catalog().confirm_branch(&self.name).await?;
         self.engine.check(&self.name).await
     }
 }

@@ -1,12 +1,11 @@
-//! What a change does when its scan runner misbehaves.
+//! What a change does when its runner misbehaves.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use futures::StreamExt;
-use futures::stream::BoxStream;
-use lakecull_core::Result;
-use lakecull_exec::ops::{DeleteWorker, FileScan, LocalRunner, Options, ScanResult, ScanRunner};
+use lakecull_exec::ops::{Job, OnRows, Options, Runner, Task, TaskOutput, TaskResults};
+use lakecull_storage::Uploads;
 
 use crate::{Input, Lake, Predicate, TableDefinition};
 
@@ -14,14 +13,16 @@ use crate::{Input, Lake, Predicate, TableDefinition};
 #[derive(Debug)]
 struct Garbling(&'static [usize]);
 
-impl ScanRunner for Garbling {
-    fn run<'a>(&'a self, worker: &'a DeleteWorker, files: &'a [FileScan]) -> BoxStream<'a, Result<ScanResult>> {
-        let answers = LocalRunner.run(worker, files).zip(futures::stream::iter(self.0));
-        answers.map(|(answer, &index)| Ok(ScanResult { index, ..answer? })).boxed()
-    }
-
-    fn is_local(&self) -> bool {
-        false
+impl Runner for Garbling {
+    fn run<'a>(
+        &'a self,
+        job: Job,
+        tasks: Vec<Task>,
+        uploads: &'a Uploads,
+        on_rows: OnRows<'a>,
+    ) -> TaskResults<'a, TaskOutput> {
+        let answers = job.run(tasks, uploads, on_rows).zip(futures::stream::iter(self.0));
+        answers.map(|(answer, &index)| Ok((index, answer?.1))).boxed()
     }
 }
 
@@ -39,7 +40,7 @@ async fn a_missing_second_or_stray_answer_is_an_error_and_never_no_match() {
     for (indexes, complaint) in [(&[][..], "no answer"), (&[0], "no answer"), (&[0, 0], "two"), (&[0, 2], "not given")]
     {
         let mut options = Options::default();
-        options.runner = Arc::new(Garbling(indexes));
+        options.runner = Some(Arc::new(Garbling(indexes)));
         let error = table.engine.delete(&table.name, Predicate::parse("id = 7").unwrap(), options).await.unwrap_err();
         assert!(error.to_string().contains(complaint), "{error}");
         assert_eq!((table.scan().count().await.unwrap(), table.check().await.unwrap().len()), (200, 0));

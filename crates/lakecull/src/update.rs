@@ -72,7 +72,9 @@ impl Table {
     /// ```
     pub fn update_keys(&self, set: impl IntoIterator<Item = impl IntoAssignment>, keys: Keys) -> Change {
         let (Self { engine, name }, set) = (self.clone(), assignments(set));
-        Change::new(move |options| async move { engine.update_keys(&name, set?, keys.into_list()?, options).await })
+        Change::new(move |options| async move {
+            engine.update_keys(&name, set?, keys.into_list(engine.storage())?, options).await
+        })
     }
 }
 

@@ -1,6 +1,9 @@
 use std::fmt;
+use std::path::Path;
 
 use lakecull_core::{Error, Result};
+
+use crate::is_duckdb_file;
 
 /// A kind of database, and how text is quoted for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,6 +12,7 @@ pub enum Dialect {
     Sqlite,
     Postgres,
     MySql,
+    DuckDb,
 }
 
 impl Dialect {
@@ -17,31 +21,47 @@ impl Dialect {
         match address.split_once(':').map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
             Some("postgres" | "postgresql") => Self::Postgres,
             Some("mysql") => Self::MySql,
+            Some("duckdb") => Self::DuckDb,
             _ => Self::Sqlite,
         }
     }
 
-    /// The path in `sqlite:PATH` or `sqlite://PATH`, which is literal in both.
+    /// Like [`of`](Self::of), for a DuckLake. There a bare path is of the kind of its file, and a new file is DuckDB's
+    /// unless its name says otherwise.
+    pub fn of_ducklake(address: &str) -> Self {
+        let path = Path::new(address);
+        let is_bare = Self::of(address) == Self::Sqlite && Self::file_of(address).is_none();
+        let says_sqlite = path.extension().is_some_and(|extension| extension == "sqlite" || extension == "sqlite3");
+        if is_bare && (is_duckdb_file(path) || !(path.exists() || says_sqlite)) {
+            Self::DuckDb
+        } else {
+            Self::of(address)
+        }
+    }
+
+    /// The path in `sqlite:PATH`, `sqlite://PATH` or the same with `duckdb`. It is literal in all of them.
     pub fn file_of(address: &str) -> Option<&str> {
-        let (_, path) = address.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("sqlite"))?;
+        let is_file = |scheme: &str| ["sqlite", "duckdb"].iter().any(|name| scheme.eq_ignore_ascii_case(name));
+        let (_, path) = address.split_once(':').filter(|(scheme, _)| is_file(scheme))?;
         Some(path.strip_prefix("//").unwrap_or(path))
     }
 
     /// A table, column or schema name, quoted.
     pub fn name(self, name: &str) -> Result<String> {
         // SQLite reads an unknown name in double quotes as a string, but never one in backticks.
-        let quote = if self == Self::Postgres { "\"" } else { "`" };
+        let quote = if matches!(self, Self::Postgres | Self::DuckDb) { "\"" } else { "`" };
         Ok(format!("{quote}{}{quote}", without_nul(name)?.replace(quote, &quote.repeat(2))))
     }
 
     /// A string literal. It means the same whatever the server's settings for backslashes are.
     pub fn text(self, text: &str) -> Result<String> {
         let quoted = without_nul(text)?.replace('\'', "''");
+        let hex = || text.bytes().map(|byte| format!("{byte:02x}")).collect::<String>();
         Ok(match self {
             Self::Postgres if text.contains('\\') => format!("E'{}'", quoted.replace('\\', "\\\\")),
-            Self::MySql if text.contains('\\') => {
-                format!("_utf8mb4 X'{}'", text.bytes().map(|byte| format!("{byte:02x}")).collect::<String>())
-            }
+            Self::MySql if text.contains('\\') => format!("_utf8mb4 X'{}'", hex()),
+            // The `duckdb` program reads lines, and takes some of them for commands.
+            Self::DuckDb if text.contains(char::is_control) => format!("decode(from_hex('{}'))", hex()),
             _ => format!("'{quoted}'"),
         })
     }
@@ -66,6 +86,7 @@ impl fmt::Display for Dialect {
             Self::Sqlite => "SQLite",
             Self::Postgres => "PostgreSQL",
             Self::MySql => "MySQL",
+            Self::DuckDb => "DuckDB",
         })
     }
 }
@@ -81,6 +102,12 @@ mod tests {
         assert_eq!(Dialect::MySql.text(r"a\'").unwrap(), "_utf8mb4 X'615c27'");
         assert_eq!(Dialect::Postgres.name("a\"b").unwrap(), "\"a\"\"b\"");
         assert_eq!(Dialect::MySql.name("a`b").unwrap(), "`a``b`");
+    }
+
+    #[test]
+    fn a_value_for_duckdb_stays_on_its_line() {
+        assert_eq!(Dialect::DuckDb.text("'\n.").unwrap(), "decode(from_hex('270a2e'))");
+        assert_eq!(Dialect::DuckDb.text(r"a\'b").unwrap(), r"'a\''b'");
     }
 
     #[test]

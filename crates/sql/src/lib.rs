@@ -8,6 +8,7 @@
 mod connection;
 mod dialect;
 mod error;
+mod file_kind;
 mod pool;
 mod rows;
 mod settings;
@@ -17,8 +18,9 @@ mod vacuum;
 pub use connection::{Connection, Connector, IfMissing, RowSink};
 pub use dialect::Dialect;
 pub use error::{ErrorClass, SqlError};
+pub use file_kind::is_duckdb_file;
 pub use pool::{Pool, Session};
 pub use rows::{Cell, Row, Rows};
 pub use settings::Settings;
 pub use sources::Sources;
-pub use vacuum::vacuum;
+pub use vacuum::{DUCKDB_VACUUM, vacuum};

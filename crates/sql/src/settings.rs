@@ -4,6 +4,8 @@ use std::net::Ipv6Addr;
 use lakecull_core::{Error, Result};
 use percent_encoding::percent_decode_str;
 
+use crate::Dialect;
+
 const SECRET_KEYS: [&str; 3] = ["password", "passwd", "sslpassword"];
 
 /// The settings in a server's address: `scheme:key=value key='a value'`, or `scheme://user:password@host:port/db?…`.
@@ -27,13 +29,15 @@ impl Settings {
             return Err(malformed("it holds a NUL character"));
         }
         // DuckDB also takes a URL after its own prefix.
-        let url_start = ["//", "postgres://", "postgresql://", "mysql://"].into_iter().find(|s| rest.starts_with(s));
-        match url_start {
+        let starts = ["//", "postgres://", "postgresql://", "mysql://", "mysqlx://"];
+        let dialect = Dialect::of(address);
+        let lacks_scheme = dialect == Dialect::MySql && is_bare_url(rest);
+        match starts.into_iter().find(|start| rest.starts_with(start)).or(lacks_scheme.then_some("")) {
             Some(start) => {
                 settings.public.push_str(start);
                 settings.read_url(&rest[start.len()..])?;
             }
-            None => settings.read_keywords(rest)?,
+            None => settings.read_keywords(rest, dialect)?,
         }
         let hides_secret = |(key, value): &(String, String)| {
             !SECRET_KEYS.contains(&key.as_str()) && (Self::may_hold_secret(value) || runs_on(key, value))
@@ -67,6 +71,10 @@ impl Settings {
         self.pairs.extract_if(.., |(key, _)| names.contains(&key.as_str())).last().map(|(_, value)| value)
     }
 
+    pub(crate) fn add_defaults(&mut self, pairs: Vec<(String, String)>) {
+        self.pairs.splice(..0, pairs.into_iter().rev());
+    }
+
     /// Refuses any setting that was not taken: ignoring one could mean connecting less safely than was asked.
     pub fn finish(self, known: &str) -> Result<()> {
         let Some((key, _)) = self.pairs.first() else { return Ok(()) };
@@ -81,7 +89,7 @@ impl Settings {
         self.pairs.push((key, value));
     }
 
-    fn read_keywords(&mut self, text: &str) -> Result<()> {
+    fn read_keywords(&mut self, text: &str, dialect: Dialect) -> Result<()> {
         let mut kept = Vec::new();
         let mut rest = text.trim_start();
         while !rest.is_empty() {
@@ -90,7 +98,7 @@ impl Settings {
             if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
                 return Err(needs_pairs());
             }
-            let (value, after) = split_value(after.trim_start())?;
+            let (value, after) = split_value(after.trim_start(), dialect)?;
             if !SECRET_KEYS.contains(&key.as_str()) {
                 kept.push(&rest[..rest.len() - after.len()]);
             }
@@ -106,22 +114,21 @@ impl Settings {
         let (authority, path) = before_query.split_at(before_query.find('/').unwrap_or(before_query.len()));
         let (login, server) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        let (host, port) = match server.rsplit_once(':') {
-            Some((host, port)) if !port.contains(']') => (host, port),
-            _ => (server, ""),
-        };
+        let (hosts, ports): (Vec<&str>, Vec<&str>) = server.split(',').map(host_and_port).unzip();
         // A bare `/` or `?` in a password moves its `@` past the authority.
         let stray_at = path.contains('@') || (query.contains('@') && login.is_empty() && server.contains(':'));
-        if stray_at || !port.bytes().all(|byte| byte.is_ascii_digit()) {
+        if stray_at || !ports.concat().bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(malformed(
                 "write scheme://user:password@host:port/database, and percent-encode any / ? @ or % within a part",
             ));
         }
-        let host = host.trim_start_matches('[').trim_end_matches(']');
+        let (host, port) = (hosts.join(","), if ports.concat().is_empty() { String::new() } else { ports.join(",") });
         let database = path.trim_start_matches('/');
-        let parts = [("user", user), ("password", password), ("host", host), ("port", port), ("dbname", database)];
+        let parts = [("user", user), ("password", password), ("host", &host), ("port", &port), ("dbname", database)];
         // `user:@host` gives an empty password, and `user@host` gives none.
-        for (key, value) in parts.into_iter().filter(|(key, _)| *key != "password" || login.contains(':')) {
+        for (key, value) in
+            parts.into_iter().filter(|(key, value)| !value.is_empty() || (*key == "password" && login.contains(':')))
+        {
             self.pairs.push((key.to_owned(), decode(value)?));
         }
         self.public.push_str(&format!("{user}{}{server}{path}", if user.is_empty() { "" } else { "@" }));
@@ -144,11 +151,23 @@ impl Settings {
     }
 }
 
+/// Whether the text is a URL without its scheme, such as `ana@db/lake`, which DuckDB takes for MySQL.
+fn is_bare_url(text: &str) -> bool {
+    let before_query = text.split('?').next().unwrap_or(text);
+    !text.is_empty() && !before_query.contains('=') && !before_query.contains(char::is_whitespace)
+}
+
+fn host_and_port(server: &str) -> (&str, &str) {
+    let (host, port) = server.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((server, ""));
+    (host.trim_start_matches('[').trim_end_matches(']'), port)
+}
+
 /// Whether a value seems to go on into something else, as in `user=ana:hush` or `dbname=lake;pw=hush`.
 fn runs_on(key: &str, value: &str) -> bool {
-    let is_ipv6 = value.split('%').next().is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
+    let is_ipv6 = |host: &str| host.split('%').next().is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
     let is_name = match key {
-        "host" => !is_ipv6 && !value.starts_with('/'),
+        "host" if value.contains(',') => return value.split(',').any(|host| runs_on(key, host)),
+        "host" => !is_ipv6(value) && !value.starts_with('/'),
         _ => matches!(key, "user" | "dbname" | "database" | "db"),
     };
     let value = percent_decode_str(value).decode_utf8_lossy();
@@ -162,14 +181,25 @@ fn names_secret(text: &str) -> bool {
     ["password=", "password:", "passwd=", "pass=", "pwd=", "secret=", "token="].iter().any(|name| text.contains(name))
 }
 
-/// Splits off a bare or quoted value, in which a backslash makes the next character literal.
-fn split_value(text: &str) -> Result<(String, &str)> {
-    let mut letters = text.chars();
-    let quote = text.chars().next().filter(|first| matches!(first, '\'' | '"'));
-    if quote.is_some() {
-        letters.next();
+/// Splits off a value as libpq does: bare or in single quotes, and a backslash makes the next character literal.
+///
+/// DuckDB's rule for MySQL has double quotes, and no escapes in a bare value. Single quotes count there if they close.
+fn split_value(text: &str, dialect: Dialect) -> Result<(String, &str)> {
+    match (dialect, text.chars().next()) {
+        (Dialect::MySql, Some('"')) => split_escaped(&text[1..], Some('"')),
+        (Dialect::MySql, first) => {
+            let quoted = (first == Some('\'')).then(|| split_escaped(&text[1..], first).ok()).flatten();
+            let (bare, rest) = text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
+            Ok(quoted.unwrap_or_else(|| (bare.to_owned(), rest)))
+        }
+        (_, Some('\'')) => split_escaped(&text[1..], Some('\'')),
+        _ => split_escaped(text, None),
     }
-    let mut value = String::new();
+}
+
+/// Splits off the text up to a closing quote, or without one up to a space.
+fn split_escaped(text: &str, quote: Option<char>) -> Result<(String, &str)> {
+    let (mut letters, mut value) = (text.chars(), String::new());
     loop {
         let rest = letters.as_str();
         match letters.next() {
@@ -177,7 +207,7 @@ fn split_value(text: &str) -> Result<(String, &str)> {
             None => return Ok((value, rest)),
             Some('\\') => value.push(letters.next().ok_or_else(|| malformed("it ends in a backslash"))?),
             Some(letter) if Some(letter) == quote => return Ok((value, letters.as_str())),
-            Some(letter) if quote.is_none() && letter.is_whitespace() => return Ok((value, rest)),
+            Some(letter) if quote.is_none() && letter.is_ascii_whitespace() => return Ok((value, rest)),
             Some(letter) => value.push(letter),
         }
     }
@@ -236,6 +266,20 @@ mod tests {
     }
 
     #[test]
+    fn each_database_has_its_own_quoting() {
+        check(r#"postgres:password="a\\b host=db"#, "postgres:host=db", [Some("db"), None, Some(r#""a\b"#)]);
+        check(r"mysql:password='a\b host=db", "mysql:host=db", [Some("db"), None, Some(r"'a\b")]);
+        check(r#"mysql:password="a\"\\" host='d b'"#, "mysql:host='d b'", [Some("d b"), None, Some(r#"a"\"#)]);
+    }
+
+    #[test]
+    fn a_url_for_mysql_needs_no_scheme() {
+        let parts = [Some("db"), Some("lake"), Some("p")];
+        check("mysql:ana:p@db:1/lake?ssl-mode=required", "mysql:ana@db:1/lake?ssl-mode=required", parts);
+        check("mysql:mysqlx://ana:p@db/lake", "mysql:mysqlx://ana@db/lake", parts);
+    }
+
+    #[test]
     fn a_mistake_is_refused_without_showing_the_password() {
         for address in [
             "postgres:password='hush",
@@ -256,6 +300,11 @@ mod tests {
             "mysql:host=db;Pwd=hush",
             "postgres:user=ana:hush",
             "postgres:host=ana:hush",
+            "postgres:host=db,ana:hush",
+            "postgres://ana:hush,1/x@db",
+            "mysql:ana:hush",
+            "mysql:ana:hush=1@db",
+            "mysql:password='a hush=b",
             "postgres://ana%3Ahush@db/lake",
             "postgres://ana%253Ahush@db/lake",
             "postgres:dbname=lake;pass=hush",

@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::Duration;
 
 use lakecull_core::{Error, Result};
 
@@ -27,6 +28,11 @@ impl<'a> Sources<'a> {
     /// An address, and a function that gives the value of a variable.
     pub fn with_environment(address: Settings, environment: &'a dyn Fn(&str) -> Option<String>) -> Self {
         Self { address, environment }
+    }
+
+    /// Adds settings that the address overrides, and that override the environment. Of two with one key, the first counts.
+    pub fn add_defaults(&mut self, settings: Vec<(String, String)>) {
+        self.address.add_defaults(settings);
     }
 
     /// Takes a setting that has no variable. An empty value counts as none.
@@ -57,24 +63,29 @@ impl<'a> Sources<'a> {
         self.get(keys, variable)?.map(|text| text.parse().map_err(|_| Self::invalid(expected))).transpose()
     }
 
-    /// Like [`get`](Self::get), for a password. An empty one in the address counts as given.
-    pub fn password(&mut self, keys: &[&str], variable: &str) -> Option<String> {
+    /// Like [`get`](Self::get), for a value that no message shows. An empty one in the address counts as given.
+    pub fn secret(&mut self, keys: &[&str], variable: &str) -> Option<String> {
         let from_environment = || (self.environment)(variable).filter(|password| !password.is_empty());
         self.address.take_even_if_empty(keys).or_else(from_environment)
     }
 
-    /// Refuses a setting that the driver cannot obey, unless it is unset or has one of the `harmless` values.
-    pub fn refuse(&mut self, key: &str, variable: &str, harmless: &[&str]) -> Result<()> {
-        match self.get(&[key], variable)? {
-            Some(value) if !harmless.iter().any(|harmless| harmless.eq_ignore_ascii_case(&value)) => {
-                let other =
-                    if harmless.is_empty() { String::new() } else { format!(", or use {}", harmless.join(" or ")) };
-                Err(Error::unsupported(format!(
-                    "{key} or {variable} is set, and lakecull cannot connect as it asks; unset it{other}"
-                )))
-            }
-            _ => Ok(()),
+    /// Takes a setting of which only these values can be obeyed, and refuses any other.
+    pub fn only<'v>(&mut self, key: &str, variable: &str, values: &[&'v str]) -> Result<Option<&'v str>> {
+        let Some(given) = self.get(&[key], variable)? else { return Ok(None) };
+        match values.iter().find(|value| value.eq_ignore_ascii_case(&given)) {
+            Some(value) => Ok(Some(value)),
+            None => Err(Error::unsupported(format!(
+                "{key} or {variable} is set, and lakecull cannot connect as it asks; unset it, or use {}",
+                values.join(" or ")
+            ))),
         }
+    }
+
+    /// Takes `connect_timeout`. Zero or less counts as none.
+    pub fn timeout(&mut self, variable: &str) -> Result<Option<Duration>> {
+        let seconds =
+            self.parse::<i32>(&["connect_timeout"], variable, "connect_timeout must be a number of seconds")?;
+        Ok(seconds.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.unsigned_abs().into())))
     }
 
     /// A path in the user's home folder.

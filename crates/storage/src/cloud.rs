@@ -5,13 +5,14 @@ use std::sync::Arc;
 use lakecull_core::{Error, Result};
 use object_store::ObjectStore;
 
+use crate::aws::Logins;
 use crate::location::{Bucket, is_azure};
-use crate::redact;
 use crate::remote::Store;
 use crate::versions::Versioning;
+use crate::{Access, AwsAccount, Delegate, redact};
 
 pub(crate) type Options = [(String, String)];
-type Clients = (Arc<dyn ObjectStore>, Option<Box<dyn Versioning>>);
+pub(crate) type Clients = (Arc<dyn ObjectStore>, Option<Box<dyn Versioning>>);
 
 /// Iceberg's REST catalogs hand out such tokens, and `object_store` has no key for one.
 #[cfg(feature = "gcs")]
@@ -25,17 +26,36 @@ enum Cloud {
 }
 
 /// Makes no request: a wrong endpoint or key shows on first use.
-pub(crate) fn connect(bucket: Bucket<'_>, options: &Options) -> Result<Store> {
+pub(crate) fn connect(bucket: Bucket<'_>, access: &Access, logins: &Logins) -> Result<Store> {
     let cloud = Cloud::of(bucket.scheme)?;
-    let variables = std::env::vars_os().filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok()));
-    let settings = cloud.settings(variables, options);
+    let mut settings = cloud.settings(variables(), &access.options);
+    let delegate = match (cloud, access.delegate.clone(), logins) {
+        #[cfg(feature = "s3")]
+        (Cloud::S3, None, logins) => crate::aws::s3::discover(&mut settings, logins)?,
+        (_, delegate, _) => delegate,
+    };
+    allow_plain_http(&mut settings);
     let secrets: Vec<_> = settings.iter().filter(|(key, _)| is_secret(key)).map(|(_, value)| value.clone()).collect();
-    match cloud.build(bucket, &settings) {
+    match cloud.build(bucket, &settings, delegate.as_ref()) {
         Ok((client, versioning)) => Ok(Store { client, versioning, secrets }),
         Err(error) => {
             let cause = redact::describe(&error, &secrets);
             Err(Error::invalid(format!("cannot set up {}://{}: {cause}", bucket.scheme, bucket.name)))
         }
+    }
+}
+
+pub(crate) fn aws_account(options: &Options, logins: &Logins) -> Result<AwsAccount> {
+    AwsAccount::new(&Cloud::S3.settings(variables(), options), logins)
+}
+
+fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok()))
+}
+
+fn allow_plain_http(settings: &mut Vec<(String, String)>) {
+    if settings.iter().any(|(key, value)| is_endpoint(key) && value.starts_with("http://")) {
+        settings.insert(0, ("allow_http".to_owned(), "true".to_owned()));
     }
 }
 
@@ -74,7 +94,7 @@ impl Cloud {
         };
         let options: Vec<_> = options.iter().map(|(key, value)| (key.to_ascii_lowercase(), value.clone())).collect();
         // Options replace the environment by groups, since its session token, say, would not fit the options' key.
-        let groups: [fn(&str) -> bool; 3] = [is_credential, is_endpoint, is_encryption];
+        let groups: [fn(&str) -> bool; 3] = [|key| is_credential(key) || key == "profile", is_endpoint, is_encryption];
         let replaced = |key: &str| groups.iter().any(|group| group(key) && options.iter().any(|(key, _)| group(key)));
         let mut settings: Vec<_> = variables
             .filter(|(key, value)| (key.starts_with(prefix) || key == "IDENTITY_ENDPOINT") && !value.is_empty())
@@ -82,16 +102,13 @@ impl Cloud {
             .filter(|(key, _)| !replaced(key))
             .collect();
         settings.extend(options);
-        if settings.iter().any(|(key, value)| is_endpoint(key) && value.starts_with("http://")) {
-            settings.insert(0, ("allow_http".to_owned(), "true".to_owned()));
-        }
         settings
     }
 
     fn knows(self, key: &str) -> bool {
         match (self, key) {
             #[cfg(feature = "s3")]
-            (Self::S3, key) => key.parse::<object_store::aws::AmazonS3ConfigKey>().is_ok(),
+            (Self::S3, key) => crate::aws::s3::knows(key),
             #[cfg(feature = "gcs")]
             (Self::Gcs, key) => key == GCS_BEARER_TOKEN || key.parse::<object_store::gcp::GoogleConfigKey>().is_ok(),
             #[cfg(feature = "azure")]
@@ -101,37 +118,60 @@ impl Cloud {
         }
     }
 
-    fn build(self, bucket: Bucket<'_>, settings: &Options) -> object_store::Result<Clients> {
-        match (self, bucket.name, settings) {
+    fn build(
+        self,
+        bucket: Bucket<'_>,
+        settings: &Options,
+        delegate: Option<&Delegate>,
+    ) -> object_store::Result<Clients> {
+        match (self, bucket.name, settings, delegate) {
             #[cfg(feature = "s3")]
-            (Self::S3, name, settings) => {
-                let builder = configured!(object_store::aws::AmazonS3Builder, settings);
-                let client = builder.clone().with_bucket_name(name).build()?;
-                let versions = crate::versions::s3::S3Versions::new(client.clone(), &builder, settings);
-                Ok((Arc::new(client), Some(Box::new(versions))))
-            }
+            (Self::S3, name, settings, delegate) => crate::aws::s3::build(name, settings, delegate),
             #[cfg(feature = "gcs")]
-            (Self::Gcs, name, settings) => {
+            (Self::Gcs, name, settings, delegate) => {
                 let mut builder = configured!(object_store::gcp::GoogleCloudStorageBuilder, settings);
                 if let Some((_, token)) = settings.iter().rfind(|(key, _)| key == GCS_BEARER_TOKEN) {
                     let credential = object_store::gcp::GcpCredential { bearer: token.clone() };
                     let provider = object_store::StaticCredentialProvider::new(credential);
                     builder = builder.with_credentials(Arc::new(provider));
                 }
+                if let Some(Delegate::Keys(lease)) = delegate {
+                    builder = builder.with_credentials(crate::lease::Provider::new(lease, |keys| {
+                        keys.get(GCS_BEARER_TOKEN).map(|bearer| object_store::gcp::GcpCredential { bearer })
+                    }));
+                }
                 Ok((Arc::new(builder.with_bucket_name(name).build()?), None))
             }
             #[cfg(feature = "azure")]
-            (Self::Azure, name, settings) => {
+            (Self::Azure, name, settings, delegate) => {
                 let url = match name.split_once('/') {
                     Some((host, container)) => format!("az://{container}@{host}"),
                     None => format!("az://{name}"),
                 };
-                let builder = configured!(object_store::azure::MicrosoftAzureBuilder, settings);
+                let mut builder = configured!(object_store::azure::MicrosoftAzureBuilder, settings);
+                if let Some(Delegate::Keys(lease)) = delegate {
+                    builder = builder.with_credentials(crate::lease::Provider::new(lease, azure_credential));
+                }
                 Ok((Arc::new(builder.with_url(url).build()?), None))
             }
             #[cfg(not(all(feature = "s3", feature = "gcs", feature = "azure")))]
             _ => Err(object_store::Error::NotSupported { source: "its feature is off".into() }),
         }
+    }
+}
+
+#[cfg(feature = "azure")]
+fn azure_credential(keys: &crate::Keys) -> Option<object_store::azure::AzureCredential> {
+    use object_store::azure::{AzureAccessKey, AzureCredential};
+
+    if let Some(signature) = keys.get("azure_storage_sas_key") {
+        let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let pairs = signature.trim_start_matches('?').split('&').filter_map(|pair| pair.split_once('='));
+        return Some(AzureCredential::SASToken(pairs.map(|(name, value)| (decode(name), decode(value))).collect()));
+    }
+    match keys.get("azure_storage_account_key") {
+        Some(key) => AzureAccessKey::try_new(&key).ok().map(AzureCredential::AccessKey),
+        None => keys.get("azure_storage_token").map(AzureCredential::BearerToken),
     }
 }
 
@@ -154,7 +194,7 @@ macro_rules! configured {
     }};
 }
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
-use configured;
+pub(crate) use configured;
 
 fn is_secret(key: &str) -> bool {
     is_credential(key) || key.contains("customer_key")
@@ -170,7 +210,7 @@ fn is_credential(key: &str) -> bool {
         .any(|word| key.contains(word))
 }
 
-fn is_endpoint(key: &str) -> bool {
+pub(crate) fn is_endpoint(key: &str) -> bool {
     let name = ["aws_", "google_", "azure_storage_", "azure_"].iter().find_map(|prefix| key.strip_prefix(prefix));
     matches!(name.unwrap_or(key), "endpoint" | "endpoint_url" | "endpoint_url_s3" | "base_url")
 }
@@ -197,6 +237,7 @@ mod tests {
     fn a_given_key_or_endpoint_is_not_mixed_with_the_environments() {
         check("AWS_SESSION_TOKEN=t AWS_REGION=r", "access_key_id=k", "aws_region=r access_key_id=k");
         check("AWS_ENDPOINT_URL_S3=https://a", "endpoint=https://b", "endpoint=https://b");
+        check("AWS_ACCESS_KEY_ID=k AWS_SECRET_ACCESS_KEY=s", "profile=p", "profile=p");
     }
 
     #[test]
@@ -208,6 +249,8 @@ mod tests {
 
     #[test]
     fn a_plain_http_endpoint_needs_no_second_setting() {
-        check("AWS_ENDPOINT_URL=http://a", "", "allow_http=true aws_endpoint_url=http://a");
+        let mut settings = pairs("aws_endpoint_url=http://a");
+        allow_plain_http(&mut settings);
+        assert_eq!(settings, pairs("allow_http=true aws_endpoint_url=http://a"));
     }
 }

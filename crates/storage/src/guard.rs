@@ -1,12 +1,14 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::fmt::Debug;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 use lakecull_core::{Error, ErrorKind, Result};
 use tokio::sync::RwLock;
 
-use crate::storage::joined;
+use crate::storage::{is_self_managed, joined};
 use crate::{Storage, Upload};
 
 const CONCURRENT_REQUESTS: usize = 32;
@@ -22,18 +24,34 @@ pub struct Uploads(Arc<Shared>);
 struct Shared {
     storage: Storage,
     files: Mutex<BTreeSet<String>>,
-    /// Folders that other processes write to, each with the file whose removal tells them to stop.
-    lent: Mutex<BTreeMap<String, String>>,
-    reclaimed: Mutex<Vec<String>>,
+    /// Files that other processes write and make durable. One that died may have begun its file, or not.
+    adopted: Mutex<BTreeSet<String>>,
+    guardian: Option<Arc<dyn Guardian>>,
     /// Each write in flight holds this for reading.
     writes: Arc<RwLock<()>>,
+}
+
+/// The process that a guard's files are written for.
+#[async_trait]
+pub trait Guardian: Debug + Send + Sync {
+    /// Returns once that process has [adopted](Uploads::adopt) the file, and so will remove it if this one dies.
+    async fn announce(&self, location: &str) -> Result<()>;
 }
 
 impl Uploads {
     /// An empty guard.
     pub fn new(storage: Storage) -> Self {
-        let (files, lent, reclaimed, writes) = Default::default();
-        Self(Arc::new(Shared { storage, files, lent, reclaimed, writes }))
+        Self::with(storage, None)
+    }
+
+    /// An empty guard that creates no file until the guardian knows of it.
+    pub fn on_behalf_of(guardian: Arc<dyn Guardian>, storage: Storage) -> Self {
+        Self::with(storage, Some(guardian))
+    }
+
+    fn with(storage: Storage, guardian: Option<Arc<dyn Guardian>>) -> Self {
+        let (files, adopted, writes) = Default::default();
+        Self(Arc::new(Shared { storage, files, adopted, guardian, writes }))
     }
 
     /// Where the files go.
@@ -43,14 +61,14 @@ impl Uploads {
 
     /// Writes a new file.
     pub async fn put(&self, location: String, bytes: Bytes) -> Result<()> {
-        self.files().insert(location.clone());
+        self.begin(&location).await?;
         let storage = self.0.storage.clone();
         self.tracked(async move { storage.put(&location, bytes).await }).await
     }
 
     /// Starts a new file that is written piece by piece.
     pub async fn upload(&self, location: String) -> Result<GuardedUpload> {
-        self.files().insert(location.clone());
+        self.begin(&location).await?;
         let storage = self.0.storage.clone();
         let upload = self.tracked(async move { storage.upload(&location).await }).await?;
         Ok(GuardedUpload { uploads: self.clone(), upload })
@@ -65,27 +83,16 @@ impl Uploads {
         self.0.storage.sync_folders(&locations).await
     }
 
-    /// Guards whatever other processes write into a new folder, until it is [reclaimed](Self::reclaim).
-    ///
-    /// `lease` is a file in it. After writing, each process must look for that file, and if it has gone, remove what
-    /// it wrote. Every file is then either listed here or removed there.
-    pub fn lend(&self, folder: String, lease: String) {
-        locked(&self.0.lent).insert(folder, lease);
+    /// Guards files that another process is about to write.
+    pub fn adopt(&self, locations: impl IntoIterator<Item = String>) {
+        locked(&self.0.adopted).extend(locations);
     }
 
-    /// Ends the lease of a folder, and guards each file that it holds. Returns their locations and lengths.
-    pub async fn reclaim(&self, folder: &str) -> Result<Vec<(String, u64)>> {
-        let lease = locked(&self.0.lent).get(folder).cloned();
-        // The lease is removed before the listing, so a process whose file the listing misses finds the lease gone.
-        if let Some(lease) = lease {
-            self.0.storage.remove(&lease).await?;
-            self.files().remove(&lease);
-        }
-        let found = self.0.storage.list(folder).await?;
-        self.rearm(found.iter().map(|(location, _)| location.clone()).collect());
-        locked(&self.0.lent).remove(folder);
-        locked(&self.0.reclaimed).push(folder.to_owned());
-        Ok(found)
+    /// The files that are guarded now.
+    pub fn guarded(&self) -> Vec<String> {
+        let mut all: Vec<String> = self.files().iter().cloned().collect();
+        all.extend(locked(&self.0.adopted).iter().cloned());
+        all
     }
 
     /// Makes every file's name durable.
@@ -96,9 +103,10 @@ impl Uploads {
 
     /// Stops guarding these files, since a snapshot may be about to name them.
     pub fn disarm(&self, locations: &[String]) {
-        let mut files = self.files();
+        let (mut files, mut adopted) = (self.files(), locked(&self.0.adopted));
         for location in locations {
             files.remove(location);
+            adopted.remove(location);
         }
     }
 
@@ -112,22 +120,17 @@ impl Uploads {
         self.files().extend(locations);
     }
 
-    /// Waits for writes in flight, then removes every guarded file. Returns the files that would not go, and any lent
-    /// folder that could not be looked into.
+    /// Waits for writes in flight, then removes every guarded file. Returns the files that would not go.
     pub async fn discard(&self) -> Vec<String> {
         drop(self.0.writes.write().await);
-        let lent: Vec<String> = locked(&self.0.lent).keys().cloned().collect();
-        let mut left = Vec::new();
-        for folder in lent {
-            if self.reclaim(&folder).await.is_err() {
-                locked(&self.0.lent).remove(&folder);
-                left.push(folder);
-            }
-        }
+        let adopted = std::mem::take(&mut *locked(&self.0.adopted));
+        self.files().extend(adopted.iter().cloned());
+        let aborts = stream::iter(adopted)
+            .map(|location| async move { self.0.storage.abort_uploads(&location).await.err().map(|_| location) });
+        let mut left: BTreeSet<String> =
+            aborts.buffer_unordered(CONCURRENT_REQUESTS).filter_map(std::future::ready).collect().await;
         left.extend(self.discard_if(|_| true).await);
-        let reclaimed = std::mem::take(&mut *locked(&self.0.reclaimed));
-        reclaimed.iter().for_each(|folder| self.0.storage.remove_empty_folder(folder));
-        left
+        left.into_iter().collect()
     }
 
     /// Removes the guarded files that `unwanted` picks, and returns those that would not go.
@@ -135,11 +138,21 @@ impl Uploads {
         let doomed: Vec<String> = self.files().iter().filter(|location| unwanted(location)).cloned().collect();
         let removals = stream::iter(doomed).map(|location| async move {
             let storage = &self.0.storage;
-            let removed = storage.remove(&location).await.is_ok() || storage.remove(&location).await.is_ok();
+            let removed = is_self_managed(&location)
+                || storage.remove(&location).await.is_ok()
+                || storage.remove(&location).await.is_ok();
             self.files().remove(&location);
             (!removed).then_some(location)
         });
         removals.buffer_unordered(CONCURRENT_REQUESTS).filter_map(std::future::ready).collect().await
+    }
+
+    async fn begin(&self, location: &str) -> Result<()> {
+        if let Some(guardian) = &self.0.guardian {
+            guardian.announce(location).await?;
+        }
+        self.files().insert(location.to_owned());
+        Ok(())
     }
 
     async fn tracked<T: Send + 'static>(&self, write: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
@@ -166,20 +179,8 @@ fn locked<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        locked(&self.files).iter().for_each(|location| self.storage.remove_detached(location));
-        for (folder, lease) in std::mem::take(&mut *locked(&self.lent)) {
-            let Ok(runtime) = tokio::runtime::Handle::try_current() else {
-                tracing::warn!("files that no snapshot names may have been left in {folder}");
-                continue;
-            };
-            let guard = Uploads::new(self.storage.clone());
-            let discard = async move {
-                guard.lend(folder, lease);
-                for location in guard.discard().await {
-                    tracing::warn!("{location}, which no snapshot names, was left behind");
-                }
-            };
-            runtime.spawn(discard.boxed());
+        for files in [&self.files, &self.adopted] {
+            locked(files).iter().for_each(|location| self.storage.remove_detached(location));
         }
     }
 }

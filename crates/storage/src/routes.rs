@@ -9,9 +9,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use lakecull_core::{Error, Result};
 use object_store::path::Path;
 
-use crate::cloud;
+use crate::aws::Logins;
 use crate::location::{Bucket, Location, split_scheme};
 use crate::remote::Store;
+use crate::{Access, AwsAccount, cloud};
 
 #[derive(Default)]
 pub(crate) struct Routes(Mutex<RoutingTable>);
@@ -21,9 +22,10 @@ pub(crate) struct Routes(Mutex<RoutingTable>);
 struct RoutingTable {
     by_prefix: HashMap<String, Route>,
     by_file: HashMap<String, Arc<Clients>>,
-    /// Every set of options that a route uses. Routes with equal options share their connections.
+    /// Every access that a route uses. Routes with the same access share their connections.
     configured: Vec<Arc<Clients>>,
     from_environment: Clients,
+    logins: Logins,
 }
 
 enum Route {
@@ -34,7 +36,7 @@ enum Route {
 /// A client per bucket, each built on first use.
 #[derive(Default)]
 struct Clients {
-    options: Vec<(String, String)>,
+    access: Access,
     by_bucket: Mutex<HashMap<String, Arc<Store>>>,
 }
 
@@ -57,16 +59,25 @@ impl Routes {
         self.table().insert(prefix, Route::Given(Arc::new(store)));
     }
 
-    pub(crate) fn configure(&self, prefix: &str, options: &cloud::Options) {
+    pub(crate) fn configure(&self, prefix: &str, access: &Access) {
         let mut table = self.table();
-        let clients = table.clients(options);
+        // A default region is no reason to pass over the user's own store.
+        let is_only_a_region = access.delegate.is_none() && access.options.iter().all(|(key, _)| key == "aws_region");
+        if is_only_a_region && matches!(table.route(&with_usual_scheme(prefix)), Some(Route::Given(_))) {
+            return;
+        }
+        let clients = table.clients(access);
         table.insert(prefix, Route::Configured(clients));
     }
 
-    pub(crate) fn configure_files(&self, locations: &[&str], options: &cloud::Options) {
+    pub(crate) fn configure_files(&self, locations: &[&str], access: &Access) {
         let mut table = self.table();
-        let clients = table.clients(options);
+        let clients = table.clients(access);
         table.by_file.extend(locations.iter().map(|file| (with_usual_scheme(file).into_owned(), Arc::clone(&clients))));
+    }
+
+    pub(crate) fn aws_account(&self, options: &cloud::Options) -> Result<AwsAccount> {
+        cloud::aws_account(options, &self.table().logins)
     }
 
     pub(crate) fn is_local(&self, location: &str) -> bool {
@@ -75,7 +86,7 @@ impl Routes {
 
     pub(crate) fn has_encryption_options(&self, location: &str) -> bool {
         match self.table().route(&with_usual_scheme(location)) {
-            Some(Route::Configured(clients)) => clients.options.iter().any(|(key, _)| cloud::is_encryption(key)),
+            Some(Route::Configured(clients)) => clients.access.options.iter().any(|(key, _)| cloud::is_encryption(key)),
             Some(Route::Given(_)) | None => false,
         }
     }
@@ -87,9 +98,11 @@ impl Routes {
             (Some(Route::Given(store)), ..) => Arc::clone(store),
             (.., Location::Local(path)) => return Ok(Target::Local(path.into())),
             (_, Some(clients), Location::Remote(bucket, _))
-            | (Some(Route::Configured(clients)), None, Location::Remote(bucket, _)) => clients.get(bucket)?,
+            | (Some(Route::Configured(clients)), None, Location::Remote(bucket, _)) => {
+                clients.get(bucket, &table.logins)?
+            }
             (None, None, Location::Remote(bucket, _)) => {
-                table.from_environment.get(bucket).map_err(|error| error.context(location))?
+                table.from_environment.get(bucket, &table.logins).map_err(|error| error.context(location))?
             }
         };
         let path = match parsed {
@@ -128,19 +141,19 @@ impl RoutingTable {
         matching.max_by_key(|(prefix, _)| prefix.len()).map(|(_, route)| route)
     }
 
-    fn clients(&mut self, options: &cloud::Options) -> Arc<Clients> {
+    fn clients(&mut self, access: &Access) -> Arc<Clients> {
         self.configured.retain(|clients| Arc::strong_count(clients) > 1);
-        if let Some(clients) = self.configured.iter().find(|clients| clients.options == options) {
+        if let Some(clients) = self.configured.iter().find(|clients| clients.access.is_same_as(access)) {
             return Arc::clone(clients);
         }
-        let clients = Arc::new(Clients { options: options.to_vec(), by_bucket: Mutex::default() });
+        let clients = Arc::new(Clients { access: access.clone(), by_bucket: Mutex::default() });
         self.configured.push(Arc::clone(&clients));
         clients
     }
 }
 
 impl Clients {
-    fn get(&self, bucket: Bucket<'_>) -> Result<Arc<Store>> {
+    fn get(&self, bucket: Bucket<'_>, logins: &Logins) -> Result<Arc<Store>> {
         if bucket.name.is_empty() {
             return Err(Error::invalid(format!("no bucket follows {}://", bucket.scheme)));
         }
@@ -149,7 +162,7 @@ impl Clients {
         if let Some(store) = by_bucket.get(&key) {
             return Ok(Arc::clone(store));
         }
-        let store = Arc::new(cloud::connect(bucket, &self.options)?);
+        let store = Arc::new(cloud::connect(bucket, &self.access, logins)?);
         by_bucket.insert(key, Arc::clone(&store));
         Ok(store)
     }

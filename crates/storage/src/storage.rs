@@ -14,7 +14,7 @@ use crate::meter::Meter;
 use crate::remote::{self, Store};
 use crate::routes::{Routes, Target};
 use crate::upload::PART_SIZE;
-use crate::{LocalFile, Upload, Usage, cloud, local, ranges};
+use crate::{Access, AwsAccount, LocalFile, Upload, Usage, cloud, local, ranges};
 
 pub(crate) const CONCURRENT_REQUESTS: usize = 96;
 const CONCURRENT_FILES: usize = 64;
@@ -58,17 +58,27 @@ impl Storage {
     /// Like [`register`](Self::register), with a store built from `object_store` configuration keys, which override
     /// the environment's. A bare scheme such as `s3://` covers every bucket.
     pub fn configure(&self, prefix: &str, options: &[(String, String)]) -> Result<()> {
+        self.grant(prefix, &Access { options: options.to_vec(), delegate: None })
+    }
+
+    /// Like [`configure`](Self::configure), perhaps with a service that renews the keys or signs each request.
+    pub fn grant(&self, prefix: &str, access: &Access) -> Result<()> {
         let Location::Remote(bucket, _) = Location::parse(prefix)? else {
             return Err(Error::invalid(format!("{prefix} is a local path, which takes no storage options")));
         };
-        cloud::check(bucket.scheme, options)?;
-        self.shared.routes.configure(prefix, options);
+        cloud::check(bucket.scheme, &access.options)?;
+        self.shared.routes.configure(prefix, access);
         Ok(())
     }
 
-    /// Like [`configure`](Self::configure), for single files. It overrides a configured prefix, but no registered store.
-    pub fn configure_files(&self, locations: &[&str], options: &[(String, String)]) {
-        self.shared.routes.configure_files(locations, options);
+    /// Like [`grant`](Self::grant), for single files. It overrides a configured prefix, but no registered store.
+    pub fn grant_files(&self, locations: &[&str], access: &Access) {
+        self.shared.routes.configure_files(locations, access);
+    }
+
+    /// The AWS identity that S3 would be reached as with these options. It shares its credentials with the stores.
+    pub fn aws_account(&self, options: &[(String, String)]) -> Result<AwsAccount> {
+        self.shared.routes.aws_account(options)
     }
 
     /// Whether [`configure`](Self::configure) chose the encryption of new files here. Another process would not apply it.
@@ -191,6 +201,8 @@ impl Storage {
         let warn = |error: Error| tracing::warn!("a file that no snapshot names was left behind: {error}");
         if let Ok(Target::Local(path)) = self.shared.routes.resolve(location) {
             local::remove(&path).unwrap_or_else(|error| warn(local::failure("remove", location, error)));
+        } else if is_self_managed(location) {
+            tracing::debug!("{location} is left for the store to remove");
         } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let (storage, location) = (self.clone(), location.to_owned());
             runtime.spawn(async move { storage.remove(&location).await.unwrap_or_else(warn) });
@@ -221,6 +233,11 @@ impl Storage {
 
     /// Like [`list`](Self::list), with each file's time. A listing that breaks off is an error, never a shorter list.
     pub async fn list_files(&self, folder: &str) -> Result<Vec<ListedFile>> {
+        if is_self_managed(folder) {
+            return Err(Error::unsupported(format!(
+                "cannot list {folder}: S3 Tables lets no client list a table's files"
+            )));
+        }
         let base = if folder.is_empty() || folder.ends_with('/') { folder.to_owned() } else { format!("{folder}/") };
         let mut files = match self.target(&base)? {
             Target::Local(path) => self.on_disk("list", folder, move || local::list(&path.join("."))).await?,
@@ -258,6 +275,17 @@ impl Storage {
         self.meter.request();
         request.await.map_err(|error| store.failure(verb, location, &error))
     }
+}
+
+/// Whether the location is in S3 Tables, which lets no client list or remove files, and itself removes those that no
+/// snapshot names.
+pub fn is_self_managed(location: &str) -> bool {
+    matches!(Location::parse(location), Ok(Location::Remote(bucket, _)) if is_table_bucket(bucket.name))
+}
+
+/// AWS keeps this suffix for the storage of S3 Tables.
+pub(crate) fn is_table_bucket(name: &str) -> bool {
+    name.ends_with("--table-s3")
 }
 
 /// The result of a spawned task, whose panic goes on in the caller.

@@ -179,22 +179,18 @@ fn a_scheme_whose_feature_is_off_names_the_feature() {
 }
 
 #[tokio::test]
-async fn what_others_write_into_a_lent_folder_is_guarded() {
+async fn adopted_files_go_unless_they_are_disarmed() {
     everywhere(async |storage, root| {
-        for reclaimed in [true, false] {
-            let (guard, folder) = (Uploads::new(storage.clone()), format!("{root}/{reclaimed}/"));
-            let [lease, kept, stray] = ["lease", "kept", "stray"].map(|name| format!("{folder}{name}"));
-            guard.lend(folder.clone(), lease.clone());
-            for file in [&lease, &kept, &stray] {
-                storage.put(file, numbered(1)).await.unwrap();
-            }
-            if reclaimed {
-                assert_eq!(guard.reclaim(&folder).await.unwrap(), [(kept.clone(), 1), (stray, 1)]);
-                guard.disarm(std::slice::from_ref(&kept));
-            }
-            assert_eq!(guard.discard().await, [""; 0]);
-            assert_eq!(storage.list(&folder).await.unwrap(), Vec::from_iter(reclaimed.then_some((kept, 1))));
+        let guard = Uploads::new(storage.clone());
+        let [kept, stray, never_begun] = ["kept", "stray", "no/such/folder"].map(|name| format!("{root}/{name}"));
+        guard.adopt([kept.clone(), stray.clone(), never_begun]);
+        for file in [&kept, &stray] {
+            storage.put(file, numbered(1)).await.unwrap();
         }
+        guard.sync().await.unwrap();
+        guard.disarm(std::slice::from_ref(&kept));
+        assert_eq!(guard.discard().await, [""; 0]);
+        assert_eq!(storage.list(&format!("{root}/")).await.unwrap(), [(kept, 1)]);
     })
     .await;
 }

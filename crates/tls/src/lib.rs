@@ -1,11 +1,13 @@
-//! TLS to a database server that trusts only the root certificates that the user named.
+//! TLS to a database server, which accepts the certificates that the databases' own clients accept.
 //!
-//! sqlx always adds the system's roots to a named one, and takes neither a verifier nor a stream from its caller. So a
-//! driver crate makes the TLS connection itself, with [`Trust::handshake`], and points sqlx at a [`Relay`]: a private
-//! Unix socket whose bytes are copied to and from that connection.
+//! A driver crate makes the connection with [`Trust::handshake`]. sqlx always adds the system's roots to a named one,
+//! and takes neither a verifier nor a stream from its caller, so it is pointed at a [`Relay`]: a private Unix socket
+//! whose bytes are copied to and from that connection.
 
+mod certificate;
 mod relay;
 mod trust;
+mod verifier;
 
 pub use relay::{Relay, Stream, connect_socket, forward};
-pub use trust::Trust;
+pub use trust::{Roots, Secured, Trust, Versions};

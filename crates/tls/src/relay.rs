@@ -36,7 +36,7 @@ mod platform {
         /// Listens on a socket with this file name.
         pub fn new(name: &str) -> io::Result<Self> {
             let explain = |error: io::Error| {
-                let message = format!("TLS with a named root needs a socket in TMPDIR, which failed: {error}");
+                let message = format!("TLS with these certificates needs a socket in TMPDIR, which failed: {error}");
                 io::Error::new(io::ErrorKind::InvalidData, message)
             };
             let private = Permissions::from_mode(0o700);
@@ -75,7 +75,7 @@ mod platform {
 
     impl Relay {
         pub fn new(_: &str) -> io::Result<Self> {
-            Err(io::Error::new(io::ErrorKind::InvalidData, "TLS with a named root needs Unix sockets"))
+            Err(io::Error::new(io::ErrorKind::InvalidData, "TLS with these certificates needs Unix sockets"))
         }
 
         pub fn folder(&self) -> &Path {

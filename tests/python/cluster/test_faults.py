@@ -1,26 +1,57 @@
 """A scheduler and two executors over S3. Each process reaches the store through a proxy of its own, with gates."""
 
 import dataclasses
+import os
+import pty
 import re
 import select
 import signal
 import socket
+import subprocess
+import threading
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
-from harness import Model, assert_same_rows, fresh_lake, load
+from harness import Model, assert_same_rows, binary, fresh_lake, load
 from races.staging import Background, create_files, until
 from servers import Proxy, ballista
 from servers.proxy import FORBIDDEN
+from servers.versions import VersionedBucket
 
 FILES = 80
-TASKS = 6
-"""Each file counts as a little over 1 MiB, and a task has at least 16."""
+"""Each counts as a little over 1 MiB and a task has at least 16, so they make six tasks."""
 WRITE = rb"^PUT \S*-delete\.parquet"
-READ = rb"^GET \S*part(=|%3D)"
-LEASE = rb"^HEAD \S*/task"
+COPY = rb"^PUT \S*part(=|%3D)\S*(?<!-delete)\.parquet"
+READ = rb"^GET [^\s?]*part(=|%3D)"
+FINISH = 9
+"""How the call that reports a task begins."""
+
+
+class Lossy(Proxy):
+    """An executor's way to the scheduler. It can lose one task's report, however often that is sent."""
+
+    loses_a_report = False
+    lost = b""
+
+    def _relay(self, client: socket.socket, server: socket.socket) -> None:
+        server.sendall(client.recv(len(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), socket.MSG_WAITALL))
+        while True:
+            if select.select([client, server], [], [])[0][0] is server:
+                if not (data := server.recv(1 << 20)):
+                    return
+                client.sendall(data)
+                continue
+            if not (header := client.recv(9, socket.MSG_WAITALL)):
+                return
+            length = int.from_bytes(header[:3])
+            payload = client.recv(length, socket.MSG_WAITALL) if length else b""
+            if self.loses_a_report and header[3] == 0 and payload[:1] == bytes([FINISH]):
+                self.lost = self.lost or payload
+                if payload == self.lost:
+                    return
+            server.sendall(header + payload)
 
 
 class Stage:
@@ -34,7 +65,8 @@ class Stage:
         )
         for name, value in client.items():
             monkeypatch.setenv(name, value)
-        self.cluster = stack.enter_context(ballista(executors, executor_timeout))
+        self.ways = []
+        self.cluster = stack.enter_context(ballista(executors, executor_timeout, route=self._route))
         load(lake.con, "httpfs")
         lake.sql(s3.duckdb_secret)
         lake.data_path = f"s3://{s3.bucket}/{uuid.uuid4().hex}/"
@@ -43,19 +75,24 @@ class Stage:
         self.model = Model(lake)
         self.first = self.state()
 
+    def _route(self, port):
+        self.ways.append(self.stack.enter_context(Lossy("127.0.0.1", port)))
+        return self.ways[-1].port
+
     def state(self):
         return self.lake.snapshot(), self.s3.objects(self.lake.data_path)
 
-    def delete(self, where, *flags):
-        ours = Background(
-            "delete", self.lake.attach_string, "t", "--where", where, "--json", *self.cluster.flags, *flags
-        )
+    def start(self, command, *flags):
+        ours = Background(command, self.lake.attach_string, "t", "--json", *self.cluster.flags, *flags)
         self.stack.callback(ours.process.kill)
         return ours
 
-    def hold_both(self, start):
-        """Starts a delete, and waits until each executor has stored a delete file without knowing it."""
-        gates = [link.gate(WRITE, holds_reply=True) for link in self.links]
+    def delete(self, where, *flags):
+        return self.start("delete", "--where", where, *flags)
+
+    def hold_both(self, start, write=WRITE):
+        """Starts a change, and waits until each executor has stored a file without knowing it."""
+        gates = [link.gate(write, holds_reply=True) for link in self.links]
         ours = start()
         for gate in gates:
             ours.reach(gate)
@@ -65,9 +102,16 @@ class Stage:
         server.kill()
         server.wait()
 
+    def signal(self, number, *servers):
+        for server in servers:
+            server.send_signal(number)
+
     def deleted(self, where):
+        self.changed(f"DELETE FROM {{t}} WHERE {where}")
+
+    def changed(self, statement):
         """Checks every snapshot against the plain table, and that storage holds no file that the lake does not."""
-        self.model.plain(f"DELETE FROM {{t}} WHERE {where}")
+        self.model.plain(statement)
         self.model.record()
         for snapshot, rows in self.model.history.items():
             assert_same_rows(self.lake.rows(at=snapshot), rows, f"DuckDB's rows at {snapshot}")
@@ -99,7 +143,7 @@ def test_executors_scan_and_write_and_the_result_is_the_local_one(stage):
         stage.deleted(where)
 
 
-@pytest.mark.parametrize("stage", [15], indirect=True)
+@pytest.mark.parametrize("stage", [5], indirect=True)
 def test_an_executor_is_killed_in_a_task(stage):
     ours, gates = stage.hold_both(lambda: stage.delete("k = 7"))
     stage.kill(stage.cluster.executors[0])
@@ -109,16 +153,127 @@ def test_an_executor_is_killed_in_a_task(stage):
     stage.deleted("k = 7")
 
 
-def test_an_executor_is_killed_with_results_that_nobody_has_fetched(stage):
-    slow = stage.links[1].gate(WRITE)
-    ours = stage.delete("k = 7")
-    ours.reach(slow)
-    until(lambda: stage.cluster.tasks_reported() == TASKS - 1)
+@pytest.mark.parametrize("stage", [5], indirect=True)
+@pytest.mark.parametrize("command", ["update", "compact", "erase"])
+def test_an_executor_is_killed_while_it_copies_rows(stage, command):
+    flags, statement = {
+        "update": (["--set", "k = -k", "--where", "k = 7"], "UPDATE {t} SET k = -k WHERE k = 7"),
+        "compact": ([], "FROM {t}"),
+        "erase": (["--where", "k = 7"], "DELETE FROM {t} WHERE k = 7"),
+    }[command]
+    if command == "update":
+        stage.lake.sql("CALL lake.set_option('target_file_size', '100B')")
+    stage.model.delete("k = 9")
+    stage.client.requests.clear()
+    ours, gates = stage.hold_both(lambda: stage.start(command, *flags), COPY)
     stage.kill(stage.cluster.executors[0])
-    slow.open()
+    gates[1].open()
+    report = ours.finish().report
+    assert count(COPY, *stage.links) > report["data_files_written"] + report.get("history_files_written", 0)
+    assert (report["data_files_written"], count(COPY, stage.client)) == (FILES, 0)
+    if command == "erase":
+        assert (report["complete"], report["rows_erased"]) == (True, FILES)
+        for snapshot, rows in stage.model.history.items():
+            stage.model.history[snapshot] = type(rows)(row for row in rows.elements() if row[1] != "7")
+    else:
+        assert count(READ, stage.client) == 0
+    stage.changed(statement)
+
+
+def test_a_dead_executors_copies_stay_neither_as_versions_nor_as_unfinished_uploads(tmp_path, s3, monkeypatch):
+    bucket = VersionedBucket.create(s3, f"versions-{uuid.uuid4().hex[:8]}")
+    with ExitStack() as stack:
+        lake = stack.enter_context(fresh_lake("sqlite", tmp_path))
+        stage = Stage(lake, dataclasses.replace(s3, bucket=bucket.name), stack, monkeypatch, 5)
+        # The first file is sent in parts, and both make one task.
+        lake.sql("CREATE TABLE large AS SELECT range AS k, hash(range) AS a, hash(-range) AS b FROM range(600000)")
+        lake.sql("INSERT INTO large SELECT range, 0, 0 FROM range(20)")
+        parts = [link.gate(rb"^PUT \S*partNumber=", holds_reply=True) for link in stage.links]
+        ours = Background("erase", lake.attach_string, "large", "--where", "k = 7", "--json", *stage.cluster.flags)
+        stack.callback(ours.process.kill)
+        until(lambda: any(gate.reached.is_set() for gate in parts) or ours.ended())
+        victim = [gate.reached.is_set() for gate in parts].index(True)
+        until(lambda: any("-erase-" in url for url in stage.state()[1]))
+        assert len(bucket.unfinished_uploads()) == 1
+        stage.kill(stage.cluster.executors[victim])
+        parts[1 - victim].open()
+        assert ours.finish().report["complete"]
+        assert bucket.unfinished_uploads() == []
+        assert len([key for key, _ in bucket.versions() if "/large/" in key]) == 2
+        assert lake.count("large") == 600_018
+
+
+def test_an_erasure_is_verified_on_the_cluster_and_its_dry_run_stores_nothing(stage):
+    assert stage.start("erase", "--where", "k = 7", "--dry-run").finish().report["rows_erased"] == FILES
+    assert stage.delete("k = 7", "--dry-run").finish().report["rows_deleted"] == FILES
+    assert count(rb"^(PUT|POST|DELETE) ", stage.client, *stage.links) == 0
+    assert stage.start("erase", "--where", "k = 7").finish().report["complete"]
+    copy_read = rb"^GET [^\s?]*-erase-"
+    assert count(copy_read, stage.client) == 0
+    assert count(copy_read, *stage.links) >= FILES
+
+
+@pytest.mark.parametrize("stage", [5], indirect=True)
+def test_a_lost_report_times_out_and_its_task_runs_again(stage):
+    stage.ways[0].loses_a_report = True
+    ours, gates = stage.hold_both(lambda: stage.delete("k = 7"))
+    for gate in gates:
+        gate.open()
     assert ours.finish().report["rows_deleted"] == FILES
-    assert count(WRITE, stage.links[1]) == FILES
+    assert stage.ways[0].lost
+    assert count(WRITE, *stage.links) > FILES
     stage.deleted("k = 7")
+
+
+@pytest.mark.parametrize("stage", [5], indirect=True)
+def test_an_executor_that_wakes_after_the_commit_removes_what_it_writes(stage):
+    late, other = (link.gate(WRITE) for link in stage.links)
+    ours = stage.delete("k = 7")
+    ours.reach(late)
+    stage.signal(signal.SIGSTOP, stage.cluster.executors[0])
+    other.open()
+    assert ours.finish().report["rows_deleted"] == FILES
+    committed = stage.state()
+    late.open()
+    until(lambda: stage.state() != committed)
+    stage.signal(signal.SIGCONT, stage.cluster.executors[0])
+    until(lambda: stage.state() == committed)
+    stage.deleted("k = 7")
+
+
+def test_an_executor_that_is_stopped_gives_its_task_back_at_once(stage):
+    ours, gates = stage.hold_both(lambda: stage.delete("k = 7"))
+    stage.cluster.executors[0].terminate()
+    for gate in gates:
+        gate.open()
+    assert (ours.finish().report["rows_deleted"], stage.cluster.executors[0].wait()) == (FILES, 0)
+    stage.deleted("k = 7")
+
+
+@pytest.mark.parametrize(("command", "write", "shown"), [("delete", WRITE, b"scanning"), ("erase", COPY, b"rewriting")])
+def test_progress_moves_while_a_task_is_held(stage, command, write, shown):
+    held = stage.links[0].gate(write)
+    others = stage.links[1].gate(write)
+    ours, theirs = pty.openpty()
+    arguments = [binary(), command, stage.lake.attach_string, "t", "--where", "k = 7", *stage.cluster.flags]
+    environment = {**os.environ, "TERM": "xterm"}
+    process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=theirs, stderr=theirs, env=environment)
+    stage.stack.callback(process.kill)
+    os.close(theirs)
+    seen = bytearray()
+
+    def watch():
+        """A terminal that nobody reads would block the bar."""
+        with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):
+            while more := terminal.read(1024):
+                seen.extend(more)
+
+    threading.Thread(target=watch, daemon=True).start()
+    until(held.reached.is_set)
+    others.open()
+    until(lambda: re.search(shown + rb" [^\r\n]* [5-9]\d% of 4,000 rows", bytes(seen)))
+    held.open()
+    assert process.wait() == 0
 
 
 def test_a_task_that_storage_refuses_runs_again(stage):
@@ -128,7 +283,7 @@ def test_a_task_that_storage_refuses_runs_again(stage):
     stage.deleted("k = 7")
 
 
-@pytest.mark.parametrize("stage", [15], indirect=True)
+@pytest.mark.parametrize("stage", [5], indirect=True)
 def test_every_executor_is_killed(stage):
     ours, _ = stage.hold_both(lambda: stage.delete("k = 7"))
     for executor in stage.cluster.executors:
@@ -143,25 +298,17 @@ def test_a_delete_that_ends_early_commits_nothing_and_leaves_nothing(stage, endi
     ours = stage.delete("k = 7")
     ours.reach(stored)
     ours.reach(late)
+    stage.signal(signal.SIGSTOP, *stage.cluster.executors)
     if ending == "scheduler killed":
-        # Frozen, they do not give up on the scheduler before the client does.
-        for executor in stage.cluster.executors:
-            executor.send_signal(signal.SIGSTOP)
         stage.kill(stage.cluster.scheduler)
     else:
-        # Frozen, it cannot pass on a cancellation, so only the lease tells the executors that the delete has ended.
-        stage.cluster.scheduler.send_signal(signal.SIGSTOP)
         ours.process.send_signal(signal.SIGINT)
     assert "nothing was committed" in ours.finish(1).stderr
 
-    looks = stage.links[1].gate(LEASE)
-    for executor in stage.cluster.executors:
-        executor.send_signal(signal.SIGCONT)
     stored.open()
     late.open()
-    until(looks.reached.is_set)
-    assert stage.state() != stage.first, "no file was written after the client had cleaned up"
-    looks.open()
+    until(lambda: stage.state() != stage.first)
+    stage.signal(signal.SIGCONT, *stage.cluster.executors)
     until(lambda: stage.state() == stage.first)
 
 
@@ -184,14 +331,12 @@ def test_a_conflict_is_returned_or_retried_without_a_second_scan(stage):
 
 def test_a_file_that_is_compacted_away_is_followed(stage):
     stage.model.both("INSERT INTO {t} SELECT 5, range FROM range(50)")
-    gates = [link.gate(LEASE) for link in stage.links]
+    stage.signal(signal.SIGSTOP, *stage.cluster.executors)
     ours = stage.delete("k = 7")
-    for gate in gates:
-        ours.reach(gate)
+    until(lambda: stage.cluster.count("jobs") == 1)
     stage.lake.maintain("merge", "expire", "cleanup")
     stage.model.history.clear()
-    for gate in gates:
-        gate.open()
+    stage.signal(signal.SIGCONT, *stage.cluster.executors)
     assert ours.finish().report["rows_deleted"] == FILES + 1
     assert count(WRITE, *stage.links) == FILES
     stage.deleted("k = 7")
@@ -223,14 +368,8 @@ class Tap(Proxy):
 def test_no_secret_and_no_catalog_travels(stage):
     with Tap("127.0.0.1", stage.cluster.port) as tap:
         stage.cluster = dataclasses.replace(stage.cluster, port=tap.port)
-        ours, gates = stage.hold_both(lambda: stage.delete("k = 7"))
-        job = [url for url in stage.state()[1] - stage.first[1] if not url.endswith(".parquet")]
-        assert sorted(url.rpartition("/")[2] for url in job) == ["files", "task"]
-        stored = [stage.s3.filesystem().open_input_file(url.removeprefix("s3://")).read() for url in job]
-        for gate in gates:
-            gate.open()
-        ours.finish()
-    for sent in (b"".join(tap.requests), *stored):
-        assert stage.lake.data_path.encode() in sent
-        assert stage.s3.secret.encode() not in sent
-        assert str(stage.lake.folder).encode() not in sent
+        stage.delete("k = 7").finish()
+    sent = b"".join(tap.requests)
+    assert stage.lake.data_path.encode() in sent
+    assert stage.s3.secret.encode() not in sent
+    assert str(stage.lake.folder).encode() not in sent

@@ -1,11 +1,13 @@
-"""A delete on a cluster gives what a plain table and a local delete give. The files are on a shared disk."""
+"""A change on a cluster gives what a plain table and a local run give. The files are on a shared disk."""
 
+import base64
 import json
 from pathlib import Path
 
 import pytest
 
-from harness import Model, lakecull
+from harness import Model, connect, fresh_lake, lakecull
+from harness.traces import CREATE, KEY, MARK, WHERE, erase, in_folder, insert, traces, views, without_her
 from iceberg.catalog import sql_catalog
 from iceberg.table import Table
 from races.staging import create_files, orphans
@@ -47,7 +49,84 @@ def test_iceberg_takes_the_executors_files(cluster, tmp_path, version):
         assert table.cull("check", "--json").report["findings"] == []
 
 
-def test_keys_that_no_message_could_hold_are_counted_exactly(lake, cluster):
+@pytest.mark.parametrize("case", [c for c in CASES if c["needs"] == "simple"][::4], ids=lambda case: case["name"])
+def test_every_kind_of_table_is_compacted(lake, cluster, case):
+    lake.sql(*(statement.replace("{dir}", str(lake.folder)) for statement in case["setup"]))
+    model = Model(lake)
+    model.delete(case["where"])
+    local = lake.change("compact", "t", "--dry-run")
+    assert lake.change("compact", "t", *cluster.flags)["rows_purged"] == local["rows_purged"]
+    model.verify()
+
+
+def test_an_update_keeps_row_ids_and_writes_the_files_of_a_local_one(lake, cluster):
+    create_files(lake, 40, 50)
+    model = Model(lake)
+    model.both("DELETE FROM {t} WHERE k = 3", "INSERT INTO {t} VALUES (99, 2)")
+    update, ids = ("update", "t", "--set", "k = k + 100", "--where", "k < 5"), lake.rows(columns="rowid, part")
+    local = lake.change(*update, "--dry-run")
+    for flags in (["--dry-run"], []):
+        report = lake.change(*update, *cluster.flags, *flags)
+        assert (report["rows_updated"], report["data_files_written"]) == (161, local["data_files_written"])
+    model.plain("UPDATE {t} SET k = k + 100 WHERE k < 5")
+    model.record()
+    model.verify()
+    assert lake.rows(columns="rowid, part") == ids
+    assert "TINYINT" in lake.refuses("update", "t", "--set", "k = (k * 9)::TINYINT", "--all", *cluster.flags)
+
+
+def test_an_erasure_leaves_nothing_in_the_lake_or_with_the_servers(lake, cluster):
+    lake.sql(CREATE, "ALTER TABLE t SET PARTITIONED BY (email)", insert(0, 20, 3), "ALTER TABLE t RESET PARTITIONED BY")
+    lake.sql(insert(20, 60, 25, 26), insert(60, 62, 61), "DELETE FROM t WHERE id BETWEEN 26 AND 45")
+    lake.sql(f"UPDATE t SET email = upper('{KEY}') WHERE id = 25")
+    last = lake.snapshot()
+    before, keys = views(lake, last), ("--keys", "-", "--on", "email", *cluster.flags, "--json")
+    assert MARK in lake.refuses("erase", "t", "--where", "email::INT = 1 AND email LIKE 'z%'", *cluster.flags)
+    lake.maintain("flush")
+    assert "letter case" in lake.cull("erase", "t", *keys, stdin=f"email\n{KEY}".encode(), status=4).stderr
+    receipt = lake.cull("erase", "t", *keys, "--ignore-case", stdin=f"email\n{KEY}\nnobody".encode()).report
+    assert (receipt["complete"], receipt["rows_erased"], receipt["keys_unmatched"]) == (True, 5, 1)
+    assert views(lake, last, feed=False).items() <= without_her(before).items()
+    assert (traces(lake), in_folder(cluster.folder), cluster.count("jobs")) == ([], [], 0)
+    assert erase(lake, "--where", WHERE, *cluster.flags)["rows_erased"] == 0
+
+
+def test_an_encrypted_lake_stays_encrypted_and_no_server_keeps_a_key(cluster, tmp_path):
+    with connect("ducklake", "sqlite_scanner", "httpfs") as con, fresh_lake("sqlite", tmp_path, con) as lake:
+        lake.attach("ENCRYPTED")
+        lake.sql(CREATE, insert(0, 50, 3), insert(50, 100, 60))
+        lake.change("delete", "t", "--where", "id % 10 = 1", *cluster.flags)
+        lake.change("update", "t", "--set", "id = -id", "--where", "id % 10 = 2", *cluster.flags)
+        assert lake.change("compact", "t", *cluster.flags)["rows_purged"] == 20
+        assert erase(lake, "--where", WHERE, *cluster.flags)["rows_erased"] == 2
+        expected = sorted(-id if id % 10 == 2 else id for id in range(100) if id % 10 != 1 and id not in (3, 60))
+        assert [id for (id,) in lake.sql("SELECT id FROM t ORDER BY id")] == expected
+        assert {path.read_bytes()[-4:] for path in lake.files()} == {b"PARE"}
+        kept = b"".join(path.read_bytes() for path in cluster.folder.rglob("*") if path.is_file())
+        keys = [key for (key,) in lake.catalog("SELECT encryption_key FROM ducklake_data_file")]
+        assert not [key for key in keys if key.encode() in kept or base64.b64decode(key) in kept]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_iceberg_takes_the_executors_copies(cluster, tmp_path, version):
+    with sql_catalog(tmp_path, "sqlite") as catalog:
+        table = Table(catalog, ("db", "t"), catalog.address)
+        rows = "SELECT range % 40 AS part, range // 40 AS k FROM range(2000)"
+        where = "--create", "--data-path", tmp_path / "warehouse", "--partition-by", "part"
+        table.change("append", "--from", table.parquet(rows), *where, "--catalog-option", f"format-version={version}")
+        copying = "--mode", "copy-on-write", *cluster.flags
+        assert table.change("delete", "--where", "k = 3", *copying)["files_rewritten"] == 40
+        assert table.change("update", "--set", "k = -k", "--where", "k = 4", *copying)["rows_updated"] == 40
+        table.change("delete", "--where", "k = 5")
+        assert table.cull("erase", "--where", "k = 6", "--json", *cluster.flags).report["complete"]
+        assert table.cull("compact", "--json", *cluster.flags).report["rows_purged"] == 40
+        table.assert_holds(f"SELECT part, if(k = 4, -4, k) AS k FROM ({rows}) WHERE k NOT IN (3, 5, 6)")
+        assert table.cull("check", "--json").report["findings"] == []
+        first = table.metadata["snapshots"][0]["snapshot-id"]
+        assert table.pyiceberg.scan(snapshot_id=first).to_arrow().num_rows == 2000 - 40
+
+
+def test_many_megabytes_of_keys_are_counted_exactly(lake, cluster):
     key = "repeat(md5(range::VARCHAR), 8)"
     lake.sql("CREATE TABLE t (part INTEGER, name VARCHAR)", "ALTER TABLE t SET PARTITIONED BY (part)")
     lake.sql(f"INSERT INTO t SELECT range % 40, {key} FROM range(2000)")
@@ -75,7 +154,6 @@ def test_duckdb_carries_on_and_undo_works(lake, cluster):
     model.verify()
     lake.maintain("rewrite", "expire", "cleanup")
     model.verify()
-    assert not [path for path in lake.files() if path.parent.name.startswith("deletes-")]
 
 
 def test_what_commits_nothing_leaves_nothing(lake, cluster):

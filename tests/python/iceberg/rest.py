@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -25,6 +24,8 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import CommitTableRequest
 from pyiceberg.table.update import update_table_metadata
 from pyiceberg.typedef import IcebergBaseModel
+
+from servers.stub import Request, Response, stub
 
 from .catalog import Catalog
 from .table import Record, Table
@@ -57,6 +58,8 @@ class RestServer:
     """The form that earns an OAuth2 token."""
     vended: Record = field(default_factory=dict)
     """Added to a loaded table, for clients that ask for credentials."""
+    gate: Callable[[Request], object] = lambda request: None
+    """Sees each request first, and answers it by returning a `Response`."""
     faults: deque[Fault] = field(default_factory=deque)
     requests: list[str] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -162,6 +165,11 @@ class RestServer:
             return self._load(identifier)
 
 
+def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    """An error in the protocol's form, for a gate."""
+    return Response(*_error(status, message), headers or {})
+
+
 def _error(status: int, message: str, kind: str = "Exception") -> Reply:
     return status, {"error": {"message": message, "type": kind, "code": status}}
 
@@ -177,34 +185,11 @@ def rest_server(catalog: Catalog) -> Iterator[RestServer]:
     """Serves a catalog on a free loopback port."""
     server = RestServer(catalog)
 
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-        disable_nagle_algorithm = True
+    def serve(request: Request) -> Response:
+        early = server.gate(request)
+        if isinstance(early, Response):
+            return early
+        return Response(*server.answer(request.method, request.target, request.headers, request.body))
 
-        def serve(self) -> None:
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, reply = server.answer(self.command, self.path, self.headers, body)
-            if status == 0:
-                self.close_connection = True
-                return
-            content = b"" if self.command == "HEAD" else json.dumps(reply).encode()
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content)
-
-        do_GET = do_HEAD = do_POST = do_DELETE = serve
-
-        def log_message(self, format: str, *args: object) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
-        server.url = f"http://127.0.0.1:{http.server_port}"
-        thread = threading.Thread(target=http.serve_forever, args=(0.02,))
-        thread.start()
-        try:
-            yield server
-        finally:
-            http.shutdown()
-            thread.join()
+    with stub(serve) as server.url:
+        yield server

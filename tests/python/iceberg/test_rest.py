@@ -4,7 +4,7 @@ import pytest
 
 from harness import lakecull
 from iceberg.handmade import compact
-from iceberg.rest import Fault
+from iceberg.rest import Fault, refusal
 from iceberg.table import DATA, POSITIONS, arrow
 
 ROWS = "SELECT i AS id, i // 10 AS p FROM range(30) t(i)"
@@ -177,8 +177,48 @@ def test_a_409_for_a_commit_that_landed_removes_nothing_when_the_look_fails(
     table.assert_no_orphans()
 
 
-def test_a_request_that_is_declined_every_time_is_built_anew(rest, table):
-    rest.faults.extend([Fault(409, applied=False)] * 5)
+@pytest.mark.parametrize(
+    ("status", "headers", "requests"), [(409, {}, 5), (429, {}, 6), (429, {"Retry-After": "300"}, 1)]
+)
+def test_a_refusal_that_never_changes_fails_with_the_servers_words(rest, table, status, headers, requests):
+    posts = []
+    rest.gate = lambda request: request.method == "POST" and (posts.append(request) or refusal(status, "no", headers))
+    assert f"HTTP {status}: no" in table.refuses("delete", "--where", "id < 15")
+    assert len(posts) == requests
+
+
+def test_a_refusal_of_a_commit_that_landed_removes_nothing(rest, table):
+    rest.faults.append(Fault(403))
+    table.change("delete", "--where", "id < 15")
+    table.assert_holds(f"{ROWS} WHERE id >= 15")
+
+
+def test_a_delayed_first_commit_keeps_its_files_when_another_branch_takes_its_number(rest):
+    direct, posts = rest.catalog.create([ROWS + " LIMIT 0"], properties=QUICK), []
+    rows = direct.parquet(ROWS)
+
+    def gate(request):
+        if request.method != "POST":
+            return None
+        posts.append(request)
+        if len(posts) == 1:
+            direct.cull("append", "--from", rows, "--branch", "audit")
+            return refusal(504, "gateway timeout")
+        rest.answer("POST", posts[0].target, posts[0].headers, posts[0].body)
+        return None
+
+    rest.gate = gate
+    rest.table().cull("append", "--from", rows)
+    assert [post.body for post in posts] == [posts[0].body] * 2
+    direct.assert_holds(ROWS)
+
+
+def test_a_request_that_is_declined_while_the_table_changes_is_built_anew(rest, table):
+    def touch():
+        with table.edit() as metadata:
+            metadata["properties"]["owner"] = "etl"
+
+    rest.faults.extend([Fault(409, applied=False, before=touch), *[Fault(409, applied=False)] * 4])
     table.change("delete", "--where", "id < 15", "--retries", 0)
     table.assert_no_orphans()
 

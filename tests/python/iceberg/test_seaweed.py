@@ -13,6 +13,7 @@ from iceberg import duck
 from iceberg.catalog import sql_catalog
 from iceberg.rest import rest_server
 from iceberg.table import arrow, rows_of
+from servers.aws import sign_remotely
 
 ROWS = "SELECT i AS id, i // 10 AS p FROM range(30) t(i)"
 
@@ -91,3 +92,17 @@ def test_a_real_rest_catalog(s3, tmp_path, creator, version):
     expected = rows_of(arrow(f"{ROWS} WHERE id BETWEEN 14 AND 19 UNION ALL VALUES (99, 2)"))
     for reader, seen in readers.items():
         assert_same_rows(rows_of(seen), expected, reader)
+
+
+def test_a_real_store_takes_the_signatures_of_a_remote_signer(s3, tmp_path):
+    warehouse = f"s3://{s3.bucket}/{tmp_path.name}"
+    with sql_catalog(tmp_path, warehouse=warehouse, **settings(s3)) as catalog, rest_server(catalog) as rest:
+        catalog.create([ROWS], 2, ["p"])
+        rest.vended = {"config": {"s3.remote-signing-enabled": "true"}}
+        rest.gate = lambda request: request.path.endswith("/sign") and sign_remotely(request, s3.key, s3.secret)
+        table = rest.table(**s3.environment | {"AWS_SECRET_ACCESS_KEY": "not-the-secret"})
+        table.readers = ("lakecull", "pyiceberg")
+        table.delete("id < 15")
+        table.cull("expire", "--older-than", "0s")
+        assert table.cull("cleanup", "--older-than", "0s", "--json").report["files_removed"] > 0
+        table.assert_holds(f"{ROWS} WHERE id >= 15")

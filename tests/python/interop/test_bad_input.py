@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import Model, connect, fresh_lake, lakecull, literal
+from harness import Model, fresh_lake, lakecull
 
 
 @pytest.fixture
@@ -74,39 +74,6 @@ def test_another_format_version_is_refused(events, version):
     message = events.refuses("delete", "events", "--all")
     assert version in message
     assert "1.0" in message
-
-
-def test_an_encrypted_lake_is_refused(catalog_backend, tmp_path):
-    with fresh_lake(catalog_backend, tmp_path) as lake:
-        lake.attach("ENCRYPTED")
-        lake.sql("CREATE TABLE t AS SELECT 1 AS id")
-        assert "encrypted" in lake.refuses("delete", "t", "--all")
-
-
-@pytest.mark.parametrize("prefix", ["ducklake:", "ducklake:duckdb:", "ducklake:sqlite:"])
-def test_a_catalog_in_a_duckdb_file_is_told_how_to_move(tmp_path, prefix):
-    path = tmp_path / "meta.ducklake"
-    with connect("ducklake") as con:
-        con.execute(f"ATTACH {literal(f'ducklake:{path}')} AS lake; CREATE TABLE lake.t AS SELECT 1 AS id")
-    before = path.read_bytes()
-    message = lakecull("delete", f"{prefix}{path}", "t", "--all", status=1).stderr
-    assert "DuckDB" in message
-    assert "COPY FROM DATABASE" in message
-    assert path.read_bytes() == before
-
-
-def test_the_advice_for_moving_a_catalog_works(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with connect("ducklake") as con:
-        con.execute("ATTACH 'ducklake:old.ducklake' AS lake; USE lake; CREATE TABLE t AS FROM range(20) r(id)")
-        con.execute("INSERT INTO t VALUES (20), (21); DELETE FROM t WHERE id = 0")
-    message = lakecull("delete", "ducklake:old.ducklake", "t", "--all", status=1).stderr
-    with connect("ducklake", "sqlite_scanner") as con:
-        con.execute(message[message.index("ATTACH") :])
-    lakecull("delete", "ducklake:sqlite:meta.sqlite", "t", "--where", "id BETWEEN 2 AND 20")
-    with connect("ducklake", "sqlite_scanner") as con:
-        con.execute("ATTACH 'ducklake:sqlite:meta.sqlite' AS lake; INSERT INTO lake.t VALUES (22)")
-        assert con.execute("FROM lake.t ORDER BY id").fetchall() == [(1,), (21,), (22,)]
 
 
 def test_a_missing_catalog_is_not_created(tmp_path):

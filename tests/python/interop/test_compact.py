@@ -243,9 +243,11 @@ def test_values_of_every_type_survive(lake):
 
 
 def test_a_type_that_cannot_be_written_is_named(lake):
-    lake.sql("CREATE TABLE t AS SELECT n::VARIANT AS v FROM range(20) r(n)", "INSERT INTO t FROM t")
+    lake.sql("CREATE TABLE t AS SELECT n AS v FROM range(20) r(n)", "INSERT INTO t FROM t")
+    lake.native("UPDATE ducklake_column SET column_type = 'novel'")
     assert '"v"' in lake.refuses("compact", "t")
     assert "no damage" in lake.cull("check", "t").text
+    lake.native("UPDATE ducklake_column SET column_type = 'int64'")
 
 
 def test_files_of_a_good_size_stay_and_no_merge_passes_the_target(lake):

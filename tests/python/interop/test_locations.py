@@ -1,6 +1,5 @@
 """New files land where the lake's readers look for them, or nowhere."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -236,17 +235,3 @@ def test_a_partition_value_that_no_folder_can_hold_is_refused(lake):
     lake.sql("CALL lake.set_option('hive_file_pattern', false, table_name => 't')")
     lake.change("append", "t", "--from", long)
     assert Model(lake).rows() == {("x" * 254,): 1}
-
-
-def test_the_steps_for_moving_a_duckdb_catalog_keep_old_and_later_nans(home):
-    with connect("ducklake", "sqlite_scanner") as con:
-        con.execute("ATTACH 'ducklake:meta.ducklake' AS lake; CREATE TABLE lake.t (gone INTEGER, x DOUBLE)")
-        con.execute("INSERT INTO lake.t VALUES (0, 'nan'); ALTER TABLE lake.t DROP COLUMN gone")
-        con.execute("ALTER TABLE lake.t ADD COLUMN y FLOAT; DETACH lake")
-        steps = re.search(r"ATTACH .*", lakecull("scan", "ducklake:meta.ducklake", "t", status=1).stderr, re.DOTALL)
-        assert steps
-        con.execute(steps[0])
-    with connect("ducklake", "sqlite_scanner") as con:
-        con.execute("ATTACH 'ducklake:sqlite:meta.sqlite' AS lake; USE lake; INSERT INTO t VALUES ('nan', 'nan')")
-        rows = con.execute("CHECKPOINT; SELECT x::VARCHAR, y::VARCHAR FROM t ORDER BY ALL").fetchall()
-    assert rows == [("nan", "nan"), ("nan", None)]

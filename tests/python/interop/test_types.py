@@ -119,8 +119,9 @@ def test_an_inexact_type_is_refused_only_where_it_is_needed(lake, kind, rows):
         assert "odd" in lake.refuses(command, "t", *flags)
     before = lake.rows(columns="id, odd")
     Model(lake, columns="id, tag").cull("tag = 'tag1'")
-    assert "odd" in lake.refuses("undo", "t", "--snapshot", lake.snapshot())
     assert lake.rows(columns="id, odd") == {row: 1 for row in before if row[0] != "1"}
+    lake.change("undo", "t", "--snapshot", lake.snapshot())
+    assert lake.rows(columns="id, odd") == before
 
 
 @pytest.mark.backends("sqlite", "postgres")

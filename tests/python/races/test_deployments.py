@@ -6,9 +6,11 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from harness import Model, lakecull
+from harness import Model, connect, lakecull, literal
 from races.staging import create_files
 from servers import pgbouncer, private_postgres
+from servers.postgres import ODD_PASSWORD, PASSWORD
+from servers.process import free_ports
 
 pytestmark = pytest.mark.backends("postgres")
 
@@ -82,7 +84,7 @@ def keywords(server, database, host="localhost"):
 
 
 @pytest.mark.parametrize(
-    "source", ["attach string", "url", "url parameter", "variables", "PGPASSFILE", "passfile", "home"]
+    "source", ["attach string", "url", "url parameter", "variables", "PGPASSFILE", "passfile", "home", "service"]
 )
 def test_a_password_comes_from(source, server, database, tmp_path):
     address, escaped = keywords(server, database), quote(server.password, safe="")
@@ -99,7 +101,10 @@ def test_a_password_comes_from(source, server, database, tmp_path):
         "PGPASSFILE": (address, {"PGPASSFILE": str(file)}),
         "passfile": (f"{address} passfile={file}", {}),
         "home": (address, {}),
+        "service": ("ducklake:postgres:service=lake", {}),
     }[source]
+    service = "".join(f"{key.lower()}={value}\n" for key, value in variables.items())
+    write(tmp_path / ".pg_service.conf", f"[lake]\n{service}".encode())
     delete(address, env=env)
 
 
@@ -125,6 +130,55 @@ def test_tls(server, database, host, settings, complaint):
     address = f"{keywords(server, database, host)} {settings.format(server=server)}"
     run = delete(address, 1 if complaint else 0, {"PGPASSWORD": server.password})
     assert (complaint or "") in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ("user=only_tls sslmode=allow", None),
+        ("user=never_tls sslmode=prefer", None),
+        ("user=never_tls sslmode=require", "pg_hba.conf"),
+        ("user=trusted host={server.folder} sslmode=verify-full", None),
+        ("user=trusted host=127.0.0.1,127.0.0.1 port={closed},{server.port} target_session_attrs=prefer-standby", None),
+        ("user=trusted keepalives_idle=30 keepalives_count=2 tcp_user_timeout=9000 client_encoding=LATIN1", None),
+        ("user=trusted sslmode=require sslnegotiation=direct sslsni=0 ssl_min_protocol_version=TLSv1.3", None),
+        ("user=trusted options='-c default_transaction_read_only=on -c search_path=a,\\\\ b'", "read-only"),
+        ("user=trusted require_auth=!none", "require_auth"),
+        ("user=by_md5 require_auth=md5", None),
+        ("user=by_text", None),
+        ("user=postgres channel_binding=require ssl_max_protocol_version=TLSv1.2", None),
+        ("user=postgres channel_binding=disable require_auth=scram-sha-256", None),
+        ("user=postgres password=wrong", "password authentication failed"),
+        ("user=odd password={odd}", None),
+        ("user=odd password={odd} sslmode=disable channel_binding=require", "channel_binding"),
+        ("user=by_certificate sslcert={client}.pem sslkey={client}.key", None),
+    ],
+)
+def test_it_connects_as_libpq_does(server, database, settings, complaint):
+    client = server.folder / "by_certificate"
+    settings = settings.format(server=server, closed=free_ports(1)[0], odd=ODD_PASSWORD, client=client)
+    run = delete(f"{keywords(server, database)} {settings}", 1 if complaint else 0, {"PGPASSWORD": PASSWORD})
+    assert (complaint or "") in run.stderr
+
+
+def test_inlined_values_do_not_depend_on_the_servers_form_of_bytea(lake):
+    lake.sql("CREATE TABLE t (s VARCHAR, b BLOB)", r"INSERT INTO t VALUES ('\xé', '\x5Cx\x00\xFF'), ('a', '')")
+    lake.native(f"ALTER DATABASE {urlsplit(lake.url).path[1:]} SET bytea_output = 'escape'")
+    Model(lake).cull("s <> 'a'")
+
+
+@pytest.mark.backends("mysql")
+def test_mysql_takes_duckdbs_other_spellings(lake):
+    create_files(lake, 1, 20)
+    url = urlsplit(lake.url)
+    for address in [f"ducklake:mysql:{url.netloc}{url.path}?compression=required", f"{lake.attach_string} compress=0"]:
+        with connect("ducklake", "mysql_scanner") as con:
+            assert con.execute(f"ATTACH {literal(address)} AS lake; SELECT count(*) FROM lake.t").fetchall() == [(20,)]
+        assert lakecull("scan", address, "t", "--count").text == "20\n"
+    assert lakecull("scan", f"{lake.attach_string} ssl_cipher=TLS_AES_256_GCM_SHA384", "t", "--count").text == "20\n"
+    server = f"mysql://{url.netloc}"
+    assert lakecull("scan", server, "t", "--count", "--metadata-schema", url.path[1:]).text == "20\n"
+    assert "db=lake" in lakecull("scan", server, "t", status=1).stderr
 
 
 @pytest.mark.backends("mysql")

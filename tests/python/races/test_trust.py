@@ -1,6 +1,7 @@
 """Which servers are sent the password."""
 
 import re
+import shutil
 import subprocess
 import uuid
 from urllib.parse import urlsplit
@@ -35,11 +36,16 @@ def keys(tmp_path_factory):
         certificate(folder, f"by-{authority}", authority)
     certificate(folder, "misnamed", "own", "other.example")
     certificate(folder, "self-misnamed", host="other.example")
+    certificate(folder, "localhost", "own", host=None)
+    certificate(folder, "elsewhere", "own", host=None)
+    (folder / "forged").mkdir()
+    certificate(folder / "forged", "own")
+    certificate(folder / "forged", "localhost", "own", host=None)
     return folder
 
 
-def is_sent_the_password(backend, keys, server, settings):
-    with impostor(backend, keys / f"{server}.pem") as (port, heard):
+def is_sent_the_password(backend, keys, server, settings, connections=1):
+    with impostor(backend, keys / f"{server}.pem", connections) as (port, heard):
         address = f"ducklake:{backend}:host=localhost port={port} user=ana dbname=lake password=pa55word {settings}"
         env = {"HOME": str(keys), "SSL_CERT_FILE": str(keys / "public.pem")}
         run = lakecull("scan", address, "t", status=1, env=env)
@@ -74,11 +80,42 @@ def test_the_systems_roots_serve_only_with_the_name_checked(catalog_backend, key
     assert not is_sent_the_password(catalog_backend, keys, "by-public", modes["ca"])
 
 
-@pytest.mark.backends("postgres")
+@pytest.mark.parametrize("mode", ["ca", "full"])
+def test_a_certificate_of_version_1_is_checked_like_any_other(catalog_backend, keys, mode):
+    shown = subprocess.run(["openssl", "x509", "-text", "-in", keys / "localhost.pem"], capture_output=True, check=True)
+    assert b"Version: 1 " in shown.stdout
+    settings = f"{MODES[catalog_backend][mode]} {ROOT[catalog_backend]}={keys}/own.pem"
+    servers = ["localhost", "forged/localhost", "elsewhere"]
+    sent = [is_sent_the_password(catalog_backend, keys, server, settings) for server in servers]
+    assert sent == [True, False, mode != "full"]
+
+
+def test_a_certificate_of_version_1_serves_where_none_is_checked(catalog_backend, keys):
+    assert is_sent_the_password(catalog_backend, keys, "elsewhere", MODES[catalog_backend]["require"], connections=2)
+
+
 def test_a_revoked_server_is_not_trusted(catalog_backend, keys):
-    settings = f"sslmode=verify-ca sslrootcert={keys}/own.pem sslcrl={revocation_list(keys, 'own', 'misnamed')}"
+    revoked = f"{'sslcrl' if catalog_backend == 'postgres' else 'ssl_crl'}={revocation_list(keys, 'own', 'misnamed')}"
+    settings = f"{MODES[catalog_backend]['ca']} {ROOT[catalog_backend]}={keys}/own.pem {revoked}"
     assert is_sent_the_password(catalog_backend, keys, "by-own", settings)
     assert not is_sent_the_password(catalog_backend, keys, "misnamed", settings)
+    assert not is_sent_the_password(catalog_backend, keys, "localhost", settings)
+
+
+@pytest.mark.backends("mysql")
+def test_of_a_folder_of_roots_only_the_hashed_ones_count(catalog_backend, keys, tmp_path):
+    shutil.copy(keys / "own.pem", tmp_path)
+    subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    shutil.copy(keys / "public.pem", tmp_path)
+    settings = f"ssl_mode=verify_identity ssl_capath={tmp_path}"
+    assert is_sent_the_password(catalog_backend, keys, "by-own", settings)
+    assert not is_sent_the_password(catalog_backend, keys, "by-public", settings)
+
+
+@pytest.mark.backends("postgres")
+@pytest.mark.parametrize("guard", ["require_auth=scram-sha-256", "require_auth=!password", "channel_binding=require"])
+def test_a_server_cannot_ask_for_the_bare_password_against_a_guard(catalog_backend, keys, guard):
+    assert not is_sent_the_password(catalog_backend, keys, "by-own", guard)
 
 
 @pytest.mark.backends("postgres")

@@ -10,12 +10,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def certificate(folder: Path, name: str, signer: str | None = None, host: str = "localhost") -> Path:
-    """Makes `name.pem` and `name.key`: self-signed as an authority's is, unless there is a signer."""
+def certificate(folder: Path, name: str, signer: str | None = None, host: str | None = "localhost") -> Path:
+    """Makes `name.pem` and `name.key`: self-signed as an authority's is, unless there is a signer. Without a host it
+    is of version 1, and so has no name but `name`."""
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-    command = f"{new} -subj /CN={name} -keyout {name}.key -out {name}.pem -addext subjectAltName=DNS:{host}"
+    command = f"{new} -subj /CN={name} -keyout {name}.key -out {name}.pem"
     if signer:
-        command += f" -CA {signer}.pem -CAkey {signer}.key -addext basicConstraints=CA:FALSE"
+        command += f" -CA {signer}.pem -CAkey {signer}.key"
+    if host:
+        command += f" -addext subjectAltName=DNS:{host}" + " -addext basicConstraints=CA:FALSE" * bool(signer)
+    else:
+        usage = subprocess.run(["openssl", "req", "-help"], capture_output=True, check=False)
+        command += " -config /dev/null" + " -x509v1" * (b"-x509v1" in usage.stdout + usage.stderr)
     subprocess.run(command.split(), cwd=folder, capture_output=True, check=True)
     return folder / f"{name}.pem"
 
@@ -33,8 +39,8 @@ def revocation_list(folder: Path, signer: str, revoked: str) -> Path:
 
 
 @contextmanager
-def impostor(backend: str, shown: Path) -> Iterator[tuple[int, bytearray]]:
-    """Serves one connection with a certificate. Gives the port, and a buffer for what the client says over TLS."""
+def impostor(backend: str, shown: Path, connections: int = 1) -> Iterator[tuple[int, bytearray]]:
+    """Serves connections with a certificate. Gives the port, and a buffer for what the client says over TLS."""
     tls, heard = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), bytearray()
     tls.load_cert_chain(shown, shown.with_suffix(".key"))
 
@@ -54,7 +60,8 @@ def impostor(backend: str, shown: Path) -> Iterator[tuple[int, bytearray]]:
                 heard.extend(secured.recv(4096))
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, args=[listener], daemon=True).start()
+        for _ in range(connections):
+            threading.Thread(target=serve, args=[listener], daemon=True).start()
         yield listener.getsockname()[1], heard
 
 

@@ -7,19 +7,36 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import md5
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from .impostor import certificate
 from .process import UNPRIVILEGED, free_ports, program, scratch, serving
 
 PASSWORD = "pa55 w:rd/'@#%é"
+ODD_PASSWORD = '"pa55\x07😀'
+"""SASLprep forbids two of its characters, so client and server must both hash it as it is."""
+
+ROLES = {
+    "trusted": ("host", "trust", ""),
+    "only_tls": ("hostssl", "trust", ""),
+    "never_tls": ("hostnossl", "trust", ""),
+    "odd": ("host", "scram-sha-256", ODD_PASSWORD),
+    "by_md5": ("host", "md5", "md5" + md5(f"{PASSWORD}by_md5".encode()).hexdigest()),
+    "by_text": ("host", "password", PASSWORD),
+    "by_certificate": ("hostssl", "cert", ""),
+}
+"""The users besides `postgres`: how each may connect, how it authenticates, and its stored password."""
 
 
 @dataclass(frozen=True)
 class PrivatePostgres:
-    """A server that takes the user `postgres` only with the password and over TLS, and `trusted` with neither."""
+    """A server that takes the user `postgres` only with the password and over TLS, and the others of `ROLES`."""
 
     port: int
+    folder: Path
+    """Holds its socket, and `by_certificate.pem` and `.key`, a client's certificate of version 1."""
     authority: Path
     """Signed the server's certificate, which is for `localhost` alone."""
     other_authority: Path
@@ -44,15 +61,20 @@ def private_postgres() -> Iterator[PrivatePostgres]:
             run("openssl", f"{new} -subj /CN={name} -keyout {name}.key -out {name}.crt")
         (folder / "password").write_text(PASSWORD, encoding="utf-8")
         run("initdb", "-D data -U postgres --pwfile=password -A scram-sha-256 -E UTF8 --no-locale --no-sync")
-        run("postgres", "--single -D data postgres", b"CREATE ROLE trusted SUPERUSER LOGIN\n")
+        roles = (f"CREATE ROLE {name} SUPERUSER LOGIN PASSWORD $${stored}$$\n" for name, (*_, stored) in ROLES.items())
+        run("postgres", "--single -D data postgres", "".join(roles).encode())
         signed = "-CA authority.crt -CAkey authority.key -addext basicConstraints=CA:FALSE"
         names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost"
         run("openssl", f"{new} {signed} {names} -keyout data/server.key -out data/server.crt")
-        rules = "host all trusted 127.0.0.1/32 trust\nhostssl all postgres 127.0.0.1/32 scram-sha-256\n"
-        (folder / "data/pg_hba.conf").write_text(rules)
-        command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-l", "-F"]
+        clients = certificate(folder, "clients")
+        certificate(folder, "by_certificate", "clients", host=None)
+        rules = [f"{kind} all {name} 127.0.0.1/32 {method}" for name, (kind, method, _) in ROLES.items()]
+        rules += ["hostssl all postgres 127.0.0.1/32 scram-sha-256", "local all trusted trust"]
+        (folder / "data/pg_hba.conf").write_text("\n".join(rules))
+        command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", folder, "-l", "-F"]
+        command += ["-c", f"ssl_ca_file={clients}"]
         with serving(command, folder, probe, UNPRIVILEGED, signal.SIGQUIT):
-            yield PrivatePostgres(port, folder / "authority.crt", folder / "other.crt")
+            yield PrivatePostgres(port, folder, folder / "authority.crt", folder / "other.crt")
 
 
 @contextmanager

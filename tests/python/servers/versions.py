@@ -40,6 +40,11 @@ class VersionedBucket:
                 found.append((key, self._request("GET", f"/{key}", {"versionId": id})))
         return found
 
+    def unfinished_uploads(self) -> list[str]:
+        """The key of each upload that was begun in parts, and neither completed nor aborted."""
+        listing = ElementTree.fromstring(self._request("GET", "", {"uploads": ""}))
+        return [upload.findtext("{*}Key", "") for upload in listing.findall("{*}Upload")]
+
     def _request(self, method: str, key: str, query: dict[str, str], body: bytes = b"") -> bytes:
         now, digest = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ"), hashlib.sha256(body).hexdigest()
         path, pairs = quote(f"/{self.name}{key}"), "&".join(f"{k}={quote(v, '')}" for k, v in sorted(query.items()))

@@ -1,7 +1,6 @@
 //! An erasure changes every snapshot or none, whatever fails, and a second run finishes it.
 
 use lakecull::{Change, ErrorKind, Place, Receipt, SnapshotId, Table};
-use lakecull_sql::Dialect;
 
 use super::assert_error;
 use super::faults::{Fault, run_with_fault_among};
@@ -52,13 +51,13 @@ impl Past {
     }
 }
 
-/// The other checks' open transactions would hold a server's vacuum back, so only SQLite gets one.
+/// The other checks' open transactions would hold a server's vacuum back, so only a file gets one.
 fn erasure(rig: &Rig, table: &Table) -> Change<Receipt> {
-    table.erase("name IN ('row 0', 'row 100', 'row 200')").vacuum(rig.database().dialect() == Dialect::Sqlite)
+    table.erase("name IN ('row 0', 'row 100', 'row 200')").vacuum(rig.database().is_file())
 }
 
 fn is_finished(rig: &Rig, receipt: &Receipt) -> bool {
-    let is_excused = |place| place == Place::CatalogPages && rig.database().dialect() != Dialect::Sqlite;
+    let is_excused = |place| place == Place::CatalogPages && !rig.database().is_file();
     receipt.remaining.iter().all(|remnant| is_excused(remnant.place))
 }
 

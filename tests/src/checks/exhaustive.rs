@@ -47,8 +47,12 @@ pub(crate) async fn a_hundred_thousand_files_fit_one_commit(rig: &Rig) {
     const FILES: u32 = 100_000;
     let events = rig.events_by_day(0..0).await;
     let layout = events.state().await.layout;
-    let stored =
-        |name: String| StoredFile { location: format!("{}{name}", layout.folder), size: 1000, footer_size: Some(100) };
+    let stored = |name: String| StoredFile {
+        location: format!("{}{name}", layout.folder),
+        size: 1000,
+        footer_size: Some(100),
+        key: None,
+    };
     let unique = || format!("ducklake-{}", uuid::Uuid::new_v4());
 
     let data_file = |day: u32| {

@@ -1,6 +1,6 @@
 //! Previews, limits, idempotency keys and cancellation.
 
-use lakecull::{Cancel, Change, ErrorKind, Replace, Report};
+use lakecull::{Cancel, Change, ErrorKind, Replace, Report, RowLimit};
 
 use super::{Files, all_but, assert_error, matching};
 use crate::events::Events;
@@ -34,6 +34,18 @@ pub(crate) async fn a_row_limit_stops_one_row_too_many(rig: &Rig) {
         assert_error(&rig.refusal(change(&events).max_rows(149)).await, ErrorKind::Guard, &["150", "149"]);
         assert!(change(&events).max_rows(150).await.unwrap().snapshot.is_some());
     }
+}
+
+pub(crate) async fn a_percentage_limit_counts_live_rows(rig: &Rig) {
+    let events = rig.one_file(0..300).await;
+    events.delete("id >= 200").await.unwrap();
+    let delete = |percent| events.delete("id < 50").row_limit(RowLimit::Percent(percent));
+    events.probe.reset();
+    assert_error(&rig.refusal(delete(24.9)).await, ErrorKind::Guard, &["50", "49", "200 live rows"]);
+    assert_eq!(events.probe.count(|call| matches!(call, Call::Write(_))), 0);
+    assert_error(&rig.refusal(delete(25.0).max_rows(48)).await, ErrorKind::Guard, &["48"]);
+    assert_error(&rig.refusal(delete(f64::NAN)).await, ErrorKind::InvalidInput, &["percentage"]);
+    assert_eq!(delete(25.0).await.unwrap().rows_deleted, 50);
 }
 
 pub(crate) async fn a_row_limit_holds_on_every_attempt(rig: &Rig) {

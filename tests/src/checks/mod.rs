@@ -25,7 +25,7 @@ pub(crate) mod teeth;
 pub(crate) mod undo;
 pub(crate) mod update;
 
-pub(crate) use ducklake::{beside_duckdb, claim, inlining, metadata, undo as undo_beside_duckdb};
+pub(crate) use ducklake::{beside_duckdb, claim, dating, inlining, metadata, undo as undo_beside_duckdb};
 use lakecull::{Conflict, ConflictReason, Error, ErrorKind, Predicate, Replace, Report, Result};
 
 /// How [`conflict`] begins its complaint about a change that should have lost and did not.

@@ -94,7 +94,7 @@ impl Commit<'_> {
             let (score, name) = match self.duck.database().dialect() {
                 Dialect::Sqlite => ("VARCHAR", "VARCHAR"),
                 Dialect::Postgres => ("DOUBLE PRECISION", "BYTEA"),
-                Dialect::MySql => ("DOUBLE", "TEXT"),
+                Dialect::MySql | Dialect::DuckDb => ("DOUBLE", "TEXT"),
             };
             let columns = format!("id BIGINT, day INTEGER, score {score}, name {name}");
             let prefix = self.duck.system_prefix;

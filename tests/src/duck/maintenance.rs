@@ -63,7 +63,7 @@ impl Duck {
     pub(super) fn now(&self) -> &'static str {
         match self.database().dialect() {
             Dialect::Sqlite => "strftime('%Y-%m-%d %H:%M:%f+00', 'now')",
-            Dialect::Postgres => "now()",
+            Dialect::Postgres | Dialect::DuckDb => "now()",
             Dialect::MySql => "utc_timestamp()",
         }
     }

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lakecull::chrono::{DateTime, Utc};
 use lakecull_core::erasure::Erasure;
 use lakecull_core::{
     Begun, Catalog, ChangeSet, Error, Expectations, FileEntry, FileScope, Footprint, HistoryEntry, Inventory,
     LoadRequest, Maintenance, MetadataReader, MetadataWriter, NewTable, OnceKey, PendingCommit, ReadSet, Result,
-    SnapshotId, TableName, TableState, Zone,
+    SnapshotId, TableName, TableSettings, TableState, Zone,
 };
 
 use super::{Call, Probe};
@@ -73,6 +74,18 @@ impl MetadataReader for WatchedCatalog {
 
     async fn history(&self, table: &TableName) -> Result<Vec<HistoryEntry>> {
         self.inner.history(table).await
+    }
+
+    async fn snapshot_at(&self, table: &TableName, time: DateTime<Utc>) -> Result<SnapshotId> {
+        self.inner.snapshot_at(table, time).await
+    }
+
+    async fn confirm_branch(&self, table: &TableName) -> Result<()> {
+        self.inner.confirm_branch(table).await
+    }
+
+    async fn settings(&self, table: &TableState) -> Result<TableSettings> {
+        self.inner.settings(table).await
     }
 
     async fn find_commit(&self, table: &TableState, keys: &[OnceKey]) -> Result<Option<HistoryEntry>> {

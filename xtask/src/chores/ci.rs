@@ -8,6 +8,7 @@ use super::install::Install;
 use super::interop::Interop;
 use super::lint;
 use super::stress::Stress;
+use super::wheel::Wheel;
 use crate::backend::Selection;
 use crate::process::Run;
 use crate::workspace::Workspace;
@@ -25,5 +26,7 @@ pub(crate) async fn run(workspace: &Workspace) -> Result<()> {
     // These build the dependencies again, with fewer features.
     workspace.cargo("run -p lakecull --example quickstart").run().await?;
     Features::default().run(workspace).await?;
-    Install::default().run(workspace).await
+    Install::default().run(workspace).await?;
+    // This reuses the dependencies of the command line that was just installed.
+    Wheel::default().run(workspace).await
 }

@@ -8,13 +8,14 @@ use crate::process::Run;
 use crate::workspace::Workspace;
 
 /// Features of `lakecull`, each with the crate that it alone may bring.
-const DRIVERS: [(&str, &str); 6] = [
+const DRIVERS: [(&str, &str); 7] = [
     ("sqlite", "sqlx-sqlite"),
-    ("postgres", "sqlx-postgres"),
+    ("postgres", "postgres-protocol"),
     ("mysql", "sqlx-mysql"),
+    ("duckdb", "lakecull-catalog-duckdb"),
     ("iceberg", "lakecull-catalog-iceberg"),
     ("sql", "lakecull-datafusion"),
-    ("cluster", "ballista-core"),
+    ("cluster", "lakecull-ballista"),
 ];
 
 #[derive(Args, Default)]
@@ -26,7 +27,9 @@ pub(crate) struct Features {
 impl Features {
     pub(crate) async fn run(mut self, workspace: &Workspace) -> Result<()> {
         let lock = fs::read_to_string(workspace.root.join("Cargo.lock"))?;
-        let duckdb = lock.lines().find(|line| line.starts_with("name = ") && line.contains("duckdb"));
+        let duckdb = lock
+            .lines()
+            .find(|line| line.starts_with("name = ") && line.contains("duckdb") && !line.contains("lakecull"));
         ensure!(duckdb.is_none(), "Cargo.lock holds a DuckDB crate: {}", duckdb.unwrap_or_default());
         if self.features.is_empty() {
             self.features = Backend::ALL.map(|backend| backend.name().to_owned()).into();
@@ -40,7 +43,7 @@ impl Features {
                 let verb = if present { "brings" } else { "lacks" };
                 ensure!(present == (owner == feature), "the feature {feature} {verb} the crate {driver}");
             }
-            let needs_datafusion = matches!(feature.as_str(), "sql" | "cluster");
+            let needs_datafusion = feature == "sql";
             ensure!(needs_datafusion || !brings("datafusion"), "the feature {feature} brings DataFusion");
             workspace.cargo(&format!("check {alone}")).run().await?;
         }

@@ -90,7 +90,8 @@ impl Outside<'_> {
             fs::remove_dir_all(&packages)?;
         }
         // Installing them is the verification, and builds each dependency once.
-        let words = "package --workspace --exclude xtask --exclude lakecull-tests --no-verify --allow-dirty --locked";
+        let words = "package --workspace --exclude xtask --exclude lakecull-tests --exclude lakecull-python \
+                     --no-verify --allow-dirty --locked";
         self.workspace.cargo(words).run().await?;
         let mut patches = String::from("[patch.crates-io]\n");
         for entry in fs::read_dir(&packages)? {
@@ -118,7 +119,7 @@ impl Outside<'_> {
         let program = self.scratch_program()?;
         let tree = self.cargo("tree --edges=normal,build --prefix=none").current_dir(&program).read().await?;
         let builds = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
-        ensure!(builds("sqlx-postgres"), "the feature postgres lacks its driver");
+        ensure!(builds("postgres-protocol"), "the feature postgres lacks its driver");
         if let Some(unwanted) = UNWANTED.into_iter().find(|name| builds(name)) {
             bail!("a program with only the feature postgres builds {unwanted}");
         }

@@ -26,6 +26,9 @@ impl Interop {
         if self.suite.is_empty() && backends.iter().any(|backend| Backend::DUCKLAKE.contains(backend)) {
             pytest.args(["interop", "races", "s3"]);
         }
+        if self.suite.is_empty() && backends.contains(&Backend::Duckdb) {
+            pytest.arg("duckdb_file");
+        }
         if self.suite.is_empty() && backends.contains(&Backend::Iceberg) {
             pytest.arg("iceberg");
         }

@@ -13,6 +13,10 @@ pub(crate) async fn run(workspace: &Workspace) -> Result<()> {
     for check in ["ruff check", "ruff format --check", "mypy"] {
         python.module(check).run().await?;
     }
+    // The Python package has its settings in the root's pyproject.toml.
+    for check in ["ruff check crates/python", "ruff format --check crates/python", "mypy"] {
+        python.module(check).current_dir(&workspace.root).run().await?;
+    }
     workspace.cargo("clippy --workspace --all-targets --all-features -- -D warnings").run().await?;
     workspace.cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings").run().await
 }

@@ -10,6 +10,7 @@ mod interop;
 mod lint;
 mod spark;
 mod stress;
+mod wheel;
 
 use anyhow::Result;
 use clap::Parser;
@@ -42,6 +43,8 @@ pub(crate) enum Chore {
     Features(features::Features),
     /// Install from git and from the packages, and run a program that has only the postgres feature
     Install(install::Install),
+    /// Build the Python wheel from a git URL, install it in a clean environment and test it
+    Wheel(wheel::Wheel),
     /// Run rustfmt, cargo-deny, clippy, rustdoc, ruff, mypy and actionlint
     Lint,
     /// Run all that CI runs
@@ -61,6 +64,7 @@ impl Chore {
             Self::Spark(chore) => chore.run(workspace).await,
             Self::Features(chore) => chore.run(workspace).await,
             Self::Install(chore) => chore.run(workspace).await,
+            Self::Wheel(chore) => chore.run(workspace).await,
             Self::Lint => lint::run(workspace).await,
             Self::Ci => ci::run(workspace).await,
         }

@@ -19,7 +19,10 @@ pub(crate) struct Stress {
 impl Stress {
     pub(crate) async fn run(self, workspace: &Workspace) -> Result<()> {
         let backends = self.backends.or(&Backend::DUCKLAKE);
-        ensure!(!backends.contains(&Backend::Iceberg), "the load test is for DuckLake's backends");
+        ensure!(
+            backends.iter().all(|one| Backend::DUCKLAKE.contains(one)),
+            "the load test is for sqlite, postgres and mysql"
+        );
         // A debug build cannot append 20 times a second beside the deletes, and its appends would only pile up.
         let (command, profile) = match self.short {
             true => ("stress --deletes=96 --appenders=4", Profile::Debug),

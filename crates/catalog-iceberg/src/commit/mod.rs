@@ -117,7 +117,7 @@ impl Pending {
         let mut losses = 0;
         loop {
             let files = self.written.disarm_all();
-            let now = match send(registry, name, &head, &proposal).await {
+            let now = match send(registry, &self.storage, name, &head, &proposal).await {
                 Outcome::Committed => return Ok(proposal),
                 Outcome::Lost(Some(now)) if holds(&now, self.snapshot) => return Ok(proposal),
                 Outcome::Unknown(error) => {

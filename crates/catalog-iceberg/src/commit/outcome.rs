@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lakecull_core::{Error, TableName};
+use lakecull_core::{Error, ErrorKind, TableName};
+use lakecull_storage::Storage;
 
+use crate::load::manifests_of;
 use crate::metadata::Metadata;
 use crate::registry::{Proposal, Registry, Swap};
 
@@ -22,12 +24,44 @@ pub(super) enum Outcome {
 
 pub(super) async fn send(
     registry: &dyn Registry,
+    storage: &Storage,
     name: &TableName,
     head: &Arc<Metadata>,
     proposal: &Proposal,
 ) -> Outcome {
+    let outcome = ask_catalog(registry, name, head, proposal).await;
+    // Nessie shows only its newest snapshot. If a proxy sent our request twice, our manifests may be among that one's.
+    if let Outcome::Lost(Some(now)) = &outcome
+        && !now.keeps_history
+        && !has_successor(now, head)
+        && let Some(newest) = now.ancestry().next()
+    {
+        match manifests_of(storage, now, newest).await {
+            Ok(manifests) if manifests.iter().any(|one| one.added_by == proposal.snapshot) => {
+                return Outcome::Committed;
+            }
+            Ok(_) => {}
+            Err(cause) => return in_doubt(cause, name, proposal),
+        }
+    }
+    outcome
+}
+
+async fn ask_catalog(registry: &dyn Registry, name: &TableName, head: &Arc<Metadata>, proposal: &Proposal) -> Outcome {
     match registry.swap(name, head, proposal).await {
         Swap::Done => Outcome::Committed,
+        Swap::Refused(error) if registry.owns_history() || error.kind() == ErrorKind::InvalidInput => {
+            let is_invalid = error.kind() == ErrorKind::InvalidInput;
+            match registry.load(name, Some(head)).await {
+                // A proxy may have sent the request twice.
+                Ok(Some(now)) if holds(&now, proposal.snapshot) => Outcome::Committed,
+                // A commit to another branch uses up our sequence number, which Java's server calls a bad request.
+                Ok(Some(now)) if is_invalid && now.last_sequence_number > head.last_sequence_number => {
+                    Outcome::Lost(Some(now))
+                }
+                _ => Outcome::Failed(error),
+            }
+        }
         Swap::Refused(error) => Outcome::Failed(error),
         Swap::Unknown(cause) => resolve_doubt(registry, name, head, proposal, cause, false).await,
         Swap::Declined(cause) => resolve_doubt(registry, name, head, proposal, cause, true).await,
@@ -52,36 +86,52 @@ async fn resolve_doubt(
     cause: Error,
     mut declined: bool,
 ) -> Outcome {
+    let mut may_resend = true;
     for pause in PAUSES_MS.into_iter().map(Some).chain([None]) {
         match registry.load(name, Some(head)).await {
             Ok(Some(now)) if holds(&now, proposal.snapshot) => return Outcome::Committed,
             // The table was dropped or renamed, perhaps with our snapshot in it.
             Ok(None) => break,
             Ok(Some(now)) if now.id() != head.id() => break,
+            Ok(Some(now)) if has_successor(&now, head) => return Outcome::Lost(Some(now)),
             Ok(Some(now)) if registry.has_moved(head, &now) => {
                 // Where history has a gap, our snapshot may have been in it and expired.
                 let is_rolled_back = || now.head.is_some_and(|id| head.snapshot(id).is_some());
-                if now.since(head.head).is_none() && !(declined && is_rolled_back()) {
+                // Nessie shows no history at all, so there its refusal has to be believed.
+                if now.since(head.head).is_none() && !(declined && (is_rolled_back() || !now.keeps_history)) {
                     break;
                 }
                 return Outcome::Lost(Some(now));
             }
-            Ok(Some(_)) if pause.is_some() => match registry.swap(name, head, proposal).await {
+            Ok(Some(_)) if may_resend && pause.is_some() => match registry.swap(name, head, proposal).await {
                 Swap::Done => return Outcome::Committed,
                 Swap::Unknown(_) => declined = false,
-                Swap::Lost | Swap::Declined(_) | Swap::Refused(_) => {}
+                Swap::Refused(_) => may_resend = false,
+                Swap::Lost | Swap::Declined(_) => {}
             },
-            // A commit to another branch leaves ours where it was, and still uses up our sequence number.
+            // Nobody won, so a new snapshot or plan would get the same answer.
+            Ok(Some(now)) if declined && now.is_same_as(head) => return Outcome::Failed(cause),
             Ok(Some(now)) if declined => return Outcome::Lost(Some(now)),
             Ok(Some(_)) | Err(_) => {}
         }
         tokio::time::sleep(Duration::from_millis(pause.unwrap_or(0))).await;
     }
+    in_doubt(cause, name, proposal)
+}
+
+fn in_doubt(cause: Error, name: &TableName, proposal: &Proposal) -> Outcome {
     Outcome::Unknown(cause.context(format!(
         "snapshot {} may or may not have been committed to {name}; look for it in the table's history before running \
          this again",
         proposal.snapshot
     )))
+}
+
+/// Whether a snapshot, on any branch, has the sequence number that follows `head`, so that no child of `head` can have it.
+/// Servers take a snapshot without a parent whatever its number.
+fn has_successor(table: &Metadata, head: &Metadata) -> bool {
+    let next = head.last_sequence_number.checked_add(1).filter(|_| head.version > 1 && head.head.is_some());
+    next.is_some() && table.snapshots().any(|snapshot| snapshot.sequence_number == next)
 }
 
 /// Whether the table has this snapshot. One that has expired already is still named as its child's parent.

@@ -62,12 +62,14 @@ pub(super) async fn validate(
     // A plain append depends on no file and no row, so it may follow any history.
     let between = match head.since(base.snapshot.map(SnapshotId::get)) {
         Some(between) => between,
-        None if is_blind => Vec::new(),
+        // Where the catalog shows no history, the files alone must tell.
+        None if is_blind || !head.keeps_history => Vec::new(),
         None => return Err(refuse(ConflictReason::HistoryRewritten).into()),
     };
     let is_serializable = expects.sees_added_rows() || (!is_blind && head.is_serializable(expects.operation));
     // A compaction adds files but no rows. Once any snapshot has added rows, though, a compaction may have moved them.
-    let watches_rows = is_serializable && !keeps_rows(expects) && between.iter().any(|snapshot| may_add_rows(snapshot));
+    let may_have_grown = !head.keeps_history || between.iter().any(|snapshot| may_add_rows(snapshot));
+    let watches_rows = is_serializable && !keeps_rows(expects) && may_have_grown;
     let read_set = match expects.read_set {
         ReadSet::WholeTable => ReadSet::WholeTable,
         _ if watches_rows => ReadSet::Matching,

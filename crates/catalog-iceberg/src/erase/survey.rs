@@ -15,6 +15,7 @@ use super::is_within;
 use super::past::{File, Held, Past, Targets};
 use crate::IcebergCatalog;
 use crate::load::{self, Describer, Fetched};
+use crate::maintenance::check_removable;
 use crate::manifest::{Partition, Status};
 use crate::metadata::Metadata;
 
@@ -31,6 +32,7 @@ pub(super) async fn take(catalog: &IcebergCatalog, request: SurveyRequest<'_>) -
     let (name, metadata) = catalog.find(request.table).await?;
     let storage = &catalog.storage;
     catalog.check_maintainable(&name, &metadata).await?;
+    check_removable(&name, &metadata)?;
     let choice = choose(&name, request.history, catalog.registry.owns_history())?;
 
     let schema = Arc::new(metadata.every_column());

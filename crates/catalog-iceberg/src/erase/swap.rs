@@ -95,7 +95,13 @@ async fn send(
     let (cause, is_declined) = match registry.swap(name, head, proposal).await {
         Swap::Done => return Ok(true),
         Swap::Lost => return Ok(false),
-        Swap::Refused(error) => return Err(error.context("the catalog refused the new history")),
+        Swap::Refused(error) => {
+            // A proxy may have sent the request twice.
+            return match registry.load(name, Some(head)).await {
+                Ok(Some(now)) if now.erasure_mark().as_ref() == Some(mark) => Ok(true),
+                _ => Err(error.context("the catalog refused the new history")),
+            };
+        }
         Swap::Declined(cause) => (cause, true),
         Swap::Unknown(cause) => (cause, false),
     };

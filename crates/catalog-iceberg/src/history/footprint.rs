@@ -17,7 +17,7 @@ enum Touch {
     LostRows,
 }
 
-/// Fails unless the snapshot is lakecull's, and is on the main branch as `table` saw it.
+/// Fails unless the snapshot is lakecull's, and is on the branch as `table` saw it.
 pub(crate) async fn footprint(storage: &Storage, table: &TableState, id: SnapshotId) -> Result<Footprint> {
     let (name, metadata) = (&table.name, &notes::<TableNotes>(&table.payload)?.metadata);
     let snapshot = metadata.ancestry().find(|snapshot| snapshot.id == id.get()).ok_or_else(|| {

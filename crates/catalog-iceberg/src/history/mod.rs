@@ -32,7 +32,7 @@ const CHANGES: [(&str, &str, &str); 4] = [
     ("removed-delete-files", "delete file", "removed"),
 ];
 
-/// The main branch, oldest first.
+/// The branch's snapshots, oldest first.
 pub(crate) fn entries(table: &Metadata) -> Vec<HistoryEntry> {
     let mut entries: Vec<HistoryEntry> = table.ancestry().map(entry).collect();
     // pyiceberg commits an upsert or an overwrite as snapshots that remove rows and then an `append`. Nothing marks them
@@ -50,7 +50,7 @@ pub(crate) fn entries(table: &Metadata) -> Vec<HistoryEntry> {
     entries
 }
 
-/// The snapshot on the main branch that carries one of these keys.
+/// The snapshot on the branch that carries one of these keys.
 pub(crate) fn find(table: &Metadata, keys: &[OnceKey]) -> Option<HistoryEntry> {
     if keys.is_empty() {
         return None;

@@ -14,8 +14,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::partition::Transform;
 use lakecull_core::predicate::{BoundPredicate, Verdict};
 use lakecull_core::{
-    ColumnLookup, ConstantColumn, DataFile, DataFileId, DeleteId, Error, Facts, FileEntry, FileFormat, Payload, Result,
-    RowId, Schema, Selection, SnapshotId, StoredFile, StoredPartition, TableName, TableState, Type, Value,
+    ColumnLookup, ConstantColumn, DataFile, DataFileId, DeleteId, Error, Facts, FileEntry, FileFormat, ModeSetting,
+    Payload, Result, RowId, Schema, Selection, SnapshotId, StoredFile, StoredPartition, TableName, TableState, Type,
+    Value, WriteMode, WriteModes,
 };
 use lakecull_storage::Storage;
 
@@ -128,9 +129,25 @@ pub(crate) async fn fill(
     // Delete files may overlap, or outlive their data files, so their counts cannot be subtracted.
     let has_deletes = manifests.iter().any(|manifest| manifest.holds_deletes && manifest.has_live_files());
     state.row_count = (!has_deletes).then_some(live.rows);
-    state.layout.modes = Some(metadata.write_modes(has_deletes));
+    let [delete, update, merge] = [WriteMode::CopyOnWrite; 3].map(ModeSetting::from);
+    state.layout.modes = Some(match can_all_be_masked(&metadata, &state.files)? {
+        true => metadata.write_modes(has_deletes),
+        false => WriteModes { delete, update, merge },
+    });
     state.payload = Payload::new(TableNotes { metadata, manifests, fetched });
     Ok(state)
+}
+
+/// A delete file is listed with its data file's partition values, and their type is lost once a former partition column
+/// has been dropped and its schemas have expired. A copy needs only the current spec.
+fn can_all_be_masked(metadata: &Metadata, files: &[Arc<DataFile>]) -> Result<bool> {
+    for file in files {
+        let spec = metadata.spec(notes::<FileNotes>(&file.payload)?.partition.spec_id)?;
+        if spec.fields.iter().any(|field| field.ty.is_none()) && spec.id != metadata.current_spec()?.id {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// The loaded files, each with its partition.
@@ -346,5 +363,5 @@ fn stored(entry: &Entry<'_>) -> Result<StoredFile> {
             entry.path
         )));
     }
-    Ok(StoredFile { location: entry.path.to_owned(), size: entry.size, footer_size: None })
+    Ok(StoredFile::plain(entry.path.to_owned(), entry.size))
 }

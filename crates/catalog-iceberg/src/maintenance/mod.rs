@@ -17,6 +17,7 @@ use lakecull_core::{
     CleanupScope, Error, ErrorKind, ExpireRequest, Expired, Ledger, ListedFile, Maintenance, MetadataReader,
     ReleasedFile, Result, TableFolder, TableName,
 };
+use lakecull_storage::is_self_managed;
 
 pub(crate) use self::ledger::{is_icebergs, name_of_subject};
 use crate::IcebergCatalog;
@@ -43,6 +44,13 @@ impl Maintenance for IcebergCatalog {
         let mut scope = CleanupScope { table: table.cloned(), default_grace: DEFAULT_GRACE, ..CleanupScope::default() };
         for name in self.chosen(table).await? {
             if let Some((name, head)) = self.open(&name, table.is_some(), &mut scope.notes).await? {
+                match check_removable(&name, &head) {
+                    Err(error) if table.is_none() => {
+                        scope.notes.push(format!("{name} was passed over: {error}"));
+                        continue;
+                    }
+                    checked => checked?,
+                }
                 let folders = head.written_folders().into_iter();
                 scope.folders.extend(folders.map(|location| TableFolder { table: name.clone(), location }));
                 scope.table = table.map(|_| name);
@@ -120,4 +128,15 @@ impl IcebergCatalog {
         }
         check_folders(&self.storage, name, head).await
     }
+}
+
+/// Refuses a table whose files no client can remove.
+pub(crate) fn check_removable(name: &TableName, head: &Metadata) -> Result<()> {
+    if head.folders().iter().any(|folder| is_self_managed(folder)) {
+        return Err(Error::unsupported(format!(
+            "{name} is in S3 Tables, which lets no client list or remove files; after `lakecull delete`, `compact` and \
+             `expire`, the table bucket's own unreferenced file removal takes the old files"
+        )));
+    }
+    Ok(())
 }

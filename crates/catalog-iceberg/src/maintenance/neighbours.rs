@@ -1,6 +1,7 @@
 //! The catalog's other tables, which may keep files in the folders of a cleanup or have imported files from them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::error::Error as _;
 use std::path::is_separator;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use lakecull_storage::Storage;
 
 use super::file_name;
 use crate::metadata::Metadata;
+use crate::registry::NotIceberg;
 use crate::{IcebergCatalog, reach};
 
 /// Each holds a table's whole metadata in memory.
@@ -51,6 +53,7 @@ pub(super) async fn find(
                 found.needed.extend(needed);
                 found.shared.extend(shared.into_iter().map(|folder| (folder, format!("{name} keeps files there too"))));
             }
+            Err(error) if error.source().is_some_and(|cause| cause.is::<NotIceberg>()) => {}
             Err(error) => {
                 found.unknown = Some(format!("{name} may use them, and cannot be read ({error})"));
                 break;

@@ -1,5 +1,6 @@
 //! A table's metadata file.
 
+mod branch;
 mod columns;
 mod draft;
 mod erased;
@@ -10,6 +11,7 @@ mod schema;
 mod sort;
 mod spec;
 mod successor;
+mod travel;
 mod upkeep;
 
 use std::collections::{BTreeMap, HashMap};
@@ -41,6 +43,9 @@ pub(crate) struct Metadata {
     pub(crate) location: String,
     pub(crate) version: u8,
     pub(crate) uuid: Option<String>,
+    /// The branch that is read and committed to: `main`, unless it was [switched](Self::switch_to).
+    pub(crate) branch: String,
+    /// The snapshot that the branch's next commit follows.
     pub(crate) head: Option<i64>,
     pub(crate) schema_id: i32,
     pub(crate) last_sequence_number: i64,
@@ -169,6 +174,7 @@ impl Metadata {
             location: location.to_owned(),
             version: document.format_version,
             uuid: document.table_uuid,
+            branch: MAIN.to_owned(),
             head: head.filter(|id| *id != -1),
             schema_id,
             last_sequence_number: document.last_sequence_number.unwrap_or(0),
@@ -202,7 +208,7 @@ impl Metadata {
             sort::default_order(&document.sort_orders, &document.default_sort_order_id, metadata.schema(schema_id)?);
         metadata.sort_order = order.unwrap_or_default();
         if let Some(head) = metadata.head {
-            metadata.refs.insert(MAIN.to_owned(), metadata.main_branch_at(head));
+            metadata.refs.insert(MAIN.to_owned(), metadata.branch_at(head));
         }
         metadata.current_spec()?;
         if let Some(head) = metadata.head.filter(|head| metadata.snapshot(*head).is_none()) {
@@ -274,7 +280,7 @@ impl Metadata {
         Ok(keys.into_iter().flat_map(named).chain([self.location.as_str()]).map(str::to_owned).collect())
     }
 
-    /// The head of the main branch, then its ancestors until one has expired.
+    /// The head of the branch, then its ancestors until one has expired.
     pub(crate) fn ancestry(&self) -> impl Iterator<Item = &Snapshot> {
         self.ancestors_of(self.head)
     }
@@ -300,18 +306,11 @@ impl Metadata {
             || count("deleted-data-files") > 0
     }
 
-    /// The snapshots that follow `base` on the main branch, newest first; none if they do not lead back to it.
+    /// The snapshots that follow `base` on the branch, newest first; none if they do not lead back to it.
     pub(crate) fn since(&self, base: Option<i64>) -> Option<Vec<&Snapshot>> {
         let later: Vec<&Snapshot> = self.ancestry().take_while(|snapshot| Some(snapshot.id) != base).collect();
         let reached = later.last().map_or(self.head, |oldest| oldest.parent.filter(|id| *id != -1));
         (reached == base).then_some(later)
-    }
-
-    /// The main branch's entry once it is at this snapshot, with the retention settings that it has now.
-    pub(crate) fn main_branch_at(&self, snapshot: i64) -> Reference {
-        let mut branch = self.refs.get(MAIN).cloned().unwrap_or_default();
-        branch.extend([("snapshot-id".to_owned(), snapshot.into()), ("type".to_owned(), "branch".into())]);
-        branch
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lakecull_core::{
     Codec, ColumnLookup, DeleteEncoding, Error, Layout, Lineage, ModeSetting, Operation, ParquetFlavor, Result,
-    WriteMode, WriteModes,
+    TableSettings, WriteMode, WriteModes,
 };
 
 use super::{Metadata, schema};
@@ -43,6 +43,13 @@ impl Metadata {
     /// These numbers only tune, so one that cannot be read gives way to the default.
     pub(super) fn number<T: FromStr>(&self, key: &str, default: T) -> T {
         self.property(key).and_then(|value| value.parse().ok()).unwrap_or(default)
+    }
+
+    /// The properties, with the format version among them as Spark shows it.
+    pub(crate) fn settings(&self) -> TableSettings {
+        let version = ("format-version".to_owned(), self.version.to_string());
+        let properties = self.properties.clone().into_iter().chain([version]).collect();
+        TableSettings { properties, sort_order: self.sort_order.clone(), branches: self.branches() }
     }
 
     pub(crate) fn check_not_encrypted(&self) -> Result<()> {
@@ -100,6 +107,7 @@ impl Metadata {
             row_group_rows: self.number("write.parquet.row-group-limit", ROW_GROUP_ROWS).max(1),
             codec: data_codec,
             flavor: ParquetFlavor::Iceberg,
+            is_encrypted: false,
             deletes,
             modes: Some(self.write_modes(false)),
             lineage: if self.version >= 3 { Lineage::KeepsIdsAndVersions } else { Lineage::Fresh },

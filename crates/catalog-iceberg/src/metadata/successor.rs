@@ -29,10 +29,9 @@ pub(crate) struct Successor {
 pub(super) struct Object(pub(super) BTreeMap<String, Box<RawValue>>);
 
 impl Metadata {
-    /// The file in which `snapshot` heads the main branch.
+    /// The file in which `snapshot` heads the branch.
     pub(crate) fn successor(&self, snapshot: &Snapshot) -> Result<Successor> {
         let mut next = Object::parse(&self.text)?;
-        next.set("current-snapshot-id", &snapshot.id)?;
         if let Some(sequence_number) = snapshot.sequence_number {
             next.set("last-sequence-number", &sequence_number)?;
         }
@@ -40,11 +39,17 @@ impl Metadata {
             next.set("next-row-id", &first.saturating_add(added))?;
         }
         let mut refs = Object::parse(next.get("refs").as_bytes())?;
-        refs.set(MAIN, &self.main_branch_at(snapshot.id))?;
+        refs.set(&self.branch, &self.branch_at(snapshot.id))?;
+        if self.branch == MAIN {
+            next.set("current-snapshot-id", &snapshot.id)?;
+            let logged = json!({ "snapshot-id": snapshot.id, "timestamp-ms": snapshot.timestamp_ms });
+            next.push("snapshot-log", &logged, usize::MAX)?;
+        } else if let Some(main) = self.refs.get(MAIN) {
+            // Old metadata names the main branch's head only as its current snapshot.
+            refs.set(MAIN, main)?;
+        }
         next.set("refs", &refs.0)?;
         next.push("snapshots", snapshot, usize::MAX)?;
-        let logged = json!({ "snapshot-id": snapshot.id, "timestamp-ms": snapshot.timestamp_ms });
-        next.push("snapshot-log", &logged, usize::MAX)?;
         let kept = self.log_limit();
         Ok(Successor { outdated: self.outdated_files(kept), ..self.follow_with(next, snapshot.timestamp_ms, kept)? })
     }

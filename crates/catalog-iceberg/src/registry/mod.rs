@@ -1,5 +1,6 @@
 //! What Iceberg calls a catalog: the service that maps a table's name to its current metadata, and moves it on.
 
+mod branch;
 mod rest;
 mod sql;
 
@@ -12,7 +13,9 @@ use futures::{StreamExt, stream};
 use lakecull_core::{Error, Result, TableName};
 use lakecull_storage::Storage;
 
+pub(crate) use self::branch::BranchRegistry;
 pub(crate) use self::rest::RestRegistry;
+pub use self::rest::is_rest_address;
 pub(crate) use self::sql::SqlRegistry;
 use crate::CONCURRENT_REQUESTS;
 use crate::metadata::{Draft, Metadata, NewHistory, Removal, Snapshot};
@@ -21,6 +24,11 @@ use crate::metadata::{Draft, Metadata, NewHistory, Removal, Snapshot};
 #[async_trait]
 pub(crate) trait Registry: Debug + Send + Sync {
     async fn tables(&self) -> Result<Vec<TableName>>;
+
+    /// Enough tables to find one in this namespace under another letter case, or to suggest a name.
+    async fn tables_near(&self, _namespace: &[String]) -> Result<Vec<TableName>> {
+        self.tables().await
+    }
 
     /// The table's current metadata, which may be `known` itself if that is still current.
     async fn load(&self, name: &TableName, known: Option<&Arc<Metadata>>) -> Result<Option<Arc<Metadata>>>;
@@ -63,6 +71,24 @@ impl dyn Registry {
     pub(crate) fn check_usable(&self, name: &TableName, head: &Metadata) -> Result<()> {
         let checked = head.check_not_encrypted().and_then(|()| self.check_safe(head));
         checked.map_err(|error| error.context(format!("cannot use {name}")))
+    }
+}
+
+/// The source of an error about something that a catalog lists among its tables, and that is in another format.
+#[derive(Debug)]
+pub(crate) struct NotIceberg;
+
+impl std::error::Error for NotIceberg {}
+
+impl std::fmt::Display for NotIceberg {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("it is not an Iceberg table")
+    }
+}
+
+impl From<NotIceberg> for Error {
+    fn from(cause: NotIceberg) -> Self {
+        Self::unsupported(cause.to_string()).with_source(cause)
     }
 }
 

@@ -134,7 +134,7 @@ impl SqlRegistry {
         let begin: &[&str] = match self.pool.dialect() {
             Dialect::Sqlite => &["BEGIN IMMEDIATE"],
             Dialect::Postgres => &["BEGIN ISOLATION LEVEL READ COMMITTED", "SET LOCAL lock_timeout = '5s'"],
-            Dialect::MySql => &["START TRANSACTION"],
+            Dialect::MySql | Dialect::DuckDb => &["START TRANSACTION"],
         };
         let script: Vec<String> = begin.iter().map(|&text| text.to_owned()).chain(statements.iter().cloned()).collect();
         let mut backoff = Backoff::new();

@@ -191,6 +191,7 @@ fn stored(table: &TableState, extension: &str) -> StoredFile {
         location: format!("{}{}.{extension}", table.layout.folder, Uuid::new_v4()),
         size: 100,
         footer_size: None,
+        key: None,
     }
 }
 

@@ -24,9 +24,9 @@ pub(crate) struct EraseArgs {
     /// Erase the rows for which this SQL condition is TRUE; with --keys, only those. @FILE reads it from a file
     #[arg(long = "where", value_name = "PREDICATE", allow_hyphen_values = true)]
     pub(crate) predicate: Option<String>,
-    /// Erase the rows whose key is in this CSV, text, Parquet or JSON Lines file; - is standard input
-    #[arg(long, value_name = "FILE", requires = "on")]
-    pub(crate) keys: Option<PathBuf>,
+    /// Erase the rows whose key is in these files, folders, patterns or URLs; - is standard input
+    #[arg(long, value_name = "FILE", requires = "on", num_args = 1..)]
+    pub(crate) keys: Vec<PathBuf>,
     /// The key's columns, such as tenant,user_id; write uid=user_id where the file's name differs
     #[arg(long, value_name = "COLUMNS", requires = "keys")]
     pub(crate) on: Option<String>,
@@ -53,6 +53,9 @@ pub(crate) struct EraseArgs {
     /// On an Iceberg REST catalog, what becomes of the snapshots that hold the rows
     #[arg(long, value_enum, value_name = "CHOICE")]
     pub(crate) history: Option<HistoryArg>,
+    /// Search and rewrite on the Ballista cluster of this scheduler, in a build with the `cluster` feature
+    #[arg(long, value_name = "df://HOST:PORT")]
+    pub(crate) cluster: Option<String>,
     #[command(flatten)]
     pub(crate) change: ChangeArgs,
     #[command(flatten)]
@@ -62,7 +65,7 @@ pub(crate) struct EraseArgs {
 /// Fits one of the flags that all changes share to an erasure.
 pub(crate) fn adjust(flag: Arg) -> Arg {
     match flag.get_id().as_str() {
-        "idempotency_key" | "mode" => flag.hide(true),
+        "idempotency_key" | "mode" | "sample" => flag.hide(true),
         "dry_run" => flag.help("Show the rows, files and places that would be erased, and change nothing"),
         "max_rows" => {
             flag.help("Stop with status 4 rather than erase more rows than this, counting deleted and earlier versions")

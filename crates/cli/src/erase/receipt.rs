@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::output::{bytes, counted, number, printable};
 
-pub(super) fn to_json(receipt: &Receipt, elapsed: Duration) -> Value {
+pub(crate) fn to_json(receipt: &Receipt, elapsed: Duration) -> Value {
     let report = &receipt.report;
     let remnant = |one: &Remnant| json!({ "place": one.place.name(), "count": one.count, "reason": one.reason });
     json!({

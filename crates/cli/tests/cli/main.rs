@@ -3,6 +3,8 @@
 #![expect(clippy::unwrap_used, reason = "a failed step should fail the test")]
 
 mod docs;
+mod jobs;
+mod looking;
 mod output;
 mod sandbox;
 mod statuses;

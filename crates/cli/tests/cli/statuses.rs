@@ -140,7 +140,7 @@ fn a_mistake_that_needs_no_lake_to_be_seen_exits_with_2() {
 fn a_mistyped_kind_of_database_does_not_repeat_the_password() {
     for address in ["ducklake:mysq:db=lake passwd=hunter2", "ducklake:postgre:dbname=lake PASSWORD = hunter2"] {
         assert!(
-            !Sandbox::empty().run(&["scan", address, "t"]).exits(1).complains("must start").stderr.contains("hunter2")
+            !Sandbox::empty().run(&["scan", address, "t"]).exits(1).complains("start with").stderr.contains("hunter2")
         );
     }
 }

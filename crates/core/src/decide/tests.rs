@@ -4,7 +4,7 @@ use super::*;
 use crate::{ColumnLookup, DataFileId, DeleteSource, ErrorKind, Facts, FileFormat, Payload, SnapshotId, StoredFile};
 
 fn stored(location: &str) -> StoredFile {
-    StoredFile { location: location.to_owned(), size: 100, footer_size: None }
+    StoredFile::plain(location.to_owned(), 100)
 }
 
 fn old(id: i64, source: DeleteSource, carry: Carry, on_retire: OnRetire, positions: Range<u64>) -> OldDelete {

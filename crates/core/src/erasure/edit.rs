@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{PastFile, Secrets};
 use crate::{
     CommitRecord, DataFileId, DatedPositions, ExistingDelete, InlinedRowKey, NewDataFile, Positions, Schema,
@@ -68,7 +70,7 @@ pub struct FileEdit {
 /// What becomes of one delete on one data file.
 ///
 /// A delete file that several data files share has an edit for each of them, so that it can go whole.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DeleteEdit {
     /// The delete as it was surveyed.
     pub old: ExistingDelete,
@@ -79,7 +81,7 @@ pub struct DeleteEdit {
 }
 
 /// A delete in the same form as the one that it stands in for, with the same dates.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum NewDelete {
     /// A delete file for this data file alone.
     File(WrittenDelete),

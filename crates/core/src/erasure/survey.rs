@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     DataFile, ExistingDelete, Field, FileEntry, Filter, InlinedRowKey, Lifetime, Payload, Schema, SnapshotId,
@@ -60,7 +61,7 @@ pub struct PastTable {
 }
 
 /// A data file that some snapshot holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PastFile {
     /// The file, to be read under the state's schema, with facts for the selection and with all of its constants. Its
     /// deletes are those of the newest snapshot, if it is live.

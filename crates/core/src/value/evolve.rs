@@ -7,6 +7,7 @@ use super::calendar::{self, MICROS_PER_DAY, SECONDS_PER_DAY};
 use super::message::{excerpt, mismatch, utf8};
 use super::numeric::{ExactRange, exact_range, power_of_ten, to_f32};
 use super::repr::Value;
+use super::wide;
 use super::zone::Zone;
 use crate::{Error, Field, FieldId, Result, Type};
 
@@ -21,6 +22,9 @@ impl Value {
         }
         if let Self::Nested(items) = self {
             return evolve_items(items, from, to, zone).map(Self::Nested);
+        }
+        if wide::converts(from, to) {
+            return wide::evolve(self, from, to);
         }
         let evolved = match (Conversion::between(from, to, zone)?, self) {
             (Conversion::Integers(conversion), Self::Integer(value)) => conversion.apply(*value).map(Self::Integer),
@@ -179,9 +183,17 @@ pub(super) struct ToFloat {
 }
 
 impl ToFloat {
+    pub(super) fn of_wide_integer(to: &Type) -> Self {
+        Self { scale: 0, wide: true, single: *to == Type::Float32 }
+    }
+
+    /// One operation on FLOATs, done in DOUBLE and then rounded, gives the same result as done in FLOAT.
+    pub(super) fn round(&self, float: f64) -> f64 {
+        if self.single { to_f32(float).into() } else { float }
+    }
+
     pub(super) fn apply(&self, value: i128) -> f64 {
-        // One operation on FLOATs, done in DOUBLE and then rounded, gives the same result as done in FLOAT.
-        let round = |float: f64| if self.single { to_f32(float).into() } else { float };
+        let round = |float: f64| self.round(float);
         let convert = |integer: i128| match (self.wide, integer >> 64) {
             (false, _) if self.single => f64::from(integer as f32),
             (false, _) => integer as f64,

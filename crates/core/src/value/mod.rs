@@ -9,7 +9,7 @@
 //! | `message` | Values as error messages show them |
 //! | `zone`, `time_math` | Time zones; adding intervals to times, and truncating times |
 //! | `text` | DuckDB's text for a value, both ways |
-//! | `evolve` | What a value reads as after its column's type has changed |
+//! | `evolve`, `wide` | What a value reads as after its column's type has changed; 128-bit integers |
 //! | `array` | All of that for Arrow arrays |
 
 pub(crate) mod array;
@@ -23,6 +23,7 @@ mod repr;
 pub(crate) mod tests;
 mod text;
 pub(crate) mod time_math;
+mod wide;
 mod zone;
 
 pub use array::{evolve_array, repeat, to_array, type_of};

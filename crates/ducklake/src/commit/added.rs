@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use lakecull_core::{Error, Field, FieldId, NewDataFile, Result, Schema, Type, WrittenColumn};
+use lakecull_core::{Carried, Error, Field, FieldId, NewDataFile, Result, Schema, Type, WrittenColumn};
 
 use super::batch::{Batch, path_columns};
 use super::staging::Staging;
 use super::statistics::{ColumnSummary, TableStatistics};
 use crate::db::or_null;
+use crate::file_keys::key_column;
 use crate::load::definition_of;
 
 pub(super) async fn stage(
@@ -26,13 +27,14 @@ pub(super) async fn stage(
         }
         let id = staging.new_file_id()?;
         let values = format!(
-            "{id},{table},{snapshot},NULL,NULL,{},'parquet',{},{},{},{},{},NULL,NULL,NULL",
+            "{id},{table},{snapshot},NULL,NULL,{},'parquet',{},{},{},{},{},{},NULL,NULL",
             path_columns(db, &file.stored.location, &base.layout.folder)?,
             file.record_count,
             file.stored.size,
             or_null(file.stored.footer_size),
             or_null(statistics.add_file(file)?),
             or_null(spec.id.filter(|_| !spec.fields.is_empty())),
+            key_column(&file.stored),
         );
         staging.batch.insert("data_file", &values);
         for (index, text) in base.layout.partition_texts(&base.schema, &file.partition)?.into_iter().enumerate() {
@@ -65,12 +67,14 @@ pub(super) fn insert_column_statistics(
 ) -> Result<ColumnSummary> {
     let (dialect, summary) = (batch.db.dialect, ColumnSummary::of(column));
     let [min, max] = summary.bounds(ty, dialect);
+    // To DuckDB, a variant that holds null is NULL too, and those are not counted.
+    let counted = |count: u64| or_null((ty.carried() != Some(Carried::Variant)).then_some(count));
     let values = format!(
         "{file},{table},{},{},{},{},{},{},{},NULL",
         column.field.0,
         column.size,
-        column.values,
-        column.nulls,
+        counted(column.values),
+        counted(column.nulls),
         dialect.text_or_null(min.as_deref())?,
         dialect.text_or_null(max.as_deref())?,
         or_null(ty.is_float().then_some(column.nans > 0))

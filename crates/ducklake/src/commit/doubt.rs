@@ -75,7 +75,7 @@ async fn was_committed(db: &Db, snapshot: i64, tag: Uuid) -> Result<Option<bool>
     let (writer, committed) = with_claim(db, |writer: &mut Transaction<'_>| {
         Box::pin(async move {
             let (claim, results, slot) = claim(writer, None, |script: &mut Script| Ok(script.add(query))).await?;
-            Ok(is_ours(&results[slot]).or((claim.snapshot.id == snapshot).then_some(false)))
+            Ok(is_ours(&results[slot]).or((claim.snapshot.id <= snapshot).then_some(false)))
         })
     })
     .await?;

@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::claim::Claim;
 use super::doubt::finish;
+use super::skip::skip;
 use super::stage;
 use crate::db::{Db, Transaction};
 use crate::load;
@@ -69,6 +70,19 @@ impl Pending {
     }
 }
 
+async fn skip_and_stage(
+    writer: &mut Transaction<'_>,
+    claim: &mut Claim,
+    expects: &Expectations,
+    changes: &ChangeSet,
+) -> Result<()> {
+    if let Some(target) = changes.snapshot.map(SnapshotId::get).filter(|target| *target != claim.snapshot.id) {
+        skip(writer, claim.snapshot.id, target).await?;
+        claim.snapshot.id = target;
+    }
+    stage::stage(writer, claim, expects, changes).await
+}
+
 /// Rolls back a claim that its holder has left idle. Servers enforce the same limit on a process that is frozen.
 async fn watch(parked: Weak<Mutex<Option<Parked>>>, limit: Duration) {
     let mut wait = limit;
@@ -104,7 +118,7 @@ impl PendingCommit for Pending {
     async fn stage(&mut self, expects: &Expectations, changes: &ChangeSet) -> Result<()> {
         let mut writer = Transaction::resume(&self.db, self.take().await?);
         let outcome = match self.staged {
-            None => stage::stage(&mut writer, &self.claim, expects, changes).await,
+            None => skip_and_stage(&mut writer, &mut self.claim, expects, changes).await,
             Some(_) => Err(Error::invalid("a commit takes one change, and this one already has it")),
         };
         self.park_or_roll_back(writer.session, outcome).await?;

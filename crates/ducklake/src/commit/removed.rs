@@ -11,6 +11,7 @@ use lakecull_sql::Dialect;
 use super::batch::path_columns;
 use super::staging::Staging;
 use crate::db::or_null;
+use crate::file_keys::key_column;
 use crate::format::InlinedColumns;
 use crate::ids::{Ids, file_number};
 use crate::load::inlined_delete_table;
@@ -70,7 +71,7 @@ fn register(staging: &mut Staging<'_, '_, '_>, file: &DataFile, written: &Writte
     }
     let earliest = absorbed().filter_map(|delete| delete.since).min().filter(|_| latest.is_some());
     let values = format!(
-        "{},{},{},{},{},{},'parquet',{},{},{},NULL,{}",
+        "{},{},{},{},{},{},'parquet',{},{},{},{},{}",
         staging.new_file_id()?,
         staging.table,
         earliest.map_or(snapshot, SnapshotId::get),
@@ -80,6 +81,7 @@ fn register(staging: &mut Staging<'_, '_, '_>, file: &DataFile, written: &Writte
         written.count,
         written.stored.size,
         or_null(written.stored.footer_size),
+        key_column(&written.stored),
         or_null(latest)
     );
     staging.batch.insert("delete_file", &values);

@@ -98,7 +98,8 @@ impl TableStatistics {
         }
         batch.insert("table_stats", &format!("{table},{},{},{}", self.records, self.next_row_id, self.bytes));
         for (field, summary) in columns {
-            let Some(ty) = leaves.get(&field) else { continue };
+            // A geometry's extent and a variant's shape are not known here.
+            let Some(ty) = leaves.get(&field).filter(|ty| !ty.has_opaque()) else { continue };
             let [min, max] = summary.bounds(ty, db.dialect);
             // Blob bounds are hex from files but escaped from inlined rows, and nothing says which.
             if !summary.has_values || (min.is_some() && max.is_some() && **ty != Type::Blob) {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use lakecull_core::erasure::{DeleteEdit, NewDelete};
 use lakecull_core::{
-    ConflictReason, DataFile, DeleteId, Error, FileEntry, Lifetime, Lineage, Replacement, Result, SnapshotId, Swap,
-    WrittenDelete,
+    Carried, ConflictReason, DataFile, DeleteId, Error, FileEntry, Lifetime, Lineage, Replacement, Result, SnapshotId,
+    Swap, WrittenDelete,
 };
 
 use super::added::{insert_column_statistics, leaf_types};
 use super::batch::{Batch, path_columns};
 use crate::db::{advance, or_null};
+use crate::file_keys::key_column;
 use crate::history::retarget;
 use crate::ids::{Ids, file_number};
 use crate::load::{self, inlined_delete_table};
@@ -69,10 +70,22 @@ impl Exchange<'_, '_, '_> {
             new_ids.push(self.put_in(swap)?);
             self.batch.send_if_full().await?;
         }
+        self.forget_variant_shapes(swaps);
         self.release(std::mem::take(&mut removed.owned)).await?;
         self.remove(removed).await?;
         retarget(self.batch, self.table, swaps, &new_ids).await?;
         Ok(None)
+    }
+
+    /// The table's statistics may say that every file has shredded a variant alike, and the replacements shred none.
+    fn forget_variant_shapes(&mut self, swaps: &[Swap]) {
+        let replaced = swaps.iter().filter(|swap| matches!(swap, Swap::Files { .. }));
+        let schemas = replaced.filter_map(|swap| swap.sources().first()?.past.as_ref()?.columns.as_deref());
+        let variants = schemas.flat_map(leaf_types).filter(|(_, ty)| ty.carried() == Some(Carried::Variant));
+        let (statistics, table) = (self.batch.db.table("table_column_stats"), self.table);
+        for (columns, _) in variants.map(|(field, _)| i64::from(field.0)).collect::<Ids>().exactly("column_id") {
+            self.batch.execute(format!("DELETE FROM {statistics} WHERE table_id = {table} AND {columns}"));
+        }
     }
 
     /// Notes the rows of a source's deletes for removal, and of the source itself if `whole`, and schedules the delete files.
@@ -141,13 +154,14 @@ impl Exchange<'_, '_, '_> {
         let (db, table, id) = (self.batch.db, self.table, self.new_file_id()?);
         // With a `row_id_start`, DuckDB's next merge would ignore the stored ids and number the rows afresh.
         let values = format!(
-            "{id},{table},{begin},{},NULL,{},'parquet',{},{},{},NULL,{},NULL,NULL,{}",
+            "{id},{table},{begin},{},NULL,{},'parquet',{},{},{},NULL,{},{},NULL,{}",
             or_null(*end),
             path_columns(db, &file.stored.location, self.folder)?,
             file.record_count,
             file.stored.size,
             or_null(file.stored.footer_size),
             or_null(like.partition.spec),
+            key_column(&file.stored),
             or_null((file.lineage == Lineage::KeepsIdsAndVersions).then_some(latest)),
         );
         self.batch.insert("data_file", &values);
@@ -179,15 +193,16 @@ impl Exchange<'_, '_, '_> {
             (Some(NewDelete::File(written)), DeleteId::Number(old)) => {
                 let statement = format!(
                     "INSERT INTO {0} (delete_file_id, table_id, begin_snapshot, end_snapshot, data_file_id, path, \
-                     path_is_relative, format, delete_count, file_size_bytes, footer_size, partial_max) \
+                     path_is_relative, format, delete_count, file_size_bytes, footer_size, encryption_key, partial_max) \
                      SELECT {1}, table_id, begin_snapshot, end_snapshot, {data_file}, {2}, 'parquet', {3}, {4}, {5}, \
-                     partial_max FROM {0} WHERE delete_file_id = {old}",
+                     {6}, partial_max FROM {0} WHERE delete_file_id = {old}",
                     db.table("delete_file"),
                     self.new_file_id()?,
                     path_columns(db, &written.stored.location, self.folder)?,
                     written.count,
                     written.stored.size,
                     or_null(written.stored.footer_size),
+                    key_column(&written.stored),
                 );
                 self.batch.execute(statement);
             }
@@ -212,7 +227,7 @@ impl Exchange<'_, '_, '_> {
     fn insert_delete_file(&mut self, data_file: i64, written: &WrittenDelete, end: Option<SnapshotId>) -> Result<()> {
         let dates = written.dates.as_ref().ok_or_else(|| Error::invalid("a swap's delete file must date its rows"))?;
         let values = format!(
-            "{},{},{},{},{data_file},{},'parquet',{},{},{},NULL,{}",
+            "{},{},{},{},{data_file},{},'parquet',{},{},{},{},{}",
             self.new_file_id()?,
             self.table,
             dates.start(),
@@ -221,6 +236,7 @@ impl Exchange<'_, '_, '_> {
             written.count,
             written.stored.size,
             or_null(written.stored.footer_size),
+            key_column(&written.stored),
             dates.end()
         );
         self.batch.insert("delete_file", &values);

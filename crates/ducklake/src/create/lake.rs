@@ -53,6 +53,9 @@ async fn initialise(db: &Db, data_path: &str, backoff: &Backoff<'_>) -> Result<(
             script.add(format!("CREATE SCHEMA IF NOT EXISTS {}", db.dialect.name(schema)?));
         }
     }
+    if let (Dialect::DuckDb, Some(schema)) = (db.dialect, &db.options.metadata_schema) {
+        script.add(format!("CREATE SCHEMA IF NOT EXISTS {}", db.dialect.name(schema)?));
+    }
     if db.dialect == Dialect::MySql {
         // MySQL commits each CREATE TABLE by itself. Until the rows below are in, the tables count as no lake.
         session.run(&create_statements(db)?).await?;
@@ -83,7 +86,7 @@ async fn initialise(db: &Db, data_path: &str, backoff: &Backoff<'_>) -> Result<(
 
 /// Always absolute, because each program would resolve a relative data path against its own working folder.
 fn data_path_to_record(db: &Db, given: Option<&str>) -> Result<String> {
-    match (given, Dialect::file_of(db.pool.address())) {
+    match (given, db.file()) {
         (Some(given), _) => absolute_folder(given),
         (None, Some(catalog)) => absolute_folder(&format!("{catalog}.files")),
         (None, None) => Err(Error::invalid(format!(

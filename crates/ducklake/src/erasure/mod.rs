@@ -73,7 +73,7 @@ impl Erasure for DuckLake {
     async fn audit(&self, survey: &Survey, _: &[ListedFile], secrets: &Secrets) -> Result<Findings> {
         let remaining = self.0.read(|reader| Box::pin(audit(reader, survey, secrets))).await?;
         let logs = match self.0.dialect {
-            Dialect::Sqlite => None,
+            Dialect::Sqlite | Dialect::DuckDb => None,
             Dialect::Postgres => Some("PostgreSQL's write-ahead log, its archives and the server's log"),
             Dialect::MySql => Some("MySQL's binary, redo and undo logs, and the server's log"),
         };

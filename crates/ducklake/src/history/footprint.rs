@@ -7,6 +7,7 @@ use lakecull_sql::Rows;
 
 use super::record::Record;
 use super::{entries_query, entry};
+use crate::commit::skipped_after;
 use crate::db::{Db, Transaction};
 use crate::ids::{Ids, table_number};
 use crate::lake::LakeQuery;
@@ -48,7 +49,8 @@ pub(crate) async fn footprint(
     if record.rows_deleted > 0 && kept(parent_kept)? == 0 {
         return Err(expired("the snapshot before it has expired, and with it the old rows"));
     }
-    if kept(later_kept)? != lake.newest.id.abs_diff(id) {
+    let missing = lake.newest.id.abs_diff(id).abs_diff(kept(later_kept)?);
+    if missing > 0 && missing != skipped_after(reader, id).await? {
         return Err(expired("a later snapshot has expired, and with it the record of what that changed"));
     }
 

@@ -3,6 +3,7 @@
 mod footprint;
 mod record;
 mod retarget;
+mod time;
 
 use chrono::{DateTime, Utc};
 use lakecull_core::{HistoryEntry, OnceKey, Result, SnapshotId, TableName, TableState, Type, Value, Zone};
@@ -11,6 +12,7 @@ use lakecull_sql::Row;
 pub(crate) use self::footprint::footprint;
 pub(crate) use self::record::Record;
 pub(crate) use self::retarget::retarget;
+pub(crate) use self::time::snapshot_at;
 use crate::db::{Db, Transaction};
 use crate::ids::{Ids, table_number};
 use crate::lake::Lake;

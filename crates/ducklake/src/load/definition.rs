@@ -97,17 +97,20 @@ impl DefinitionQuery {
             }
         }
         let setting = |key| lake.settings.of_table(key, table.schema_id, table.id);
+        let is_encrypted = lake.settings.of_lake("encrypted") == Some("true");
         let layout = Layout {
             folder: table.folder.clone(),
             file_prefix: "ducklake-".to_owned(),
             file_mark: table.file_mark,
             partitioning,
             sort_order: SortOrder::default(),
-            partition_folders: setting("hive_file_pattern") != Some("false"),
+            // A folder's name would give away the values that encryption hides.
+            partition_folders: setting("hive_file_pattern").map_or(!is_encrypted, |pattern| pattern != "false"),
             target_file_size: positive(setting("target_file_size")).unwrap_or(TARGET_FILE_SIZE),
             row_group_rows: positive(setting("parquet_row_group_size")).unwrap_or(ROW_GROUP_ROWS),
             codec: setting("parquet_compression").and_then(Codec::from_name).unwrap_or(Codec::Snappy),
             flavor: ParquetFlavor::DuckDb,
+            is_encrypted,
             deletes: DeleteEncoding::DatedPositions,
             modes: None,
             lineage: Lineage::KeepsIds,

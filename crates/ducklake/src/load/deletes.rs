@@ -15,7 +15,7 @@ use crate::script::{Script, Slot};
 /// Despite its name, `row_id` is a position in the file.
 pub(super) const INLINED_COLUMNS: &str = "file_id, row_id, begin_snapshot";
 pub(super) const FILE_COLUMNS: &str = "data_file_id, delete_count, partial_max, delete_file_id, begin_snapshot, \
-                                       format, path, path_is_relative, file_size_bytes, footer_size";
+                                       format, path, path_is_relative, file_size_bytes, footer_size, encryption_key";
 
 pub(super) fn ask_inlined(db: &Db, script: &mut Script, definition: &Definition) -> Option<Slot> {
     let mut from = db.table(&inlined_delete_table(definition.table.id));
@@ -104,7 +104,7 @@ impl Deletes {
 
 /// Reads a row of [`FILE_COLUMNS`], for the snapshot `past` or the newest.
 pub(super) fn delete_file(row: Row<'_>, folder: &str, past: Option<i64>) -> Result<ExistingDelete> {
-    let file = stored_file(folder, row, 6)?;
+    let file = stored_file(folder, row, 6, 10)?;
     let source = match row.optional_text(5)?.unwrap_or("parquet") {
         format if format.eq_ignore_ascii_case("parquet") => DeleteSource::Positions { file, shared: false },
         format if format.eq_ignore_ascii_case("puffin") => DeleteSource::Vector { file, blob: None },

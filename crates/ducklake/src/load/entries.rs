@@ -52,7 +52,7 @@ pub(crate) async fn entries(
     };
     let files = select(
         "data_file_id, path, path_is_relative, file_size_bytes, footer_size, row_id_start, file_format, partition_id, \
-         record_count, mapping_id, begin_snapshot, partial_max, end_snapshot",
+         record_count, mapping_id, begin_snapshot, partial_max, end_snapshot, encryption_key",
         "data_file",
     );
     let delete_files = select(&format!("{}, end_snapshot", deletes::FILE_COLUMNS), "delete_file");
@@ -110,7 +110,7 @@ struct EntryMaker<'a> {
 
 impl EntryMaker<'_> {
     fn entry(&mut self, id: i64, row: Row<'_>) -> Result<FileEntry> {
-        let stored = stored_file(self.folder, row, 1)?;
+        let stored = stored_file(self.folder, row, 1, 13)?;
         let (mapping, begin) = (row.optional_integer(9)?, row.integer(10)?);
         let latest = row.optional_integer(11)?.map_or(begin, |latest| latest.max(begin));
         let end = row.optional_integer(12)?.map(SnapshotId::new);
@@ -188,7 +188,7 @@ impl EntryMaker<'_> {
 fn delete_files_by_file(rows: &Rows, folder: &str) -> Result<HashMap<i64, Vec<DeleteFile>>> {
     let mut by_file: HashMap<i64, Vec<DeleteFile>> = HashMap::default();
     for row in rows.iter() {
-        let end = row.optional_integer(10)?.map(SnapshotId::new);
+        let end = row.optional_integer(11)?.map(SnapshotId::new);
         by_file.entry(row.integer(0)?).or_default().push((deletes::delete_file(row, folder, None)?, end));
     }
     for files in by_file.values_mut() {

@@ -64,7 +64,7 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
         script.add_bulk(
             db.dialect,
             "data_file_id, path, path_is_relative, file_size_bytes, footer_size, row_id_start, file_format, \
-             partition_id, partial_max",
+             partition_id, partial_max, encryption_key",
             &format!("{data_files} WHERE table_id = {table} AND {}", kept.covering("data_file_id")),
         )
     });
@@ -80,7 +80,7 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
     for mut candidate in candidates {
         let gone = || Error::corrupt(format!("data file {} left the catalog while it was being read", candidate.id));
         let (_, entry) = *rows_of(&entries, candidate.id).first().ok_or_else(gone)?;
-        let stored = stored_file(&definition.table.folder, entry, 1)?;
+        let stored = stored_file(&definition.table.folder, entry, 1, 9)?;
         let (lookup, mut constants) = match candidate.mapping {
             None => (ColumnLookup::IdsElsePosition, Vec::new()),
             Some(id) => mappings.get(id)?.apply(&stored.location, &definition.schema, selection)?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use lakecull_core::value::{repeat, to_array};
 use lakecull_core::{
-    Error, ErrorKind, Field, FieldId, InlinedRowKey, InlinedRows, Result, RowId, SnapshotId, Type, Value, Zone,
+    Carried, Error, ErrorKind, Field, FieldId, InlinedRowKey, InlinedRows, Result, RowId, SnapshotId, Type, Value, Zone,
 };
 use lakecull_sql::{Cell, Dialect, Row, Rows};
 
@@ -102,9 +102,14 @@ impl<'a> RowsQuery<'a> {
             let (mut fields, mut expressions) = (Vec::new(), Vec::new());
             let stored = if columns.is_empty() { Vec::new() } else { table.fields(definition, db.dialect)? };
             // DuckDB quotes only some names and PostgreSQL folds the others, so the database's spelling is used.
-            for (field, name) in stored.into_iter().zip(&table.column_names) {
+            for (index, (field, name)) in stored.into_iter().zip(&table.column_names).enumerate() {
                 if columns.contains(&field.id) {
-                    expressions.push(expression(db.dialect.name(name)?, &field.ty, db.dialect));
+                    let column = match db.dialect {
+                        // By number, since the `duckdb` program cannot be sent a name with a line break.
+                        Dialect::DuckDb => format!("#{}", SYSTEM_COLUMNS + index + 1),
+                        _ => db.dialect.name(name)?,
+                    };
+                    expressions.push(expression(column, &field.ty, db.dialect));
                     fields.push(field);
                 }
             }
@@ -191,16 +196,24 @@ fn expression(name: String, ty: &Type, dialect: Dialect) -> String {
                 "({years} * 12 + {months}) || ' ' || {days} || ' ' || (({hours} * 60 + {minutes}) * 60000000 + {micros})"
             )
         }
+        // Its text would lose the types inside it, so it comes in the form that other databases keep it in.
+        (Dialect::DuckDb, _) if ty.carried() == Some(Carried::Variant) => {
+            let parts = format!("(CAST(variant_to_parquet_variant({name}) AS STRUCT(metadata BLOB, value BLOB)))");
+            format!("CASE WHEN {name} IS NOT NULL THEN CAST({parts}.metadata || {parts}.value AS VARCHAR) END")
+        }
+        // The `duckdb` program prints NaN as invalid JSON, and a nested value without its types.
+        (Dialect::DuckDb, _) => format!("CAST({name} AS VARCHAR)"),
         _ => name,
     }
 }
 
 /// The value of a cell that was selected by [`expression`].
 pub(crate) fn decode(cell: Cell<'_>, ty: &Type, dialect: Dialect) -> Result<Value> {
+    let is_binary = *ty == Type::Blob || ty.carried() == Some(Carried::Variant);
     let bytes = match cell {
         Cell::Null => return Ok(Value::Null),
         Cell::Integer(number) => return Value::parse(&number.to_string(), ty, Zone::UTC),
-        Cell::Bytes(bytes) if *ty == Type::Blob => return Ok(Value::Bytes(bytes.into())),
+        Cell::Bytes(bytes) if is_binary && dialect != Dialect::DuckDb => return Ok(Value::Bytes(bytes.into())),
         Cell::Bytes(bytes) => bytes,
     };
     let text = str::from_utf8(bytes).map_err(|_| Error::corrupt("a value is not UTF-8 text"))?;
@@ -208,7 +221,13 @@ pub(crate) fn decode(cell: Cell<'_>, ty: &Type, dialect: Dialect) -> Result<Valu
         (Dialect::Postgres, Type::Interval) => {
             interval(text).ok_or_else(|| Error::corrupt(format!("'{text}' is not the three parts of an interval")))
         }
-        _ if ty.is_nested() => Value::parse_sql_struct(text, ty, Zone::UTC),
+        // MySQL keeps a 128-bit integer as a double.
+        (Dialect::MySql, Type::Opaque(_)) if text.contains(['.', 'e']) => {
+            Value::parse(text, &Type::Float64, Zone::UTC)?.evolve(&Type::Float64, ty, Zone::UTC)
+        }
+        _ if is_binary => Value::parse(text, &Type::Blob, Zone::UTC),
+        // A DuckDB file holds the value itself, and not the SQL that DuckDB writes for a struct elsewhere.
+        _ if ty.is_nested() && dialect != Dialect::DuckDb => Value::parse_sql_struct(text, ty, Zone::UTC),
         _ => Value::parse(text, ty, Zone::UTC),
     }
 }

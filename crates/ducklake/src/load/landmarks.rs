@@ -6,7 +6,6 @@
 use std::path::{Component, Path, PathBuf};
 
 use lakecull_core::{Landmark, Result};
-use lakecull_sql::Dialect;
 
 use crate::db::Db;
 use crate::lake::{Lake, TableEntry};
@@ -122,7 +121,7 @@ fn folder_landmark(folder: &str, kind: DataPathKind, data_path: &str) -> Landmar
 /// the folder that the data path starts from.
 fn folder_of_empty_lake<'a>(db: &Db, kind: DataPathKind, data_path: &'a str, table: &'a TableEntry) -> Option<&'a str> {
     let real = |path: Option<PathBuf>| path?.canonicalize().ok();
-    let catalog = real(Dialect::file_of(db.pool.address()).map(PathBuf::from));
+    let catalog = real(db.file().map(PathBuf::from));
     let catalog_folder = catalog.as_deref().and_then(Path::parent);
     match kind {
         DataPathKind::Absolute => None,

@@ -10,7 +10,7 @@ mod files;
 pub(crate) mod inlined;
 mod landmarks;
 mod mapping;
-mod sort;
+pub(crate) mod sort;
 mod touched;
 
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use lakecull_sql::Rows;
 
 use crate::db::Db;
 
-pub(super) fn query(db: &Db, table: i64) -> String {
+pub(crate) fn query(db: &Db, table: i64) -> String {
     format!(
         "SELECT expression, dialect, sort_direction, null_order FROM {} WHERE table_id = {table} AND sort_id IN \
          (SELECT sort_id FROM {} WHERE table_id = {table} AND end_snapshot IS NULL) ORDER BY sort_key_index",
@@ -15,8 +15,8 @@ pub(super) fn query(db: &Db, table: i64) -> String {
     )
 }
 
-/// The newest order, over the newest columns. None if a key is anything but a column of a scalar type.
-pub(super) fn sort_order(rows: &Rows, schema: &Schema) -> Result<Option<SortOrder>> {
+/// The newest order, over the newest columns. None if a key is anything but a scalar column that can be read.
+pub(crate) fn sort_order(rows: &Rows, schema: &Schema) -> Result<Option<SortOrder>> {
     let mut keys = Vec::new();
     for row in rows.iter() {
         let says = |column, word: &str| Ok::<_, Error>(row.text(column)?.eq_ignore_ascii_case(word));
@@ -27,7 +27,9 @@ pub(super) fn sort_order(rows: &Rows, schema: &Schema) -> Result<Option<SortOrde
         let name = column_name(row.text(0)?);
         let column =
             schema.fields.iter().find(|field| name.as_ref().is_some_and(|name| field.name.eq_ignore_ascii_case(name)));
-        let Some(column) = column.filter(|column| !column.ty.is_nested()) else { return Ok(None) };
+        let Some(column) = column.filter(|column| !column.ty.is_nested() && !column.ty.has_opaque()) else {
+            return Ok(None);
+        };
         let (descending, nulls_first) = (says(2, "DESC")?, says(3, "NULLS_FIRST")?);
         keys.push(SortKey { source: column.id, transform: Transform::Identity, descending, nulls_first });
     }

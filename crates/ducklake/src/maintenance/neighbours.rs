@@ -1,9 +1,10 @@
 //! Other lakes beside this one, which may have been given the same data path.
 //!
-//! They are looked for in the other schemas of a PostgreSQL database, the other databases of a MySQL server, and the
-//! files of the same extension in a SQLite catalog's folder. On a server, only those that this user may read count.
+//! They are looked for in the other schemas of a PostgreSQL or DuckDB database, the other databases of a MySQL server,
+//! and the files of the same extension in a catalog file's folder. On a server, only those that this user may read count.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::path::Path;
 
 use lakecull_core::{CleanupScope, Doubt, Result};
@@ -13,6 +14,18 @@ use super::folders::FoldersQuery;
 use crate::db::Db;
 use crate::paths::{absolute_folder, as_folder};
 use crate::script::Script;
+
+enum Neighbour {
+    File(String),
+    Schema(String),
+}
+
+impl fmt::Display for Neighbour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::File(name) | Self::Schema(name)) = self;
+        f.write_str(name)
+    }
+}
 
 /// The folders of the scope that hold a neighbour's table too.
 pub(super) async fn sharing(db: &Db, scope: &CleanupScope) -> Result<Vec<Doubt>> {
@@ -38,13 +51,23 @@ pub(super) async fn sharing(db: &Db, scope: &CleanupScope) -> Result<Vec<Doubt>>
     Ok(doubts)
 }
 
-async fn find(db: &Db) -> Result<Vec<String>> {
+async fn find(db: &Db) -> Result<Vec<Neighbour>> {
+    let mut found = Vec::new();
+    if let Some(catalog) = db.file().map(str::to_owned) {
+        let files = tokio::task::spawn_blocking(move || files_beside(Path::new(&catalog))).await;
+        found.extend(files.ok().flatten().into_iter().flatten().map(Neighbour::File));
+    }
+    found.extend(other_schemas(db).await?.into_iter().map(Neighbour::Schema));
+    Ok(found)
+}
+
+async fn other_schemas(db: &Db) -> Result<Vec<String>> {
     let query = &match db.dialect {
-        Dialect::Sqlite => {
-            let catalog = Dialect::file_of(db.pool.address()).unwrap_or(db.pool.address()).to_owned();
-            let files = tokio::task::spawn_blocking(move || files_beside(Path::new(&catalog))).await;
-            return Ok(files.ok().flatten().unwrap_or_default());
-        }
+        Dialect::Sqlite => return Ok(Vec::new()),
+        Dialect::DuckDb => format!(
+            "SELECT schema_name FROM duckdb_tables() WHERE table_name = 'ducklake_table' AND NOT {}",
+            db.in_duckdb_schema()?
+        ),
         Dialect::Postgres => format!(
             "SELECT n.nspname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
              WHERE c.relname = 'ducklake_table' AND c.oid <> to_regclass({}) \
@@ -79,20 +102,37 @@ fn files_beside(catalog: &Path) -> Option<Vec<String>> {
     )
 }
 
-async fn table_folders(db: &Db, neighbour: &str) -> Result<Vec<String>> {
-    let (opening, qualifier) = match db.dialect {
-        // Left inside a transaction, the connection is closed, and takes the attached file with it.
-        Dialect::Sqlite => {
-            let attach = format!("ATTACH {} AS neighbour", db.dialect.text(neighbour)?);
-            (vec![attach, "BEGIN".to_owned()], "neighbour".to_owned())
-        }
-        _ => (Vec::new(), db.dialect.name(neighbour)?),
+async fn table_folders(db: &Db, neighbour: &Neighbour) -> Result<Vec<String>> {
+    let qualifier = match neighbour {
+        Neighbour::File(_) => "neighbour".to_owned(),
+        Neighbour::Schema(schema) => db.dialect.name(schema)?,
     };
-    let (mut script, table) = (Script::default(), |name: &str| format!("{qualifier}.ducklake_{name}"));
-    let key = db.dialect.name("key")?;
-    let data_path = script.add(format!("SELECT value FROM {} WHERE {key} = 'data_path'", table("metadata")));
-    let folders = FoldersQuery::ask(&mut script, table);
-    let results = db.within_deadline(script.run(&mut db.pool.session().await?, opening)).await?;
+    let (key, table) = (db.dialect.name("key")?, |name: &str| format!("{qualifier}.ducklake_{name}"));
+    let ask = |script: &mut Script| {
+        let data_path = script.add(format!("SELECT value FROM {} WHERE {key} = 'data_path'", table("metadata")));
+        (data_path, FoldersQuery::ask(script, table))
+    };
+    let attach = match neighbour {
+        Neighbour::File(path) => Some(format!("ATTACH {} AS neighbour", db.dialect.text(path)?)),
+        Neighbour::Schema(_) => None,
+    };
+    let ((data_path, folders), results) = if db.dialect == Dialect::DuckDb {
+        // The lake's own file may be busy, which `read` waits for. Its rollback detaches the neighbour.
+        let (attach, ask) = (&attach, &ask);
+        db.read(|reader| {
+            Box::pin(async move {
+                let mut script = Script::default();
+                script.extend(attach.iter().map(|attach| format!("{attach} (TYPE duckdb, READ_ONLY)")));
+                Ok((ask(&mut script), reader.run(script).await?))
+            })
+        })
+        .await?
+    } else {
+        // Left inside a transaction, a SQLite connection is closed, and takes the attached file with it.
+        let opening = attach.map_or_else(Vec::new, |attach| vec![attach, "BEGIN".to_owned()]);
+        let mut script = Script::default();
+        (ask(&mut script), db.within_deadline(script.run(&mut db.pool.session().await?, opening)).await?)
+    };
     let Some(data_path) = results[data_path].first() else { return Ok(Vec::new()) };
     let tables = folders.read(&as_folder(data_path.text(0)?), &results)?.tables;
     Ok(tables.into_values().map(|folder| folder.location).collect())

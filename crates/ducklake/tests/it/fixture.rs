@@ -130,7 +130,12 @@ pub(crate) fn table() -> TableName {
 }
 
 fn stored() -> StoredFile {
-    StoredFile { location: format!("/data/main/t/{}.parquet", Uuid::new_v4()), size: 100, footer_size: Some(50) }
+    StoredFile {
+        location: format!("/data/main/t/{}.parquet", Uuid::new_v4()),
+        size: 100,
+        footer_size: Some(50),
+        key: None,
+    }
 }
 
 /// A file of ten rows without NULLs.

@@ -22,7 +22,7 @@ async fn what_is_no_lake_is_named_and_left_as_it_was() {
     for (content, kind, words) in [
         (String::new(), ErrorKind::NotFound, "holds no DuckLake"),
         ("a,b\n".repeat(999), ErrorKind::Unsupported, "not a SQLite database"),
-        ("12345678DUCK".repeat(999), ErrorKind::Unsupported, "COPY FROM DATABASE"),
+        ("12345678DUCK".repeat(999), ErrorKind::Unsupported, "leave out sqlite:"),
     ] {
         std::fs::write(&path, &content).unwrap();
         assert_refused(open().await, kind, words);
@@ -31,13 +31,10 @@ async fn what_is_no_lake_is_named_and_left_as_it_was() {
 }
 
 #[tokio::test]
-async fn other_versions_and_encrypted_lakes_are_refused() {
-    for (from, to, words) in [
-        ("1.0", "0.3", "version 0.3"),
-        ("1.0", "1.1-dev1", "development"),
-        ("1.0", "1.2", "newer"),
-        ("false", "true", "encrypted"),
-    ] {
+async fn other_versions_are_refused() {
+    for (from, to, words) in
+        [("1.0", "0.3", "version 0.3"), ("1.0", "1.1-dev1", "development"), ("1.0", "1.2", "newer")]
+    {
         let lake = Fixture::new().await;
         lake.sql(&format!("UPDATE ducklake_metadata SET value = '{to}' WHERE value = '{from}'")).await;
         assert_refused(

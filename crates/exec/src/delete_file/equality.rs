@@ -24,7 +24,7 @@ pub(crate) struct EqualityKeys {
 impl EqualityKeys {
     /// Reads the keys with the schema, zone and name mapping of `like`, a data file that they apply to.
     pub(crate) fn read(stored: &StoredFile, bytes: Bytes, fields: &[Field], like: &TableFile) -> Result<Self> {
-        let parquet = Arc::new(ParquetFile::from_bytes(&stored.location, bytes)?);
+        let parquet = Arc::new(ParquetFile::from_bytes(&stored.location, stored.key.as_ref(), bytes)?);
         let mut schema = Schema::clone(&like.schema);
         for key in fields.iter().filter(|key| like.schema.field(key.id).is_err()) {
             restore(&mut schema.fields, parquet.metadata.file_metadata().schema().get_fields(), key);

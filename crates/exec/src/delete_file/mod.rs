@@ -3,9 +3,7 @@
 //! They turn bytes into positions and back, and neither fetch nor store anything.
 
 mod blocks;
-mod column_writer;
 mod equality;
-mod packing;
 mod position_reader;
 mod position_writer;
 pub(crate) mod puffin;
@@ -15,8 +13,13 @@ use std::ops::{Range, RangeInclusive};
 
 use bytes::Bytes;
 pub(crate) use equality::EqualityKeys;
-use lakecull_core::{Codec, DatedPositions, DeleteContent, DeleteEncoding, Error, Result, SnapshotId};
+use lakecull_core::{
+    DatedPositions, DeleteContent, DeleteEncoding, Error, Result, SnapshotId, StoredFile, WrittenDelete,
+};
 pub(crate) use position_reader::{ByPath, PositionFile};
+
+use self::position_writer::Pages;
+use crate::encryption::seal_file;
 
 /// The field ids of the path and position columns in Iceberg's position files.
 const ICEBERG_IDS: [i32; 2] = [2_147_483_546, 2_147_483_545];
@@ -42,6 +45,17 @@ pub struct EncodedDelete {
     pub dates: Option<RangeInclusive<SnapshotId>>,
 }
 
+impl EncodedDelete {
+    /// The bytes to store, and their catalog entry. `stem` is the location without its ending.
+    pub(crate) fn into_file(self, stem: &str, is_encrypted: bool) -> Result<(Bytes, WrittenDelete)> {
+        let Self { bytes, extension, footer_size, count, blob, dates } = self;
+        let location = format!("{stem}-delete.{extension}");
+        let mut stored = StoredFile { location, size: bytes.len() as u64, footer_size, key: None };
+        let bytes = if is_encrypted { seal_file(&bytes, &mut stored)? } else { bytes };
+        Ok((bytes, WrittenDelete { stored, count, blob, absorbs: Vec::new(), dates }))
+    }
+}
+
 /// Encodes the delete file of the data file at `data_location`.
 ///
 /// Under [`DeleteEncoding::DatedPositions`], content that takes over older deletes or asks for it is dated, its new positions with
@@ -59,11 +73,10 @@ pub fn encode_delete(
             let dated = (takes_over || content.needs_dates).then(|| {
                 DatedPositions::merge([content.carried.clone(), DatedPositions::new(snapshot, content.new.clone())])
             });
-            // The positions are stored as packed differences, which a codec would not shrink further.
-            position_writer::write(data_location, &positions, dated.as_ref(), DUCKLAKE_IDS, Codec::Uncompressed)
+            position_writer::write(data_location, &positions, dated.as_ref(), DUCKLAKE_IDS, Pages::Packed)
         }
         DeleteEncoding::Positions(codec) => {
-            position_writer::write(data_location, &positions, None, ICEBERG_IDS, *codec)
+            position_writer::write(data_location, &positions, None, ICEBERG_IDS, Pages::Plain(*codec))
         }
         DeleteEncoding::Vector => puffin::write(data_location, &positions),
         DeleteEncoding::Refused(reason) => Err(Error::unsupported(reason)),

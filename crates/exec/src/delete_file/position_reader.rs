@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Int64Type};
 use bytes::Bytes;
-use lakecull_core::{DatedPositions, Positions, Result, SnapshotId, Type, Zone};
+use lakecull_core::{DatedPositions, FileKey, Positions, Result, SnapshotId, Type, Zone};
 
 use super::{DATE_NAME, ICEBERG_IDS};
 use crate::bitmap::PositionCollector;
@@ -26,8 +26,8 @@ pub(crate) struct PositionFile {
 }
 
 impl PositionFile {
-    pub(crate) fn new(location: &str, bytes: Bytes) -> Result<Self> {
-        let file = Arc::new(ParquetFile::from_bytes(location, bytes)?);
+    pub(crate) fn new(location: &str, key: Option<&FileKey>, bytes: Bytes) -> Result<Self> {
+        let file = Arc::new(ParquetFile::from_bytes(location, key, bytes)?);
         let columns = file.metadata.file_metadata().schema().get_fields();
         let column = |index: usize, ty: Type, stored: &[DataType]| {
             let found = (index < columns.len()).then(|| Column::at(&file, index, ty)).transpose()?;

@@ -1,4 +1,4 @@
-//! Writing a Parquet file of positions: the path as one dictionary entry, the positions as packed differences.
+//! Writing a Parquet file of positions: the path as one dictionary entry, the positions packed or plain.
 //!
 //! The pages are encoded here, because the `parquet` crate's writer hashes the path once for every row.
 //! `examples/position_files.rs` compares the two.
@@ -14,13 +14,21 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type as Node;
 
 use super::blocks::Blocks;
-use super::column_writer::ColumnWriter;
-use super::{DATE_NAME, EncodedDelete, packing};
+use super::{DATE_NAME, EncodedDelete};
 use crate::parquet_file::columns::ROW_VERSION;
-use crate::parquet_file::footer_size;
+use crate::parquet_file::{ColumnWriter, footer_size, packing};
 
 /// A page is closed at the first end of a block of positions after this many.
 const PAGE_ROWS: usize = 16_384;
+
+/// How positions are stored.
+#[derive(Clone, Copy)]
+pub(super) enum Pages {
+    /// As packed differences, which DuckDB reads and a codec would not shrink further.
+    Packed,
+    /// As Iceberg's Java library stores them. Impala, for one, cannot decode differences.
+    Plain(Codec),
+}
 
 /// The file for `positions`. If `dated` is given, its groups divide exactly those positions among them.
 pub(super) fn write(
@@ -28,7 +36,7 @@ pub(super) fn write(
     positions: &Positions,
     dated: Option<&DatedPositions>,
     ids: [i32; 2],
-    codec: Codec,
+    pages: Pages,
 ) -> Result<EncodedDelete> {
     let refuse = |cause: &dyn std::fmt::Display| Error::invalid(format!("no delete file for {data_location}: {cause}"));
     let groups = dated.into_iter().flat_map(DatedPositions::groups).map(|(date, group)| Some((date?, group)));
@@ -36,7 +44,7 @@ pub(super) fn write(
     if positions.max().is_some_and(|last| i64::try_from(last).is_err()) {
         return Err(refuse(&"a position exceeds 63 bits"));
     }
-    let bytes = encode(data_location, positions, &groups, ids, codec).map_err(|error| refuse(&error))?;
+    let bytes = encode(data_location, positions, &groups, ids, pages).map_err(|error| refuse(&error))?;
     Ok(EncodedDelete {
         footer_size: footer_size(&bytes),
         bytes,
@@ -52,7 +60,7 @@ fn encode(
     positions: &Positions,
     dates: &[(SnapshotId, &Positions)],
     ids: [i32; 2],
-    codec: Codec,
+    pages: Pages,
 ) -> ParquetResult<Bytes> {
     let column = |name, physical, logical, id| {
         let column = Node::primitive_type_builder(name, physical).with_repetition(Repetition::REQUIRED);
@@ -72,7 +80,7 @@ fn encode(
     if !positions.is_empty() {
         let descriptors = file.schema_descr().columns().to_vec();
         let mut group = file.next_row_group()?;
-        for (chunk, descriptor) in chunks(path, positions, dates, codec)?.into_iter().zip(descriptors) {
+        for (chunk, descriptor) in chunks(path, positions, dates, pages)?.into_iter().zip(descriptors) {
             let (bytes, closed) = chunk.finish(descriptor)?;
             group.append_column(&bytes, closed)?;
         }
@@ -85,11 +93,15 @@ fn chunks(
     path: &str,
     positions: &Positions,
     dates: &[(SnapshotId, &Positions)],
-    codec: Codec,
+    pages: Pages,
 ) -> ParquetResult<Vec<ColumnWriter>> {
+    let (encoding, codec) = match pages {
+        Pages::Packed => (Encoding::DELTA_BINARY_PACKED, Codec::Uncompressed),
+        Pages::Plain(codec) => (Encoding::PLAIN, codec),
+    };
     let entry = [&u32::try_from(path.len())?.to_le_bytes(), path.as_bytes()].concat();
     let mut paths = ColumnWriter::with_dictionary(entry, 1, codec)?;
-    let mut rows = ColumnWriter::new(Encoding::DELTA_BINARY_PACKED, codec);
+    let mut rows = ColumnWriter::new(encoding, codec);
     let entries = dates.iter().flat_map(|(date, _)| date.get().to_le_bytes()).collect();
     let mut dating =
         (!dates.is_empty()).then(|| ColumnWriter::with_dictionary(entries, dates.len(), codec)).transpose()?;
@@ -117,7 +129,14 @@ fn chunks(
         }
         if page.len() >= PAGE_ROWS || blocks.peek().is_none_or(|next| next.high != block.high) {
             paths.page(page.len(), |out| packing::zero_indices(page.len(), out))?;
-            rows.page(page.len(), |out| packing::deltas(block.high, &page, out))?;
+            rows.page(page.len(), |out| match pages {
+                Pages::Packed => packing::deltas(block.high, &page, out),
+                Pages::Plain(_) => {
+                    out.extend(
+                        page.iter().flat_map(|low| (u64::from(block.high) << 32 | u64::from(*low)).to_le_bytes()),
+                    );
+                }
+            })?;
             if let Some(dating) = &mut dating {
                 let largest = u32::try_from(dates.len() - 1)?;
                 dating.page(page.len(), |out| packing::indices(&codes, largest, out))?;

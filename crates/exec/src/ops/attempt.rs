@@ -1,7 +1,7 @@
 //! One try at a change, as its planner sees it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lakecull_core::{
     Begun, Conflict, ConflictReason, Error, ErrorKind, Expectations, Filter, HistoryEntry, LoadRequest, PendingCommit,
@@ -12,9 +12,14 @@ use super::context::ChangeContext;
 use super::engine::no_rows;
 use super::location::confirm_location;
 use super::replay;
+use super::reservation::Reservation;
 
 /// After this many conflicts a change claims the next snapshot before it loads, so that busy writers cannot starve it.
 const LOSSES_BEFORE_CLAIMING_FIRST: u32 = 2;
+/// Once this many delete files are dated, and again at each doubling, a change looks whether their id has been taken.
+const FILES_BEFORE_FIRST_LOOK: usize = 128;
+/// A claim is given up rather than held for longer while dated files are written. The catalog would end it at 45 s.
+const LONGEST_WRITING_UNDER_CLAIM: Duration = Duration::from_secs(10);
 
 /// Loads the table for a planner, and holds what one try at the commit leaves for the next.
 ///
@@ -30,12 +35,23 @@ pub(super) struct Attempt<'a> {
     pub(super) claim: Option<Box<dyn PendingCommit>>,
     /// The table, and the commit on it that has made this change already, if a load or the claim found one.
     pub(super) already_committed: Option<(Arc<TableState>, HistoryEntry)>,
+    pub(super) reservation: Reservation,
+    claimed_at: Instant,
     last_loaded: Option<Arc<TableState>>,
 }
 
 impl<'a> Attempt<'a> {
     pub(super) fn first(context: &'a ChangeContext) -> Self {
-        Self { context, losses: 0, last_conflict: None, claim: None, already_committed: None, last_loaded: None }
+        Self {
+            context,
+            losses: 0,
+            last_conflict: None,
+            claim: None,
+            already_committed: None,
+            reservation: Reservation::default(),
+            claimed_at: Instant::now(),
+            last_loaded: None,
+        }
     }
 
     /// The newest schema and layout of the table, without its files.
@@ -92,7 +108,10 @@ impl<'a> Attempt<'a> {
         let claim = match self.claim.take() {
             Some(claim) => claim,
             None => match self.context.engine.catalog.begin(expects).await? {
-                Begun::Claimed(claim) => claim,
+                Begun::Claimed(claim) => {
+                    self.claimed_at = Instant::now();
+                    claim
+                }
                 Begun::AlreadyCommitted(earlier) => return Err(self.stop_for(&expects.base, *earlier)),
             },
         };
@@ -108,7 +127,26 @@ impl<'a> Attempt<'a> {
 
     /// The id that this attempt's snapshot will probably get, where ids can be foreseen.
     pub(super) fn expected_snapshot(&self, table: &TableState) -> Option<SnapshotId> {
-        self.claim.as_ref().map(|claim| claim.snapshot()).or(table.next_snapshot)
+        let next = self.claim.as_ref().map(|claim| claim.snapshot()).or(table.next_snapshot);
+        next.map(|next| self.reservation.or(next))
+    }
+
+    /// The id to date delete files for from here on, when `written` of about `files` have been dated for `date`.
+    pub(super) async fn review_date(&mut self, date: SnapshotId, written: usize, files: usize) -> SnapshotId {
+        let claimed = self.claim.as_ref().map(|claim| claim.snapshot());
+        let taken = match claimed {
+            Some(next) if self.claimed_at.elapsed() > LONGEST_WRITING_UNDER_CLAIM => {
+                self.release().await;
+                Some(next)
+            }
+            // If the look fails, the commit meets the same trouble and reports it.
+            None if written >= FILES_BEFORE_FIRST_LOOK && written.is_power_of_two() => {
+                let table = self.context.engine.describe(&self.context.table).await;
+                table.ok().and_then(|table| table.next_snapshot).filter(|next| *next > date)
+            }
+            _ => None,
+        };
+        taken.and_then(|next| self.reservation.ahead_of(next, files)).unwrap_or(date)
     }
 
     /// The error that ends planning, so that the loop can report the earlier commit.

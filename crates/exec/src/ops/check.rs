@@ -108,6 +108,10 @@ impl Engine {
     }
 
     async fn unreferenced_files(&self, table: &TableState) -> Result<Vec<Finding>> {
+        if lakecull_storage::is_self_managed(&table.layout.folder) {
+            tracing::warn!("unreferenced files were not looked for: S3 Tables lists none, and removes them itself");
+            return Ok(Vec::new());
+        }
         // Storage is listed before the catalog is read, so that a file committed in between counts as known.
         let mut stored = self.storage.list(&table.layout.folder).await?;
         let known = self.catalog.inventory(table).await?.known;

@@ -1,16 +1,21 @@
 //! The commit loop: plan, check the guards, claim, stage, commit, and again after a conflict.
 
-use lakecull_core::{ChangeSet, ConflictReason, Error, ErrorKind, Expectations, Operation, ReadSet, Result, Swap};
+use lakecull_core::{
+    ChangeSet, ConflictReason, Error, ErrorKind, Expectations, FileChange, Operation, ReadSet, Result, SnapshotId, Swap,
+};
 
 use super::attempt::Attempt;
 use super::context::ChangeContext;
 use super::plan::{Plan, PlanError, Planner};
 use super::progress::Stage;
+use super::removal::{FILES_IN_FLIGHT, Removal};
 use super::report::Report;
-use super::{record, replay};
+use super::{record, replay, sample};
 
 /// How often a change starts again because another writer has cleaned up a file that it was about to read.
 const MAX_RELOADS: u32 = 50;
+/// Encoding this many takes a fraction of a second, which other writers can wait.
+const MAX_POSITIONS_WRITTEN_UNDER_CLAIM: u64 = 10_000_000;
 
 /// Makes a change. Whatever was written and not committed is gone, or named, when this returns.
 pub(super) async fn commit(context: &ChangeContext, planner: &mut dyn Planner) -> Result<Report> {
@@ -85,11 +90,12 @@ impl CommitLoop<'_> {
 
     async fn prepare(&mut self, planner: &mut dyn Planner) -> Result<Prepared, PlanError> {
         let context = self.attempt.context;
+        let limit = context.limit().await?;
         let plan = planner.plan(&mut self.attempt).await?;
         let report = plan.report(context)?;
-        enforce_row_limit(context, &report)?;
+        limit.map_or(Ok(()), |limit| limit.enforce(&report))?;
         if context.options.dry_run {
-            return Ok(Prepared::NothingToCommit(report));
+            return Ok(Prepared::NothingToCommit(Report { sample: sample::take(context, &plan).await?, ..report }));
         }
         self.stage(plan, report).await.map_err(stale_if_conflict)
     }
@@ -111,24 +117,47 @@ impl CommitLoop<'_> {
         context.uploads.sync().await?;
 
         self.commits_tried += 1;
-        let claimed_first = self.attempt.claim.is_some();
-        let snapshot = self.attempt.claim(&expects).await?.snapshot();
-        // Some delete files hold the id of their snapshot, and another commit has taken the id that they expected.
-        if let Some(removal) = plan.removal.as_mut().filter(|removal| removal.is_dated_for_another(snapshot)) {
-            // We write them again while no other writer waits, and under the claim only if the id is taken once more.
-            if !claimed_first {
-                self.attempt.release().await;
-                removal.redate(snapshot).await?;
-            }
-            removal.redate(self.attempt.claim(&expects).await?.snapshot()).await?;
-            context.uploads.sync().await?;
+        self.attempt.claim(&expects).await?;
+        if let Some(removal) = &mut plan.removal
+            && self.date_delete_files(removal, &changes, &expects).await?
+        {
             changes = plan.changes(changes.record);
         }
+        changes.snapshot = dates(&changes).map(|(date, _)| date).max();
         let claim = self.attempt.claim(&expects).await?;
         claim.stage(&expects, &changes).await?;
         report.snapshot = Some(claim.snapshot());
         report.undoable = record::is_undoable(context, &plan);
         Ok(Prepared::Staged { report, files: registered_files(&changes) })
+    }
+
+    /// Writes delete files again until all hold an id that the claim can commit as, and says whether it wrote any.
+    async fn date_delete_files(
+        &mut self,
+        removal: &mut Removal,
+        changes: &ChangeSet,
+        expects: &Expectations,
+    ) -> Result<bool> {
+        let mut written: Vec<_> = dates(changes).collect();
+        let mut has_written = false;
+        loop {
+            let next = self.attempt.claim(expects).await?.snapshot();
+            let mut date = self.attempt.reservation.or(next);
+            let stale = written.iter().filter(|(held, _)| *held != date).map(|(_, positions)| *positions);
+            let (files, positions) = (stale.clone().count(), stale.fold(0, u64::saturating_add));
+            if files == 0 {
+                return Ok(has_written);
+            }
+            let is_quick = files <= FILES_IN_FLIGHT && positions <= MAX_POSITIONS_WRITTEN_UNDER_CLAIM;
+            if !is_quick && let Some(ahead) = self.attempt.reservation.ahead_of(next, files.max(FILES_IN_FLIGHT)) {
+                date = ahead;
+                self.attempt.release().await;
+            }
+            removal.redate(date).await?;
+            self.attempt.context.uploads.sync().await?;
+            written.iter_mut().for_each(|(held, _)| *held = date);
+            has_written = true;
+        }
     }
 
     /// Sends COMMIT. From here on only proof of failure may remove the files.
@@ -153,22 +182,12 @@ fn stale_if_conflict(error: Error) -> PlanError {
     if error.kind() == ErrorKind::Conflict { PlanError::Stale(error) } else { PlanError::Failed(error) }
 }
 
-fn enforce_row_limit(context: &ChangeContext, report: &Report) -> Result<()> {
-    let Some(limit) = context.options.max_rows else { return Ok(()) };
-    let changed = report.rows_updated.saturating_add(report.rows_deleted);
-    let (verb, rows) = match context.operation {
-        Operation::Update if changed > limit => ("update", changed),
-        Operation::Merge if changed > limit => ("update or delete", changed),
-        Operation::Append | Operation::Undo if report.rows_inserted > limit => ("add", report.rows_inserted),
-        _ if report.rows_deleted > limit => ("delete", report.rows_deleted),
-        _ => return Ok(()),
-    };
-    let message = format!(
-        "this would {verb} {rows} rows of {}, more than the limit of {limit}; nothing was committed. If that is \
-         intended, raise `Change::max_rows`",
-        report.table
-    );
-    Err(Error::new(ErrorKind::Guard, message))
+/// For each delete file that holds the id of the snapshot that is to commit it: that id, and how many positions it has.
+fn dates(changes: &ChangeSet) -> impl Iterator<Item = (SnapshotId, u64)> {
+    changes.files.iter().filter_map(|change| match change {
+        FileChange::Mask { with, .. } => Some((*with.dates.as_ref()?.end(), with.count)),
+        _ => None,
+    })
 }
 
 fn registered_files(changes: &ChangeSet) -> Vec<String> {

@@ -2,8 +2,10 @@ use lakecull_core::predicate::{Clock, Predicate};
 use lakecull_core::{Error, Filter, OnceKey, Operation, Result, Schema, TableName};
 use lakecull_storage::Uploads;
 use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
 
 use super::engine::{Engine, rows_where};
+use super::limit::Limit;
 use super::options::Options;
 use super::subqueries::{Outer, Subqueries};
 use crate::source::Fingerprint;
@@ -26,6 +28,7 @@ pub(super) struct ChangeContext {
     pub(super) wording: Option<String>,
     pub(super) uploads: Uploads,
     pub(super) subqueries: Subqueries,
+    limit: OnceCell<Option<Limit>>,
 }
 
 impl ChangeContext {
@@ -37,11 +40,12 @@ impl ChangeContext {
             engine,
             table: table.clone(),
             operation,
-            clock: Clock { now: chrono::Utc::now(), zone: options.zone },
+            clock: Clock { now: options.now.unwrap_or_else(chrono::Utc::now), zone: options.zone },
             once: options.idempotency_key.iter().cloned().map(OnceKey::Caller).collect(),
             request: None,
             wording: None,
             subqueries: Subqueries::default(),
+            limit: OnceCell::new(),
             options,
         })
     }
@@ -97,6 +101,16 @@ impl ChangeContext {
     pub(super) async fn run_subqueries(&self) -> Result<()> {
         let outer = Outer { table: &self.table, snapshot: None, clock: self.clock };
         self.subqueries.run(&self.engine, outer, true).await
+    }
+
+    /// The row limit, which is worked out on the first call.
+    pub(super) async fn limit(&self) -> Result<Option<Limit>> {
+        self.limit.get_or_try_init(|| Limit::of(self)).await.copied()
+    }
+
+    /// The row limit in rows, for a planner: the commit loop has worked it out by then.
+    pub(super) fn max_rows(&self) -> Option<u64> {
+        Some(self.limit.get()?.as_ref()?.rows)
     }
 
     /// Where new files go; none in a dry run.

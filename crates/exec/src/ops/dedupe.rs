@@ -159,7 +159,8 @@ impl Contest {
         let rows = RowMarks::selected(context, &reader).await?;
         let columns: Vec<_> = self.key.fields.iter().chain(&self.order).map(|field| field.id).collect();
         let mut batches = rows.read(&reader, &columns, table.layout.lineage);
-        let (mut spool, mut done, total) = (Spool::new(self.key.clone(), limit), 0, rows.len());
+        let (mut spool, mut done, total) =
+            (Spool::new(self.key.clone(), limit, table.layout.is_encrypted), 0, rows.len());
         while let Some(stored) = batches.try_next().await? {
             done += stored.places.len() as u64;
             context.options.tell(Stage::Scanning, done, Some(total));

@@ -11,12 +11,19 @@ use crate::read::Reader;
 pub struct Engine {
     pub(super) catalog: Arc<dyn Catalog>,
     pub(super) storage: Storage,
+    hides_rows: bool,
 }
 
 impl Engine {
     /// An engine for the tables of this catalog.
     pub fn new(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
-        Self { catalog, storage }
+        Self { catalog, storage, hides_rows: false }
+    }
+
+    /// The same engine, to which every table looks empty. A dry run on it checks names, types and keys, and scans nothing.
+    #[must_use]
+    pub fn without_rows(&self) -> Self {
+        Self { hides_rows: true, ..self.clone() }
     }
 
     /// The same engine, with a [`usage`](Self::usage) that starts at zero.
@@ -28,6 +35,11 @@ impl Engine {
     /// What its readers have asked of storage. Each change counts its own, in its report.
     pub fn usage(&self) -> Usage {
         self.storage.usage()
+    }
+
+    /// The lake's stores.
+    pub fn storage(&self) -> &Storage {
+        &self.storage
     }
 
     /// The lake's metadata.
@@ -43,6 +55,8 @@ impl Engine {
         snapshot: Option<SnapshotId>,
         filter: &dyn Filter,
     ) -> Result<Arc<TableState>> {
+        let nothing = |schema: &Schema| Ok(Selection { predicate: BoundPredicate::never(), ..filter.select(schema)? });
+        let filter: &dyn Filter = if self.hides_rows { &nothing } else { filter };
         self.catalog.load(LoadRequest { table, snapshot, filter }).await.map(Arc::new)
     }
 

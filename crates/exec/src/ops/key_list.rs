@@ -7,16 +7,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
+use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, LooseKeys, OpaqueTest, Spellings, Verdict};
-use lakecull_core::{DataFile, Error, Filter, Result, Schema, Selection};
+use lakecull_core::{DataFile, Error, Filter, Positions, Result, Schema, Selection, TableState};
+use lakecull_storage::Uploads;
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 use super::attempt::Attempt;
-use super::engine::rows_where;
+use super::context::ChangeContext;
+use super::engine::{Engine, rows_where};
+use super::progress::Stage;
 use super::removal::FILES_IN_FLIGHT;
 use super::report::KeyCounts;
 use super::swap::all_rows;
+use super::work::{OnRows, Work, outputs_in_order, run_on, source_rows, without_predicate};
 use crate::read::{Reader, Rows};
 use crate::source::ReadKeys;
 use crate::workers::compute;
@@ -116,8 +122,49 @@ fn write_record(out: &mut impl Write, cells: &[String]) -> io::Result<()> {
     writeln!(out, "{}", cells.iter().map(quoted).collect::<Vec<_>>().join(","))
 }
 
+/// Finds the rows of each file that meet a condition and hold another spelling of a key.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SpellingWork {
+    #[serde(serialize_with = "without_predicate")]
+    table: Arc<TableState>,
+    condition: BoundPredicate,
+    loose: Arc<LooseKeys>,
+}
+
+#[async_trait]
+impl Work for SpellingWork {
+    type Task = Arc<DataFile>;
+    type Output = Positions;
+    type Worker = (Reader, BoundPredicate);
+    const AT_ONCE: usize = FILES_IN_FLIGHT;
+
+    fn sources(file: &Self::Task) -> Vec<&DataFile> {
+        vec![file]
+    }
+
+    fn worker(&self, uploads: Uploads) -> Self::Worker {
+        let reader = Reader::new(uploads.storage().clone(), Arc::clone(&self.table));
+        (reader, SpellingSearch::predicate(self.condition.clone(), &self.loose))
+    }
+
+    async fn run(&self, worker: &Self::Worker, file: Self::Task, on_rows: OnRows<'_>) -> Result<Positions> {
+        let (reader, predicate) = worker;
+        let positions = match predicate.verdict(&file.facts) {
+            Verdict::Skip => Positions::new(),
+            Verdict::All => all_rows(&file),
+            Verdict::Scan(rest) => reader.matches(&file, rest, None).await?.positions,
+        };
+        on_rows(file.record_count);
+        Ok(positions)
+    }
+}
+
 /// Searches one table for other spellings of a list's keys.
 pub(super) struct SpellingSearch<'a> {
+    /// The change that it is for, if any, which says where the files are searched.
+    pub(super) context: Option<&'a ChangeContext>,
+    /// What the rows must meet as well.
+    pub(super) condition: BoundPredicate,
     /// Its selection is [`SpellingSearch::predicate`].
     pub(super) reader: &'a Reader,
     pub(super) loose: &'a Arc<LooseKeys>,
@@ -133,28 +180,27 @@ impl SpellingSearch<'_> {
     }
 
     /// Searches every row of these files, deleted or not, and some inlined rows.
-    pub(super) async fn run(&self, files: Vec<&Arc<DataFile>>, inlined: Vec<&RecordBatch>) -> Result<()> {
+    pub(super) async fn run(&self, files: Vec<&Arc<DataFile>>, inlined: Vec<&RecordBatch>, stage: Stage) -> Result<()> {
         let table = self.reader.table();
         for batch in inlined {
             let predicate = &table.selection.predicate;
             let matches = predicate.evaluate(&Columns::from_batch(&table.schema, batch, predicate.columns())?)?;
             self.add(filter_record_batch(batch, &BooleanArray::new(matches, None))?).await?;
         }
-        let open = files.into_iter().filter(|file| self.loose.may_be_in(&file.facts));
-        let searches: Vec<_> = open.map(|file| self.search(file)).collect();
-        stream::iter(searches).buffer_unordered(FILES_IN_FLIGHT).try_collect().await
+        let open: Vec<_> = files.into_iter().filter(|file| self.loose.may_be_in(&file.facts)).cloned().collect();
+        let progress = self.context.map(|context| context.progress(stage, source_rows::<SpellingWork>(&open)));
+        let on_rows = |rows: u64| progress.iter().for_each(|tell| tell(rows));
+        let (table, condition, loose) = (Arc::clone(table), self.condition.clone(), Arc::clone(self.loose));
+        let runner = self.context.and_then(|context| context.options.runner.as_deref());
+        let (work, unused) = (SpellingWork { table, condition, loose }, Uploads::new(self.reader.storage().clone()));
+        let found = outputs_in_order(run_on(runner, work, open.clone(), &unused, &on_rows)).await?;
+        let found = open.iter().zip(found).filter(|(_, positions)| !positions.is_empty());
+        let reads: Vec<_> = found.map(|(file, positions)| self.read(file, positions)).collect();
+        stream::iter(reads).buffer_unordered(FILES_IN_FLIGHT).try_collect().await
     }
 
-    async fn search(&self, file: &Arc<DataFile>) -> Result<()> {
+    async fn read(&self, file: &Arc<DataFile>, positions: Positions) -> Result<()> {
         let table = self.reader.table();
-        let positions = match table.selection.predicate.verdict(&file.facts) {
-            Verdict::Skip => return Ok(()),
-            Verdict::All => all_rows(file),
-            Verdict::Scan(rest) => self.reader.matches(file, rest, None).await?.positions,
-        };
-        if positions.is_empty() {
-            return Ok(());
-        }
         let keys_only = rows_where(Self::predicate(BoundPredicate::always(), self.loose), table.selection.zone);
         let columns = keys_only.top_level_columns(&table.schema)?;
         let mut batches = self.reader.read(Arc::clone(file), Rows::At(positions), &columns, false);
@@ -181,19 +227,48 @@ pub(super) async fn with_spellings(
     keys: ListedKeys,
     condition: &dyn Filter,
 ) -> Result<ListedKeys> {
-    let set = Arc::clone(&keys.set);
-    let Some(loose) = compute(move || Ok(LooseKeys::new(&set).map(Arc::new))).await? else { return Ok(keys) };
-    let spellings = Arc::new(Mutex::new(Spellings::new(&loose, true)));
-    let filter = |schema: &Schema| {
-        let Selection { predicate, zone, .. } = condition.select(schema)?;
-        Ok(rows_where(SpellingSearch::predicate(predicate, &loose), zone))
-    };
-    let table = attempt.load(&filter).await?;
-    let reader = attempt.context.engine.reader(&table);
-    let search = SpellingSearch { reader: &reader, loose: &loose, origins: None, found: &spellings };
-    search.run(table.files.iter().collect(), table.inlined.iter().map(|rows| &rows.batch).collect()).await?;
-    drop((reader, table, loose));
-    keys.with(found(spellings)?).await
+    let Some(respelling) = Respelling::of(&keys).await? else { return Ok(keys) };
+    let table = attempt.load(&respelling.filter(condition)).await?;
+    respelling.finish(&attempt.context.engine, Some(attempt.context), table, condition, keys).await
+}
+
+/// The two halves of [`with_spellings`], between which the caller loads the table.
+pub(super) struct Respelling(Arc<LooseKeys>);
+
+impl Respelling {
+    /// None if the keys hold no text.
+    pub(super) async fn of(keys: &ListedKeys) -> Result<Option<Self>> {
+        let set = Arc::clone(&keys.set);
+        compute(move || Ok(LooseKeys::new(&set).map(|loose| Self(Arc::new(loose))))).await
+    }
+
+    pub(super) fn filter<'a>(&'a self, condition: &'a dyn Filter) -> impl Filter + 'a {
+        move |schema: &Schema| {
+            let Selection { predicate, zone, .. } = condition.select(schema)?;
+            Ok(rows_where(SpellingSearch::predicate(predicate, &self.0), zone))
+        }
+    }
+
+    pub(super) async fn finish(
+        self,
+        engine: &Engine,
+        context: Option<&ChangeContext>,
+        table: Arc<TableState>,
+        condition: &dyn Filter,
+        keys: ListedKeys,
+    ) -> Result<ListedKeys> {
+        let Self(loose) = self;
+        let spellings = Arc::new(Mutex::new(Spellings::new(&loose, true)));
+        let reader = engine.reader(&table);
+        let condition = condition.select(&table.schema)?.predicate;
+        let search =
+            SpellingSearch { context, condition, reader: &reader, loose: &loose, origins: None, found: &spellings };
+        let inlined = table.inlined.iter().map(|rows| &rows.batch).collect();
+        search.run(table.files.iter().collect(), inlined, Stage::Scanning).await?;
+        drop(search);
+        drop((reader, table, loose));
+        keys.with(found(spellings)?).await
+    }
 }
 
 /// What the searches have found, once they have all ended.

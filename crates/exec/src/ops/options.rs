@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use lakecull_core::{Error, Isolation, Result, WriteMode, Zone};
 
 use super::cancel::Cancel;
 use super::erase::EraseOptions;
 use super::progress::{Progress, ProgressCallback, Stage};
-use super::removal::{LocalRunner, ScanRunner};
+use super::work::Runner;
 
 /// How a change is made.
 #[derive(Clone, Debug)]
@@ -13,8 +14,14 @@ use super::removal::{LocalRunner, ScanRunner};
 pub struct Options {
     /// Count, and write nothing.
     pub dry_run: bool,
+    /// How many of the rows that a dry run would delete or update its report holds.
+    pub sample: usize,
     /// Refuse to delete more rows than this; for an append or undo, to add more as well.
     pub max_rows: Option<u64>,
+    /// The same limit, as a percentage of the live rows. The lower of the two holds.
+    pub max_percent: Option<f64>,
+    /// What `now()` means; by default, the start of the change.
+    pub now: Option<DateTime<Utc>>,
     /// How often to start again after a conflict.
     pub retries: u32,
     /// Which concurrent changes a delete tolerates.
@@ -45,15 +52,18 @@ pub struct Options {
     pub progress: Option<ProgressCallback>,
     /// Stops the work.
     pub cancel: Cancel,
-    /// Scans the files that statistics leave open.
-    pub runner: Arc<dyn ScanRunner>,
+    /// Scans and rewrites files in other processes. Without one, this process does.
+    pub runner: Option<Arc<dyn Runner>>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             dry_run: false,
+            sample: 0,
             max_rows: None,
+            max_percent: None,
+            now: None,
             retries: 0,
             isolation: Isolation::default(),
             allow_empty: false,
@@ -69,7 +79,7 @@ impl Default for Options {
             erase: EraseOptions::default(),
             progress: None,
             cancel: Cancel::new(),
-            runner: Arc::new(LocalRunner),
+            runner: None,
         }
     }
 }
@@ -81,6 +91,9 @@ impl Options {
     pub(super) fn validate(&self) -> Result<()> {
         if self.idempotency_key.as_deref() == Some("") {
             return Err(Error::invalid("the idempotency key is empty; give one that names this run, or none"));
+        }
+        if self.max_percent.is_some_and(|percent| !percent.is_finite() || percent < 0.0) {
+            return Err(Error::invalid("the percentage of `Change::row_limit` must be a number, and not negative"));
         }
         let texts = [("author", &self.author), ("message", &self.message), ("idempotency key", &self.idempotency_key)];
         match texts.into_iter().find(|(_, text)| text.as_ref().is_some_and(|text| text.len() > Self::MAX_TEXT_BYTES)) {

@@ -82,7 +82,7 @@ impl Planner for RepairPlanner {
             .into());
         }
 
-        let swapper = Swapper::new(&context.engine, &table, context.clock.zone, context.uploads.clone());
+        let swapper = Swapper::new(&table, context.clock.zone, context.uploads.clone());
         let rows = suspects.iter().map(|entry| entry.file.record_count).fold(0, u64::saturating_add);
         let examinations: Vec<_> = suspects.into_iter().map(|entry| self.examine(context, &swapper, entry)).collect();
         let mut done = 0_u64;

@@ -1,5 +1,7 @@
 use lakecull_core::{Operation, SnapshotId, TableName, Zone};
 
+use super::sample::Sample;
+
 /// What a change did, or in a dry run would do. Counts are exact.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -50,6 +52,8 @@ pub struct Report {
     pub time_zone: Option<Zone>,
     /// Whether the snapshot can be undone, as long as no later change stands in the way.
     pub undoable: bool,
+    /// In a dry run that asked for them, some of the stored rows that it would delete or update.
+    pub sample: Option<Sample>,
     /// What would make such a change faster.
     pub hints: Vec<String>,
     /// Trouble that did not stop the change.
@@ -112,6 +116,7 @@ impl Report {
             input: None,
             time_zone: None,
             undoable: false,
+            sample: None,
             hints: Vec::new(),
             warnings: Vec::new(),
         }

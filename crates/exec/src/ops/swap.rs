@@ -9,7 +9,6 @@ use lakecull_core::{
 };
 use lakecull_storage::Uploads;
 
-use super::engine::Engine;
 use crate::delete_file::encode_delete;
 use crate::read::Reader;
 use crate::rewrite::Splicer;
@@ -26,11 +25,16 @@ pub(super) struct Swapper {
 }
 
 impl Swapper {
-    pub(super) fn new(engine: &Engine, table: &TableState, zone: Zone, uploads: Uploads) -> Self {
+    pub(super) fn new(table: &TableState, zone: Zone, uploads: Uploads) -> Self {
         let mut table = TableState { files: Vec::new(), inlined: Vec::new(), ..table.clone() };
         table.selection.zone = zone;
-        let (reader, splicer) = (engine.reader(&Arc::new(table.clone())), Splicer::new(uploads.clone(), zone));
+        let reader = Reader::new(uploads.storage().clone(), Arc::new(table.clone()));
+        let splicer = Splicer::new(uploads.clone(), zone);
         Self { table, reader, uploads, splicer }
+    }
+
+    pub(super) fn reader(&self) -> &Reader {
+        &self.reader
     }
 
     /// A swapper that names and encodes its files as this layout says, within the same memory budget.
@@ -89,17 +93,11 @@ impl Swapper {
             true => DeleteContent { new: deaths.all(), ..DeleteContent::default() },
             false => DeleteContent { carried: deaths, ..DeleteContent::default() },
         };
-        let encoded = compute(move || encode_delete(&encoding, &data, &content, None)).await?;
-        let location = format!("{}{}-delete.{}", layout.folder, layout.new_file_stem(), encoded.extension);
-        let size = encoded.bytes.len() as u64;
-        self.uploads.put(location.clone(), encoded.bytes).await?;
-        Ok(Some(WrittenDelete {
-            stored: StoredFile { location, size, footer_size: encoded.footer_size },
-            count: encoded.count,
-            blob: encoded.blob,
-            absorbs: Vec::new(),
-            dates: encoded.dates,
-        }))
+        let (stem, is_encrypted) = (format!("{}{}", layout.folder, layout.new_file_stem()), layout.is_encrypted);
+        let encode = move || encode_delete(&encoding, &data, &content, None)?.into_file(&stem, is_encrypted);
+        let (bytes, written) = compute(encode).await?;
+        self.uploads.put(written.stored.location.clone(), bytes).await?;
+        Ok(Some(written))
     }
 }
 

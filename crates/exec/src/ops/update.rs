@@ -10,8 +10,11 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use lakecull_core::predicate::{Assignment, BoundAssignment, Columns, Predicate};
 use lakecull_core::{
-    Error, Expectations, FieldId, Lineage, NewDataFile, Operation, Result, Schema, TableName, TableState,
+    DataFile, Error, Expectations, FieldId, Lineage, Matches, NewDataFile, Operation, Result, Schema, TableName,
+    TableState, Zone,
 };
+use lakecull_storage::Uploads;
+use serde::{Deserialize, Serialize};
 
 use super::attempt::Attempt;
 use super::commit::commit;
@@ -21,11 +24,16 @@ use super::engine::Engine;
 use super::options::Options;
 use super::plan::{Plan, PlanError, Planner};
 use super::progress::Stage;
+use super::removal::FoundRows;
 use super::report::Report;
 use super::stored::{MAX_ROWS_WRITTEN_UNDER_CLAIM, MissingFiles, RowMarks, StoredRows, lineage_of_new_versions};
+use super::work::{OnRows, Work, without_predicate};
 use crate::read::{FileBatch, Reader};
 use crate::workers::{compute, cores};
 use crate::write::{confirm_writable, write_rows};
+
+/// On a cluster, the files of a large update are dealt into about this many tasks.
+const MOST_TASKS: u64 = 4096;
 
 impl Engine {
     /// Gives new values to the rows for which the predicate is TRUE.
@@ -87,11 +95,12 @@ impl<'a> UpdatePlanner<'a> {
         let (context, table) = (attempt.context, &plan.base);
         let Some(removal) = &plan.removal else { return Ok(plan) };
         let reader = context.engine.reader(table);
-        let old_rows = RowMarks::of(table, &removal.taken_rows(&reader).await?)?;
+        let taken = removal.taken_rows(&reader).await?;
+        let old_rows = RowMarks::of(table, &taken)?;
         let assigner = Assigner::new(context, table, &self.set)?;
         plan.input_used_zone |= assigner.set.iter().any(|assignment| assignment.value.uses_zone());
         (plan.updated, plan.consulted) = (old_rows.len(), old_rows.consulted());
-        if context.options.max_rows.is_some_and(|limit| plan.updated > limit) {
+        if context.max_rows().is_some_and(|limit| plan.updated > limit) {
             return Ok(plan);
         }
         let files = match self.written.take() {
@@ -100,7 +109,14 @@ impl<'a> UpdatePlanner<'a> {
                 if plan.updated > MAX_ROWS_WRITTEN_UNDER_CLAIM {
                     attempt.release().await;
                 }
-                assigner.write(context, &reader, &old_rows).await?
+                let (table, zone, dry_run) = (Arc::clone(table), context.clock.zone, context.options.dry_run);
+                let work = UpdateWork { table, assigner: Arc::new(assigner), zone, dry_run };
+                let on_rows = context.progress(Stage::Writing, plan.updated);
+                // Under a claim, every other writer would wait while the tasks queued for a cluster.
+                match context.options.runner.is_some() && attempt.claim.is_none() {
+                    true => work.write_on_cluster(context, taken, &on_rows).await?,
+                    false => work.write(&context.uploads, &old_rows, &on_rows).await?,
+                }
             }
         };
         plan.inserted.clone_from(&files);
@@ -132,7 +148,83 @@ impl NewVersions {
     }
 }
 
+/// Writes the new versions of some rows.
+#[derive(Serialize, Deserialize)]
+pub(super) struct UpdateWork {
+    #[serde(serialize_with = "without_predicate")]
+    table: Arc<TableState>,
+    assigner: Arc<Assigner>,
+    zone: Zone,
+    dry_run: bool,
+}
+
+#[async_trait]
+impl Work for UpdateWork {
+    /// Live rows of several files, whose new versions share files.
+    type Task = Vec<(Arc<DataFile>, Arc<Matches>)>;
+    type Output = Vec<NewDataFile>;
+    type Worker = Uploads;
+    /// The writer uses every core, and has its own memory budget.
+    const AT_ONCE: usize = 1;
+
+    fn sources(task: &Self::Task) -> Vec<&DataFile> {
+        task.iter().map(|(file, _)| &**file).collect()
+    }
+
+    fn worker(&self, uploads: Uploads) -> Uploads {
+        uploads
+    }
+
+    async fn run(&self, uploads: &Uploads, task: Self::Task, on_rows: OnRows<'_>) -> Result<Self::Output> {
+        let files = task.iter().map(|(file, _)| Arc::clone(file)).collect();
+        let table = Arc::new(TableState { files, ..TableState::clone(&self.table) });
+        let files = task.into_iter().map(|(file, rows)| (file.id.clone(), rows)).collect();
+        self.write(uploads, &RowMarks::of(&table, &FoundRows { files, ..FoundRows::default() })?, on_rows).await
+    }
+}
+
+impl UpdateWork {
+    async fn write(&self, uploads: &Uploads, old_rows: &RowMarks, on_rows: OnRows<'_>) -> Result<Vec<NewDataFile>> {
+        let reader = Reader::new(uploads.storage().clone(), Arc::clone(&self.table));
+        let old = old_rows.read(&reader, &self.assigner.needed_columns()?, lineage_of_new_versions(&self.table));
+        let new = old.map_ok(|rows| {
+            let assigner = Arc::clone(&self.assigner);
+            compute(move || assigner.apply(rows))
+        });
+        let new = new.try_buffered(cores()).inspect_ok(|rows| on_rows(rows.batch.num_rows() as u64));
+        write_rows(&self.table, self.zone, (!self.dry_run).then_some(uploads), new.boxed()).await
+    }
+
+    /// A task takes neighbouring files, at least a target file's worth, so that an update makes few small files.
+    async fn write_on_cluster(
+        self,
+        context: &ChangeContext,
+        taken: FoundRows,
+        on_rows: OnRows<'_>,
+    ) -> Result<Vec<NewDataFile>> {
+        let sources = self.table.files.iter().filter_map(|file| Some((file, taken.files.get(&file.id)?)));
+        let total = sources.clone().fold(0, |bytes, (file, _)| file.stored.size.saturating_add(bytes));
+        let task_bytes = self.table.layout.target_file_size.max(total / MOST_TASKS);
+        let (mut tasks, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+        for (file, rows) in sources {
+            let source = (Arc::clone(file), Arc::clone(rows));
+            match tasks.last_mut().filter(|_| bytes < task_bytes) {
+                Some(task) => task.push(source),
+                None => {
+                    bytes = 0;
+                    tasks.push(vec![source]);
+                }
+            }
+            bytes = file.stored.size.saturating_add(bytes);
+        }
+        let inlined = RowMarks::of(&self.table, &FoundRows { inlined: taken.inlined, ..FoundRows::default() })?;
+        let of_inlined = self.write(&context.uploads, &inlined, on_rows).await?;
+        Ok(context.run_all(self, tasks, on_rows).await?.into_iter().flatten().chain(of_inlined).collect())
+    }
+}
+
 /// Turns old rows into new ones.
+#[derive(Serialize, Deserialize)]
 struct Assigner {
     schema: Arc<Schema>,
     set: Vec<BoundAssignment>,
@@ -167,22 +259,6 @@ impl Assigner {
         let read = self.schema.columns_holding(&fields)?;
         let is_needed = |id: &FieldId| read.contains(id) || self.set.iter().all(|assignment| assignment.field != *id);
         Ok(self.schema.column_ids().into_iter().filter(is_needed).collect())
-    }
-
-    async fn write(self, context: &ChangeContext, reader: &Reader, old_rows: &RowMarks) -> Result<Vec<NewDataFile>> {
-        let table = reader.table();
-        let old = old_rows.read(reader, &self.needed_columns()?, lineage_of_new_versions(table));
-        let assigner = Arc::new(self);
-        let new = old.map_ok(|rows| {
-            let assigner = Arc::clone(&assigner);
-            compute(move || assigner.apply(rows))
-        });
-        let (mut done, total) = (0, old_rows.len());
-        let new = new.try_buffered(cores()).inspect_ok(|rows| {
-            done += rows.batch.num_rows() as u64;
-            context.options.tell(Stage::Writing, done, Some(total));
-        });
-        write_rows(table, context.clock.zone, context.destination(), new.boxed()).await
     }
 
     fn operands(&self, old: &StoredRows, fields: &[FieldId]) -> Result<Columns> {

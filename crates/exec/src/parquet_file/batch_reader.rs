@@ -1,6 +1,5 @@
 //! The `parquet` crate's Arrow reader, with batches that are bounded in bytes.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
@@ -11,6 +10,7 @@ use parquet::arrow::{FieldLevels, ProjectionMask};
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::batch_size::{BatchMeter, longest_stretch, slot_bytes};
@@ -71,8 +71,8 @@ pub struct BatchReader {
 
 impl BatchReader {
     /// Reads every row of one row group of a local file. `levels` must have been made with `projection`.
-    pub fn of_file(
-        file: Arc<File>,
+    pub fn of_file<R: ChunkReader + 'static>(
+        file: Arc<R>,
         footer: Arc<ParquetMetaData>,
         group: usize,
         levels: FieldLevels,
@@ -219,12 +219,12 @@ impl Iterator for OneChunk {
 impl PageIterator for OneChunk {}
 
 /// A local file that belongs to no table.
-struct PlainFile {
-    file: Arc<File>,
+struct PlainFile<R> {
+    file: Arc<R>,
     footer: Arc<ParquetMetaData>,
 }
 
-impl ChunkPages for PlainFile {
+impl<R: ChunkReader + 'static> ChunkPages for PlainFile<R> {
     fn metadata(&self) -> &ParquetMetaData {
         &self.footer
     }

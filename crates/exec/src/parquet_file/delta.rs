@@ -50,7 +50,7 @@ fn zigzag(data: &mut &[u8]) -> Option<u32> {
     varint(data).map(|coded| (coded >> 1 ^ (coded & 1).wrapping_neg()) as u32)
 }
 
-fn varint(data: &mut &[u8]) -> Option<u64> {
+pub(super) fn varint(data: &mut &[u8]) -> Option<u64> {
     let length = data.iter().take(10).position(|byte| *byte < 0x80)? + 1;
     Some(data.split_off(..length)?.iter().rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
 }

@@ -16,6 +16,7 @@ use super::ParquetFile;
 use super::batch_reader::ChunkPages;
 use super::footer::Access;
 use super::pages::Pages;
+use crate::encryption::open_chunk;
 
 /// A local column chunk up to this size is read at once, and a larger one page by page.
 const SMALL_CHUNK: u64 = 128 << 10;
@@ -76,7 +77,15 @@ impl FileBytes {
         let chunk = self.file.chunk(group, leaf);
         let rows = self.file.groups[group].rows;
         let range = self.file.readable_chunk(group, leaf)?;
-        let whole = if range.end - range.start <= SMALL_CHUNK { Some(self.read(range.clone())?) } else { None };
+        let opened;
+        let (chunk, range, whole) = match &self.file.cipher {
+            Some(cipher) => {
+                opened = open_chunk(cipher, &self.file.location, chunk, self.read(range)?)?;
+                (&opened.1, 0..opened.0.len() as u64, Some(opened.0.clone()))
+            }
+            None if range.end - range.start <= SMALL_CHUNK => (chunk, range.clone(), Some(self.read(range)?)),
+            None => (chunk, range, None),
+        };
         let largest_page = u64::try_from(chunk.uncompressed_size()).unwrap_or(0).max(PLAUSIBLE_PAGE);
         let bytes = Arc::new(SpanReader(Arc::new(ChunkSpan { source: Arc::clone(self), range, whole, largest_page })));
         let pages = if chunk.dictionary_page_offset().is_some_and(|offset| offset <= 0) {

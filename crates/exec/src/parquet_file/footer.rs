@@ -4,14 +4,13 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use bytes::Bytes;
-use lakecull_core::{Error, Result, StoredFile};
+use lakecull_core::{Error, FileKey, Result, StoredFile};
 use lakecull_storage::{LocalFile, Storage};
 use parquet::basic::Compression;
-use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
-};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetStatisticsPolicy};
 
 use super::damaged;
+use crate::encryption::{self, Cipher};
 use crate::workers::decode;
 
 /// The footer's length and the closing magic.
@@ -29,6 +28,8 @@ pub(crate) struct ParquetFile {
     pub(crate) groups: Vec<GroupRows>,
     pub(super) access: Access,
     pub(crate) size: u64,
+    /// What opens its chunks, if it is encrypted.
+    pub(super) cipher: Option<Cipher>,
 }
 
 /// Where a row group's rows lie in its file.
@@ -72,47 +73,59 @@ impl ParquetFile {
         then: impl FnOnce(Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (location, size) = (stored.location.clone(), stored.size);
+        let (cipher, is_encrypted) = (stored.key.as_ref().map(Cipher::new).transpose()?, stored.key.is_some());
         let hint = stored.footer_size.filter(|size| *size > 0).map_or(GUESSED_TAIL, |size| u64::from(size) + TRAILER);
         let tail = size.saturating_sub(hint)..size;
         if let Some(local) = storage.local_file(&location) {
             return decode(&stored.location, move || {
-                let footer = match Footer::find(&location, size, local.read(tail)?)? {
+                let footer = match Footer::find(&location, size, is_encrypted, local.read(tail)?)? {
                     Footer::Here(bytes) => bytes,
                     Footer::At(range) => local.read(range)?,
                 };
-                then(Self::parse(location, size, &footer, detail, Access::Local(local))?)
+                then(Self::parse(location, size, footer, cipher, detail, Access::Local(local))?)
             })
             .await;
         }
         let fetch = async |range: Range<u64>| {
             storage.read_ranges(&stored.location, &[range]).await.map(|mut parts| parts.pop().unwrap_or_default())
         };
-        let footer = match Footer::find(&location, size, fetch(tail).await?)? {
+        let footer = match Footer::find(&location, size, is_encrypted, fetch(tail).await?)? {
             Footer::Here(bytes) => bytes,
             Footer::At(range) => fetch(range).await?,
         };
         let access = Access::Remote(storage.clone());
-        decode(&stored.location, move || then(Self::parse(location, size, &footer, detail, access)?)).await
+        decode(&stored.location, move || then(Self::parse(location, size, footer, cipher, detail, access)?)).await
     }
 
     /// A file that has been fetched whole.
-    pub(crate) fn from_bytes(location: &str, bytes: Bytes) -> Result<Self> {
-        let size = bytes.len() as u64;
-        match Footer::find(location, size, bytes.clone())? {
+    pub(crate) fn from_bytes(location: &str, key: Option<&FileKey>, bytes: Bytes) -> Result<Self> {
+        let (size, cipher) = (bytes.len() as u64, key.map(Cipher::new).transpose()?);
+        match Footer::find(location, size, key.is_some(), bytes.clone())? {
             Footer::Here(footer) => {
-                Self::parse(location.to_owned(), size, &footer, FooterDetail::ForReading, Access::Memory(bytes))
+                Self::parse(location.to_owned(), size, footer, cipher, FooterDetail::ForReading, Access::Memory(bytes))
             }
             Footer::At(_) => Err(damaged(location, "its footer is longer than the file")),
         }
     }
 
-    fn parse(location: String, size: u64, footer: &[u8], detail: FooterDetail, access: Access) -> Result<Self> {
+    fn parse(
+        location: String,
+        size: u64,
+        footer: Bytes,
+        cipher: Option<Cipher>,
+        detail: FooterDetail,
+        access: Access,
+    ) -> Result<Self> {
+        let footer = match &cipher {
+            Some(cipher) => encryption::open_footer(cipher, &location, &footer)?,
+            None => footer,
+        };
         let options = ParquetMetaDataOptions::new();
         let options = match detail {
             FooterDetail::ForReading => options.with_size_stats_policy(ParquetStatisticsPolicy::SkipAll),
             FooterDetail::ForCopying => options.with_encoding_stats_as_mask(false),
         };
-        let metadata = ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))
+        let metadata = super::decode_footer(&footer, Some(&options))
             .map_err(|error| damaged(&location, format_args!("its footer cannot be read ({error})")))?;
         let leaves = metadata.file_metadata().schema_descr().num_columns();
         let mut groups = Vec::with_capacity(metadata.num_row_groups());
@@ -127,14 +140,19 @@ impl ParquetFile {
             first += rows as u64;
         }
         let claimed = metadata.file_metadata().num_rows();
-        if u64::try_from(claimed) != Ok(first) {
+        // Early versions of parquet-rs left the file's count at 0, and counted only each row group.
+        if claimed != 0 && u64::try_from(claimed) != Ok(first) {
             return Err(damaged(&location, format_args!("it claims {claimed} rows, but its row groups hold {first}")));
         }
-        Ok(Self { location, metadata, groups, access, size })
+        Ok(Self { location, metadata, groups, access, size, cipher })
     }
 
     pub(crate) fn rows(&self) -> u64 {
         self.groups.last().map_or(0, |group| group.first + group.rows as u64)
+    }
+
+    pub(crate) fn is_encrypted(&self) -> bool {
+        self.cipher.is_some()
     }
 
     /// Whether bytes must be fetched before a decoder can have them.
@@ -182,7 +200,12 @@ impl ParquetFile {
     /// The bytes of a chunk's Bloom filter, if the footer says where it starts and ends.
     pub(crate) fn bloom_filter_range(&self, group: usize, leaf: usize) -> Option<Range<u64>> {
         let chunk = self.chunk(group, leaf);
-        self.range(chunk.bloom_filter_offset()?, chunk.bloom_filter_length()?.into())
+        self.index_range(chunk.bloom_filter_offset()?, chunk.bloom_filter_length()?)
+    }
+
+    /// The bytes of a Bloom filter or a page index. In an encrypted file, nothing would vouch for them.
+    pub(super) fn index_range(&self, offset: i64, length: i32) -> Option<Range<u64>> {
+        self.range(offset, length.into()).filter(|_| self.cipher.is_none())
     }
 
     /// An offset and a length from the footer, if they lie within the file.
@@ -204,11 +227,17 @@ enum Footer {
 
 impl Footer {
     /// Finds the footer from the last bytes of a file of `size` bytes.
-    fn find(location: &str, size: u64, tail: Bytes) -> Result<Self> {
-        let (body, length) = match tail.split_last_chunk::<8>() {
-            Some((body, [a, b, c, d, b'P', b'A', b'R', b'1'])) => (body.len(), u32::from_le_bytes([*a, *b, *c, *d])),
-            Some((_, [.., b'P', b'A', b'R', b'E'])) => {
-                return Err(Error::unsupported(format!("{location} is encrypted, and encrypted files cannot be read")));
+    fn find(location: &str, size: u64, has_key: bool, tail: Bytes) -> Result<Self> {
+        let (body, length) = match (tail.split_last_chunk::<8>(), has_key) {
+            (Some((body, [a, b, c, d, b'P', b'A', b'R', b'1'])), false)
+            | (Some((body, [a, b, c, d, b'P', b'A', b'R', b'E'])), true) => {
+                (body.len(), u32::from_le_bytes([*a, *b, *c, *d]))
+            }
+            (Some((_, [.., b'P', b'A', b'R', b'E'])), false) => {
+                return Err(Error::unsupported(format!("{location} is encrypted, and the catalog has no key for it")));
+            }
+            (Some((_, [.., b'P', b'A', b'R', b'1'])), true) => {
+                return Err(damaged(location, "the catalog has a key for it, but it is not encrypted"));
             }
             _ => return Err(damaged(location, format_args!("no Parquet footer ends at byte {size}"))),
         };

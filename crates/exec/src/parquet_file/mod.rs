@@ -1,23 +1,29 @@
-//! Reading Parquet files, from footers and pages up to a table's columns. Data files and delete files both come
+//! Parquet files, from footers and pages up to a table's columns. Data files and delete files both come
 //! through here. Only the submodule `columns` knows of tables.
 
 mod batch_reader;
 mod batch_size;
+mod column_writer;
 pub(crate) mod columns;
 pub(crate) mod delta;
 mod file_bytes;
 mod footer;
 pub(crate) mod hybrid;
+pub(crate) mod packing;
 mod page_index;
 mod pages;
+mod private_fields;
+pub(crate) mod variant;
 
 pub use batch_reader::BatchReader;
+pub(crate) use column_writer::ColumnWriter;
 pub(crate) use file_bytes::FileBytes;
 pub(crate) use footer::{FooterDetail, ParquetFile};
 use lakecull_core::Codec;
 pub(crate) use page_index::PageIndex;
 pub(crate) use pages::{Sections, levels_equal_to};
 use parquet::basic::Compression;
+pub use private_fields::decode_footer;
 
 pub(crate) use crate::workers::damaged;
 

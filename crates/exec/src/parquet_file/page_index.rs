@@ -27,7 +27,7 @@ impl PageIndex {
     /// The bytes of a chunk's column index, an empty range if it has none, and those of its offset index.
     pub(crate) fn ranges(file: &ParquetFile, group: usize, leaf: usize) -> Option<[Range<u64>; 2]> {
         let chunk = file.chunk(group, leaf);
-        let range = |offset: Option<i64>, length: Option<i32>| file.range(offset?, length?.into());
+        let range = |offset: Option<i64>, length: Option<i32>| file.index_range(offset?, length?);
         let bounds = range(chunk.column_index_offset(), chunk.column_index_length()).unwrap_or_default();
         Some([bounds, range(chunk.offset_index_offset(), chunk.offset_index_length())?])
     }

@@ -39,7 +39,9 @@ impl CopyPlan {
     /// Reads the page indexes too, since the new file must know before its first row group whether it gets any.
     pub(super) async fn new(source: &SourceFile) -> Result<Self> {
         let file = source.parquet();
-        let columns = if has_writer_quirks(file) { Vec::new() } else { fitting_columns(source) };
+        // An encrypted file has a key of its own, so no other file's bytes suit it.
+        let copies_nothing = source.config.layout.is_encrypted || file.is_encrypted() || has_writer_quirks(file);
+        let columns = if copies_nothing { Vec::new() } else { fitting_columns(source) };
         let mut groups: Vec<Vec<ColumnCopy>> = file.groups.iter().map(|_| Vec::new()).collect();
         for group in source.kept_groups().into_iter().filter(|group| source.is_untouched(*group)) {
             let copies = columns.iter().map(|(column, leaves)| ColumnCopy {

@@ -36,6 +36,7 @@ pub(super) struct RowBuffer {
     memory: usize,
     batches_seen: u64,
     spill: Option<Spill>,
+    is_encrypted: bool,
 }
 
 struct Queue {
@@ -51,10 +52,10 @@ struct Queue {
 }
 
 impl RowBuffer {
-    pub(super) fn new(limits: Limits, row_group_rows: usize) -> Self {
+    pub(super) fn new(limits: Limits, row_group_rows: usize, is_encrypted: bool) -> Self {
         let (queues, streaming) = Default::default();
         let row_group_rows = row_group_rows.max(1);
-        Self { limits, row_group_rows, queues, streaming, memory: 0, batches_seen: 0, spill: None }
+        Self { limits, row_group_rows, queues, streaming, memory: 0, batches_seen: 0, spill: None, is_encrypted }
     }
 
     /// Takes a batch, and returns the row groups that can be written now.
@@ -125,7 +126,7 @@ impl RowBuffer {
         }
         let spill = match &self.spill {
             Some(spill) => spill,
-            None => self.spill.insert(Spill::new()?),
+            None => self.spill.insert(Spill::new(self.is_encrypted)?),
         };
         self.queues.iter_mut().try_for_each(|queue| queue.spill(spill))?;
         self.memory = 0;

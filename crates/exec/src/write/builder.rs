@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use lakecull_core::{NewDataFile, Result, Value, WrittenColumn};
+use lakecull_core::{Error, NewDataFile, Result, Value, WrittenColumn};
 use parquet::arrow::arrow_writer::ArrowColumnChunk;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
@@ -19,6 +19,7 @@ use super::path::new_location;
 use super::schema::leaves;
 use super::stats::merge;
 use super::{WriterConfig, encoding_failed};
+use crate::encryption::Sealer;
 use crate::parquet_file::footer_size;
 
 /// Parquet numbers row groups with 16 signed bits.
@@ -32,6 +33,8 @@ pub(crate) struct Chunk {
 
 pub(crate) enum ChunkData {
     Encoded(ArrowColumnChunk),
+    /// The pages of a flat column, at the offsets that this gives.
+    Built(Bytes, ColumnCloseResult),
     /// The pages are still in another file, at the offsets that this gives.
     Copied(ColumnCloseResult),
 }
@@ -66,6 +69,8 @@ pub(crate) struct FileBuilder {
     /// The leaves that the catalog keeps statistics for, which those of lineage columns follow.
     table_leaves: usize,
     target_size: u64,
+    /// In an encrypted lake, what `writer` writes goes no further than this.
+    sealer: Option<Sealer>,
 }
 
 impl FileBuilder {
@@ -82,7 +87,10 @@ impl FileBuilder {
             SerializedFileWriter::new(Output::default(), config.parquet.root_schema_ptr(), properties.build().into());
         let table_leaves = config.table.fields.iter().map(|field| leaves(field).len()).sum();
         let target_size = config.layout.target_file_size;
-        Ok(Self { writer: writer.map_err(encoding_failed)?, file, options, table_leaves, target_size })
+        let sealer =
+            config.layout.is_encrypted.then(|| Sealer::new(config.parquet.root_schema_ptr(), &mut file.stored));
+        let sealer = sealer.transpose()?;
+        Ok(Self { writer: writer.map_err(encoding_failed)?, file, options, table_leaves, target_size, sealer })
     }
 
     pub(crate) fn location(&self) -> &str {
@@ -100,12 +108,24 @@ impl FileBuilder {
         let (data, mut statistics): (Vec<_>, Vec<_>) =
             chunks.into_iter().map(|chunk| (chunk.data, chunk.statistics)).unzip();
         statistics.truncate(self.table_leaves);
+        // The two leaves of a variant have one entry.
+        statistics.dedup_by(|second, first| {
+            let is_same = second.field == first.field;
+            first.size += if is_same { second.size } else { 0 };
+            is_same
+        });
         if self.file.columns.is_empty() {
             self.file.columns = statistics;
         } else {
             self.file.columns.iter_mut().zip(statistics).try_for_each(|(total, part)| merge(total, part))?;
         }
-        self.write_row_group(data).map_err(encoding_failed)
+        self.write_row_group(data).map_err(encoding_failed)?;
+        let Some(sealer) = &mut self.sealer else { return Ok(()) };
+        self.writer.flush().map_err(|error| encoding_failed(error.into()))?;
+        match (self.writer.inner_mut().take_segments().as_slice(), &self.options.appendix) {
+            ([Segment::Bytes(plain)], None) => sealer.push(plain, self.writer.flushed_row_groups()),
+            _ => Err(Error::unsupported("an encrypted file can hold neither copied chunks nor an appendix")),
+        }
     }
 
     fn write_row_group(&mut self, mut chunks: Vec<ChunkData>) -> Result<(), ParquetError> {
@@ -115,6 +135,10 @@ impl FileBuilder {
                 ChunkData::Encoded(chunk) => {
                     encoded_bytes += chunk.close().bytes_written;
                     chunk.close_mut()
+                }
+                ChunkData::Built(_, closed) => {
+                    encoded_bytes += closed.bytes_written;
+                    closed
                 }
                 ChunkData::Copied(closed) => {
                     let (start, length) = closed.metadata.byte_range();
@@ -134,6 +158,7 @@ impl FileBuilder {
         for chunk in chunks {
             match chunk {
                 ChunkData::Encoded(chunk) => chunk.append_to_row_group(&mut group)?,
+                ChunkData::Built(pages, closed) => group.append_column(&pages, closed)?,
                 ChunkData::Copied(closed) => group.append_column(&Filler, closed)?,
             }
         }
@@ -143,12 +168,18 @@ impl FileBuilder {
 
     /// What has been appended since the last call.
     pub(crate) fn take_segments(&mut self) -> Result<Vec<Segment>> {
+        if let Some(sealer) = &mut self.sealer {
+            return Ok(vec![Segment::Bytes(sealer.take()?.into())]);
+        }
         self.writer.flush().map_err(|error| encoding_failed(error.into()))?;
         Ok(self.writer.inner_mut().take_segments())
     }
 
     /// The rest of the file, and its catalog entry.
     pub(crate) fn finish(mut self) -> Result<(Vec<Segment>, NewDataFile)> {
+        if let Some(sealer) = self.sealer {
+            return Ok((vec![Segment::Bytes(sealer.finish(&mut self.file.stored)?)], self.file));
+        }
         if let Some(appendix) = &self.options.appendix {
             let entry = appendix.footer_entry(self.location(), self.writer.bytes_written() as u64);
             self.writer.write_all(appendix.bytes()).map_err(|error| encoding_failed(error.into()))?;

@@ -1,4 +1,4 @@
-//! The rules that rows must meet, and the two types that files hold in another form than batches do.
+//! The rules that rows must meet, and the types that files hold in another form than batches do.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use arrow::datatypes::{
 use lakecull_core::{Error, Field, Result, Type, Value};
 
 use super::schema::INTERVAL_BYTES;
+use crate::parquet_file::variant;
 
 pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
 
@@ -94,6 +95,7 @@ pub(super) fn to_stored(array: &ArrayRef, stored: &ArrowField) -> Result<ArrayRe
     let nulls = array.nulls().cloned();
     let array: ArrayRef = match stored.data_type() {
         same if same == array.data_type() => Arc::clone(array),
+        DataType::Struct(_) if *array.data_type() == DataType::Binary => variant::split(array.as_binary())?,
         DataType::Struct(fields) => {
             let columns = array.as_struct().columns().iter().zip(fields).map(|(column, to)| to_stored(column, to));
             Arc::new(StructArray::try_new(fields.clone(), columns.collect::<Result<_>>()?, nulls)?)

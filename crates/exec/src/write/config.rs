@@ -17,6 +17,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, SchemaDescriptor, Type as Node};
 
 use super::encoding_failed;
+use super::flat::{self, FlatWriter};
 use super::schema::lay_out_all;
 use crate::parquet_file::columns::lineage_fields;
 use crate::parquet_file::compression;
@@ -79,6 +80,16 @@ impl WriterConfig {
         self.encoders.create_column_writers(0).map_err(encoding_failed)
     }
 
+    /// The quicker encoder of one of the `fields`, if it has one.
+    pub(super) fn flat_writer(&self, index: usize, first_leaf: usize) -> Option<Box<dyn FlatWriter>> {
+        let Field { id, ty, .. } = &self.fields[index];
+        let holds_differences = *id == FieldId::ROW_ID && self.layout.flavor == ParquetFlavor::DuckDb;
+        if holds_differences || matches!(ty, Type::Opaque(_)) {
+            return None;
+        }
+        flat::writer(self.stored.field(index).data_type(), self.parquet.column(first_leaf), self.layout.codec)
+    }
+
     /// The fields that partition keys are computed from. A void key needs none, and its column may have been dropped.
     pub(crate) fn partition_sources(&self) -> Vec<FieldId> {
         let keys = self.layout.partitioning.fields.iter().filter(|key| key.transform != Transform::Void);
@@ -108,7 +119,7 @@ impl WriterConfig {
 
     /// A file without a location or statistics, which is all that a dry run reports.
     pub(crate) fn unwritten_file(&self, partition: Vec<Value>, record_count: u64) -> NewDataFile {
-        let stored = StoredFile { location: String::new(), size: 0, footer_size: None };
+        let stored = StoredFile::plain(String::new(), 0);
         NewDataFile { stored, record_count, partition, columns: Vec::new(), lineage: self.lineage, sort_order: None }
     }
 }

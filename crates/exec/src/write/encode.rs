@@ -10,6 +10,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::buffer::BufferedGroup;
 use super::check::to_stored;
+use super::flat::FlatWriter;
 use super::piece::{Piece, to_batches};
 use super::route::Partition;
 use super::schema::leaves;
@@ -25,9 +26,14 @@ pub(crate) struct ColumnEncoder {
     config: Arc<WriterConfig>,
     /// Into [`WriterConfig::fields`].
     index: usize,
-    /// One per leaf.
-    writers: Vec<ArrowColumnWriter>,
+    writers: Writers,
     floats: FloatStatistics,
+}
+
+enum Writers {
+    Flat(Box<dyn FlatWriter>),
+    /// One per leaf.
+    General(Vec<ArrowColumnWriter>),
 }
 
 impl ColumnEncoder {
@@ -35,7 +41,9 @@ impl ColumnEncoder {
     pub(crate) fn for_row_group(config: &Arc<WriterConfig>) -> Result<Vec<Self>> {
         let mut writers = config.leaf_writers()?.into_iter();
         let encoders = config.fields.iter().enumerate().map(|(index, field)| {
-            let writers = writers.by_ref().take(leaves(field).len()).collect();
+            let (first_leaf, general) = (config.parquet.num_columns() - writers.len(), leaves(field).len());
+            let general = writers.by_ref().take(general).collect();
+            let writers = config.flat_writer(index, first_leaf).map_or(Writers::General(general), Writers::Flat);
             Self { config: Arc::clone(config), index, writers, floats: FloatStatistics::default() }
         });
         Ok(encoders.collect())
@@ -45,18 +53,35 @@ impl ColumnEncoder {
     pub(crate) fn write(&mut self, array: &ArrayRef) -> Result<()> {
         let stored = self.config.stored.field(self.index);
         self.floats.observe(&self.config.fields[self.index], array)?;
-        let levels = compute_leaves(stored, &to_stored(array, stored)?).map_err(encoding_failed)?;
-        self.writers.iter_mut().zip(levels).try_for_each(|(writer, leaf)| writer.write(&leaf)).map_err(encoding_failed)
+        let array = to_stored(array, stored)?;
+        let written = match &mut self.writers {
+            Writers::Flat(writer) => writer.write(&array),
+            Writers::General(writers) => compute_leaves(stored, &array)
+                .and_then(|levels| writers.iter_mut().zip(levels).try_for_each(|(writer, leaf)| writer.write(&leaf))),
+        };
+        written.map_err(encoding_failed)
     }
 
     /// Roughly how large its chunks would be if it finished now.
     pub(crate) fn encoded_bytes(&self) -> usize {
-        self.writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
+        match &self.writers {
+            Writers::Flat(writer) => writer.encoded_bytes(),
+            Writers::General(writers) => writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum(),
+        }
     }
 
     /// One chunk per leaf.
     pub(crate) fn finish(self) -> Result<Vec<Chunk>> {
-        let chunks = self.writers.into_iter().zip(leaves(&self.config.fields[self.index])).map(|(writer, leaf)| {
+        let field = &self.config.fields[self.index];
+        let writers = match self.writers {
+            Writers::General(writers) => writers,
+            Writers::Flat(writer) => {
+                let (pages, mut closed) = writer.finish().map_err(encoding_failed)?;
+                let statistics = summarise(field, &mut closed, &self.floats)?;
+                return Ok(vec![Chunk { data: ChunkData::Built(pages, closed), statistics }]);
+            }
+        };
+        let chunks = writers.into_iter().zip(leaves(field)).map(|(writer, leaf)| {
             let mut chunk = writer.close().map_err(encoding_failed)?;
             let statistics = summarise(leaf, chunk.close_mut(), &self.floats)?;
             Ok(Chunk { data: ChunkData::Encoded(chunk), statistics })

@@ -8,7 +8,9 @@ mod builder;
 mod check;
 mod config;
 mod encode;
+mod export;
 mod files;
+mod flat;
 mod path;
 mod piece;
 mod route;
@@ -36,6 +38,7 @@ pub use self::check::{from_zero, spanned};
 pub(crate) use self::config::WriterConfig;
 pub(crate) use self::encode::ColumnEncoder;
 use self::encode::{EncodedGroup, encode};
+pub use self::export::ParquetExport;
 use self::files::OpenFiles;
 pub use self::piece::row_bytes;
 use self::route::Router;
@@ -131,7 +134,7 @@ async fn write_within(
     let order = config.layout.sort_order.id;
     let rows =
         if config.layout.sort_order.keys.is_empty() { rows } else { sort(limits.sorting, &config, zone, rows).await? };
-    let buffer = RowBuffer::new(limits, config.layout.row_group_rows);
+    let buffer = RowBuffer::new(limits, config.layout.row_group_rows, config.layout.is_encrypted);
     let (queue, encoded) = mpsc::channel(2 * cores());
     let budget = Arc::new(Semaphore::new(limits.in_flight_bytes as usize));
     let encoder = Encoder { config: Arc::clone(&config), limits, budget, queue };

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField, TimeUnit};
-use lakecull_core::{Error, Field, ParquetFlavor, Result, Type};
+use lakecull_core::{Carried, Error, Field, ParquetFlavor, Result, Type};
 use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit as ParquetUnit, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{Type as Node, TypePtr};
 
 use super::encoding_failed;
+use crate::parquet_file::variant;
 
 pub(super) const INTERVAL_BYTES: i32 = 12;
 
-/// The fields without children at or below this one, in file order.
+/// The field of each Parquet leaf at or below this one, in file order. A variant has two leaves.
 pub(crate) fn leaves(field: &Field) -> Vec<&Field> {
+    if field.ty.carried() == Some(Carried::Variant) {
+        return vec![field, field];
+    }
     if field.ty.is_nested() { field.ty.children().into_iter().flat_map(leaves).collect() } else { vec![field] }
 }
 
@@ -55,6 +59,15 @@ fn lay_out(field: &Field, name: &str, required: bool, flavor: ParquetFlavor) -> 
             let entry = ArrowField::new("key_value", DataType::Struct(vec![key, value].into()), false);
             let node = group(Some(LogicalType::Map), repeated("key_value", vec![key_node, value_node])?);
             (DataType::Map(Arc::new(entry), false), node)
+        }
+        ty if ty.carried() == Some(Carried::Variant) => {
+            let parts = variant::stored_fields();
+            let nodes = parts.iter().map(|part| {
+                let node = Node::primitive_type_builder(part.name(), Physical::BYTE_ARRAY);
+                node.with_repetition(Repetition::REQUIRED).build().map(Arc::new).map_err(encoding_failed)
+            });
+            let node = group(Some(LogicalType::variant(Some(1))), nodes.collect::<Result<_>>()?);
+            (DataType::Struct(parts), node)
         }
         Type::Interval => (DataType::FixedSizeBinary(INTERVAL_BYTES), scalar(field, name, repetition)),
         Type::Timestamp(TimeUnit::Second) | Type::TimestampTz(TimeUnit::Second) => {
@@ -109,7 +122,12 @@ fn scalar(field: &Field, name: &str, repetition: Repetition) -> Result<Node, Par
         Type::Blob => plain(Physical::BYTE_ARRAY),
         Type::Fixed(width) => fixed(i32::try_from(*width)?),
         Type::Uuid => fixed(16).with_logical_type(Some(LogicalType::Uuid)),
-        other => return Err(ParquetError::NYI(format!("column \"{name}\" of type {other}"))),
+        other => match other.carried() {
+            // DuckDB casts a file's column to the table's type, so digits reach it exactly, where its own doubles round.
+            Some(Carried::WideInteger { .. }) => annotated(Physical::BYTE_ARRAY, LogicalType::String),
+            Some(Carried::Geometry) => annotated(Physical::BYTE_ARRAY, LogicalType::geometry(None)),
+            _ => return Err(ParquetError::NYI(format!("column \"{name}\" of type {other}"))),
+        },
     };
     builder.with_repetition(repetition).with_id(Some(field.id.0)).build()
 }

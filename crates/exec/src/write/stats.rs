@@ -87,7 +87,7 @@ pub(crate) fn counted(leaf: &Field, chunk: &ColumnCloseResult, nulls: u64) -> Wr
 /// Takes the bounds out of a chunk's footer entry if they would mislead a reader, or are too long.
 fn hide_unfit_bounds(leaf: &Field, chunk: &mut ColumnCloseResult, column: &WrittenColumn) -> Result<()> {
     // Bounds leave out NaN, which DuckDB sorts above every number: it would skip the chunk for `x > max`.
-    let misleads = column.nans > 0 || leaf.ty == Type::Interval;
+    let misleads = column.nans > 0 || matches!(leaf.ty, Type::Interval | Type::Opaque(_));
     if misleads {
         chunk.column_index = None;
     }
@@ -174,7 +174,7 @@ fn bounds(statistics: &Statistics, ty: &Type) -> Option<(Value, Value)> {
         Value::Integer(value.into())
     }
     match (statistics, ty) {
-        (_, Type::Interval) => None,
+        (_, Type::Interval | Type::Opaque(_)) => None,
         (Statistics::Boolean(of), _) => both(of, |value| integer(*value)),
         (Statistics::Int32(of), Type::UInt32) => both(of, |value| integer(value.cast_unsigned())),
         (Statistics::Int32(of), _) => both(of, |value| integer(*value)),

@@ -54,6 +54,7 @@ impl Fixture {
             row_group_rows: 100,
             codec: Codec::Snappy,
             flavor: ParquetFlavor::DuckDb,
+            is_encrypted: false,
             deletes: DeleteEncoding::DatedPositions,
             modes: None,
             lineage: Lineage::KeepsIds,
@@ -344,7 +345,7 @@ fn rows_beyond_the_budget_leave_memory() {
     let fixture = Fixture::partitioned();
     let config = Arc::new(WriterConfig::new(&fixture.table, Lineage::Fresh).unwrap());
     let mut router = Router::new(config, Zone::UTC, 100).unwrap();
-    let mut buffer = RowBuffer::new(Limits { open_files: 0, ..TIGHT }, 100);
+    let mut buffer = RowBuffer::new(Limits { open_files: 0, ..TIGHT }, 100, false);
     for batch in fixture.numbered(&(0..20_000).map(|row| row % 50).collect::<Vec<_>>(), 100) {
         assert!(buffer.push(router.route(batch.columns().to_vec()).unwrap()).unwrap().is_empty());
     }

@@ -1,11 +1,16 @@
+mod columnar;
 mod columns;
+mod compressed;
 mod conventions;
+mod dialects;
 mod fingerprints;
 mod folders;
 mod inference;
 mod keys;
+mod paths;
 mod rows;
 mod typed;
+mod workbooks;
 
 use std::io::Write;
 
@@ -46,6 +51,12 @@ fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(content.as_ref()).unwrap();
     file
+}
+
+fn gzip(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(content.as_ref()).unwrap();
+    encoder.finish().unwrap()
 }
 
 fn utf16(text: &str) -> Vec<u8> {

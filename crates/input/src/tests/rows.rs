@@ -158,7 +158,7 @@ fn json_numbers_keep_their_digits_and_nested_values_their_shape() {
     refused(read(r#"{"m": {"3": true, "3": false}}"#, &table, plain()), &["'3' twice"]);
     refused(read(r#"{"n": 1, "n": 2}"#, &table, plain()), &["both called \"n\""]);
     refused(read("{\"n\": 1}\n{\"n\": 2", &table, plain()), &["line 2", "JSON Lines"]);
-    refused(read("[{\"n\": 1}]", &table, plain()), &["JSON array"]);
+    refused(read("[{\"n\": 1}, [2]]", &table, plain()), &["JSON array"]);
 }
 
 #[test]
@@ -275,10 +275,14 @@ fn a_row_above_the_header_is_no_title() {
 
 #[test]
 fn an_endless_line_is_refused_at_the_limit() {
-    for start in ["id,name\n1,", "id,name\n1,\"a"] {
+    for start in ["id,name\n1,", "id,name\n1,\"a", "[\n{\"id\": \""] {
         let endless = std::io::Read::chain(start.as_bytes(), std::io::repeat(b'x'));
         let mut text = text::Text::open(Box::new(endless), "endless".into(), &plain()).unwrap();
-        let records = text::Splitter::new(Some(b',')).next_records(&mut text, 10);
+        let records = if start.starts_with('[') {
+            text::Documents::new(&text).next_records(&mut text, 10)
+        } else {
+            text::Splitter::new(Some(b','), &plain()).next_records(&mut text, 10)
+        };
         refused(records.map(|_| ()), &["line 2", "64 MiB"]);
         assert!(text.pending().len() < 65 << 20);
     }
@@ -286,7 +290,7 @@ fn an_endless_line_is_refused_at_the_limit() {
 
 #[test]
 fn files_that_are_not_rows_are_named() {
-    refused(read(b"PK\x03\x04rest", &people(), plain()), &["spreadsheet"]);
+    refused(read(b"PK\x03\x04rest", &people(), plain()), &["not a whole .xlsx"]);
     refused(read(b"PAR1\x15\x04cut short", &people(), plain()), &["not a whole Parquet file"]);
     let missing = rows_of(Input::files(["no-such-file.csv"], plain()), &people()).unwrap_err();
     assert_eq!(missing.kind(), ErrorKind::NotFound);

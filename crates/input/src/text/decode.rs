@@ -77,6 +77,19 @@ impl Text {
         Ok(())
     }
 
+    /// Like [`fill`](Self::fill), for records that need not end with their line.
+    pub(super) fn fill_within_line(&mut self) -> Result<()> {
+        self.buffer.drain(..std::mem::take(&mut self.start));
+        if self.buffer.len() > LONGEST_RECORD {
+            return Err(self.fault(self.line, "a record is longer than 64 MiB; is a closing bracket missing?"));
+        }
+        let wanted = (2 * self.buffer.len()).min(LONGEST_RECORD);
+        while !self.is_complete && self.buffer.len() <= wanted {
+            self.decode_block()?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn skip_lines(&mut self, lines: u64) -> Result<()> {
         let mut left = lines;
         while left > 0 && !(self.is_complete && self.pending().is_empty()) {
@@ -123,13 +136,14 @@ impl Text {
 }
 
 pub(crate) fn unreadable(name: &str, error: io::Error) -> Error {
-    let (kind, remedy) = match error.kind() {
-        io::ErrorKind::NotFound if name.contains("://") => (ErrorKind::NotFound, "; input must be local or piped in"),
-        io::ErrorKind::NotFound => (ErrorKind::NotFound, ""),
-        io::ErrorKind::IsADirectory => (ErrorKind::InvalidInput, "; name the files in it"),
-        _ => (ErrorKind::Unavailable, ""),
+    // A store names the object itself.
+    let error = match error.downcast::<Error>() {
+        Ok(ours) if ours.to_string().contains(name) && name.contains("://") => return ours,
+        Ok(ours) => return ours.context(format!("cannot read {name}")),
+        Err(error) => error,
     };
-    Error::new(kind, format!("cannot read {name}: {error}{remedy}")).with_source(error)
+    let kind = if error.kind() == io::ErrorKind::NotFound { ErrorKind::NotFound } else { ErrorKind::Unavailable };
+    Error::new(kind, format!("cannot read {name}: {error}")).with_source(error)
 }
 
 /// Where the next line starts, given a line break at `at`. None if that depends on text still to come.

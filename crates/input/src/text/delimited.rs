@@ -1,15 +1,18 @@
-//! CSV and plain lines: from records to columns.
+//! CSV, plain lines and sheets: from records to columns.
 
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use foldhash::HashSet;
-use lakecull_core::value::excerpt;
-use lakecull_core::{Error, Field, Result, Type};
+use lakecull_core::value::{excerpt, to_array};
+use lakecull_core::{Error, Field, Result, Type, Value};
 
-use super::decode::{BYTE_ORDER_MARK, Text};
-use super::header::{self, picks_by_position, positions_without_header};
-use super::records::{Cell, Record, Records, Splitter};
+use super::decode::BYTE_ORDER_MARK;
+use super::grid::Grid;
+use super::header::{picks_by_position, positions_without_header};
+use super::preview::Preview;
+use super::records::{Cell, CellKind, Record, Records};
+use super::sheet_values;
 use super::totals::{Totals, is_totals_label};
 use crate::conventions::{Answer, Convention, Conventions, Question};
 use crate::names::{Match, folded};
@@ -24,6 +27,8 @@ const TRIM_OR_NOT: &str = "use `ReadOptions::trim(true)` to remove that, or `Rea
 
 /// What holds for a whole file.
 pub(crate) struct CsvFile {
+    /// What messages call it.
+    name: Arc<str>,
     /// The columns, without unnamed ones that are empty.
     pub(crate) names: Vec<String>,
     /// Where each of them is in a record.
@@ -40,6 +45,7 @@ pub(crate) struct CsvFile {
     has_header: bool,
     header_is_quoted: bool,
     delimiter: Option<u8>,
+    is_sheet: bool,
     /// A space after each delimiter belongs to it.
     is_spaced: bool,
     /// Even numbers are quoted, so quotes do not show that a value is meant literally.
@@ -47,24 +53,24 @@ pub(crate) struct CsvFile {
 }
 
 /// Returns whether the file has rows.
-pub(crate) fn read(mut text: Text, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
+pub(crate) fn read(Grid { file, mut next_records }: Grid<'_>, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
     let target = &part.target;
-    let file = Arc::new(CsvFile::read(&mut text, target)?);
-    let matches: Arc<[Match]> = file.bind(part).map_err(|error| text.fault(text.line, error))?.into();
-    let (mut splitter, mut has_rows) = (file.splitter(), false);
+    let file = Arc::new(file);
+    let matches: Arc<[Match]> = file.bind(part).map_err(|error| file.fault(error))?.into();
+    let mut has_rows = false;
     let mut totals = file.totals(&matches, target);
     let (refuses_gaps, mut gap) = (file.refuses_gaps(&matches, target), None);
-    while let Some(records) = splitter.next_records(&mut text, target.task_rows)? {
+    while let Some(records) = next_records()? {
         // These checks span tasks, so they run here, where the records pass in order.
         for record in records.iter() {
             if file.is_row(record, target) {
-                if let Some(line) = gap {
-                    return Err(text.fault(line, NULLS_OR_PADDING));
+                if let Some(refusal) = gap {
+                    return Err(refusal);
                 }
                 has_rows = true;
                 totals.add(record);
             } else if refuses_gaps && file.could_be_all_null(record) {
-                gap = gap.or(Some(record.line));
+                gap = gap.or_else(|| Some(record.fault(NULLS_OR_PADDING)));
             }
         }
         let (file, part, matches) = (Arc::clone(&file), Arc::clone(part), Arc::clone(&matches));
@@ -75,8 +81,7 @@ pub(crate) fn read(mut text: Text, part: &Arc<Part>, sink: &mut Sink<'_>) -> Res
 }
 
 impl CsvFile {
-    pub(crate) fn read(text: &mut Text, target: &Target) -> Result<Self> {
-        let preview = header::find(text, target)?;
+    pub(super) fn new(preview: &Preview, first_line: u64, target: &Target) -> Self {
         let header = preview.header.map(|index| preview.records.get(index));
         let data: Vec<Record<'_>> = preview.data().collect();
         let first = header.or(data.first().copied());
@@ -93,7 +98,7 @@ impl CsvFile {
             name => name.to_owned(),
         });
         let is_spaced = |first: Record<'_>| {
-            let mut unquoted = first.cells().skip(1).filter(|cell| !cell.is_quoted).peekable();
+            let mut unquoted = first.cells().skip(1).filter(|cell| !cell.is_quoted()).peekable();
             unquoted.peek().is_some() && unquoted.all(|cell| cell.text.starts_with(' '))
         };
         let key_is_first = match (target.fields.len(), header) {
@@ -102,26 +107,29 @@ impl CsvFile {
             _ => false,
         };
         let mut cells = data.iter().flat_map(|record| record.cells());
-        Ok(Self {
+        Self {
+            name: Arc::clone(&preview.records.name),
             names: names.collect(),
             positions,
             unnamed,
             width,
             row_width: data.iter().map(|record| record.width).min().unwrap_or(0).max(width),
-            can_shift: width > 1 && !key_is_first,
-            first_line: text.line,
+            can_shift: width > 1 && !key_is_first && !preview.is_sheet,
+            first_line,
             has_header: header.is_some(),
-            header_is_quoted: header.is_some_and(|header| header.cell(0).is_quoted),
+            header_is_quoted: header.is_some_and(|header| header.cell(0).is_quoted()),
             delimiter: preview.delimiter,
-            is_spaced: first.is_some_and(is_spaced),
+            is_sheet: preview.is_sheet,
+            is_spaced: !preview.is_sheet && first.is_some_and(is_spaced),
             quotes_everything: target.fields.iter().any(|field| field.ty != Type::Varchar)
                 && cells.clone().chain(header.iter().flat_map(|header| header.cells())).all(Cell::is_quoted_or_empty)
                 && cells.any(|cell| cell.text.parse::<f64>().is_ok()),
-        })
+        }
     }
 
-    pub(crate) fn splitter(&self) -> Splitter {
-        Splitter::new(self.delimiter)
+    /// A fault in the header, or in the first row if there is none.
+    pub(crate) fn fault(&self, why: impl std::fmt::Display) -> Error {
+        Error::invalid(format!("{}, line {}: {why}", self.name, self.first_line))
     }
 
     /// The target's fields that the file has, with their positions in a record.
@@ -160,7 +168,8 @@ impl CsvFile {
         // A row of totals needs one column for its label and another for a sum.
         let positions = if self.positions.len() > 1 { &self.positions[..] } else { &[] };
         let columns = positions.iter().map(|position| (*position, is_key(*position)));
-        Totals::new(columns, !self.quotes_everything, &target.options)
+        let quotes_mark_data = !(self.quotes_everything || self.is_sheet || target.options.ignore_quotes);
+        Totals::new(columns, quotes_mark_data, &target.options)
     }
 
     /// Whether an empty row above a filled one is refused. Leaving out a row of NULLs would lose a stored row in an
@@ -185,8 +194,8 @@ impl CsvFile {
         }
         // Quotes make a row of empty values, unless the file puts them round every field. An empty key is only a blank.
         let mut cells = self.positions.iter().map(|position| record.cell(*position));
-        let is_quoted =
-            cells.clone().any(|cell| cell.is_quoted) && (!self.quotes_everything || cells.any(|cell| !cell.is_quoted));
+        let is_quoted = cells.clone().any(|cell| cell.is_quoted())
+            && (!self.quotes_everything || cells.any(|cell| !cell.is_quoted()));
         let is_kept = target.options.keep_blank_rows == Some(true) && self.could_be_all_null(record);
         !target.is_keys() && (is_quoted || is_kept)
     }
@@ -221,13 +230,16 @@ impl CsvFile {
         if let Some(position) =
             beyond.find(|position| !row.cell(*position).is_blank()).filter(|_| !picks_by_position(target))
         {
-            let whole_lines = ", or use `ReadOptions::format(InputFormat::Lines)` to take each line whole";
-            return Err(row.fault(format!(
-                "field {}, '{}', belongs to no column; put quotes round a value that holds the delimiter{}",
-                position + 1,
-                excerpt(row.cell(position).text),
-                if needed == 1 { whole_lines } else { "" }
-            )));
+            let remedy = match needed {
+                _ if self.is_sheet => "name its column in the header, or clear the cell",
+                1 => {
+                    "put quotes round a value that holds the delimiter, or use \
+                     `ReadOptions::format(InputFormat::Lines)` to take each line whole"
+                }
+                _ => "put quotes round a value that holds the delimiter",
+            };
+            let text = excerpt(row.cell(position).text);
+            return Err(row.fault(format!("field {}, '{text}', belongs to no column; {remedy}", position + 1)));
         }
         // If the last field is empty, the test above does not see a delimiter too many.
         if row.width > self.row_width && self.can_shift {
@@ -242,7 +254,7 @@ impl CsvFile {
     /// Whether the row is the header of a second file, which may have its columns in another order.
     fn repeats_header(&self, row: Record<'_>) -> bool {
         let has_name = |name: &String| row.cells().any(|cell| cell.trimmed().eq_ignore_ascii_case(name.trim()));
-        if !self.names.first().is_some_and(has_name) || (row.cell(0).is_quoted && !self.header_is_quoted) {
+        if !self.names.first().is_some_and(has_name) || (row.cell(0).is_quoted() && !self.header_is_quoted) {
             return false;
         }
         let texts: HashSet<String> = row.cells().map(|cell| folded(cell.trimmed())).collect();
@@ -293,6 +305,17 @@ impl CsvFile {
         field: &Field,
         parser: &ValueParser<'_>,
     ) -> Result<ArrayRef, ValueError> {
+        if self.is_sheet {
+            let values = rows.iter().enumerate().map(|(index, row)| {
+                let of_text = || {
+                    self.text(*row, position, field, parser)?.map_or(Ok(Value::Null), |text| parser.value(text, field))
+                };
+                sheet_values::value(row.cell(position), field, parser)
+                    .unwrap_or_else(of_text)
+                    .map_err(ValueError::at(index))
+            });
+            return Ok(to_array(&values.collect::<Result<Vec<_>, _>>()?, &field.ty)?);
+        }
         let mut texts = Vec::with_capacity(rows.len());
         for (index, row) in rows.iter().enumerate() {
             texts.push(self.text(*row, position, field, parser).map_err(ValueError::at(index))?);
@@ -310,20 +333,23 @@ impl CsvFile {
         parser: &ValueParser<'_>,
     ) -> Result<Option<&'a str>> {
         let (cell, ty, target) = (row.cell(position), &field.ty, parser.target);
+        if cell.kind == CellKind::Null {
+            return Ok(None);
+        }
         let trimmed = cell.trimmed();
         if (trimmed.is_empty() || target.options.is_null(trimmed)) && self.is_null(cell, ty, parser)? {
             return Ok(None);
         }
         if is_text(ty) {
             let text = self.string(row, position, field, target)?;
-            return Ok((cell.is_quoted || !text.is_empty()).then_some(text));
+            return Ok((cell.is_quoted() || !text.is_empty()).then_some(text));
         }
-        if cell.is_quoted && matches!(ty, Type::Json | Type::Fixed(_)) {
+        if cell.is_quoted() && matches!(ty, Type::Json | Type::Fixed(_)) {
             return Ok(Some(cell.text));
         }
         if target.is_keys()
             && is_numeric(ty)
-            && !cell.is_quoted
+            && !cell.is_quoted()
             && target.options.decimal_separator.is_none()
             && trimmed.contains([' ', ','])
             && Number::split(trimmed).is_some_and(|number| number.may_be_several())
@@ -342,24 +368,24 @@ impl CsvFile {
         let target = parser.target;
         if !cell.is_blank() {
             // Quotes make `"NA"` text, unless every field has them.
-            return Ok(!is_text(ty) || !cell.is_quoted || self.quotes_everything);
+            return Ok(!is_text(ty) || !cell.is_quoted() || self.quotes_everything);
         }
         if target.options.is_null("") {
             return Ok(true);
         }
         if !cell.text.is_empty() {
             let spaces_are_a_value = match ty {
-                Type::Fixed(_) => cell.is_quoted,
-                _ if target.is_keys() => is_text(ty) && cell.is_quoted && !self.quotes_everything,
+                Type::Fixed(_) => cell.is_quoted(),
+                _ if target.is_keys() => is_text(ty) && cell.is_quoted() && !self.quotes_everything,
                 _ => is_text(ty),
             };
             return Ok(!spaces_are_a_value);
         }
         if !self.quotes_everything || target.is_keys() {
-            return Ok(!cell.is_quoted || !is_text(ty));
+            return Ok(!cell.is_quoted() || !is_text(ty));
         }
         // Python and Excel quote a NULL with all else. PostgreSQL and DuckDB leave it bare, so that `""` is a string.
-        if !cell.is_quoted {
+        if !cell.is_quoted() {
             parser.conventions.show(Question::QuotedNull, Convention::NullIsUnquoted, "")?;
         } else if is_text(ty) {
             let answer = parser.conventions.ask(Question::QuotedNull, Some(Convention::NullIsQuoted), "");
@@ -371,13 +397,13 @@ impl CsvFile {
     /// The value of a text column.
     fn string<'a>(&self, row: Record<'a>, position: usize, field: &Field, target: &Target) -> Result<&'a str> {
         let (cell, options) = (row.cell(position), &target.options);
-        let (trimmed, is_literal) = (cell.trimmed(), cell.is_quoted && !self.quotes_everything);
+        let (trimmed, is_literal) = (cell.trimmed(), cell.is_quoted() && !self.quotes_everything);
         let text = match options.trim {
             Some(true) => trimmed,
-            None if self.is_spaced && position > 0 && !cell.is_quoted => cell.text.trim_start_matches(' '),
+            None if self.is_spaced && position > 0 && !cell.is_quoted() => cell.text.trim_start_matches(' '),
             _ => cell.text,
         };
-        if target.selects_rows(field) && !cell.is_quoted && text.contains('\0') {
+        if target.selects_rows(field) && !cell.is_quoted() && text.contains('\0') {
             return Err(Error::invalid(
                 "the key holds a NUL character, as happens when UTF-16 lines are added to a UTF-8 file; save the \
                  whole file in one encoding, or if the NUL is meant, give the key in quotes in a CSV file",

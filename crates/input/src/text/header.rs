@@ -6,7 +6,6 @@ use foldhash::HashSet;
 use lakecull_core::value::excerpt;
 use lakecull_core::{Field, Result, Type, nearest};
 
-use super::decode::Text;
 use super::preview::Preview;
 use super::records::Record;
 use super::title::{check_title, is_code, is_identifier};
@@ -17,9 +16,8 @@ use crate::values::ValueParser;
 const LONGEST_TITLE: usize = 20;
 const HEADER_OR_NOT: &str = "use `ReadOptions::header(true)` or `ReadOptions::header(false)`";
 
-/// Leaves the text at the header, or at the data if there is none.
-pub(super) fn find(text: &mut Text, target: &Target) -> Result<Preview> {
-    let mut previews = Preview::all(text, &target.options)?;
+/// The preview with the right delimiter, and its header if it has one.
+pub(super) fn choose(mut previews: Vec<Preview>, target: &Target) -> Result<Preview> {
     let named = previews.iter().enumerate().filter_map(|(rank, preview)| {
         let (score, index) = best_header(preview, target)?;
         Some((score, Reverse(index), Reverse(rank)))
@@ -37,7 +35,6 @@ pub(super) fn find(text: &mut Text, target: &Target) -> Result<Preview> {
         check_is_no_value(&preview, header, target)?;
         check_title(&preview, index, target)?;
         check_rival(&preview, header, target)?;
-        text.skip_lines(header.line - text.line)?;
     }
     Ok(preview)
 }

@@ -10,7 +10,7 @@ use crate::{InputFormat, ReadOptions};
 
 /// In order of preference.
 const DELIMITERS: [u8; 4] = *b",;\t|";
-const PREVIEW_RECORDS: usize = 100;
+pub(super) const PREVIEW_RECORDS: usize = 100;
 
 /// The start of a file under one delimiter.
 pub(super) struct Preview {
@@ -19,6 +19,7 @@ pub(super) struct Preview {
     pub(super) records: Records,
     /// The index of the record that names the columns.
     pub(super) header: Option<usize>,
+    pub(super) is_sheet: bool,
 }
 
 impl Preview {
@@ -34,8 +35,8 @@ impl Preview {
         let mut wanted = PREVIEW_RECORDS;
         loop {
             let previews = delimiters.iter().map(|delimiter| {
-                let records = Splitter::new(*delimiter).preview(text, wanted)?;
-                Ok(Self { delimiter: *delimiter, records, header: None })
+                let records = Splitter::new(*delimiter, options).preview(text, wanted)?;
+                Ok(Self { delimiter: *delimiter, records, header: None, is_sheet: false })
             });
             let previews = previews.collect::<Result<Vec<_>>>()?;
             let is_enough = |preview: &Self| preview.records.ends_file || preview.filled().nth(1).is_some();
@@ -54,6 +55,11 @@ impl Preview {
                 return Err(text.fault(text.line, why));
             }
         }
+    }
+
+    /// A sheet's text is read as if tabs divided it, since they say nothing of the decimal separator.
+    pub(super) fn of_sheet(records: Records) -> Self {
+        Self { delimiter: Some(b'\t'), records, header: None, is_sheet: true }
     }
 
     /// The records that are not blank, with their indexes.

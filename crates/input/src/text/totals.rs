@@ -62,7 +62,7 @@ impl<'a> Totals<'a> {
         }
         if let Some(label) = row.cells().find(|cell| !cell.is_blank())
             && is_totals_label(label.trimmed())
-            && !(label.is_quoted && self.quotes_mark_data)
+            && !(label.is_quoted() && self.quotes_mark_data)
             && self.are_in(row)
         {
             let word = excerpt(label.trimmed());

@@ -12,6 +12,8 @@ use crate::conventions::{Answer, Convention, Conventions, Question};
 use crate::options::DateFormat;
 
 const NOT_IN_FORMAT: &str = "does not follow `ReadOptions::date_format`";
+/// From 1927 to 2173. As seconds, these would all be in the first two days of 1970.
+const SPREADSHEET_DAYS: std::ops::Range<f64> = 10_000.0..100_000.0;
 
 /// Reads the dates or timestamps of one column.
 pub(super) struct DateParser<'a> {
@@ -21,6 +23,10 @@ pub(super) struct DateParser<'a> {
 }
 
 impl DateParser<'_> {
+    pub(super) fn follows_pattern(&self, text: &str) -> bool {
+        matches!(self.format, Some(DateFormat::Pattern(pattern)) if by_pattern(text.trim(), pattern).is_some())
+    }
+
     /// ISO 8601 is always understood.
     pub(super) fn parse(&self, text: &str, zone: Zone) -> Result<Value> {
         let ty = &self.field.ty;
@@ -34,9 +40,13 @@ impl DateParser<'_> {
             Err(error) => error,
         };
         let Some((parts, time)) = split(text.trim()) else {
-            let why = "is a number, not a date; export dates as text, or give their pattern with \
-                       `ReadOptions::date_format`";
-            return Err(if text.trim().parse::<f64>().is_ok() { refusal(text, why) } else { not_iso });
+            let why = "is a number, not a date; if it counts from 1970, use `ReadOptions::epoch(EpochUnit::Seconds)` or \
+                       `ReadOptions::epoch(EpochUnit::Milliseconds)`; otherwise export dates as text, or give their \
+                       pattern with `ReadOptions::date_format`";
+            let Ok(number) = text.trim().parse::<f64>() else { return Err(not_iso) };
+            let days = "is a number, not a date; if it is a spreadsheet's count of days, give its cells a date \
+                        format, and otherwise give its pattern with `ReadOptions::date_format`";
+            return Err(refusal(text, if SPREADSHEET_DAYS.contains(&number) { days } else { why }));
         };
         let [year, month, day] = self.year_month_day(parts, text)?;
         let (time, space) = (on_24_hour_clock(time), if time.is_empty() { "" } else { " " });

@@ -1,6 +1,7 @@
 //! Reads values as people spell them.
 
 mod date;
+mod epoch;
 mod number;
 
 use std::sync::Arc;
@@ -62,6 +63,16 @@ impl<'a> ValueParser<'a> {
     pub(crate) fn new(target: &'a Target, conventions: &'a Conventions, point: BarePoint) -> Self {
         let dates = target.options.date_format.as_deref().and_then(|format| DateFormat::parse(format).ok());
         Self { target, conventions, dates, point }
+    }
+
+    /// The same parser, for dates that a program has spelt and the user's format does not describe.
+    pub(crate) fn for_iso_dates(&self) -> Self {
+        Self { dates: None, ..*self }
+    }
+
+    /// Whether the options say how a number spells a date.
+    pub(crate) fn reads_numbers_as_dates(&self) -> bool {
+        self.target.options.epoch.is_some() || matches!(self.dates, Some(DateFormat::Pattern(_)))
     }
 
     /// Whether the text could be a value of this type, under some convention.
@@ -138,6 +149,18 @@ impl<'a> ValueParser<'a> {
 
     pub(crate) fn value(&self, text: &str, field: &Field) -> Result<Value> {
         let (ty, zone) = (&field.ty, self.target.clock.zone);
+        if let Some(unit) = self.target.options.epoch
+            && is_dated(ty)
+            && text.trim().parse::<f64>().is_ok_and(f64::is_finite)
+            && !self.date_parser(field).follows_pattern(text)
+        {
+            // Programs print floats with an exponent too, but with all their digits, and not with a spreadsheet's `E+`.
+            let is_rounded = text.contains("E+") && Number::split(text).is_some_and(|number| number.omits_digits());
+            if is_rounded && !self.target.options.allow_exponent {
+                return Err(rounded(text));
+            }
+            return epoch::parse(text.trim(), unit, ty);
+        }
         let value = match ty {
             Type::TimestampTz(_) => self.instant(text, field),
             Type::Date | Type::Timestamp(_) => self.date_parser(field).parse(text, zone),
@@ -163,7 +186,7 @@ impl<'a> ValueParser<'a> {
     /// A number or boolean in a program's own syntax, where the point can mean only one thing.
     pub(crate) fn literal(&self, text: &str, field: &Field) -> Result<Value> {
         let ty = &field.ty;
-        if matches!(ty, Type::Date | Type::Timestamp(_) | Type::TimestampTz(_)) {
+        if is_dated(ty) {
             return self.value(text, field);
         }
         if let Some(number) = Number::split(text).filter(|_| is_numeric(ty)) {
@@ -263,6 +286,10 @@ fn check_no_field_is_omitted(text: &str, value: &Value, ty: &Type) -> Result<()>
         )));
     }
     Ok(())
+}
+
+pub(crate) fn is_dated(ty: &Type) -> bool {
+    matches!(ty, Type::Date | Type::Timestamp(_) | Type::TimestampTz(_))
 }
 
 pub(crate) fn is_numeric(ty: &Type) -> bool {

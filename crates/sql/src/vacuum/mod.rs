@@ -15,14 +15,29 @@ const PAUSE: Duration = Duration::from_millis(25);
 const HELD_BACK: &str = "another program's open transaction keeps deleted records in the database's files; end it, and \
                          erase again";
 
-/// Rewrites these tables, whose names are quoted, or on SQLite the whole file. Returns what could not be cleared.
+/// Has a DuckDB connection replace its file by a copy of the live rows. DuckDB itself has no statement for that.
+pub const DUCKDB_VACUUM: &str = "VACUUM FULL";
+
+/// Rewrites these tables, whose names are quoted, or all of a catalog file. Returns what could not be cleared.
 pub async fn vacuum(pool: &Pool, tables: &[String]) -> Result<Vec<Remnant>> {
     let deadline = Deadline(Instant::now() + PATIENCE);
     match pool.dialect() {
         Dialect::Sqlite => sqlite(pool, deadline).await,
         Dialect::Postgres => postgres::vacuum(pool, tables, deadline).await,
         Dialect::MySql => mysql(pool, tables).await,
+        Dialect::DuckDb => duckdb(pool, deadline).await,
     }
+}
+
+async fn duckdb(pool: &Pool, deadline: Deadline) -> Result<Vec<Remnant>> {
+    while unless_busy(pool, &[DUCKDB_VACUUM.to_owned()]).await?.is_none() {
+        if !deadline.pause().await {
+            let reason = "another program has the catalog's file open, so deleted records are still in it; close it \
+                          there, and erase again";
+            return Ok(vec![Remnant::new(Place::CatalogPages, 1, reason)]);
+        }
+    }
+    Ok(Vec::new())
 }
 
 /// `secure_delete` would not do: it leaves the copies that earlier writes made.

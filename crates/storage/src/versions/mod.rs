@@ -45,7 +45,7 @@ pub(crate) struct Version {
     pub(crate) is_marker: bool,
 }
 
-/// The calls for versions, which `object_store` lacks.
+/// The calls for versions and unfinished uploads, which `object_store` lacks.
 #[async_trait]
 pub(crate) trait Versioning: Send + Sync {
     /// Every version of each key that starts with `prefix`. `NotSupported` if the store or the caller's rights forbid it.
@@ -53,6 +53,9 @@ pub(crate) trait Versioning: Send + Sync {
 
     /// Removes one version for good. `NotSupported` if the store or the caller's rights forbid it.
     async fn remove(&self, path: &Path, id: &str) -> object_store::Result<()>;
+
+    /// Aborts the unfinished uploads of one object. `NotSupported` if the store or the caller's rights forbid it.
+    async fn abort_uploads(&self, path: &Path) -> object_store::Result<()>;
 }
 
 impl Storage {
@@ -78,6 +81,14 @@ impl Storage {
             }
         }
         Ok(())
+    }
+
+    /// Removes the parts of a file whose writer has died, where the store allows that. No listing shows them.
+    pub(crate) async fn abort_uploads(&self, location: &str) -> Result<()> {
+        let Target::Remote(store, path) = self.target(location)? else { return Ok(()) };
+        let Some(versioning) = &store.versioning else { return Ok(()) };
+        let abort = unless_forbidden(versioning.abort_uploads(&path));
+        self.request(&store, "abort the upload of", location, abort).await.map(drop)
     }
 
     /// Whether the store lists an object below this folder that was written under versioning.

@@ -1,4 +1,4 @@
-//! S3's `ListObjectVersions`, and `DeleteObject` of one version, signed with the credentials of the bucket's client.
+//! S3's calls that list and remove versions and unfinished uploads, signed with the credentials of the bucket's client.
 
 use std::time::Duration;
 
@@ -51,6 +51,19 @@ struct Item {
     key: String,
     version_id: Option<String>,
     is_latest: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct UploadsPage {
+    #[serde(default)]
+    upload: Vec<UnfinishedUpload>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct UnfinishedUpload {
+    upload_id: String,
 }
 
 impl S3Versions {
@@ -140,6 +153,15 @@ impl Versioning for S3Versions {
 
     async fn remove(&self, path: &Path, id: &str) -> Result<()> {
         self.send("DELETE", path, &[("versionId", id)]).await.map(drop)
+    }
+
+    async fn abort_uploads(&self, path: &Path) -> Result<()> {
+        let body = self.send("GET", &Path::default(), &[("uploads", ""), ("prefix", path.as_ref())]).await?;
+        let page: UploadsPage = quick_xml::de::from_reader(&body[..]).map_err(failed)?;
+        for UnfinishedUpload { upload_id } in page.upload {
+            self.send("DELETE", path, &[("uploadId", &upload_id)]).await?;
+        }
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,8 +10,11 @@ import pytest
 from pyspark.sql import SparkSession
 
 from iceberg.catalog import NAME, sql_catalog
+from iceberg.spark.java_rest import JavaRest
+from servers.stub import stub
 
 JDBC_JAR = Path("/usr/share/java/xerial-sqlite-jdbc.jar")
+HANDLERS = Path(__file__).with_name("Handlers.java")
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +30,8 @@ def spark(shared_catalog):
         raise RuntimeError("the Spark tests need JDK 17 and Debian's libxerial-sqlite-jdbc-java")
     [package] = importlib.util.find_spec("snowpark_connect_deps_iceberg").submodule_search_locations
     [runtime] = Path(package).glob("jars/iceberg-spark-runtime-3.5_2.12-*.jar")
+    classes = shared_catalog.folder / "classes"
+    subprocess.run(["javac", "-proc:none", "-cp", runtime, "-d", classes, HANDLERS], check=True)
     folder, prefix = shared_catalog.folder, f"spark.sql.catalog.{NAME}"
     settings = {
         "spark.master": "local[1]",
@@ -33,7 +39,7 @@ def spark(shared_catalog):
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraClassPath": f"{runtime}:{JDBC_JAR}",
+        "spark.driver.extraClassPath": f"{runtime}:{JDBC_JAR}:{classes}",
         "spark.driver.extraLibraryPath": str(libraries[0].parent),
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.timezone=UTC",
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
@@ -54,3 +60,12 @@ def spark(shared_catalog):
     session = SparkSession.builder.config(map=settings).getOrCreate()
     yield session
     session.stop()
+
+
+@pytest.fixture
+def java_rest(spark):
+    iceberg = spark._jvm.org.apache.iceberg
+    server = JavaRest(iceberg.rest.Handlers(iceberg.spark.Spark3Util.loadIcebergCatalog(spark._jsparkSession, NAME)))
+    with stub(server.answer) as url:
+        server.address = f"iceberg:{url}"
+        yield server

@@ -75,3 +75,12 @@ def test_lineage_as_spark_reads_it(spark, shared_catalog, mode):
     after = lineage()
     assert len({row_id for row_id, _ in after.values()} - {None}) == 21
     assert after == before | {1: (before[1][0], 2), 2: (before[2][0], 3), 50: (after[50][0], 3)}
+
+
+def test_spark_audits_and_publishes_a_branch(spark, shared_catalog):
+    t = create(spark, shared_catalog, 2, MODES[0])
+    t.table.cull("delete", "--where", "id % 2 = 0", "--branch", "audit")
+    assert (len(pairs(t)), len(t.sql("SELECT id FROM $t VERSION AS OF 'audit'"))) == (20, 10)
+    t.sql("CALL system.fast_forward('$t', 'main', 'audit')")
+    t.sql("ALTER TABLE $t DROP BRANCH audit")
+    assert pairs(t) == [(id, id // 10) for id in range(1, 20, 2)]

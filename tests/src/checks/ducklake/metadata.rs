@@ -72,25 +72,19 @@ pub(crate) async fn appends_from_one_snapshot_get_row_ids_of_their_own(rig: &Rig
     assert_eq!(duck.count("ducklake_table_stats", "true").await, 1);
 }
 
-pub(crate) async fn another_version_or_an_encrypted_lake_is_refused(rig: &Rig) {
+pub(crate) async fn another_version_is_refused(rig: &Rig) {
     let events = rig.one_file(0..100).await;
     let key = rig.database().dialect().name("key").unwrap();
-    let set = async |name, value| {
-        rig.database().query(format!("UPDATE ducklake_metadata SET value = '{value}' WHERE {key} = '{name}'")).await;
+    let set = async |version| {
+        rig.database().query(format!("UPDATE ducklake_metadata SET value = '{version}' WHERE {key} = 'version'")).await;
     };
-    let version = rig.database().query(format!("SELECT value FROM ducklake_metadata WHERE {key} = 'version'")).await;
-    for (name, value, usual, mentions) in [
-        ("version", "9.9", version.first().unwrap().text(0).unwrap(), "9.9"),
-        ("encrypted", "true", "false", "encrypted"),
-    ] {
-        set(name, value).await;
-        // Both a client that connects now and one that connected before.
-        let newcomer =
-            async { rig.open(&Probe::default(), true).await?.table(events.name().clone())?.delete_all().await };
-        assert_error(&rig.without_a_trace(newcomer).await.unwrap_err(), ErrorKind::Unsupported, &[mentions]);
-        assert_error(&rig.refusal(events.delete_all()).await, ErrorKind::Unsupported, &[mentions]);
-        set(name, usual).await;
-    }
+    let usual = rig.database().query(format!("SELECT value FROM ducklake_metadata WHERE {key} = 'version'")).await;
+    set("9.9").await;
+    // Both a client that connects now and one that connected before.
+    let newcomer = async { rig.open(&Probe::default(), true).await?.table(events.name().clone())?.delete_all().await };
+    assert_error(&rig.without_a_trace(newcomer).await.unwrap_err(), ErrorKind::Unsupported, &["9.9"]);
+    assert_error(&rig.refusal(events.delete_all()).await, ErrorKind::Unsupported, &["9.9"]);
+    set(usual.first().unwrap().text(0).unwrap()).await;
 }
 
 pub(crate) async fn a_database_without_a_lake_is_not_made_one(rig: &Rig) {

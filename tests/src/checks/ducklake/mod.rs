@@ -2,6 +2,7 @@
 
 pub(crate) mod beside_duckdb;
 pub(crate) mod claim;
+pub(crate) mod dating;
 pub(crate) mod inlining;
 pub(crate) mod metadata;
 pub(crate) mod undo;

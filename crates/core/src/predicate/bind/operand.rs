@@ -190,15 +190,23 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn column(&self, expr: &Expr) -> Result<&'a Field> {
-        let field = match &expr.kind {
-            Kind::Name(parts) => self.scope.resolve(parts)?,
-            Kind::Field(parent, name) => field_of(self.column(parent)?, name)?,
-            _ => return Err(unsupported_in("a field of anything but a column", expr)),
-        };
-        if matches!(field.ty, Type::Opaque(_)) {
+        let field = self.named_field(expr)?;
+        if field.ty.has_opaque() {
             return Err(unsupported(&format!("column \"{}\" of type {}", field.name, field.ty)));
         }
         Ok(field)
+    }
+
+    fn named_field(&self, expr: &Expr) -> Result<&'a Field> {
+        match &expr.kind {
+            Kind::Name(parts) if expr.is_quoted_name => self.scope.resolve(parts).map_err(|error| {
+                let text = parts.concat().replace('\'', "''");
+                Error::invalid(format!("{error} (double quotes name a column; for text, use single quotes: '{text}')"))
+            }),
+            Kind::Name(parts) => self.scope.resolve(parts),
+            Kind::Field(parent, name) => field_of(self.named_field(parent)?, name),
+            _ => Err(unsupported_in("a field of anything but a column", expr)),
+        }
     }
 }
 

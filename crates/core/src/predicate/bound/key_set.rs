@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::computed::computed_id;
 use super::term::BoundExpression;
 use crate::partition::Transform;
-use crate::predicate::keys::{HashIndex, IndexedColumn, SortKey, StoredColumn};
+use crate::predicate::keys::{BitmapFilter, HashIndex, IndexedColumn, Packing, SortKey, StoredColumn};
 use crate::{Error, FieldId, Result, Type, Value, Zone};
 
 /// One column of a key.
@@ -86,9 +86,23 @@ impl KeySetBuilder {
     /// Sorts and indexes the keys.
     pub fn finish(self) -> Result<KeySet> {
         let Self { columns, inputs, zone, stored, index, duplicate } = self;
-        let values = stored.into_iter().map(IndexedColumn::new).collect();
-        Ok(KeySet { columns, inputs, zone, values, index, duplicate })
+        let values: Vec<_> = stored.into_iter().map(IndexedColumn::new).collect();
+        let packed = packed(&values, index.len());
+        Ok(KeySet { columns, inputs, zone, values, index, packed, duplicate })
     }
+}
+
+/// A bit for each combination of the columns' values, if the key has several and they lie close enough together.
+fn packed(columns: &[IndexedColumn], keys: usize) -> Option<(Packing, BitmapFilter)> {
+    const STEP: usize = 4096;
+    let packing = Packing::new(columns.iter().map(IndexedColumn::integer_bounds)).filter(|_| columns.len() > 1)?;
+    let numbers = (0..keys).step_by(STEP).flat_map(|start| {
+        let arrays: Vec<_> = columns.iter().filter_map(|column| column.integers_from(start, STEP)).collect();
+        packing.pack(&arrays, STEP.min(keys - start))
+    });
+    let members = numbers.map(|number| (number.into(), number.into()));
+    let filter = BitmapFilter::exact(0, i128::from(packing.size) - 1, keys, members)?;
+    Some((packing, filter))
 }
 
 /// A set of single or composite keys. Values compare as in SQL, except that NULL equals NULL.
@@ -100,6 +114,7 @@ pub struct KeySet {
     zone: Zone,
     values: Vec<IndexedColumn>,
     index: HashIndex,
+    pub(crate) packed: Option<(Packing, BitmapFilter)>,
     duplicate: Option<Vec<Value>>,
 }
 

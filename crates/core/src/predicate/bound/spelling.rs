@@ -8,6 +8,7 @@ use arrow::array::BooleanArray;
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use unicode_normalization::UnicodeNormalization;
 
 use super::columns::Columns;
@@ -115,6 +116,20 @@ impl OpaqueTest for LooseKeys {
             Ok(())
         })?;
         Ok(found.into())
+    }
+}
+
+/// The index is left out, and built again.
+impl Serialize for LooseKeys {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.keys, self.group_of.len()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for LooseKeys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (keys, count) = <(Arc<KeySet>, usize)>::deserialize(deserializer)?;
+        Self::of_first(&keys, count.min(keys.len())).ok_or_else(|| de::Error::custom("the keys have no text"))
     }
 }
 

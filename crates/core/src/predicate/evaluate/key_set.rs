@@ -8,8 +8,8 @@ use crate::Result;
 use crate::partition::Transform;
 use crate::predicate::bound::{Columns, KeyColumn, KeySet};
 use crate::predicate::function::{Failures, first_failure};
-use crate::predicate::keys::KeyArray;
 use crate::predicate::keys::bits::{confirm, uniform};
+use crate::predicate::keys::{Integers, KeyArray};
 
 pub(super) fn evaluate(keys: &KeySet, columns: &Columns) -> Result<BooleanBuffer> {
     let Some((KeyColumn { field, ty, .. }, stored)) = keys.only_plain_column() else {
@@ -67,6 +67,9 @@ fn key_arrays(keys: &KeySet, columns: &Columns) -> Result<Vec<KeyArray>> {
 
 /// The rows whose key is in the set. Only those that pass the filter of every column are looked up.
 fn members(keys: &KeySet, arrays: &[KeyArray], rows: usize) -> BooleanBuffer {
+    if let Some((packing, filter)) = &keys.packed {
+        return filter.test_integers(&Integers::U32(packing.pack(arrays, rows).into()));
+    }
     let mut candidates = uniform(rows, true);
     for (stored, array) in keys.values().iter().zip(arrays) {
         candidates = &candidates & &stored.candidates(array);

@@ -68,6 +68,9 @@ pub(super) fn signature(call: &Call<'_>, from: &Type, to: &Type, mode: CastMode)
 
 fn plain_signature(call: &Call<'_>, cast: Cast) -> Result<Signature> {
     let Cast { from, to, .. } = &cast.clone();
+    if to.has_opaque() {
+        return Err(unsupported(&format!("the cast of {from} to {to}")));
+    }
     let (arguments, result) = ([from.clone()], to.clone());
     let changes_nothing = match (from, to) {
         (Type::Json, Type::Varchar) | (Type::Fixed(_) | Type::Uuid, Type::Blob) => true,

@@ -3,7 +3,7 @@
 use arrow::array::{ArrayRef, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 
-use super::arrays::{KeyArray, KeyValues};
+use super::arrays::{Integers, KeyArray, KeyValues};
 use super::bitmap_filter::BitmapFilter;
 use super::bits::with_nulls;
 use super::sort_key::{KeyBounds, SortKey, has_byte_keys};
@@ -86,9 +86,13 @@ impl StoredColumn {
             }
         };
         let mut pairs: Vec<(i64, u32)> = self.numbers().map(|number| (prefix(number), number)).collect();
-        pairs.sort_unstable_by(|left, right| {
-            left.0.cmp(&right.0).then_with(|| self.get(left.1).cmp(&self.get(right.1)))
-        });
+        pairs.sort_unstable_by_key(|(prefix, _)| *prefix);
+        let is_integers = matches!(self.values, Values::Integers(_));
+        for ties in pairs.chunk_by_mut(|left, right| left.0 == right.0) {
+            if !is_integers || [i64::MIN, i64::MAX].contains(&ties[0].0) {
+                ties.sort_unstable_by(|left, right| self.get(left.1).cmp(&self.get(right.1)));
+            }
+        }
         pairs.iter().map(|(_, number)| *number).collect()
     }
 }
@@ -128,6 +132,19 @@ impl IndexedColumn {
 
     pub(crate) fn has_null(&self) -> bool {
         self.null_count > 0
+    }
+
+    /// Its least and greatest value, if all are integers.
+    pub(crate) fn integer_bounds(&self) -> Option<(i128, i128)> {
+        let value = |number: Option<&u32>| self.stored.get(*number?).as_integer();
+        value(self.sorted.first()).zip(value(self.sorted.last()))
+    }
+
+    /// Its values from one key's number on, if all are integers. So few at a time are copied that they stay in the cache.
+    pub(crate) fn integers_from(&self, start: usize, most: usize) -> Option<KeyArray> {
+        let Values::Integers(integers) = &self.stored.values else { return None };
+        let some = integers[start..].iter().take(most).copied().collect();
+        Some(KeyArray { values: KeyValues::Integers(Integers::I128(some)), nulls: None })
     }
 
     /// The keys that are NULL in this column.

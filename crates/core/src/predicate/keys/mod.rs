@@ -4,14 +4,15 @@
 //! on one column becomes.
 //!
 //! `arrays` views Arrow arrays as sort keys, and `bits` has the loops that turn them into one bit per row.
-//! `bitmap_filter`, `column` and `hash_index` are the structures that make large key sets quick to probe. `rows` joins and
-//! groups batches by key.
+//! `bitmap_filter`, `column`, `hash_index` and `packing` are the structures that make large key sets quick to probe. `rows`
+//! joins and groups batches by key.
 
 mod arrays;
 mod bitmap_filter;
 pub(crate) mod bits;
 mod column;
 mod hash_index;
+mod packing;
 mod ranges;
 mod rows;
 mod sort_key;
@@ -22,6 +23,7 @@ pub(crate) use self::arrays::{
 pub(crate) use self::bitmap_filter::BitmapFilter;
 pub(crate) use self::column::{IndexedColumn, StoredColumn};
 pub(crate) use self::hash_index::HashIndex;
+pub(crate) use self::packing::Packing;
 pub(crate) use self::ranges::Ranges;
 pub use self::rows::{KeyRows, RowIndex};
 pub(crate) use self::sort_key::{

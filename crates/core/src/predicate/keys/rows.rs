@@ -9,6 +9,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use super::arrays::{Integers, KeyArray, KeyValues, wide, with_integers};
+use super::packing::Packing;
 use super::sort_key::SortKey;
 use crate::{Error, Result, Type};
 
@@ -66,7 +67,8 @@ impl KeyRows {
 /// One row for each distinct key of a batch.
 pub struct RowIndex {
     keys: KeyRows,
-    /// Row numbers, each with half of its key's hash, so that most other keys are told apart without being read.
+    packing: Option<Packing>,
+    /// Row numbers, each with its key's tag.
     table: HashTable<(u32, u32)>,
 }
 
@@ -75,14 +77,14 @@ impl RowIndex {
     /// later one takes its place.
     pub fn new(keys: KeyRows, mut replaces: impl FnMut(usize, usize) -> Result<bool>) -> Result<Self> {
         let count = u32::try_from(keys.rows).map_err(|_| Error::invalid("a batch has more than 4 billion rows"))?;
-        let hashes = keys.hashes();
+        let packing = Packing::fitting(&keys.columns);
         let mut table: HashTable<(u32, u32)> = HashTable::with_capacity(keys.rows);
-        for (row, hash) in (0..count).zip(&hashes) {
-            let is_same = |(held, half): &(u32, u32)| {
-                *half == half_of(*hash) && keys.compare(*held as usize, &keys, row as usize).is_eq()
+        for (row, tag) in (0..count).zip(tags(&keys, packing.as_ref())) {
+            let is_same = |(held, its_tag): &(u32, u32)| {
+                *its_tag == tag && (packing.is_some() || keys.compare(*held as usize, &keys, row as usize).is_eq())
             };
-            match table.entry(*hash, is_same, |(held, _)| hashes[*held as usize]) {
-                Entry::Vacant(vacancy) => drop(vacancy.insert((row, half_of(*hash)))),
+            match table.entry(hash_of(tag), is_same, |(_, tag)| hash_of(*tag)) {
+                Entry::Vacant(vacancy) => drop(vacancy.insert((row, tag))),
                 Entry::Occupied(mut held) => {
                     if replaces(held.get().0 as usize, row as usize)? {
                         held.get_mut().0 = row;
@@ -90,7 +92,7 @@ impl RowIndex {
                 }
             }
         }
-        Ok(Self { keys, table })
+        Ok(Self { keys, packing, table })
     }
 
     /// The rows that stand for the keys, in no order.
@@ -100,14 +102,27 @@ impl RowIndex {
 
     /// For each of these keys, the row that stands for it.
     pub fn find(&self, wanted: &KeyRows) -> Vec<Option<u32>> {
-        let find = |(row, hash): (usize, u64)| {
-            let is_same = |(held, half): &(u32, u32)| {
-                *half == half_of(hash) && self.keys.compare(*held as usize, wanted, row).is_eq()
+        let find = |(row, tag): (usize, u32)| {
+            let is_same = |(held, its_tag): &(u32, u32)| {
+                *its_tag == tag && (self.packing.is_some() || self.keys.compare(*held as usize, wanted, row).is_eq())
             };
-            self.table.find(hash, is_same).map(|(held, _)| *held)
+            self.table.find(hash_of(tag), is_same).map(|(held, _)| *held)
         };
-        wanted.hashes().into_iter().enumerate().map(find).collect()
+        tags(wanted, self.packing.as_ref()).into_iter().enumerate().map(find).collect()
     }
+}
+
+/// A packed key tells it from all others. Otherwise half of its hash tells it from most, without their being read.
+fn tags(keys: &KeyRows, packing: Option<&Packing>) -> Vec<u32> {
+    match packing {
+        Some(packing) => packing.pack(&keys.columns, keys.rows),
+        None => keys.hashes().into_iter().map(half_of).collect(),
+    }
+}
+
+#[inline]
+fn hash_of(tag: u32) -> u64 {
+    FixedState::default().hash_one(tag)
 }
 
 #[inline]

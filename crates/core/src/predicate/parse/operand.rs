@@ -117,6 +117,7 @@ impl Parser<'_> {
     }
 
     fn name(&mut self, first: Word) -> Result<Expr> {
+        let is_quoted = first.quote_style.is_some();
         let mut parts = vec![identifier(first)?];
         while self.tokens.eat(&Token::Period)? {
             parts.push(self.name_part()?);
@@ -125,7 +126,12 @@ impl Parser<'_> {
             }
         }
         match parts.pop_if(|_| self.tokens.peek() == &Token::LParen) {
-            None => Ok(Expr::new(Kind::Name(parts))),
+            None => {
+                let is_quoted_name = is_quoted && parts.len() == 1;
+                let mut name = Expr::new(Kind::Name(parts));
+                name.is_quoted_name = is_quoted_name;
+                Ok(name)
+            }
             // DuckDB stores the calls in a column's default with their schema, as in `main.trim(…)`.
             Some(function) if parts.is_empty() || parts == ["main"] => self.call(&function, None),
             Some(method) => self.call(&method, Some(Expr::new(Kind::Name(parts)))),

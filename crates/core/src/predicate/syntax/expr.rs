@@ -20,6 +20,8 @@ const QUERY_DEPTH: u16 = 15;
 #[derive(Clone, Debug)]
 pub(crate) struct Expr {
     pub(crate) kind: Kind,
+    /// Whether it is one name in double quotes, which people often mean as text.
+    pub(crate) is_quoted_name: bool,
     depth: u16,
 }
 
@@ -117,7 +119,8 @@ impl Expr {
     }
 
     fn at_depth(kind: Kind, depth: u16) -> Self {
-        if depth > MAX_DEPTH { Self { kind: Kind::TooDeep, depth: MAX_DEPTH + 1 } } else { Self { kind, depth } }
+        let (kind, depth) = if depth > MAX_DEPTH { (Kind::TooDeep, MAX_DEPTH + 1) } else { (kind, depth) };
+        Self { kind, is_quoted_name: false, depth }
     }
 
     pub(crate) fn constant(constant: Constant) -> Self {

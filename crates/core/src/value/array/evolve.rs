@@ -8,11 +8,12 @@ use arrow::array::{
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, IntervalMonthDayNano};
 
-use super::integers;
 use super::types::scalar_type;
+use super::{integers, to_array};
 use crate::value::evolve::{Conversion, does_not_fit, narrow_float};
 use crate::value::numeric::exact_range;
 use crate::value::repr::Value;
+use crate::value::wide;
 use crate::value::zone::Zone;
 use crate::{Result, Type};
 
@@ -40,6 +41,10 @@ pub fn evolve_array(array: &ArrayRef, to: &Type, zone: Zone) -> Result<ArrayRef>
     };
     if *array.data_type() == target {
         return Ok(array);
+    }
+    if wide::converts(&from, to) {
+        let values = (0..array.len()).map(|row| wide::evolve(&Value::from_array(&array, row)?, &from, to));
+        return to_array(&values.collect::<Result<Vec<_>>>()?, to);
     }
     let misfit = |value: Value| does_not_fit(&value, &from, to);
     match Conversion::between(&from, to, zone)? {

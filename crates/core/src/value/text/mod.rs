@@ -15,7 +15,7 @@ use self::nested::Syntax;
 use self::reason::not_valid;
 use super::repr::Value;
 use super::zone::Zone;
-use crate::{Error, Result, Type};
+use crate::{Carried, Error, Result, Type};
 
 impl Value {
     /// Reads DuckDB's text for a value of this type, nested ones included. Never NULL at the top level.
@@ -23,7 +23,7 @@ impl Value {
     /// Text that the type cannot hold exactly is an error, except that a float takes the nearest value of its width.
     /// An instant without an offset is read in `zone`. JSON is taken as it is, since a bound may be cut short.
     pub fn parse(text: &str, ty: &Type, zone: Zone) -> Result<Self> {
-        if let Type::Opaque(_) = ty {
+        if matches!(ty, Type::Opaque(_)) && !matches!(ty.carried(), Some(Carried::WideInteger { .. })) {
             return Err(Error::unsupported(format!("values of type {ty} cannot be read exactly")));
         }
         let parsed =

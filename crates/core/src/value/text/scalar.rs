@@ -5,11 +5,16 @@ use super::{binary, interval, number, temporal};
 use crate::value::message::{mismatch, utf8};
 use crate::value::numeric::exact_range;
 use crate::value::repr::Value;
+use crate::value::wide;
 use crate::value::zone::Zone;
-use crate::{Result, Type};
+use crate::{Carried, Result, Type};
 
 pub(super) fn parse(text: &str, ty: &Type, zone: Zone) -> Result<Value, Reason> {
     let trimmed = text.trim_ascii();
+    if let Some(Carried::WideInteger { is_signed }) = ty.carried() {
+        return wide::parse(trimmed, is_signed)
+            .ok_or_else(|| "it must be plain digits, within the type's range".into());
+    }
     match ty {
         Type::Varchar | Type::Json => Ok(Value::Bytes(text.as_bytes().into())),
         Type::Blob => binary::parse_blob(text).map(Value::Bytes),
@@ -40,6 +45,9 @@ pub(super) fn show(value: &Value, ty: &Type) -> Result<String> {
         },
         (Value::Float(float), Type::Float32 | Type::Float64) => number::show_float(*float, ty),
         (Value::Bytes(bytes), Type::Varchar | Type::Json) => utf8(bytes)?.to_owned(),
+        (Value::Bytes(digits), _) if matches!(ty.carried(), Some(Carried::WideInteger { .. })) => {
+            utf8(digits)?.to_owned()
+        }
         (Value::Bytes(bytes), Type::Blob | Type::Fixed(_)) => binary::show_blob(bytes),
         (Value::Bytes(bytes), Type::Uuid) => {
             uuid::Uuid::from_slice(bytes).map_err(|_| mismatch(value, ty))?.to_string()

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use lakecull_core::{
     DataFile, DeleteSource, FileEntry, FileFormat, Layout, Lineage, Schema, StoredPartition, TableState,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::write::WriterConfig;
 
 /// A group is committed once it has this many bytes or files. Each commit costs a load of the table's files, so the
 /// limits grow with the job, to keep the number of commits bounded.
 const GROUP_BYTES: u64 = 1 << 30;
+/// One group must keep all of a cluster busy.
+const CLUSTER_GROUP_BYTES: u64 = 256 << 30;
 const MOST_GROUPS_BY_BYTES: u64 = 256;
 const GROUP_FILES: usize = 1_000;
 const MOST_GROUPS_BY_FILES: usize = 8;
@@ -29,8 +32,8 @@ pub(super) struct Candidate {
 }
 
 /// Files of one partition and with the same columns, whose live rows fit in one file. A file that is too large is alone.
-#[derive(Clone, Default)]
-pub(super) struct Bin {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(in crate::ops) struct Bin {
     /// Oldest first.
     pub(super) sources: Vec<Arc<FileEntry>>,
     /// Whether other writers have spoilt an earlier try at it.
@@ -125,9 +128,10 @@ pub(super) fn pack(table: &TableState, mut candidates: Vec<Candidate>, for_commi
 }
 
 /// Deals bins into commits.
-pub(super) fn into_groups(bins: Vec<Bin>) -> Vec<Vec<Bin>> {
+pub(super) fn into_groups(bins: Vec<Bin>, on_cluster: bool) -> Vec<Vec<Bin>> {
+    let group_bytes = if on_cluster { CLUSTER_GROUP_BYTES } else { GROUP_BYTES };
     let size = |bin: &Bin| bin.sources.iter().map(|source| source.file.stored.size).fold(0, u64::saturating_add);
-    let most_bytes = (bins.iter().map(size).fold(0, u64::saturating_add) / MOST_GROUPS_BY_BYTES).max(GROUP_BYTES);
+    let most_bytes = (bins.iter().map(size).fold(0, u64::saturating_add) / MOST_GROUPS_BY_BYTES).max(group_bytes);
     let most_files = files_per_group(bins.iter().map(|bin| bin.sources.len()).sum());
     let mut groups: Vec<Vec<Bin>> = Vec::new();
     let (mut bytes, mut files) = (0_u64, 0);

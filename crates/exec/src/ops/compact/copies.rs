@@ -5,21 +5,57 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::{
     DataFile, DatedPositions, DeleteEncoding, FileEntry, Layout, Lifetime, Lineage, NewDataFile, Positions,
-    Replacement, Result, SortOrder, Swap, TableState, Value, WrittenDelete,
+    Replacement, Result, SortOrder, Swap, TableState, Value, WrittenDelete, Zone,
 };
+use lakecull_storage::Uploads;
+use serde::{Deserialize, Serialize};
 
 use super::FILES_IN_FLIGHT;
 use super::bins::Bin;
 use crate::ops::plan::Moves;
 use crate::ops::swap::{Swapper, all_rows, before, deal_out, renumber};
+use crate::ops::work::{OnRows, Work, without_predicate};
 use crate::rewrite::{Part, RowOrder, Splice};
 use crate::write::WriterConfig;
 
+/// Writes the copies of each bin.
+#[derive(Serialize, Deserialize)]
+pub(in crate::ops) struct CompactWork {
+    #[serde(serialize_with = "without_predicate")]
+    pub(super) table: Arc<TableState>,
+    pub(super) zone: Zone,
+}
+
+#[async_trait]
+impl Work for CompactWork {
+    type Task = Bin;
+    type Output = Copies;
+    type Worker = Swapper;
+    /// The splicer admits fewer when they are large.
+    const AT_ONCE: usize = 16;
+
+    fn sources(bin: &Bin) -> Vec<&DataFile> {
+        bin.sources.iter().map(|source| &*source.file).collect()
+    }
+
+    fn worker(&self, uploads: Uploads) -> Swapper {
+        Swapper::new(&self.table, self.zone, uploads)
+    }
+
+    async fn run(&self, swapper: &Swapper, bin: Bin, on_rows: OnRows<'_>) -> Result<Copies> {
+        Copies::write(bin, &self.table, swapper, on_rows).await
+    }
+}
+
 /// A bin whose live rows have been written.
-pub(super) struct Copies {
+#[derive(Serialize, Deserialize)]
+pub(in crate::ops) struct Copies {
+    /// It does not come back from a cluster, which would lose the catalog's notes on its files.
+    #[serde(skip)]
     pub(super) bin: Bin,
     /// One for each of the bin's sources.
     deaths: Vec<Deaths>,
@@ -31,6 +67,7 @@ pub(super) struct Copies {
 }
 
 /// The deleted rows of one source.
+#[derive(Serialize, Deserialize)]
 struct Deaths {
     /// Those that the live copies leave out.
     purged: DatedPositions,
@@ -39,12 +76,7 @@ struct Deaths {
 }
 
 impl Copies {
-    pub(super) async fn write(
-        bin: Bin,
-        table: &TableState,
-        swapper: &Swapper,
-        on_rows: &(dyn Fn(u64) + Sync),
-    ) -> Result<Self> {
+    async fn write(bin: Bin, table: &TableState, swapper: &Swapper, on_rows: OnRows<'_>) -> Result<Self> {
         let reads: Vec<_> = bin.sources.iter().map(|source| swapper.deaths(source)).collect();
         let purged: Vec<DatedPositions> = stream::iter(reads).buffered(FILES_IN_FLIGHT).try_collect().await?;
         let part = |(source, purged): (&Arc<FileEntry>, &DatedPositions)| {

@@ -7,19 +7,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::{StreamExt, stream};
+use futures::TryStreamExt;
 use lakecull_core::{Conflict, DataFile, DataFileId, ErrorKind, FileEntry, FileScope, Result, TableState};
 
 use super::Run;
 use super::bins::Bin;
-use super::copies::Copies;
+use super::copies::{CompactWork, Copies};
 use crate::ops::attempt::Attempt;
 use crate::ops::context::ChangeContext;
 use crate::ops::plan::{Plan, PlanError, Planner};
 use crate::ops::swap::Swapper;
-
-/// The splicer admits fewer when they are large.
-const BINS_IN_FLIGHT: usize = 16;
 
 pub(super) struct GroupPlanner<'a> {
     run: &'a Run,
@@ -94,17 +91,20 @@ impl<'a> GroupPlanner<'a> {
     }
 
     async fn write(&mut self, context: &ChangeContext, table: &TableState) -> Result<()> {
-        let (run, swapper) = (self.run, swapper(context, table));
-        let table = TableState { files: Vec::new(), ..table.clone() };
+        let (run, bins) = (self.run, std::mem::take(&mut self.unwritten));
+        let table = Arc::new(TableState { files: Vec::new(), ..table.clone() });
         let on_rows = |rows| run.on_rows(rows);
         run.on_rows(0);
-        let bins = std::mem::take(&mut self.unwritten);
-        let writes: Vec<_> = bins.iter().map(|bin| Copies::write(bin.clone(), &table, &swapper, &on_rows)).collect();
-        let mut written = stream::iter(writes).buffered(BINS_IN_FLIGHT).zip(stream::iter(&bins));
-        while let Some((copies, bin)) = written.next().await {
+        let mut written = context.run(CompactWork { table, zone: context.clock.zone }, bins.clone(), &on_rows);
+        let mut in_order: Vec<Option<Copies>> = bins.iter().map(|_| None).collect();
+        while let Some((index, copies)) = written.try_next().await? {
+            let bin = &bins[index];
             let failed_before = |one: &Arc<FileEntry>| run.unreadable.get(&one.file.id) == Some(&one.file.deletes);
             match copies {
-                Ok(copies) => self.outcome.committed.push(copies),
+                Ok(mut copies) => {
+                    copies.bin = bin.clone();
+                    in_order[index] = Some(copies);
+                }
                 // Other maintenance may have replaced and removed the file. The next survey will tell.
                 Err(error) if error.kind() == ErrorKind::NotFound && !bin.sources.iter().all(failed_before) => {
                     self.outcome.unreadable.extend(bin.sources.iter().cloned());
@@ -113,6 +113,7 @@ impl<'a> GroupPlanner<'a> {
                 Err(error) => return Err(error),
             }
         }
+        self.outcome.committed.extend(in_order.into_iter().flatten());
         Ok(())
     }
 
@@ -152,7 +153,7 @@ impl<'a> GroupPlanner<'a> {
 }
 
 fn swapper(context: &ChangeContext, table: &TableState) -> Swapper {
-    Swapper::new(&context.engine, table, context.clock.zone, context.uploads.clone())
+    Swapper::new(table, context.clock.zone, context.uploads.clone())
 }
 
 /// Whether new files that were written for one state are right for the other.

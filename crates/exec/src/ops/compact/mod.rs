@@ -19,6 +19,7 @@ use lakecull_core::{
 };
 
 use self::bins::{Bin, Candidate, Packed};
+pub(super) use self::copies::CompactWork;
 use self::group::GroupPlanner;
 pub use self::report::Compaction;
 use super::commit::commit;
@@ -111,7 +112,7 @@ impl Run {
             }
             self.progress.total += bins.iter().map(Bin::rows).sum::<u64>();
             let mut surveyed = Some(table);
-            for group in bins::into_groups(bins) {
+            for group in bins::into_groups(bins, self.context.options.runner.is_some()) {
                 self.commit_group(surveyed.take(), group).await?;
             }
         }
@@ -151,7 +152,7 @@ impl Run {
     /// Fills in the report from the deletes alone.
     async fn foresee(&mut self, table: &TableState, bins: &[Bin]) -> Result<()> {
         let context = &self.context;
-        let swapper = Swapper::new(&context.engine, table, context.clock.zone, context.uploads.clone());
+        let swapper = Swapper::new(table, context.clock.zone, context.uploads.clone());
         let counts: Vec<_> = bins.iter().flat_map(|bin| &bin.sources).map(|one| dead_rows(&swapper, one)).collect();
         let counts: Vec<u64> = stream::iter(counts).buffered(FILES_IN_FLIGHT).try_collect().await?;
         let mut counts = counts.into_iter();

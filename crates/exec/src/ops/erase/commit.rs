@@ -9,6 +9,7 @@ use super::matched_texts;
 use super::search::{Hits, Searcher};
 use super::versions::{self, Tally};
 use super::{Imported, Receipt, Run, key_deletes};
+use crate::ops::limit::Limit;
 use crate::ops::progress::Stage;
 use crate::ops::report::Report;
 
@@ -106,7 +107,7 @@ impl Attempts<'_> {
             receipt.remaining.push(Remnant::new(Place::DataFile, doubtful, reason));
         }
         run.target.write_unmatched(&hits.keys).await?;
-        enforce_row_limit(options.max_rows, &receipt)?;
+        enforce_row_limit(run.context.limit().await?, &receipt)?;
         settle_imported(run, &survey, &hits, &mut receipt)?;
         if options.dry_run {
             receipt.remaining.push(Remnant::new(Place::DataFile, hits.rows_in_files(), "stored rows that would go"));
@@ -170,12 +171,13 @@ fn draft(run: Run<'_>, survey: &Survey, hits: &Hits, live: u64) -> Receipt {
 }
 
 /// The limit counts every stored copy, since the past loses its rows for good too.
-fn enforce_row_limit(limit: Option<u64>, receipt: &Receipt) -> Result<()> {
-    let Some(limit) = limit.filter(|limit| receipt.rows_erased > *limit) else { return Ok(()) };
+fn enforce_row_limit(limit: Option<Limit>, receipt: &Receipt) -> Result<()> {
+    let Some(limit) = limit.filter(|limit| receipt.rows_erased > limit.rows) else { return Ok(()) };
     let Receipt { rows_erased, report: Report { table, rows_deleted, .. }, .. } = receipt;
     let message = format!(
-        "this would erase {rows_erased} stored rows of {table} ({rows_deleted} of them live), more than the limit of \
-         {limit}; nothing was changed. If that is intended, raise `Change::max_rows`"
+        "this would erase {rows_erased} stored rows of {table} ({rows_deleted} of them live), more than {limit}; \
+         nothing was changed. If that is intended, raise {}",
+        limit.option()
     );
     Err(Error::new(ErrorKind::Guard, message))
 }

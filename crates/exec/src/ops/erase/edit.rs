@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use async_trait::async_trait;
+use futures::TryStreamExt;
 use lakecull_core::erasure::{DeleteEdit, NewDelete, PastTable, TableEdit, close_gaps};
 use lakecull_core::{
-    DataFileId, DatedPositions, DeleteSource, FileEntry, Layout, Lineage, OldDelete, Positions, Replacement, Result,
-    StoredFile, Swap,
+    DataFile, DataFileId, DatedPositions, DeleteSource, FileEntry, Layout, Lineage, OldDelete, Positions, Replacement,
+    Result, StoredFile, Swap, TableState, Zone,
 };
+use lakecull_storage::Uploads;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Run;
@@ -16,6 +19,7 @@ use super::listed::{self, ListedEditor};
 use super::search::TableHits;
 use crate::ops::progress::Stage;
 use crate::ops::swap::{Swapper, all_rows, columns_of, past_of};
+use crate::ops::work::{OnRows, Work, source_rows, without_predicate};
 use crate::parquet_file::columns::{Column, ROW_VERSION};
 use crate::parquet_file::{FooterDetail, ParquetFile};
 use crate::read::Reader;
@@ -34,23 +38,15 @@ pub(super) struct Editor {
 
 impl Editor {
     pub(super) async fn edit(&mut self, run: Run<'_>, table: &PastTable, hits: &TableHits) -> Result<TableEdit> {
-        let context = run.context;
-        let swapper = Swapper::new(&context.engine, &table.state, context.clock.zone, context.uploads.clone());
         Ok(TableEdit {
-            swaps: self.swaps(run, &swapper, table, hits).await?,
-            files: self.listed.edit(run, &swapper, table, hits).await?,
+            swaps: self.swaps(run, table, hits).await?,
+            files: self.listed.edit(run, table, hits).await?,
             inlined: hits.inlined.iter().map(|(batch, row)| table.inlined[*batch].keys[*row].clone()).collect(),
             ..TableEdit::default()
         })
     }
 
-    async fn swaps(
-        &mut self,
-        run: Run<'_>,
-        swapper: &Swapper,
-        table: &PastTable,
-        hits: &TableHits,
-    ) -> Result<Vec<Swap>> {
+    async fn swaps(&mut self, run: Run<'_>, table: &PastTable, hits: &TableHits) -> Result<Vec<Swap>> {
         let dated: Vec<(&Arc<FileEntry>, &Positions)> = hits
             .files
             .iter()
@@ -61,30 +57,59 @@ impl Editor {
                 left_out == erased && swap.sources().iter().all(|source| source.conflict_with(Some(entry)).is_none())
             })
         };
-        let new: Vec<_> = dated.iter().filter(|(entry, erased)| !is_written(entry, erased)).collect();
-        let (mut done, total) = (0, new.iter().map(|(entry, _)| entry.file.record_count).sum());
-        let reader = run.context.engine.reader(&table.state);
-        let writes: Vec<_> = new.into_iter().map(|(entry, erased)| swap(swapper, &reader, entry, erased)).collect();
-        let mut writes = stream::iter(writes).buffer_unordered(COPIES_AT_ONCE);
-        while let Some((entry, erased, swap)) = writes.try_next().await? {
-            done += entry.file.record_count;
-            run.context.options.tell(Stage::Rewriting, done, Some(total));
+        let new = dated.iter().filter(|(entry, erased)| !is_written(entry, erased));
+        let new: Vec<_> = new.map(|(entry, erased)| (Arc::clone(entry), Positions::clone(erased))).collect();
+        let on_rows = run.context.progress(Stage::Rewriting, source_rows::<SwapWork>(&new));
+        let work = SwapWork { table: Arc::clone(&table.state), zone: run.context.clock.zone };
+        let mut writes = run.context.run(work, new.clone(), &on_rows);
+        while let Some((index, replacements)) = writes.try_next().await? {
+            let (entry, erased) = &new[index];
+            let swap = Swap::Files { sources: vec![Arc::clone(entry)], replacements: replacements? };
             self.swaps.insert(entry.file.id.clone(), (erased.clone(), swap));
         }
         Ok(dated.iter().map(|(entry, _)| self.swaps[&entry.file.id].1.clone()).collect())
     }
 }
 
-/// The swap that takes some rows out of a dated file's whole past.
+/// Takes some rows out of each dated file's whole past.
+#[derive(Serialize, Deserialize)]
+pub(in crate::ops) struct SwapWork {
+    #[serde(serialize_with = "without_predicate")]
+    table: Arc<TableState>,
+    zone: Zone,
+}
+
+#[async_trait]
+impl Work for SwapWork {
+    type Task = (Arc<FileEntry>, Positions);
+    type Output = Vec<Replacement>;
+    type Worker = Swapper;
+    const AT_ONCE: usize = COPIES_AT_ONCE;
+
+    fn sources((entry, _): &Self::Task) -> Vec<&DataFile> {
+        vec![&entry.file]
+    }
+
+    fn worker(&self, uploads: Uploads) -> Swapper {
+        Swapper::new(&self.table, self.zone, uploads)
+    }
+
+    async fn run(&self, swapper: &Swapper, task: Self::Task, on_rows: OnRows<'_>) -> Result<Self::Output> {
+        let (entry, erased) = task;
+        replacements(swapper, swapper.reader(), &entry, &erased).await.inspect(|_| on_rows(entry.file.record_count))
+    }
+}
+
+/// What stands in for a dated file that loses these rows.
 ///
 /// The copy and its deletes keep the form of the originals, because DuckDB's change feed depends on it: the feed dates
 /// a deletion differently if the data file or the delete file has a column of snapshots.
-async fn swap<'a>(
+async fn replacements(
     swapper: &Swapper,
     reader: &Reader,
-    entry: &'a Arc<FileEntry>,
-    erased: &'a Positions,
-) -> Result<(&'a FileEntry, &'a Positions, Swap)> {
+    entry: &FileEntry,
+    erased: &Positions,
+) -> Result<Vec<Replacement>> {
     let (table, file, mut replacements) = (reader.table(), &entry.file, Vec::new());
     // A file that keeps no row needs no copy, so it can go even if its columns cannot be written.
     if erased.len() < file.record_count {
@@ -100,7 +125,7 @@ async fn swap<'a>(
         }
         replacements.push(Replacement { file: copy, lifetime: past_of(entry)?.lifetime, deletes: None, inherited });
     }
-    Ok((entry, erased, Swap::Files { sources: vec![Arc::clone(entry)], replacements }))
+    Ok(replacements)
 }
 
 async fn inherit(

@@ -24,9 +24,10 @@ pub(super) struct Finished {
     pub(super) warnings: Vec<String>,
 }
 
-pub(super) async fn finish(run: Run<'_>, survey: &Survey) -> Finished {
+/// `unused` are the files of lost attempts and tasks. They have been removed, but a bucket may keep their versions.
+pub(super) async fn finish(run: Run<'_>, survey: &Survey, unused: Vec<String>) -> Finished {
     let mut finished = Finished::default();
-    if let Err(error) = remove_files(run, survey, &mut finished).await {
+    if let Err(error) = remove_files(run, survey, unused, &mut finished).await {
         finished.remaining.push(failed(Place::ReleasedFile, "removing the old files", &error));
     }
     // The catalog's notes of the removed files hold their paths, so the scrub comes last.
@@ -44,14 +45,14 @@ pub(super) async fn finish(run: Run<'_>, survey: &Survey) -> Finished {
     finished
 }
 
-async fn remove_files(run: Run<'_>, survey: &Survey, finished: &mut Finished) -> Result<()> {
+async fn remove_files(run: Run<'_>, survey: &Survey, unused: Vec<String>, finished: &mut Finished) -> Result<()> {
     let options = &run.context.options.erase;
     let mut stock = Stock::take(run, &survey.folders).await?;
     // An object that went before its versions would leave the next run no sign that they belong to this erasure.
     if buckets::has_versions(run, &stock).await? {
         stock.remover.remove_versions_too();
     }
-    let mut removed = Vec::new();
+    let mut removed = unused;
     let mut stages = stock.leftovers.stages.clone();
     finished.released = stages.iter().flatten().map(|file| file.location.clone()).collect();
     if options.imported == Some(Imported::Remove) {

@@ -58,7 +58,7 @@ async fn search<'t>(reader: &Reader, table: &'t PastTable, hits: &TableHits) -> 
 /// Writes the files that stand in for those that must change.
 pub(super) async fn edit(run: Run<'_>, table: &PastTable, hits: &TableHits) -> Result<Vec<KeyDeleteEdit>> {
     let (context, mut edits) = (run.context, Vec::new());
-    let swapper = Swapper::new(&context.engine, &table.state, context.clock.zone, context.uploads.clone());
+    let swapper = Swapper::new(&table.state, context.clock.zone, context.uploads.clone());
     for hits in search(&context.engine.reader(&table.state), table, hits).await? {
         let PastKeyDelete { file, fields, columns } = hits.source;
         let keep = all_rows(file) - &hits.dropped;

@@ -4,20 +4,24 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use async_trait::async_trait;
 use lakecull_core::erasure::{DeleteEdit, FileEdit, NewDelete, PastFile, PastTable, close_gaps};
 use lakecull_core::partition::PartitionSpec;
 use lakecull_core::{
     DataFile, DataFileId, DatedPositions, DeleteEncoding, DeleteSource, Error, ExistingDelete, Layout, Lineage,
-    NewDataFile, OldDelete, Positions, Result, Schema, SortOrder, StoredFile, TableState,
+    NewDataFile, OldDelete, Positions, Result, Schema, SortOrder, StoredFile, TableState, Zone,
 };
+use lakecull_storage::Uploads;
+use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::edit::{COPIES_AT_ONCE, copy_prefix};
 use super::search::TableHits;
 use super::shared_deletes::telling_of_expired_rows;
 use super::stock::file_name;
+use crate::ops::progress::Stage;
 use crate::ops::swap::{Swapper, all_rows};
+use crate::ops::work::{OnRows, Work, source_rows, without_predicate};
 use crate::parquet_file::FooterDetail;
 use crate::parquet_file::columns::{Column, TableFile};
 use crate::read::Reader;
@@ -30,99 +34,132 @@ pub(super) struct ListedEditor {
     copies: HashMap<DataFileId, FileEdit>,
 }
 
-/// What the edits of one table's files share.
-struct Writer<'a> {
-    swapper: &'a Swapper,
-    reader: Reader,
-    /// The delete files that go, because they name a data file that does or that did.
-    doomed: HashSet<&'a str>,
-    earlier: &'a HashMap<DataFileId, FileEdit>,
-}
-
 impl ListedEditor {
-    pub(super) async fn edit(
-        &mut self,
-        run: Run<'_>,
-        swapper: &Swapper,
-        table: &PastTable,
-        hits: &TableHits,
-    ) -> Result<Vec<FileEdit>> {
+    pub(super) async fn edit(&mut self, run: Run<'_>, table: &PastTable, hits: &TableHits) -> Result<Vec<FileEdit>> {
         let listed = || table.files.iter().enumerate().filter(|(_, file)| file.dated.is_none());
         let telling = telling_of_expired_rows(run, table).await?;
         let losing = listed().filter(|(index, _)| hits.files.contains_key(index));
+        // The delete files that go, because they name a data file that does or that did.
         let doomed = losing.flat_map(|(_, file)| position_deletes(file)).filter_map(location);
-        let doomed = doomed.chain(telling).collect();
-        let writer = Writer { swapper, reader: run.context.engine.reader(&table.state), doomed, earlier: &self.copies };
-        let mut writes = Vec::new();
-        for (index, file) in listed() {
-            if hits.files.contains_key(&index) || position_deletes(file).any(|delete| writer.is_doomed(delete)) {
-                writes.push(writer.edit(file, hits.files.get(&index).cloned().unwrap_or_default()));
+        let doomed: HashSet<&str> = doomed.chain(telling).collect();
+        let is_doomed = |delete: &ExistingDelete| location(delete).is_some_and(|location| doomed.contains(location));
+        let mut tasks = Vec::new();
+        for (index, source) in listed() {
+            let erased = hits.files.get(&index).cloned().unwrap_or_default();
+            let changed = position_deletes(source).filter(|delete| !erased.is_empty() || is_doomed(delete));
+            let changed_deletes: Vec<_> = changed.cloned().collect();
+            if erased.is_empty() && changed_deletes.is_empty() {
+                continue;
             }
+            let is_same =
+                |edit: &&FileEdit| edit.erased == erased && edit.source.file.first_row_id == source.file.first_row_id;
+            let earlier_copy = self.copies.get(&source.file.id).filter(is_same).and_then(|edit| edit.copy.clone());
+            tasks.push(ListedTask { source: Arc::clone(source), erased, changed_deletes, earlier_copy });
         }
-        let edits: Vec<FileEdit> = stream::iter(writes).buffered(COPIES_AT_ONCE).try_collect().await?;
+        let on_rows = run.context.progress(Stage::Rewriting, source_rows::<ListedWork>(&tasks));
+        let work = ListedWork { table: Arc::clone(&table.state), zone: run.context.clock.zone };
+        let stand_ins = run.context.run_all(work, tasks.clone(), &on_rows).await?;
+        let edit = |(ListedTask { source, erased, .. }, StandIns { copy, deletes, holds_copied_rows })| FileEdit {
+            source,
+            erased,
+            copy,
+            deletes,
+            holds_copied_rows,
+        };
+        let edits: Vec<FileEdit> = tasks.into_iter().zip(stand_ins).map(edit).collect();
         self.copies.extend(edits.iter().map(|edit| (edit.source.file.id.clone(), edit.clone())));
         Ok(edits)
     }
 }
 
-impl Writer<'_> {
-    fn is_doomed(&self, delete: &ExistingDelete) -> bool {
-        location(delete).is_some_and(|location| self.doomed.contains(location))
+/// Writes what stands in for each listed file and its deletes.
+#[derive(Serialize, Deserialize)]
+pub(in crate::ops) struct ListedWork {
+    #[serde(serialize_with = "without_predicate")]
+    table: Arc<TableState>,
+    zone: Zone,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::ops) struct ListedTask {
+    source: Arc<PastFile>,
+    erased: Positions,
+    changed_deletes: Vec<ExistingDelete>,
+    /// What an earlier attempt wrote for the same rows.
+    earlier_copy: Option<NewDataFile>,
+}
+
+/// The new parts of a [`FileEdit`].
+#[derive(Serialize, Deserialize)]
+pub(in crate::ops) struct StandIns {
+    copy: Option<NewDataFile>,
+    deletes: Vec<DeleteEdit>,
+    holds_copied_rows: bool,
+}
+
+#[async_trait]
+impl Work for ListedWork {
+    type Task = ListedTask;
+    type Output = StandIns;
+    type Worker = Swapper;
+    const AT_ONCE: usize = COPIES_AT_ONCE;
+
+    fn sources(task: &ListedTask) -> Vec<&DataFile> {
+        vec![&task.source.file]
     }
 
-    async fn edit(&self, source: &Arc<PastFile>, erased: Positions) -> Result<FileEdit> {
-        let file = &source.file;
-        let is_same = |edit: &&FileEdit| edit.erased == erased && edit.source.file.first_row_id == file.first_row_id;
+    fn worker(&self, uploads: Uploads) -> Swapper {
+        Swapper::new(&self.table, self.zone, uploads)
+    }
+
+    async fn run(&self, swapper: &Swapper, task: ListedTask, on_rows: OnRows<'_>) -> Result<StandIns> {
+        let ListedTask { source, erased, changed_deletes, earlier_copy } = task;
+        let (table, reader, file) = (&*self.table, swapper.reader(), &source.file);
         // Undo follows rows through the files that lakecull has rewritten, by what their footers record.
-        let is_ours = file_name(&file.stored.location).starts_with(&self.reader.table().layout.file_prefix);
+        let is_ours = file_name(&file.stored.location).starts_with(&table.layout.file_prefix);
         let mut origin = Origin::default();
         if is_ours && !erased.is_empty() {
-            origin = Origin::read(self.reader.storage(), &file.stored).await?;
+            origin = Origin::read(reader.storage(), &file.stored).await?;
         }
         let holds_copied_rows = origin.provenance.is_some();
-        let copy = match self.earlier.get(&file.id).filter(is_same) {
-            Some(earlier) => earlier.copy.clone(),
+        let copy = match earlier_copy {
+            Some(earlier) => Some(earlier),
             None if erased.is_empty() || erased.len() == file.record_count => None,
             None => {
-                let lineage =
-                    if file.first_row_id.is_some() { self.reader.table().layout.lineage } else { Lineage::Fresh };
-                let (columns, keep) = (stored_columns(&self.reader, source).await?, all_rows(file) - &erased);
+                let lineage = if file.first_row_id.is_some() { table.layout.lineage } else { Lineage::Fresh };
+                let (columns, keep) = (stored_columns(reader, &source).await?, all_rows(file) - &erased);
                 let part = Part { file: Arc::clone(file), keep, aside: Positions::new() };
                 origin.formerly.push(Provenance { source: file.stored.location.clone(), removed: erased.clone() });
-                Some(
-                    copy(self.swapper, self.reader.table(), part, columns, lineage, Some(Arc::new(origin.encode()?)))
-                        .await?,
-                )
+                Some(copy(swapper, table, part, columns, lineage, Some(Arc::new(origin.encode()?))).await?)
             }
         };
-        let changed = position_deletes(source).filter(|delete| !erased.is_empty() || self.is_doomed(delete));
-        let with_changed = Arc::new(DataFile { deletes: changed.cloned().collect(), ..DataFile::clone(file) });
+        let with_changed = Arc::new(DataFile { deletes: changed_deletes, ..DataFile::clone(file) });
         let mut deletes = Vec::new();
-        for old in self.reader.deletes(&with_changed).await? {
+        for old in reader.deletes(&with_changed).await? {
             let data = copy.as_ref().map_or(&file.stored, |copy| &copy.stored);
-            deletes.push(self.edit_delete(&file.id, data, old, &erased).await?);
+            deletes.push(edit_delete(swapper, &file.id, data, old, &erased).await?);
         }
-        Ok(FileEdit { source: Arc::clone(source), erased, copy, deletes, holds_copied_rows })
+        on_rows(file.record_count);
+        Ok(StandIns { copy, deletes, holds_copied_rows })
     }
+}
 
-    async fn edit_delete(
-        &self,
-        source: &DataFileId,
-        data: &StoredFile,
-        old: OldDelete,
-        erased: &Positions,
-    ) -> Result<DeleteEdit> {
-        let (layout, positions) = (&self.reader.table().layout, old.positions.all());
-        let deletes = match (&old.entry.source, &layout.deletes) {
-            (DeleteSource::Vector { .. }, _) => DeleteEncoding::Vector,
-            (_, DeleteEncoding::Positions(codec)) => DeleteEncoding::Positions(*codec),
-            _ => DeleteEncoding::Positions(layout.codec),
-        };
-        let swapper =
-            self.swapper.with_layout(Layout { deletes, file_prefix: copy_prefix(layout, source), ..layout.clone() });
-        let new = swapper.write_deletes(data, DatedPositions::new(None, close_gaps(&positions, erased))).await?;
-        Ok(DeleteEdit { old: old.entry, dropped: positions & erased, new: new.map(NewDelete::File) })
-    }
+async fn edit_delete(
+    swapper: &Swapper,
+    source: &DataFileId,
+    data: &StoredFile,
+    old: OldDelete,
+    erased: &Positions,
+) -> Result<DeleteEdit> {
+    let (layout, positions) = (&swapper.reader().table().layout, old.positions.all());
+    let deletes = match (&old.entry.source, &layout.deletes) {
+        (DeleteSource::Vector { .. }, _) => DeleteEncoding::Vector,
+        (_, DeleteEncoding::Positions(codec)) => DeleteEncoding::Positions(*codec),
+        _ => DeleteEncoding::Positions(layout.codec),
+    };
+    let swapper = swapper.with_layout(Layout { deletes, file_prefix: copy_prefix(layout, source), ..layout.clone() });
+    let new = swapper.write_deletes(data, DatedPositions::new(None, close_gaps(&positions, erased))).await?;
+    Ok(DeleteEdit { old: old.entry, dropped: positions & erased, new: new.map(NewDelete::File) })
 }
 
 fn position_deletes(file: &PastFile) -> impl Iterator<Item = &ExistingDelete> {

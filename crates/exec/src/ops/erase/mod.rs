@@ -36,9 +36,12 @@ use lakecull_core::erasure::{Erasure, Place, Remnant, Survey, SurveyRequest};
 use lakecull_core::predicate::Predicate;
 use lakecull_core::{Error, Filter, Operation, Result, TableName};
 
+pub(super) use self::edit::SwapWork;
 use self::finish::Finished;
+pub(super) use self::listed::ListedWork;
 pub use self::options::{Confirmation, EraseOptions, Imported};
 pub use self::receipt::Receipt;
+pub(super) use self::search::EraseSearch;
 use self::target::Target;
 use super::context::ChangeContext;
 use super::delete::KeyList;
@@ -69,9 +72,6 @@ async fn erase(context: ChangeContext, predicate: Option<Predicate>, keys: Optio
     if options.mode.is_some() {
         return Err(Error::invalid("an erasure always rewrites files, so it takes no `Change::mode`"));
     }
-    if !options.runner.is_local() {
-        return Err(Error::unsupported("an erasure runs on this machine; leave out `Change::cluster`"));
-    }
     let catalog = context.engine.catalog.erasure()?;
     let target = options.cancel.unless_cancelled(Target::read(&context, catalog, predicate, keys)).await?;
     let spellings = spellings::settle(Run { context: &context, catalog, target: &target });
@@ -80,6 +80,7 @@ async fn erase(context: ChangeContext, predicate: Option<Predicate>, keys: Optio
     let run = Run { context: &context, catalog, target: &target };
 
     let outcome = commit::commit(run).await;
+    let unused = context.uploads.guarded();
     let left = context.uploads.discard().await;
     let (survey, mut receipt) = outcome.map_err(|error| error.with_files_left(left))?;
 
@@ -88,7 +89,7 @@ async fn erase(context: ChangeContext, predicate: Option<Predicate>, keys: Optio
         receipt.add_findings(findings);
     } else {
         // The history has been edited, so from here on a failure goes into the receipt and is no error.
-        let Finished { files_removed, released, remaining, warnings } = finish::finish(run, &survey).await;
+        let Finished { files_removed, released, remaining, warnings } = finish::finish(run, &survey, unused).await;
         receipt.files_removed = files_removed;
         receipt.remaining.extend(remaining);
         receipt.report.warnings.extend(warnings);

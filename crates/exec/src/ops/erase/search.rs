@@ -5,17 +5,21 @@ use std::sync::Arc;
 
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
-use futures::{StreamExt, TryStreamExt, stream};
+use async_trait::async_trait;
+use futures::TryStreamExt;
 use lakecull_core::erasure::{PastFile, PastTable, Survey};
-use lakecull_core::predicate::{BoundPredicate, Columns, Verdict};
-use lakecull_core::{DataFileId, Positions, Result, Schema, TableId};
+use lakecull_core::predicate::{Columns, KeySet, Verdict};
+use lakecull_core::{DataFile, DataFileId, Positions, Result, Schema, TableId, TableState};
+use lakecull_storage::Uploads;
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::target::TableKeys;
 use crate::ops::progress::Stage;
 use crate::ops::removal::{FILES_IN_FLIGHT, key_hits};
 use crate::ops::swap::all_rows;
+use crate::ops::work::{OnRows, Work, source_rows};
 use crate::read::{Found, Reader};
 
 /// The rows that go, in each table of a survey.
@@ -52,8 +56,8 @@ pub(super) struct Searcher {
     known: HashMap<TableId, (Arc<Schema>, HashMap<DataFileId, FileHits>)>,
 }
 
-#[derive(Clone)]
-struct FileHits {
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::ops) struct FileHits {
     positions: Positions,
     keys: RoaringBitmap,
 }
@@ -92,28 +96,22 @@ impl Searcher {
         let mut new = Vec::new();
         for file in &table.files {
             let verdict = (!file.is_ruled_out).then(|| state.selection.predicate.verdict(&file.file.facts));
-            let rest = match verdict {
-                None | Some(Verdict::Skip) => {
-                    totals.files_skipped += 1;
-                    continue;
-                }
-                Some(Verdict::All) => None,
-                Some(Verdict::Scan(rest)) => Some(rest),
+            let Some(verdict @ (Verdict::All | Verdict::Scan(_))) = verdict else {
+                totals.files_skipped += 1;
+                continue;
             };
-            totals.files_scanned += u64::from(rest.is_some());
+            totals.files_scanned += u64::from(matches!(verdict, Verdict::Scan(_)));
             if !known.contains_key(&file.file.id) {
-                new.push((Arc::clone(file), rest));
+                new.push(Arc::clone(&file.file));
             }
         }
 
-        let reader = run.context.engine.reader(state);
-        let (mut done, total) = (0, new.iter().map(|(file, _)| file.file.record_count).sum());
-        let scans: Vec<_> = new.into_iter().map(|(file, rest)| search_file(&reader, file, rest, keys)).collect();
-        let mut scans = stream::iter(scans).buffer_unordered(FILES_IN_FLIGHT);
-        while let Some((file, found)) = scans.try_next().await? {
-            done += file.file.record_count;
-            run.context.options.tell(stage, done, Some(total));
-            known.insert(file.file.id.clone(), found);
+        let is_counted = |set: &&Arc<KeySet>| keys.is_some_and(|keys| Arc::ptr_eq(&keys.set, set));
+        let counted_keys = state.selection.predicate.key_sets().iter().position(is_counted);
+        let on_rows = run.context.progress(stage, source_rows::<EraseSearch>(&new));
+        let mut scans = run.context.run(EraseSearch { table: Arc::clone(state), counted_keys }, new.clone(), &on_rows);
+        while let Some((index, found)) = scans.try_next().await? {
+            known.insert(new[index].id.clone(), found?);
         }
         let with_match = |(index, file): (usize, &Arc<PastFile>)| {
             Some((index, known.get(&file.file.id).filter(|found| !found.positions.is_empty())?.clone()))
@@ -122,26 +120,44 @@ impl Searcher {
     }
 }
 
-/// `rest` is what statistics leave open; none if they show that every row matches.
-async fn search_file(
-    reader: &Reader,
-    past: Arc<PastFile>,
-    rest: Option<BoundPredicate>,
-    keys: Option<&TableKeys>,
-) -> Result<(Arc<PastFile>, FileHits)> {
-    let file = &past.file;
-    let found = match rest {
-        Some(rest) => reader.matches(file, rest, keys.map(|keys| Arc::clone(&keys.set))).await?,
-        None => Found { positions: all_rows(file), ..Found::default() },
-    };
-    let keys = match keys.filter(|_| !found.positions.is_empty()) {
-        Some(keys) => {
-            let schema = &reader.table().schema;
-            key_hits::in_file(&keys.set, schema, reader, file, Some(&found.positions), found.keys).await?
-        }
-        None => RoaringBitmap::new(),
-    };
-    Ok((past, FileHits { positions: found.positions, keys }))
+/// Finds the matching rows of each file, deleted ones included.
+#[derive(Serialize, Deserialize)]
+pub(in crate::ops) struct EraseSearch {
+    table: Arc<TableState>,
+    /// Which of the predicate's key sets has its matches counted.
+    counted_keys: Option<usize>,
+}
+
+#[async_trait]
+impl Work for EraseSearch {
+    type Task = Arc<DataFile>;
+    type Output = FileHits;
+    type Worker = Reader;
+    const AT_ONCE: usize = FILES_IN_FLIGHT;
+
+    fn sources(file: &Self::Task) -> Vec<&DataFile> {
+        vec![file]
+    }
+
+    fn worker(&self, uploads: Uploads) -> Reader {
+        Reader::new(uploads.storage().clone(), Arc::clone(&self.table))
+    }
+
+    async fn run(&self, reader: &Reader, file: Self::Task, on_rows: OnRows<'_>) -> Result<FileHits> {
+        let (schema, predicate) = (&self.table.schema, &self.table.selection.predicate);
+        let keys = self.counted_keys.and_then(|index| predicate.key_sets().get(index).copied().cloned());
+        let found = match predicate.verdict(&file.facts) {
+            Verdict::Skip => Found::default(),
+            Verdict::All => Found { positions: all_rows(&file), ..Found::default() },
+            Verdict::Scan(rest) => reader.matches(&file, rest, keys.clone()).await?,
+        };
+        let keys = match keys.filter(|_| !found.positions.is_empty()) {
+            Some(keys) => key_hits::in_file(&keys, schema, reader, &file, Some(&found.positions), found.keys).await?,
+            None => RoaringBitmap::new(),
+        };
+        on_rows(file.record_count);
+        Ok(FileHits { positions: found.positions, keys })
+    }
 }
 
 /// Adds the matching inlined rows to `found`, and returns the numbers of their keys.

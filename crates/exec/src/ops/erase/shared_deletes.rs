@@ -49,7 +49,7 @@ async fn read<'t>(run: Run<'_>, location: &'t str, is_puffin: bool) -> Result<(&
         if is_puffin {
             return Ok((puffin::referenced_files(&bytes).map_err(|cause| damaged(&name, cause))?, false));
         }
-        let file = PositionFile::new(&name, bytes)?;
+        let file = PositionFile::new(&name, None, bytes)?;
         Ok((file.by_path()?.keys().map(|path| String::from_utf8_lossy(path).into_owned()).collect(), file.has_rows()))
     })
     .await?;

@@ -9,6 +9,7 @@ use super::Run;
 use super::target::Target;
 use crate::ops::engine::rows_where;
 use crate::ops::key_list::{self, Spelling, SpellingSearch};
+use crate::ops::progress::Stage;
 
 /// Stops the erasure if there are any, unless the caller has said what they mean. Returns those that count too.
 ///
@@ -16,8 +17,8 @@ use crate::ops::key_list::{self, Spelling, SpellingSearch};
 pub(super) async fn settle(run: Run<'_>) -> Result<Option<Spellings>> {
     let found = match run.target.spelling {
         Spelling::Exact => return Ok(None),
-        Spelling::Any => return search(run, true).await,
-        Spelling::Unspecified => search(run, false).await?.map_or(0, |found| found.keys_found()),
+        Spelling::Any => return search(run, true, Stage::Scanning).await,
+        Spelling::Unspecified => search(run, false, Stage::Scanning).await?.map_or(0, |found| found.keys_found()),
     };
     if found == 0 {
         return Ok(None);
@@ -35,11 +36,11 @@ pub(super) async fn count_remaining(run: Run<'_>) -> Result<u64> {
     if run.target.spelling != Spelling::Any {
         return Ok(0);
     }
-    Ok(search(run, false).await?.map_or(0, |found| found.keys_found()))
+    Ok(search(run, false, Stage::Verifying).await?.map_or(0, |found| found.keys_found()))
 }
 
 /// Searches all of history. None unless the keys have text in them.
-async fn search(run: Run<'_>, collects: bool) -> Result<Option<Spellings>> {
+async fn search(run: Run<'_>, collects: bool, stage: Stage) -> Result<Option<Spellings>> {
     let target: &Target = run.target;
     let Some(list) = target.loose_list() else { return Ok(None) };
     let found = Arc::new(Mutex::new(Spellings::new(&list, collects)));
@@ -49,8 +50,9 @@ async fn search(run: Run<'_>, collects: bool) -> Result<Option<Spellings>> {
         let Some(loose): Option<Arc<LooseKeys>> = target.loose(&keys.set) else { continue };
         let files = table.files.iter().filter(|file| !file.is_ruled_out).map(|file| &file.file).collect();
         let reader = run.context.engine.reader(&table.state);
-        let search = SpellingSearch { reader: &reader, loose: &loose, origins: keys.origins(), found: &found };
-        search.run(files, table.inlined.iter().map(|rows| &rows.batch).collect()).await?;
+        let (context, condition, origins) = (Some(run.context), target.condition(&table.state.schema)?, keys.origins());
+        let search = SpellingSearch { context, condition, reader: &reader, loose: &loose, origins, found: &found };
+        search.run(files, table.inlined.iter().map(|rows| &rows.batch).collect(), stage).await?;
     }
     key_list::found(found).map(Some)
 }

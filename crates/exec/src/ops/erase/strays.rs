@@ -12,6 +12,7 @@ use percent_encoding::percent_decode_str;
 
 use super::Run;
 use crate::delete_file::PositionFile;
+use crate::encryption;
 use crate::ops::key_list::Spelling;
 use crate::parquet_file::{FooterDetail, ParquetFile};
 use crate::workers::decode;
@@ -55,7 +56,7 @@ async fn search_existing(run: Run<'_>, survey: &Survey, file: &ListedFile) -> Re
     if file.size == 0 || is_metadata {
         return Ok(Content::Clean);
     }
-    let stored = StoredFile { location: location.clone(), size: file.size, footer_size: None };
+    let stored = StoredFile::plain(location.clone(), file.size);
     let describe = |parquet: ParquetFile| {
         let columns = parquet.metadata.file_metadata().schema().get_fields();
         Ok((parquet.rows(), columns.iter().map(|column| column.name().to_owned()).collect::<Vec<_>>()))
@@ -68,7 +69,7 @@ async fn search_existing(run: Run<'_>, survey: &Survey, file: &ListedFile) -> Re
         && (path == "file_path" && position == "pos")
     {
         let (bytes, name) = (storage.read(location).await?, location.clone());
-        let paths = decode(location, move || PositionFile::new(&name, bytes)?.by_path()).await?;
+        let paths = decode(location, move || PositionFile::new(&name, None, bytes)?.by_path()).await?;
         return Ok(match paths.keys().any(|path| names_rows(survey, &String::from_utf8_lossy(path))) {
             true => Content::HoldsRows,
             // Iceberg lets a delete file carry a copy of each row.
@@ -137,6 +138,10 @@ async fn search_text(run: Run<'_>, survey: &Survey, file: &ListedFile) -> Result
         return Ok(Content::Unreadable);
     }
     let (bytes, secrets) = (run.context.engine.storage.read(&file.location).await?, &run.target.secrets);
+    // Only the catalog had its key, and a short secret occurs in any ciphertext by chance.
+    if bytes.starts_with(encryption::MAGIC) && file.location.ends_with(".parquet") {
+        return Ok(Content::Unreadable);
+    }
     if secrets.occur_in(&String::from_utf8_lossy(&bytes)) {
         return Ok(Content::HoldsRows);
     }

@@ -178,7 +178,12 @@ impl Target {
         let Some(loose) = self.keys_for(schema)?.and_then(|keys| self.loose(&keys.set)) else {
             return Ok(BoundPredicate::never());
         };
-        Ok(SpellingSearch::predicate(self.predicate.bind(&self.table, schema, self.clock)?, &loose))
+        Ok(SpellingSearch::predicate(self.condition(schema)?, &loose))
+    }
+
+    /// The condition without the keys.
+    pub(super) fn condition(&self, schema: &Schema) -> Result<BoundPredicate> {
+        self.predicate.bind(&self.table, schema, self.clock)
     }
 
     /// The list that was read, indexed by its spellings. None unless it has text in it.
@@ -205,7 +210,7 @@ impl Target {
 
 impl Filter for Target {
     fn select(&self, schema: &Schema) -> Result<Selection> {
-        let mut predicate = self.predicate.bind(&self.table, schema, self.clock)?;
+        let mut predicate = self.condition(schema)?;
         if let Some(keys) = self.keys_for(schema)? {
             predicate = predicate.and(BoundPredicate::keys(keys.set));
         }

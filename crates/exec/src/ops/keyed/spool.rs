@@ -27,6 +27,7 @@ pub(in crate::ops) struct Spool {
     file: Option<(Spill, usize)>,
     /// Keys that were drawn in proportion to the size of their rows.
     samples: Vec<RecordBatch>,
+    is_encrypted: bool,
 }
 
 /// All the rows of a [`Spool`].
@@ -50,8 +51,17 @@ pub(in crate::ops) struct Rounds {
 }
 
 impl Spool {
-    pub(in crate::ops) fn new(key: Key, limit: usize) -> Self {
-        Self { key, limit, bytes: 0, held: Vec::new(), spilled: Vec::new(), file: None, samples: Vec::new() }
+    pub(in crate::ops) fn new(key: Key, limit: usize, is_encrypted: bool) -> Self {
+        Self {
+            key,
+            limit,
+            bytes: 0,
+            held: Vec::new(),
+            spilled: Vec::new(),
+            file: None,
+            samples: Vec::new(),
+            is_encrypted,
+        }
     }
 
     pub(in crate::ops) fn push(&mut self, batch: RecordBatch) -> Result<()> {
@@ -76,7 +86,7 @@ impl Spool {
     fn spill(&mut self, batch: &RecordBatch) -> Result<()> {
         let (file, bytes) = match self.file.take().filter(|(_, bytes)| *bytes < FILE_BYTES) {
             Some(open) => open,
-            None => (Spill::new()?, 0),
+            None => (Spill::new(self.is_encrypted)?, 0),
         };
         self.spilled.push(file.write(batch)?);
         self.file = Some((file, bytes + memory_for(batch)));
@@ -85,7 +95,7 @@ impl Spool {
 
     /// Ends the input. `inspect` is shown the keys of the rows if they are on disk, and can stop the work.
     pub(in crate::ops) fn finish(self, mut inspect: impl FnMut(&KeyRows) -> Result<()>) -> Result<Spooled> {
-        let Self { key, limit, held, spilled, samples, .. } = self;
+        let Self { key, limit, held, spilled, samples, is_encrypted, .. } = self;
         if spilled.is_empty() {
             return Ok(Spooled::InMemory(held));
         }
@@ -96,7 +106,7 @@ impl Spool {
         let starts: Vec<u32> = sorted.into_iter().step_by(SAMPLES_PER_ROUND).skip(1).collect();
         let arrays = samples.columns().iter().map(|array| pick(array, &starts)).collect::<Result<Vec<_>>>()?;
 
-        let mut rounds = Rounds::new(key, limit, Arc::new(leading.rows(&arrays)?), starts.len() + 1)?;
+        let mut rounds = Rounds::new(key, limit, Arc::new(leading.rows(&arrays)?), starts.len() + 1, is_encrypted)?;
         for batch in spilled {
             let batch = batch.read()?;
             inspect(&rounds.key.rows(batch.columns())?)?;
@@ -108,14 +118,14 @@ impl Spool {
 }
 
 impl Rounds {
-    fn new(key: Key, limit: usize, starts: Arc<KeyRows>, count: usize) -> Result<Self> {
+    fn new(key: Key, limit: usize, starts: Arc<KeyRows>, count: usize, is_encrypted: bool) -> Result<Self> {
         let (batches, waiting_rows) = (vec![Vec::new(); count], vec![Vec::new(); count]);
         Ok(Self {
             key,
             limit,
             starts,
             batches,
-            file: Spill::new()?,
+            file: Spill::new(is_encrypted)?,
             waiting: Vec::new(),
             waiting_rows,
             waiting_bytes: 0,
@@ -124,7 +134,7 @@ impl Rounds {
 
     /// Rounds for the same ranges, without rows.
     pub(in crate::ops) fn alike(&self) -> Result<Self> {
-        Self::new(self.key.clone(), self.limit, Arc::clone(&self.starts), self.count())
+        Self::new(self.key.clone(), self.limit, Arc::clone(&self.starts), self.count(), self.file.is_encrypted())
     }
 
     pub(in crate::ops) fn count(&self) -> usize {

@@ -60,7 +60,7 @@ impl Feed {
         input.order.iter().try_for_each(confirm_orderable)?;
         let shape = Arc::new(Shape::new(&table.schema, key.clone(), input.order, input.defaults, context.clock)?);
 
-        let (mut spool, mut rows) = (Spool::new(key.clone(), options.spill_after), 0);
+        let (mut spool, mut rows) = (Spool::new(key.clone(), options.spill_after, table.layout.is_encrypted), 0);
         let mut given = vec![0; table.schema.fields.len()];
         while let Some(events) = input.batches.try_next().await? {
             given.iter_mut().zip(&events.given).for_each(|(count, rows)| *count += rows.count_set_bits() as u64);

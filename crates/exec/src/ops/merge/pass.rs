@@ -219,7 +219,7 @@ impl Pass<'_> {
         let options = &self.context.options;
         options.tell(Stage::Writing, self.rows_done, Some(self.feed.rows));
         // Past the row limit, counting goes on for the message but nothing more is written.
-        if options.max_rows.is_some_and(|limit| self.rows_removed > limit) {
+        if self.context.max_rows().is_some_and(|limit| self.rows_removed > limit) {
             return Ok(());
         }
         writer.send(rows).await.map_err(|_| Error::new(ErrorKind::Cancelled, "the writer has stopped"))

@@ -1,9 +1,10 @@
 //! The part of a plan that takes rows out of a table.
 //!
-//! Statistics skip a file, or show that all of its rows match. The other files are scanned by a [`ScanRunner`]. A file
+//! Statistics skip a file, or show that all of its rows match. The other files are scanned, here or on a cluster. A file
 //! that loses rows is then dropped, masked by a delete file, or rewritten without them.
 
 pub(super) mod key_hits;
+mod memory;
 mod outcome;
 mod planned;
 mod runner;
@@ -21,23 +22,20 @@ use lakecull_core::{
 };
 use roaring::RoaringBitmap;
 
-pub use self::outcome::FileOutcome;
+use self::memory::Memory;
 use self::outcome::PlannedFile;
 pub(super) use self::planned::Removal;
-pub(super) use self::runner::FILES_IN_FLIGHT;
-pub use self::runner::{FileScan, LocalRunner, ScanResult, ScanRunner};
-pub use self::worker::{DeleteTask, DeleteWorker};
+pub(super) use self::runner::{FILES_IN_FLIGHT, RewriteWork, ScanWork};
+use self::worker::{DeleteTask, DeleteWorker};
 use super::attempt::Attempt;
 use super::context::ChangeContext;
 use super::key_list::ListedKeys;
 use super::progress::Stage;
-use crate::rewrite::Rewriter;
+use super::work::{Runner, run_on, source_rows};
 use crate::write::confirm_writable;
 
 /// A claim may block every other writer, so it is given up before more rows than this are scanned.
 pub(super) const MAX_ROWS_SCANNED_UNDER_CLAIM: u64 = 50_000_000;
-/// The rewriter uses every core on one file. A few more at once hide the latency of small ones.
-const REWRITES_IN_FLIGHT: usize = 8;
 
 /// Rows of one snapshot, by where they are.
 #[derive(Debug, Default)]
@@ -70,7 +68,7 @@ pub(super) struct RowRemover {
     counted_keys: Option<ListedKeys>,
     /// The table and the mode that `remembered` was worked out for.
     basis: Option<(Arc<TableState>, WriteMode)>,
-    remembered: HashMap<DataFileId, Arc<PlannedFile>>,
+    remembered: Memory,
     /// The file that the last attempt could not find.
     missing: Option<(Arc<DataFile>, String)>,
 }
@@ -88,7 +86,7 @@ enum MatchSource {
 
 impl RowRemover {
     pub(super) fn for_delete() -> Self {
-        Self { is_upsert: false, counted_keys: None, basis: None, remembered: HashMap::new(), missing: None }
+        Self { is_upsert: false, counted_keys: None, basis: None, remembered: Memory::default(), missing: None }
     }
 
     pub(super) fn for_upsert() -> Self {
@@ -120,7 +118,7 @@ impl RowRemover {
         for file in &table.files {
             let search = match (table.selection.predicate.verdict(&file.facts), self.remembered.get(&file.id)) {
                 (Verdict::Skip, _) => continue,
-                (_, Some(earlier)) => MatchSource::Remembered(Arc::clone(earlier)),
+                (_, Some(earlier)) => MatchSource::Remembered(earlier),
                 (Verdict::All, None) => MatchSource::Known { matches: Arc::new(Matches::All), scanned: false },
                 (Verdict::Scan(rest), None) => MatchSource::Scan(rest),
             };
@@ -196,7 +194,7 @@ impl RowRemover {
             attempt.release().await;
         }
         // Under a claim, every other writer would wait while the scan queued for a cluster.
-        let runner = if attempt.claim.is_some() { &LocalRunner } else { &*context.options.runner };
+        let runner = context.options.runner.as_deref().filter(|_| attempt.claim.is_none());
         let is_counted =
             |set: &&Arc<KeySet>| self.counted_keys.as_ref().is_some_and(|keys| Arc::ptr_eq(&keys.set, set));
         let task = DeleteTask {
@@ -205,18 +203,17 @@ impl RowRemover {
             counted_keys: table.selection.predicate.key_sets().iter().position(is_counted),
             expected: attempt.expected_snapshot(table),
             dry_run: context.options.dry_run,
-            max_rows: context.options.max_rows,
-            folder: table.layout.folder.clone(),
+            max_rows: context.max_rows(),
         };
         let worker = DeleteWorker::new(task, context.uploads.clone());
         worker.will_commit(inlined.len() as u64);
 
-        let mut files = self.plan_files(context, runner, &worker, &searches).await?;
+        let mut files = self.plan_files(attempt, runner, &worker, &searches).await?;
         if files.iter().any(|planned| planned.awaits_rewrite()) {
             confirm_rewritable(table)?;
         }
         if worker.will_commit(0) {
-            self.rewrite_files(context, table, &mut files).await?;
+            self.rewrite_files(context, runner, table, &mut files).await?;
         }
         Ok(Removal {
             files_ruled_out: (table.files.len() - files.len()) as u64,
@@ -225,6 +222,7 @@ impl RowRemover {
             inlined_key_hits,
             counted_keys: self.counted_keys.clone(),
             unset_property: setting.unset_property,
+            remembered: self.remembered.clone(),
             worker,
         })
     }
@@ -232,77 +230,68 @@ impl RowRemover {
     /// The runner gets the files that need a scan, and the rest are decided here meanwhile.
     async fn plan_files(
         &mut self,
-        context: &ChangeContext,
-        runner: &dyn ScanRunner,
+        attempt: &mut Attempt<'_>,
+        runner: Option<&dyn Runner>,
         worker: &DeleteWorker,
         searches: &[(&Arc<DataFile>, MatchSource)],
     ) -> Result<Vec<Arc<PlannedFile>>, RemovalError> {
-        let (mut scan_indexes, mut scans) = (Vec::new(), Vec::new());
-        for (index, (file, search)) in searches.iter().enumerate() {
-            if let MatchSource::Scan(predicate) = search {
-                scan_indexes.push(index);
-                scans.push(FileScan { file: Arc::clone(file), predicate: predicate.clone() });
-            }
-        }
-        let scanned = runner.run(worker, &scans).map(|result| {
-            let ScanResult { index, outcome } = result?;
-            let stray = || Error::unavailable("the scan answered for a file that it was not given");
-            Ok::<_, Error>(ScanResult { index: *scan_indexes.get(index).ok_or_else(stray)?, outcome })
-        });
-        let known = stream::iter(0..searches.len()).map(|index| async move {
-            let outcome = match &searches[index] {
-                (file, MatchSource::Known { matches, scanned }) => {
-                    worker.decide(file, Arc::clone(matches), *scanned).await
-                }
-                (file, MatchSource::Remembered(earlier)) => worker.decide_again(file, earlier).await,
-                (_, MatchSource::Scan(_)) => return None,
-            };
-            Some(Ok(ScanResult { index, outcome }))
-        });
-        let known = known.buffer_unordered(FILES_IN_FLIGHT).filter_map(std::future::ready);
-        let mut results = stream::select(known.boxed(), scanned.boxed());
-
+        let (context, mut dated) = (attempt.context, 0);
         let total = searches.iter().fold(0, |rows, (file, _)| file.record_count.saturating_add(rows));
-        let (mut files, mut done) = (vec![None; searches.len()], 0u64);
-        while let Some(ScanResult { index, outcome }) = results.try_next().await? {
+        let on_rows = &context.progress(Stage::Scanning, total);
+        let is_sent = |index: &usize| runner.is_some() && matches!(searches[*index].1, MatchSource::Scan(_));
+        let (sent, kept): (Vec<usize>, Vec<usize>) = (0..searches.len()).partition(is_sent);
+
+        let scans = sent.iter().map(|index| Arc::clone(searches[*index].0)).collect();
+        let scanned = run_on(runner, ScanWork(worker.task().clone()), scans, &context.uploads, on_rows);
+        let scanned = scanned.map_ok(|(index, outcome)| {
+            worker.will_commit(outcome.as_ref().map_or(0, |outcome| outcome.rows));
+            (sent[index], outcome)
+        });
+        let decided = stream::iter(kept).map(|index| async move {
+            let (file, search) = &searches[index];
+            let outcome = match search {
+                MatchSource::Known { matches, scanned } => worker.decide(file, Arc::clone(matches), *scanned).await,
+                MatchSource::Remembered(earlier) => worker.decide_again(file, earlier).await,
+                MatchSource::Scan(predicate) => worker.scan(file, predicate.clone()).await,
+            };
+            Ok((index, outcome.inspect(|_| on_rows(file.record_count))))
+        });
+        let mut results = stream::select(decided.buffer_unordered(FILES_IN_FLIGHT).boxed(), scanned.boxed());
+
+        let mut files = vec![None; searches.len()];
+        while let Some((index, outcome)) = results.try_next().await? {
             let file = searches[index].0;
             let outcome = outcome.map_err(|error| self.failure(file, error))?;
-            done = done.saturating_add(file.record_count);
-            context.options.tell(Stage::Scanning, done, Some(total));
-            if files[index].replace(self.remember(PlannedFile { file: Arc::clone(file), outcome })).is_some() {
-                return Err(unusable_scan("two answers", file).into());
+            if let Some(date) = worker.date().filter(|_| outcome.dated_for().is_some()) {
+                dated += 1;
+                worker.date_for(attempt.review_date(date, dated, searches.len()).await);
             }
+            files[index] = Some(self.remember(PlannedFile { file: Arc::clone(file), outcome }));
         }
-        let answered = files.into_iter().zip(searches);
-        answered.map(|(planned, (file, _))| planned.ok_or_else(|| unusable_scan("no answer", file).into())).collect()
+        Ok(files.into_iter().flatten().collect())
     }
 
     /// Writes the copies of the files that are to be rewritten, unless an earlier attempt has.
     async fn rewrite_files(
         &mut self,
         context: &ChangeContext,
+        runner: Option<&dyn Runner>,
         table: &Arc<TableState>,
         files: &mut [Arc<PlannedFile>],
     ) -> Result<(), RemovalError> {
-        let tasks: Vec<_> =
-            files.iter().enumerate().filter_map(|(index, planned)| Some((index, planned.pending_rewrite()?))).collect();
+        let pending = files.iter().enumerate().filter_map(|(index, planned)| Some((index, planned.pending_rewrite()?)));
+        let (indexes, tasks): (Vec<_>, Vec<_>) = pending.unzip();
         if tasks.is_empty() {
             return Ok(());
         }
-        let total = tasks.iter().fold(0, |rows, (_, task)| task.source.record_count.saturating_add(rows));
-        let (reader, uploads) = (context.engine.reader(table), Some(context.uploads.clone()));
-        let rewriter = &Rewriter::new(reader, Arc::clone(table), context.clock.zone, uploads);
-        let rewrites = stream::iter(tasks).map(|(index, task)| async move { (index, rewriter.rewrite(task).await) });
-        let mut rewrites = rewrites.buffer_unordered(REWRITES_IN_FLIGHT).boxed();
-
-        let mut done = 0u64;
-        context.options.tell(Stage::Rewriting, done, Some(total));
-        while let Some((index, copies)) = rewrites.next().await {
-            let planned = &mut files[index];
+        let on_rows = context.progress(Stage::Rewriting, source_rows::<RewriteWork>(&tasks));
+        on_rows(0);
+        let work = RewriteWork { table: Arc::clone(table), zone: context.clock.zone };
+        let mut rewrites = run_on(runner, work, tasks, &context.uploads, &on_rows);
+        while let Some((task, copies)) = rewrites.try_next().await? {
+            let planned = &mut files[indexes[task]];
             let copies = copies.map_err(|error| self.failure(&planned.file, error))?;
             *planned = self.remember(planned.with_copies(copies));
-            done = done.saturating_add(planned.file.record_count);
-            context.options.tell(Stage::Rewriting, done, Some(total));
         }
         Ok(())
     }
@@ -310,7 +299,7 @@ impl RowRemover {
     fn remember(&mut self, planned: PlannedFile) -> Arc<PlannedFile> {
         let planned = Arc::new(planned);
         if planned.took_io() {
-            self.remembered.insert(planned.file.id.clone(), Arc::clone(&planned));
+            self.remembered.insert(&planned);
         }
         planned
     }
@@ -348,8 +337,4 @@ fn confirm_rewritable(table: &TableState) -> Result<()> {
         _ => error
             .context("files would have to be rewritten, unless `Change::mode(WriteMode::MergeOnRead)` masks the rows"),
     })
-}
-
-fn unusable_scan(fault: &str, file: &DataFile) -> Error {
-    Error::unavailable(format!("the scan gave {fault} for {}; nothing was committed", file.stored.location))
 }

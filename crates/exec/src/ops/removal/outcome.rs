@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use lakecull_core::{
-    ChangeSet, DataFile, DeleteContent, FileChange, Matches, NewDataFile, Positions, Result, SnapshotId, StoredFile,
-    WrittenDelete, add_counts,
+    ChangeSet, DataFile, DeleteContent, FileChange, Matches, NewDataFile, Positions, Result, SnapshotId, WrittenDelete,
+    add_counts,
 };
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use crate::rewrite::RewriteTask;
 
 /// What a change does to one data file, given the deletes that it was loaded with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FileOutcome {
+pub(in crate::ops) struct FileOutcome {
     /// The matching rows, deleted ones included. A retry can then reuse them although the file's deletes have changed.
     pub(super) matches: Arc<Matches>,
     pub(super) scanned: bool,
@@ -47,11 +47,6 @@ pub(super) enum DeleteFile {
 }
 
 impl FileOutcome {
-    /// The delete file that was written for it, if any.
-    pub fn delete_file(&self) -> Option<&StoredFile> {
-        self.written().map(|written| &written.stored)
-    }
-
     pub(super) fn is_withheld(&self) -> bool {
         matches!(self.planned_delete_file(), Some(DeleteFile::Withheld))
     }

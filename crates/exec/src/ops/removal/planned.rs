@@ -6,6 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::{ChangeSet, Error, InlinedRowKey, Result, SnapshotId, add_counts};
 use roaring::{MultiOps, RoaringBitmap};
 
+use super::memory::Memory;
 use super::outcome::PlannedFile;
 use super::runner::FILES_IN_FLIGHT;
 use super::worker::DeleteWorker;
@@ -22,6 +23,7 @@ pub(in crate::ops) struct Removal {
     pub(super) counted_keys: Option<ListedKeys>,
     /// The table property that would let rows be masked, if files are rewritten only because it is unset.
     pub(super) unset_property: Option<String>,
+    pub(super) remembered: Memory,
     pub(super) worker: DeleteWorker,
 }
 
@@ -59,14 +61,9 @@ impl Removal {
         Ok(())
     }
 
-    /// Whether some delete file holds the id of another snapshot than the one that is to commit it.
-    pub(in crate::ops) fn is_dated_for_another(&self, snapshot: SnapshotId) -> bool {
-        self.files.iter().any(|planned| planned.outcome.dated_for().is_some_and(|(date, _)| date != snapshot))
-    }
-
     /// Writes again each delete file that is dated for another snapshot.
     pub(in crate::ops) async fn redate(&mut self, snapshot: SnapshotId) -> Result<()> {
-        let worker = &self.worker;
+        let (worker, remembered) = (&self.worker, &self.remembered);
         let mut rewrites = Vec::new();
         for planned in &mut self.files {
             let Some((_, content)) = planned.outcome.dated_for().filter(|(date, _)| *date != snapshot) else {
@@ -76,6 +73,7 @@ impl Removal {
             rewrites.push(async move {
                 let delete_file = worker.write(&planned.file, content, Some(snapshot)).await?;
                 Arc::make_mut(planned).outcome.replace_delete_file(delete_file);
+                remembered.insert(planned);
                 Ok::<_, Error>(())
             });
         }

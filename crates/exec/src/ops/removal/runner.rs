@@ -1,62 +1,79 @@
-//! Where the files that statistics leave open are scanned.
+//! The two steps of a removal that a cluster can run: scanning files, and copying those that are to be rewritten.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
-use futures::stream::BoxStream;
-use futures::{StreamExt, stream};
-use lakecull_core::predicate::BoundPredicate;
-use lakecull_core::{DataFile, Result};
+use async_trait::async_trait;
+use lakecull_core::predicate::{BoundPredicate, Verdict};
+use lakecull_core::{DataFile, NewDataFile, Result, TableState, Zone};
+use lakecull_storage::Uploads;
+use serde::{Deserialize, Serialize};
 
 use super::outcome::FileOutcome;
-use super::worker::DeleteWorker;
+use super::worker::{DeleteTask, DeleteWorker};
+use crate::ops::work::{OnRows, Work, without_predicate};
+use crate::read::Reader;
+use crate::rewrite::{RewriteTask, Rewriter};
 
 /// Enough to hide the latency of object storage. The scanner bounds the decoding and its memory.
 pub(in crate::ops) const FILES_IN_FLIGHT: usize = 64;
 
-/// Has data files [scanned](DeleteWorker::scan) and their delete files written, here or elsewhere. It never commits.
-pub trait ScanRunner: Debug + Send + Sync {
-    /// One result for each file, in any order. An error ends the change, and so does a missing or second result.
-    ///
-    /// Whatever is written must be under the worker's [guard](DeleteWorker::uploads) before a result names it.
-    fn run<'a>(&'a self, worker: &'a DeleteWorker, scans: &'a [FileScan]) -> BoxStream<'a, Result<ScanResult>>;
+/// Finds each file's matches, decides its outcome, and writes its delete file.
+#[derive(Serialize, Deserialize)]
+pub(in crate::ops) struct ScanWork(pub(super) DeleteTask);
 
-    /// Whether it runs in this process, and so can use a test that a query engine supplies.
-    fn is_local(&self) -> bool;
-}
+#[async_trait]
+impl Work for ScanWork {
+    type Task = Arc<DataFile>;
+    type Output = FileOutcome;
+    type Worker = DeleteWorker;
+    const AT_ONCE: usize = FILES_IN_FLIGHT;
 
-/// One file to scan.
-#[derive(Clone, Debug)]
-pub struct FileScan {
-    /// The file.
-    pub file: Arc<DataFile>,
-    /// The part of the selection's predicate that the file's statistics leave open.
-    pub predicate: BoundPredicate,
-}
-
-/// What a [`ScanRunner`] has found out about one file.
-#[derive(Debug)]
-pub struct ScanResult {
-    /// The file's index among those given.
-    pub index: usize,
-    /// `NotFound` means that the file or one of its delete files has gone, and makes the change load the table again.
-    pub outcome: Result<FileOutcome>,
-}
-
-/// Scans on this machine's cores.
-#[derive(Clone, Copy, Debug)]
-pub struct LocalRunner;
-
-impl ScanRunner for LocalRunner {
-    fn run<'a>(&'a self, worker: &'a DeleteWorker, scans: &'a [FileScan]) -> BoxStream<'a, Result<ScanResult>> {
-        let scan = move |index: usize| async move {
-            let FileScan { file, predicate } = &scans[index];
-            Ok(ScanResult { index, outcome: worker.scan(file, predicate.clone()).await })
-        };
-        stream::iter(0..scans.len()).map(scan).buffer_unordered(FILES_IN_FLIGHT).boxed()
+    fn sources(file: &Self::Task) -> Vec<&DataFile> {
+        vec![file]
     }
 
-    fn is_local(&self) -> bool {
-        true
+    fn worker(&self, uploads: Uploads) -> DeleteWorker {
+        DeleteWorker::new(self.0.clone(), uploads)
+    }
+
+    async fn run(&self, worker: &DeleteWorker, file: Self::Task, on_rows: OnRows<'_>) -> Result<FileOutcome> {
+        // A predicate can hold millions of keys, so it is narrowed here and does not travel with each file.
+        let predicate = match self.0.table.selection.predicate.verdict(&file.facts) {
+            Verdict::Skip => BoundPredicate::never(),
+            Verdict::All => BoundPredicate::always(),
+            Verdict::Scan(rest) => rest,
+        };
+        worker.scan(&file, predicate).await.inspect(|_| on_rows(file.record_count))
+    }
+}
+
+/// Copies each file without the rows that go.
+#[derive(Serialize, Deserialize)]
+pub(in crate::ops) struct RewriteWork {
+    #[serde(serialize_with = "without_predicate")]
+    pub(super) table: Arc<TableState>,
+    pub(super) zone: Zone,
+}
+
+#[async_trait]
+impl Work for RewriteWork {
+    type Task = RewriteTask;
+    type Output = Vec<NewDataFile>;
+    type Worker = Rewriter;
+    /// The rewriter uses every core on one file. A few more at once hide the latency of small ones.
+    const AT_ONCE: usize = 8;
+
+    fn sources(task: &RewriteTask) -> Vec<&DataFile> {
+        vec![&task.source]
+    }
+
+    fn worker(&self, uploads: Uploads) -> Rewriter {
+        let reader = Reader::new(uploads.storage().clone(), Arc::clone(&self.table));
+        Rewriter::new(reader, Arc::clone(&self.table), self.zone, Some(uploads))
+    }
+
+    async fn run(&self, rewriter: &Rewriter, task: RewriteTask, on_rows: OnRows<'_>) -> Result<Self::Output> {
+        let rows = task.source.record_count;
+        rewriter.rewrite(task).await.inspect(|_| on_rows(rows))
     }
 }

@@ -13,7 +13,18 @@ use crate::read::Reader;
 impl Removal {
     /// The live rows that go. Deletes are read again only for a file whose matches include deleted rows.
     pub(in crate::ops) async fn taken_rows(&self, reader: &Reader) -> Result<FoundRows> {
-        let losing: Vec<_> = self.files.iter().filter(|planned| planned.outcome.rows > 0).cloned().collect();
+        self.first_taken_rows(reader, usize::MAX).await
+    }
+
+    /// As [`taken_rows`](Self::taken_rows), in only as many files as it takes to have so many rows.
+    pub(in crate::ops) async fn first_taken_rows(&self, reader: &Reader, rows: usize) -> Result<FoundRows> {
+        let (mut losing, mut missing) = (Vec::new(), rows as u64);
+        for planned in &self.files {
+            if planned.outcome.rows > 0 && missing > 0 {
+                missing = missing.saturating_sub(planned.outcome.rows);
+                losing.push(Arc::clone(planned));
+            }
+        }
         let files = stream::iter(losing).map(|planned| async move {
             let (file, outcome) = (&planned.file, &planned.outcome);
             let live = async || reader.live(file, &BoundPredicate::always()).await;

@@ -1,12 +1,12 @@
 //! One data file's way through scan, decide and write.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use lakecull_core::predicate::{BoundPredicate, KeySet, Verdict};
+use lakecull_core::predicate::{BoundPredicate, KeySet};
 use lakecull_core::{
     DataFile, Decision, DeleteContent, DeleteEncoding, DeleteSource, Error, Matches, Positions, Result, SnapshotId,
-    StoredFile, TableState, WriteMode, WrittenDelete, count_without_reading, decide,
+    TableState, WriteMode, WrittenDelete, count_without_reading, decide,
 };
 use lakecull_storage::Uploads;
 use roaring::RoaringBitmap;
@@ -20,7 +20,7 @@ use crate::workers::compute;
 
 /// All that a [`DeleteWorker`] in another process needs to know. It says nothing of the catalog, or of credentials.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct DeleteTask {
+pub(super) struct DeleteTask {
     pub(super) table: Arc<TableState>,
     pub(super) mode: WriteMode,
     /// Which of the predicate's key sets has its matches counted.
@@ -29,63 +29,45 @@ pub struct DeleteTask {
     pub(super) expected: Option<SnapshotId>,
     pub(super) dry_run: bool,
     pub(super) max_rows: Option<u64>,
-    pub(super) folder: String,
-}
-
-impl DeleteTask {
-    /// The folder that delete files go to, ending in `/`.
-    pub fn folder(&self) -> &str {
-        &self.folder
-    }
-
-    /// The same task, with delete files going to a folder inside that one.
-    #[must_use]
-    pub fn in_subfolder(&self, name: &str) -> Self {
-        Self { folder: format!("{}{name}/", self.folder), ..self.clone() }
-    }
-
-    /// What a file must be scanned for. A predicate can hold millions of keys, so an executor works this out from the
-    /// task's own copy instead of receiving one with each file.
-    pub fn predicate_for(&self, file: &DataFile) -> BoundPredicate {
-        match self.table.selection.predicate.verdict(&file.facts) {
-            Verdict::Skip => BoundPredicate::never(),
-            Verdict::All => BoundPredicate::always(),
-            Verdict::Scan(rest) => rest,
-        }
-    }
 }
 
 /// Finds the matches of data files, decides each one's outcome, and writes their delete files.
 #[derive(Debug)]
-pub struct DeleteWorker {
+pub(in crate::ops) struct DeleteWorker {
     task: DeleteTask,
     uploads: Uploads,
     reader: Reader,
     counted_keys: Option<Arc<KeySet>>,
     rows_so_far: AtomicU64,
+    /// It starts as the task's, and moves if the lake takes that id meanwhile.
+    date: Mutex<Option<SnapshotId>>,
 }
 
 impl DeleteWorker {
     /// A worker that reads from the guard's storage, and writes under the guard.
-    pub fn new(task: DeleteTask, uploads: Uploads) -> Self {
+    pub(super) fn new(task: DeleteTask, uploads: Uploads) -> Self {
         let key_sets = task.table.selection.predicate.key_sets();
         let counted_keys = task.counted_keys.and_then(|index| key_sets.get(index).copied()).cloned();
         let reader = Reader::new(uploads.storage().clone(), Arc::clone(&task.table));
-        Self { task, uploads, reader, counted_keys, rows_so_far: AtomicU64::new(0) }
+        Self { date: Mutex::new(task.expected), task, uploads, reader, counted_keys, rows_so_far: AtomicU64::new(0) }
+    }
+
+    /// The snapshot that the next delete file will be dated for.
+    pub(super) fn date(&self) -> Option<SnapshotId> {
+        *self.date.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn date_for(&self, snapshot: SnapshotId) {
+        *self.date.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot);
     }
 
     /// What it was told.
-    pub fn task(&self) -> &DeleteTask {
+    pub(super) fn task(&self) -> &DeleteTask {
         &self.task
     }
 
-    /// The guard over the files that it writes.
-    pub fn uploads(&self) -> &Uploads {
-        &self.uploads
-    }
-
     /// Finds a file's matches, decides its outcome, and writes its delete file under a name that no other call has.
-    pub async fn scan(&self, file: &Arc<DataFile>, predicate: BoundPredicate) -> Result<FileOutcome> {
+    pub(super) async fn scan(&self, file: &Arc<DataFile>, predicate: BoundPredicate) -> Result<FileOutcome> {
         let among_live_rows = async || {
             let live = self.reader.live(file, &BoundPredicate::always()).await?;
             let positions = self.reader.matches_among(file, live, &predicate).await?;
@@ -194,7 +176,7 @@ impl DeleteWorker {
         match &self.task.table.layout.deletes {
             DeleteEncoding::Refused(reason) => Err(Error::unsupported(reason.clone())),
             _ if !will_commit => Ok(DeleteFile::Withheld),
-            _ => self.write(file, Arc::new(content), self.task.expected).await,
+            _ => self.write(file, Arc::new(content), self.date()).await,
         }
     }
 
@@ -205,23 +187,14 @@ impl DeleteWorker {
         snapshot: Option<SnapshotId>,
     ) -> Result<DeleteFile> {
         let layout = &self.task.table.layout;
-        let encoded = {
+        let (stem, is_encrypted) = (format!("{}{}", layout.folder, layout.new_file_stem()), layout.is_encrypted);
+        let (bytes, written) = {
             let (encoding, file, content) = (layout.deletes.clone(), Arc::clone(file), Arc::clone(&content));
-            compute(move || encode_delete(&encoding, &file.stored.location, &content, snapshot)).await?
+            let encode = move || encode_delete(&encoding, &file.stored.location, &content, snapshot);
+            compute(move || encode()?.into_file(&stem, is_encrypted)).await?
         };
-        let location = format!("{}{}-delete.{}", self.task.folder, layout.new_file_stem(), encoded.extension);
-        let written = Box::new(WrittenDelete {
-            stored: StoredFile {
-                location: location.clone(),
-                size: encoded.bytes.len() as u64,
-                footer_size: encoded.footer_size,
-            },
-            count: encoded.count,
-            blob: encoded.blob,
-            absorbs: content.absorbs.clone(),
-            dates: encoded.dates,
-        });
-        self.uploads.put(location, encoded.bytes).await?;
+        let written = Box::new(WrittenDelete { absorbs: content.absorbs.clone(), ..written });
+        self.uploads.put(written.stored.location.clone(), bytes).await?;
         let holds_snapshot_id = written.dates.is_some() && !content.new.is_empty();
         Ok(if holds_snapshot_id { DeleteFile::Dated(written, content) } else { DeleteFile::Written(written) })
     }

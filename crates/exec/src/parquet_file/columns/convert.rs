@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use lakecull_core::value::{evolve_array, repeat};
-use lakecull_core::{ConstantColumn, Error, Field, Result, Type, Value, Zone};
+use lakecull_core::{Carried, ConstantColumn, Error, Field, Result, Type, Value, Zone};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::matching::{Candidate, Matching};
+use crate::parquet_file::variant;
 
 /// What turns a stored array into the Arrow form of a type.
 #[derive(Debug)]
@@ -20,6 +21,7 @@ pub(super) enum Conversion {
     Struct(Fields, Vec<(usize, Conversion)>),
     List(FieldRef, Box<Conversion>),
     Map(FieldRef, Box<Conversion>),
+    Variant,
 }
 
 impl Conversion {
@@ -35,6 +37,15 @@ impl Conversion {
             || Error::corrupt(format!("column \"{}\" is {}, but the file holds {stored}", field.name, field.ty));
         Ok(match (&field.ty, field.to_arrow()?.data_type(), stored) {
             (ty, _, DataType::Null) => Self::Constant(Value::Null, ty.clone()),
+            (ty, ..) if ty.carried() == Some(Carried::Variant) => match variant::is_stored_form(stored) {
+                true => Self::Variant,
+                false => {
+                    return Err(Error::unsupported(format!(
+                        "\"{}\" was {stored} before it became a variant",
+                        field.name
+                    )));
+                }
+            },
             (Type::Struct(members), DataType::Struct(arrow), DataType::Struct(stored)) => {
                 let plan = |member: &Field| {
                     let found = matching.find(member, members, stored.iter().map(candidate));
@@ -66,7 +77,7 @@ impl Conversion {
     /// The size of the constants that it puts beside each stored value.
     pub(super) fn constant_bytes(&self) -> usize {
         match self {
-            Self::Scalar(_) => 0,
+            Self::Scalar(_) | Self::Variant => 0,
             Self::Constant(value, ty) => value_bytes(value, ty),
             Self::Struct(_, members) => members.iter().map(|(_, member)| member.constant_bytes()).sum(),
             Self::List(_, inner) | Self::Map(_, inner) => inner.constant_bytes(),
@@ -96,6 +107,7 @@ impl Conversion {
         let nulls = array.nulls().cloned();
         Ok(match self {
             Self::Scalar(ty) => evolve_array(array, ty, zone)?,
+            Self::Variant => variant::join(array.as_struct())?,
             Self::Constant(value, ty) => repeat(value, ty, array.len())?,
             Self::Struct(fields, members) => {
                 let stored = array.as_struct();

@@ -39,15 +39,17 @@ impl DeleteLoader {
         let positions = match &entry.source {
             DeleteSource::Inlined(positions) => positions.clone(),
             DeleteSource::Positions { file, shared: false } => {
-                with_bytes(data, file, move |location, bytes| {
-                    let file = PositionFile::new(location, bytes)?;
+                with_bytes(data, file, move |StoredFile { location, key, .. }, bytes| {
+                    let file = PositionFile::new(location, key.as_ref(), bytes)?;
                     check_count(location, file.rows(), count)?;
                     file.positions(since)
                 })
                 .await?
             }
             DeleteSource::Positions { file, shared: true } => {
-                let read = with_bytes(data, file, |location, bytes| PositionFile::new(location, bytes)?.by_path());
+                let read = with_bytes(data, file, |file, bytes| {
+                    PositionFile::new(&file.location, file.key.as_ref(), bytes)?.by_path()
+                });
                 let files = self.positions.get(file.location.clone(), read).await?;
                 let positions = files.get(data.entry.stored.location.as_bytes()).cloned().unwrap_or_default();
                 check_count(&file.location, positions.len(), count)?;
@@ -92,8 +94,8 @@ impl DeleteLoader {
 
     async fn by_key(&self, data: &LazyFile, file: &StoredFile, fields: &Arc<[Field]>) -> Result<Positions> {
         let opened = data.open().await?;
-        let (stored, wanted, like) = (file.clone(), Arc::clone(fields), opened.clone());
-        let read = with_bytes(data, file, move |_, bytes| EqualityKeys::read(&stored, bytes, &wanted, &like));
+        let (wanted, like) = (Arc::clone(fields), opened.clone());
+        let read = with_bytes(data, file, move |stored, bytes| EqualityKeys::read(stored, bytes, &wanted, &like));
         let keys = self.keys.get((file.location.clone(), fields.iter().map(|field| field.id).collect()), read).await?;
         if matches!(keys.predicate.verdict(&data.entry.facts), Verdict::Skip) {
             return Ok(Positions::new());
@@ -106,11 +108,11 @@ impl DeleteLoader {
 async fn with_bytes<T: Send + 'static>(
     data: &LazyFile,
     file: &StoredFile,
-    work: impl FnOnce(&str, bytes::Bytes) -> Result<T> + Send + 'static,
+    work: impl FnOnce(&StoredFile, bytes::Bytes) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let bytes = data.storage().read(&file.location).await?;
-    let location = file.location.clone();
-    decode(&file.location, move || work(&location, bytes)).await
+    let stored = file.clone();
+    decode(&file.location, move || work(&stored, bytes)).await
 }
 
 fn check_count(location: &str, found: u64, recorded: Option<u64>) -> Result<()> {

@@ -50,7 +50,7 @@ impl Folder {
     pub(crate) async fn put(&self, bytes: impl Into<Bytes>) -> StoredFile {
         let bytes = bytes.into();
         let location = format!("{}/file-{}", self.prefix, self.files.fetch_add(1, Ordering::Relaxed));
-        let stored = StoredFile { location, size: bytes.len() as u64, footer_size: footer_size(&bytes) };
+        let stored = StoredFile { location, size: bytes.len() as u64, footer_size: footer_size(&bytes), key: None };
         match self.disk {
             Some(_) => std::fs::write(&stored.location, bytes).unwrap(),
             None => self.storage.put(&stored.location, bytes).await.unwrap(),
@@ -161,6 +161,7 @@ pub(crate) fn table(schema: &Schema, files: impl IntoIterator<Item = DataFile>) 
             row_group_rows: 1,
             codec: Codec::Snappy,
             flavor: ParquetFlavor::DuckDb,
+            is_encrypted: false,
             deletes: DeleteEncoding::DatedPositions,
             modes: None,
             lineage: lakecull_core::Lineage::KeepsIds,

@@ -6,13 +6,14 @@ use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::datatypes::UInt32Type;
 use futures::{StreamExt, TryStreamExt};
 use lakecull_core::{DatedPositions, Positions, Result, Zone};
+use serde::{Deserialize, Serialize};
 
 use super::cutter::Cutter;
 use super::row_count;
 use crate::write::{ColumnStream, WriterConfig, sorted};
 
 /// Where a splice has put its kept rows. Rows are counted through all parts, and through all new files.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum RowOrder {
     Unchanged,
     /// For each row, its new place.

@@ -190,7 +190,7 @@ async fn a_dry_run_counts_and_writes_nothing() {
 fn a_table_is_writable_unless_a_type_or_a_transform_forbids_it() {
     let kind = |fixture: Fixture| confirm_writable(&fixture.table).map_err(|error| error.kind());
     assert_eq!(kind(by_tens(numbers())), Ok(()));
-    for ty in [Type::Opaque("geometry".into()), Type::Time(TimeUnit::Nanosecond), Type::Struct(Vec::new())] {
+    for ty in [Type::Opaque("geography".into()), Type::Time(TimeUnit::Nanosecond), Type::Struct(Vec::new())] {
         assert_eq!(kind(Fixture::local([field(1, "x", ty)])), Err(ErrorKind::Unsupported));
     }
     assert_eq!(kind(by_tens(Fixture::local([field(1, "x", Type::Float64)]))), Err(ErrorKind::Unsupported));

@@ -42,7 +42,9 @@ pub(super) async fn sort(
     mut rows: ColumnStream<'_>,
 ) -> Result<ColumnStream<'static>> {
     let keys = Arc::new(Keys::new(Arc::clone(config), zone)?);
-    let mut sorter = Sorter { limits, keys, held: Vec::new(), held_bytes: 0, runs: Vec::new(), spill: None };
+    let is_encrypted = config.layout.is_encrypted;
+    let mut sorter =
+        Sorter { limits, keys, held: Vec::new(), held_bytes: 0, runs: Vec::new(), spill: None, is_encrypted };
     while let Some(columns) = rows.try_next().await? {
         sorter = compute(move || sorter.push(columns).map(|()| sorter)).await?;
     }
@@ -60,6 +62,7 @@ struct Sorter {
     /// In the order of the input.
     runs: Vec<Run>,
     spill: Option<Spill>,
+    is_encrypted: bool,
 }
 
 impl Sorter {
@@ -74,7 +77,7 @@ impl Sorter {
         let sorted = self.sort_held();
         let spill = match &self.spill {
             Some(spill) => spill,
-            None => self.spill.insert(Spill::new()?),
+            None => self.spill.insert(Spill::new(self.is_encrypted)?),
         };
         self.runs.push(sorted.map(|block| spill.write(&block?)).collect::<Result<_>>()?);
         Ok(())
@@ -105,14 +108,14 @@ impl Sorter {
         if self.runs.is_empty() {
             return compute(move || Ok(self.sort_held())).await;
         }
-        let Self { limits, keys, mut runs, .. } = compute(move || self.end_run().map(|()| self)).await?;
+        let Self { limits, keys, mut runs, is_encrypted, .. } = compute(move || self.end_run().map(|()| self)).await?;
         let merge = |runs: &[Run]| {
             let (keys, runs) = (Arc::clone(&keys), runs.to_vec());
             compute(move || Merge::new(keys, runs, limits.block_bytes))
         };
         while runs.len() > limits.runs {
             // Each pass has a file of its own, so that the last one's space is freed.
-            let (spill, mut longer) = (Spill::new()?, Vec::new());
+            let (spill, mut longer) = (Spill::new(is_encrypted)?, Vec::new());
             for some in runs.chunks(limits.runs) {
                 longer.push(merge(some).await?.into_run(spill.clone()).await?);
             }

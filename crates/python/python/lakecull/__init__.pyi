@@ -1,0 +1,2 @@
+from lakecull._api import *  # noqa: F403
+from lakecull._api import __all__ as __all__
