@@ -17,6 +17,20 @@ tables.users = { on = "email" }
 tables."shop.*" = { on = "email=buyer" }
 """
 
+LOAD_AND_EXPIRE = """
+[[step]]
+command = "append"
+tables = "t"
+from = "rows.csv"
+idempotency_key = "load"
+[[step]]
+command = "delete"
+tables = "t"
+where = "id = 1"
+[[step]]
+command = "expire"
+"""
+
 
 def erasure_job(lake):
     """Ada is in three tables: in a file, and twice in the catalog."""
@@ -60,6 +74,20 @@ def test_a_terminal_is_asked_once_for_all_tables(lake, answer, status, left):
         terminal.write(answer)
         process.communicate(timeout=60)
     assert (process.returncode, counts(lake)) == (status, left)
+
+
+def test_an_expiry_by_the_lakes_own_age_leaves_the_jobs_key(lake):
+    lake.sql("CREATE TABLE t AS SELECT 0 AS id", "CALL lake.set_option('expire_older_than', '1 microsecond')")
+    job = lake.folder / "job.toml"
+    (lake.folder / "rows.csv").write_text("id\n1\n2\n")
+    job.write_text(LOAD_AND_EXPIRE)
+    for _ in range(2):
+        ran = lakecull("run", job, env={"LAKECULL_LAKE": lake.attach_string}, status=4)
+        assert "holds the `idempotency_key` of step 1" in ran.stderr
+        assert lake.count("t") == 2
+    job.write_text(LOAD_AND_EXPIRE + 'older_than = "1d"')
+    lakecull("run", job, env={"LAKECULL_LAKE": lake.attach_string})
+    assert lake.count("t") == 2
 
 
 def test_a_job_on_a_branch_of_a_named_iceberg_catalog(tmp_path):

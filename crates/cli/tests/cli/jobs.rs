@@ -278,6 +278,79 @@ fn a_job_whose_second_run_would_change_its_own_rows_is_refused() {
     }
 }
 
+/// Loads ten rows into `ns.t` under this key, and then deletes one, so that the load's snapshot is not the newest.
+fn keyed_job(sandbox: &Sandbox, lake: &str, key: &str, more: &str) -> Ran {
+    let load = step_on("ns.t", "append", &format!("from = 'rows.csv'\nidempotency_key = {key}"));
+    let delete = step_on("ns.t", "delete", "where = 'id = 2'");
+    sandbox.write("job.toml", &format!("lake = '{lake}'\n{load}{delete}{more}"));
+    run_file(sandbox, &["--json"], &[])
+}
+
+fn stops_once_its_key_may_have_expired(sandbox: &Sandbox, lake: &str) {
+    let count = || sandbox.run(&["scan", lake, "ns.t", "--count"]).exits(0).stdout;
+    let since = |key: &str| format!("'{key}'\nkey_since = '{}'", chrono::Utc::now().format("%F %T%.6f"));
+    let first = since("first");
+    keyed_job(sandbox, lake, "'first'", "").exits(0);
+    // While no snapshot has expired, a time before the table's first will do.
+    keyed_job(sandbox, lake, "'second'\nkey_since = '2001-01-01'", "").exits(0);
+    assert_eq!(results(&keyed_job(sandbox, lake, &first, "").exits(0), "/report/replayed"), json!([true, false]));
+    assert_eq!(count(), "27\n");
+
+    // The oldest snapshot that remains is an append, as the table's first was.
+    sandbox.run(&["append", lake, "ns.t", "--from", "rows.csv"]).exits(0);
+    sandbox.run(&["expire", lake, "--older-than", "0s"]).exits(0);
+    keyed_job(sandbox, lake, "'first'", "").exits(2).complains("may have run already").complains("give `key_since`");
+    keyed_job(sandbox, lake, &first, "").exits(2).complains("some from `key_since` on");
+    keyed_job(sandbox, lake, "'third'\nkey_since = '2999-01-01'", "").exits(2).complains("give an earlier one");
+    assert_eq!(count(), "37\n");
+
+    let third = since("third");
+    for _ in 0..2 {
+        keyed_job(sandbox, lake, &third, "").exits(0);
+        assert_eq!(count(), "45\n");
+    }
+}
+
+#[test]
+fn a_step_whose_key_may_have_expired_stops_the_job() {
+    stops_once_its_key_may_have_expired(&lake_of(&["ns.t"]), LAKE);
+}
+
+#[test]
+#[cfg(feature = "iceberg")]
+fn a_step_whose_key_may_have_expired_stops_the_job_on_iceberg() {
+    let (sandbox, lake) = (lake_of(&["t"]), "iceberg:sqlite:ice.db");
+    let warehouse = format!("warehouse={}", sandbox.path().join("ice").display());
+    sandbox.run(&["append", lake, "ns.t", "--from", "rows.csv", "--create", "--catalog-option", &warehouse]).exits(0);
+    stops_once_its_key_may_have_expired(&sandbox, lake);
+}
+
+#[test]
+fn a_subquery_that_a_second_run_could_answer_differently_is_refused() {
+    let sandbox = lake_of(&["users", "orders"]);
+    let reader = |command, test: &str| {
+        step_on("orders", command, &format!("where = 'id {test} (SELECT id FROM users WHERE n = 1)'"))
+    };
+    let erase = reader("erase", "IN");
+    let update = step_on("users", "update", "set = 'n = 1'\nwhere = 'id = 3'");
+    for writer in [
+        update.clone(),
+        step_on("users", "append", "idempotency_key = 'load'\nfrom = 'rows.csv'"),
+        step_on("users", "merge", "on = 'id'\nfrom = 'rows.csv'"),
+        step_on("users", "overwrite", "all = true\nfrom = 'rows.csv'"),
+    ] {
+        refuses(&sandbox, &format!("{writer}{erase}"), &[(8, "after step 1 has changed it")]);
+        refuses(&sandbox, &format!("{erase}{writer}"), &[(3, "which step 2 then changes")]);
+    }
+    let dedupe = step_on("users", "dedupe", "on = 'id'");
+    refuses(&sandbox, &format!("{dedupe}{erase}"), &[(7, "put this step first")]);
+    refuses(&sandbox, &format!("{}{dedupe}", reader("delete", "NOT IN")), &[(3, "separate jobs")]);
+    for _ in 0..2 {
+        run(&sandbox, &format!("{update}{}", reader("delete", "IN")), &[]).exits(0);
+        assert_eq!(counts(&sandbox, ["users", "orders"]), [10, 9]);
+    }
+}
+
 #[test]
 fn an_erasure_reads_a_table_before_its_rows_go() {
     let sandbox = lake_of(&["users", "orders"]);

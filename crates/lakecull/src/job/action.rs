@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use arrow::datatypes::TimeUnit;
+use chrono::{DateTime, Utc};
 use lakecull_core::erasure::HistoryChoice;
 use lakecull_core::predicate::{Assignment, Predicate};
-use lakecull_core::{Error, Isolation, Result, WriteMode};
+use lakecull_core::{Error, Isolation, Result, Type, Value, WriteMode};
 use lakecull_exec::ops::{Imported, Options, Replace};
 use lakecull_input::{Input, KeyName, ReadOptions};
 
@@ -51,6 +53,8 @@ pub(super) struct Work {
     pub(super) action: Action,
     pub(super) options: Options,
     pub(super) cluster: Option<String>,
+    /// No run used the idempotency key before this.
+    pub(super) key_since: Option<DateTime<Utc>>,
 }
 
 pub(super) enum Action {
@@ -111,7 +115,7 @@ impl Work {
     pub(super) fn read(command: Command, settings: &Settings<'_>) -> Option<Self> {
         use Command::{Append, Cleanup, Compact, Dedupe, Delete, Erase, Expire, Merge, Overwrite, Repair, Update};
         let is = |commands: &[Command]| commands.contains(&command);
-        let mut options = Options::default();
+        let (mut options, mut key_since) = (Options::default(), None);
         if !is(&[Expire, Cleanup]) {
             read_commit(settings, &mut options);
         }
@@ -123,6 +127,7 @@ impl Work {
         }
         if is(&[Delete, Update, Merge, Dedupe, Overwrite, Append]) {
             options.idempotency_key = settings.text("idempotency_key");
+            key_since = read_key_since(settings, &options);
             let modes = [("merge-on-read", WriteMode::MergeOnRead), ("copy-on-write", WriteMode::CopyOnWrite)];
             options.mode = settings.choice("mode", &modes);
         }
@@ -136,7 +141,7 @@ impl Work {
             read_erasure(settings, &mut options);
         }
         let cluster = is(&[Delete, Update, Erase, Compact]).then(|| settings.text("cluster")).flatten();
-        Some(Self { action: Action::read(command, settings)?, options, cluster })
+        Some(Self { action: Action::read(command, settings)?, options, cluster, key_since })
     }
 }
 
@@ -201,6 +206,26 @@ fn read_limit(settings: &Settings<'_>, options: &mut Options) {
     if let Some(limit) = settings.parsed::<RowLimit>("max_rows") {
         limit.set(options);
     }
+}
+
+fn read_key_since(settings: &Settings<'_>, options: &Options) -> Option<DateTime<Utc>> {
+    if settings.has("key_since") {
+        settings.require("idempotency_key", "the key that `key_since` is about");
+    }
+    settings.read("key_since", |text| {
+        let time =
+            match Value::parse(&variables::expand(text)?, &Type::TimestampTz(TimeUnit::Microsecond), options.zone) {
+                Ok(Value::Integer(micros)) => i64::try_from(micros).ok().and_then(DateTime::from_timestamp_micros),
+                _ => None,
+            };
+        match time {
+            None => Err(Error::invalid("write a time as \"2026-03-01\" or \"2026-03-01 12:00\"")),
+            Some(time) if time > Utc::now() => Err(Error::invalid(
+                "this run would use the key before that time; give an earlier one, or a `time_zone`",
+            )),
+            Some(time) => Ok(time),
+        }
+    })
 }
 
 fn read_erasure(settings: &Settings<'_>, options: &mut Options) {

@@ -4,11 +4,12 @@
 //! |---|---|---|
 //! | Text | Keys and values, with their lines | `settings`, `variables` |
 //! | Those | A lake, and steps that pair names and patterns with work | `file`, `action` |
-//! | Steps and the lake's tables | Tasks, each checked | `tables`, `task`, `order` |
+//! | Steps and the lake's tables | Tasks, each checked | `tables`, `task`, `order`, `once` |
 //! | Tasks | A [`JobReport`] | `run` |
 
 mod action;
 mod file;
+mod once;
 mod order;
 mod report;
 mod run;

@@ -12,10 +12,10 @@ use super::task::Task;
 
 /// How long a job must leave its own idempotency keys in the history.
 const KEY_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+const KEYS_OR_TWO_JOBS: &str = "give the values in a file with `keys`, or put the two in separate jobs";
 
 /// One step's tasks, with each that reads a table before the one that changes it.
 pub(super) fn readers_first<'a>(mut tasks: Vec<Task<'a>>, mistakes: &mut Mistakes) -> Vec<Task<'a>> {
-    let has_subquery = |task: &Task<'_>| task.condition().is_some_and(|filter| !filter.subqueries().is_empty());
     if !tasks.iter().any(has_subquery) {
         return tasks;
     }
@@ -42,30 +42,17 @@ pub(super) fn check(tasks: &[Task<'_>], mistakes: &mut Mistakes) {
         |task: &&Task<'_>| matches!(task.work.action, Action::Expire { older_than: Some(age) } if age < KEY_LIFE);
     let expiries: Vec<_> = tasks.iter().filter(expires_soon).collect();
     let mut changes = HashMap::<&TableName, Vec<&Task<'_>>>::new();
-    let mut removals = Vec::<(usize, &TableName)>::new();
     for task in tasks.iter().filter(|task| task.changes_rows()) {
         let Some(table) = &task.table else { continue };
         let step = task.number;
         for expiry in &expiries {
             if is_keyed(task) && (expiry.table.is_none() || expiry.table == task.table) {
                 let why = format!(
-                    "this would expire the snapshot that holds the `idempotency_key` of step {step}, so a second run \
-                     would repeat that step; give an `older_than` of 1d or more"
+                    "this would expire the snapshot that holds the `idempotency_key` of step {step}, so the job could \
+                     not be run again; give an `older_than` of 1d or more"
                 );
                 mistakes.add(expiry.line, why);
             }
-        }
-        if matches!(task.work.action, Action::Erase(_))
-            && let Some((earlier, source)) = removals.iter().find(|(at, source)| *at < step && task.reads(source))
-        {
-            let why = format!(
-                "{table}: the subquery reads {source} after step {earlier} has removed rows from it, so the erasure \
-                 would miss rows; put this step first"
-            );
-            mistakes.add(task.line, why);
-        }
-        if matches!(task.work.action, Action::Erase(_) | Action::Delete(_)) {
-            removals.push((step, table));
         }
         let before = changes.entry(table).or_default();
         for earlier in before.iter() {
@@ -76,6 +63,74 @@ pub(super) fn check(tasks: &[Task<'_>], mistakes: &mut Mistakes) {
         }
         before.push(task);
     }
+    for (place, reader) in tasks.iter().enumerate().filter(|(_, task)| has_subquery(task)) {
+        let why = changed_before(reader, &tasks[..place]).or_else(|| changed_after(reader, &tasks[place + 1..]));
+        if let Some((table, why)) = reader.table.as_ref().zip(why) {
+            mistakes.add(reader.line, format!("{table}: {why}"));
+        }
+    }
+}
+
+fn has_subquery(task: &Task<'_>) -> bool {
+    task.condition().is_some_and(|filter| !filter.subqueries().is_empty())
+}
+
+/// The table that `writer` changes, if a subquery of `reader` reads it.
+fn source<'a>(reader: &Task<'_>, writer: &'a Task<'_>) -> Option<&'a TableName> {
+    writer.table.as_ref().filter(|table| writer.changes_rows() && reader.reads(table))
+}
+
+fn only_removes(task: &Task<'_>) -> bool {
+    matches!(task.work.action, Action::Delete(_) | Action::Erase(_) | Action::Dedupe { .. })
+}
+
+/// An erasure is counted and confirmed before the first step, and cannot be undone.
+fn changed_before(reader: &Task<'_>, earlier: &[Task<'_>]) -> Option<String> {
+    if !matches!(reader.work.action, Action::Erase(_)) {
+        return None;
+    }
+    earlier.iter().filter(|writer| writer.number < reader.number).find_map(|writer| {
+        let (source, step) = (source(reader, writer)?, writer.number);
+        let is_safe_later = !can_widen(reader, writer);
+        Some(format!(
+            "the subquery reads {source} after step {step} has changed it, so the erasure would take other rows than \
+             those that were counted; {}",
+            if is_safe_later { "put this step first" } else { KEYS_OR_TWO_JOBS }
+        ))
+    })
+}
+
+/// A second run reads what the later steps of the first have left.
+fn changed_after(reader: &Task<'_>, later: &[Task<'_>]) -> Option<String> {
+    if commits_always(reader) && is_keyed(reader) {
+        return None;
+    }
+    later.iter().find_map(|writer| {
+        let (source, step) = (source(reader, writer)?, writer.number);
+        let is_reported = reader.table == writer.table && remedy_for_second_run(reader, writer).is_some();
+        (can_widen(reader, writer) && !is_reported).then(|| {
+            format!(
+                "the subquery reads {source}, which step {step} then changes, so a second run could choose other rows; \
+                 {KEYS_OR_TWO_JOBS}"
+            )
+        })
+    })
+}
+
+/// Whether `reader` may choose more rows once `writer` has changed a table that its subquery reads.
+fn can_widen(reader: &Task<'_>, writer: &Task<'_>) -> bool {
+    match &writer.work.action {
+        Action::Update(set, _) => set.iter().any(|one| chooses_by(reader, one.column())),
+        _ if only_removes(writer) => reader.condition().is_some_and(|filter| {
+            filter.to_string().to_lowercase().replace(char::is_whitespace, "").contains("notin(select")
+        }),
+        _ => true,
+    }
+}
+
+/// A change that matches no row commits no key, so it runs again.
+fn commits_always(task: &Task<'_>) -> bool {
+    matches!(task.work.action, Action::Append(_) | Action::Overwrite(..) | Action::Merge { delete_when: None, .. })
 }
 
 fn is_keyed(task: &Task<'_>) -> bool {
@@ -85,8 +140,7 @@ fn is_keyed(task: &Task<'_>) -> bool {
 /// None if running `earlier` again leaves what `later` did.
 fn remedy_for_second_run(earlier: &Task<'_>, later: &Task<'_>) -> Option<&'static str> {
     let action = &earlier.work.action;
-    // A change that matches no row commits no key, so it runs again.
-    let is_once = matches!(action, Action::Append(_) | Action::Overwrite(..) | Action::Merge { delete_when: None, .. });
+    let is_once = commits_always(earlier);
     if is_once && is_keyed(earlier) {
         return None;
     }

@@ -80,3 +80,10 @@ pub enum StepOutcome {
     /// It was not tried, for this reason.
     Skipped(String),
 }
+
+impl StepOutcome {
+    /// Whether its idempotency key shows that an earlier run made the change.
+    pub(super) fn is_replayed(&self) -> bool {
+        matches!(self, Self::Changed(report) if report.replayed)
+    }
+}

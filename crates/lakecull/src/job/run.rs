@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use lakecull_core::{Error, ErrorKind, Result, TableName, nearest};
 
-use super::Job;
 use super::action::Action;
 use super::file::Step;
-use super::order;
 use super::report::{JobReport, StepOutcome, StepResult};
 use super::settings::Mistakes;
 use super::tables::{Finder, Selector};
 use super::task::{Pass, Task};
+use super::{Job, once, order};
 use crate::Lake;
 
 /// The outcome of a dry run that a check has made, and how long it took.
@@ -38,8 +37,10 @@ pub(super) async fn run(lake: &Lake, job: &Job) -> Result<JobReport> {
         let started = Instant::now();
         let (outcome, elapsed) = match (reason_to_skip(task, &unfinished, pass), preview) {
             (Some(reason), _) => (StepOutcome::Skipped(reason), Duration::ZERO),
-            (None, Some(preview)) if pass.dry_run || matches!(preview.0, StepOutcome::Failed(_)) => preview,
-            _ => (task.perform(pass).await.unwrap_or_else(StepOutcome::Failed), started.elapsed()),
+            (None, preview) => match outcome_of(task, &tasks, preview, pass).await {
+                Ok(done) => done,
+                Err(error) => (StepOutcome::Failed(error), started.elapsed()),
+            },
         };
         if task.changes_rows() && matches!(outcome, StepOutcome::Failed(_) | StepOutcome::Skipped(_)) {
             unfinished.push(task);
@@ -50,6 +51,17 @@ pub(super) async fn run(lake: &Lake, job: &Job) -> Result<JobReport> {
     }
     let branch = file.lake.branch.clone();
     Ok(JobReport { lake: lake.address.clone(), branch, now: pass.now, dry_run: pass.dry_run, results })
+}
+
+async fn outcome_of(task: &Task<'_>, tasks: &[Task<'_>], preview: Option<Preview>, pass: Pass<'_>) -> Result<Preview> {
+    let started = Instant::now();
+    once::confirm_keys_stay(task, tasks, pass).await?;
+    // A key that the check found is not looked for again, since it may have expired meanwhile.
+    let is_final = |outcome: &StepOutcome| outcome.is_replayed() || matches!(outcome, StepOutcome::Failed(_));
+    match preview {
+        Some(preview) if pass.dry_run || is_final(&preview.0) => Ok(preview),
+        _ => Ok((task.perform(pass).await?, started.elapsed())),
+    }
 }
 
 /// One task for each table. A table's own entry wins over a pattern that matches it too.
@@ -128,16 +140,29 @@ async fn check(tasks: &[Task<'_>], pass: Pass<'_>, mistakes: &mut Mistakes) -> V
                 .add(task.line, format!("{table}an earlier step has the same `idempotency_key`; give each its own"));
         }
         let started = Instant::now();
-        let outcome = task.check(pass).await.unwrap_or_else(|error| {
-            if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::NotFound | ErrorKind::Unsupported) {
+        // Rows that could not be counted, and so not confirmed, must not be erased.
+        let mut needs_check = matches!(task.work.action, Action::Erase(_));
+        let mut checked = task.check(pass).await;
+        let is_settled = match &checked {
+            Ok(outcome) => outcome.as_ref().is_some_and(StepOutcome::is_replayed),
+            Err(error) => is_mistake(error),
+        };
+        if !is_settled && let Err(error) = once::confirm_known(task, pass).await {
+            (checked, needs_check) = (Err(error), true);
+        }
+        let outcome = checked.unwrap_or_else(|error| {
+            if is_mistake(&error) {
                 mistakes.add(task.line, format!("{table}{error}"));
             }
-            // Rows that could not be counted, and so not confirmed, must not be erased.
-            matches!(task.work.action, Action::Erase(_)).then_some(StepOutcome::Failed(error))
+            needs_check.then_some(StepOutcome::Failed(error))
         });
         previews.push(outcome.map(|outcome| (outcome, started.elapsed())));
     }
     previews
+}
+
+fn is_mistake(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::NotFound | ErrorKind::Unsupported)
 }
 
 async fn confirm(previews: &[Option<Preview>], pass: Pass<'_>) -> Result<()> {

@@ -76,7 +76,10 @@ impl Task<'_> {
             }
             action => {
                 let empty = Lake { engine: pass.lake.engine.without_rows(), ..pass.lake.clone() };
-                self.perform(Pass { lake: &empty, ..pass }).await?;
+                let outcome = self.perform(Pass { lake: &empty, ..pass }).await?;
+                if outcome.is_replayed() {
+                    return Ok(Some(outcome));
+                }
                 if let (Action::Update(set, _), Some(table)) = (action, &self.table)
                     && self.work.options.idempotency_key.is_none()
                 {
