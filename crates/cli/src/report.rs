@@ -191,21 +191,34 @@ impl Outcome<'_> {
 }
 
 pub(crate) fn to_json(report: &Report, dry_run: bool, elapsed: Duration) -> Value {
-    json!({
-        "table": report.table.to_string(),
-        "operation": report.operation.name(),
+    let own = json!({
         "dry_run": dry_run,
         "replayed": report.replayed,
-        "snapshot": report.snapshot.map(SnapshotId::get),
-        "rows_deleted": report.rows_deleted,
         "rows_inserted": report.rows_inserted,
         "rows_updated": report.rows_updated,
         "rows_before": report.rows_before,
+        "files_dropped_unread": report.files_dropped_unread,
+        "files_masked": report.files_masked,
+        "input_rows": report.input.map(|input| input.read),
+        "input_superseded": report.input.map(|input| input.superseded),
+        "input_unchanged": report.input.map(|input| input.unchanged),
+        "input_late": report.input.map(|input| input.late),
+        "input_absent": report.input.map(|input| input.absent),
+        "hints": report.hints,
+    });
+    with_counts(own, report, elapsed)
+}
+
+/// Adds the keys that a change's report and an erasure's receipt share.
+pub(crate) fn with_counts(own: Value, report: &Report, elapsed: Duration) -> Value {
+    let mut object = json!({
+        "table": report.table.to_string(),
+        "operation": report.operation.name(),
+        "snapshot": report.snapshot.map(SnapshotId::get),
+        "rows_deleted": report.rows_deleted,
         "files_skipped": report.files_skipped,
         "files_scanned": report.files_scanned,
         "files_dropped": report.files_dropped,
-        "files_dropped_unread": report.files_dropped_unread,
-        "files_masked": report.files_masked,
         "files_rewritten": report.files_rewritten,
         "delete_files_written": report.delete_files_written,
         "data_files_written": report.data_files_written,
@@ -217,15 +230,13 @@ pub(crate) fn to_json(report: &Report, dry_run: bool, elapsed: Duration) -> Valu
         "keys_blank": report.keys.map(|keys| keys.blank),
         "keys_distinct": report.keys.map(|keys| keys.distinct),
         "keys_unmatched": report.keys.map(|keys| keys.unmatched),
-        "input_rows": report.input.map(|input| input.read),
-        "input_superseded": report.input.map(|input| input.superseded),
-        "input_unchanged": report.input.map(|input| input.unchanged),
-        "input_late": report.input.map(|input| input.late),
-        "input_absent": report.input.map(|input| input.absent),
         "time_zone": report.time_zone.map(|zone| zone.to_string()),
-        "hints": report.hints,
         "warnings": report.warnings,
-    })
+    });
+    if let (Value::Object(object), Value::Object(own)) = (&mut object, own) {
+        object.extend(own);
+    }
+    object
 }
 
 /// A verb that follows another in one clause.

@@ -3,48 +3,28 @@
 use std::time::Duration;
 
 use lakecull::chrono::SecondsFormat;
-use lakecull::{Receipt, Remnant, SnapshotId};
+use lakecull::{Receipt, Remnant};
 use serde_json::{Value, json};
 
 use crate::output::{bytes, counted, number, printable};
 
 pub(crate) fn to_json(receipt: &Receipt, elapsed: Duration) -> Value {
-    let report = &receipt.report;
     let remnant = |one: &Remnant| json!({ "place": one.place.name(), "count": one.count, "reason": one.reason });
-    json!({
-        "table": report.table.to_string(),
-        "operation": report.operation.name(),
+    let own = json!({
         "dry_run": receipt.dry_run,
         "complete": receipt.is_complete(),
         "time": receipt.time.to_rfc3339_opts(SecondsFormat::Secs, true),
         "author": receipt.author,
         "message": receipt.message,
         "columns": receipt.columns,
-        "snapshot": report.snapshot.map(SnapshotId::get),
         "rows_erased": receipt.rows_erased,
-        "rows_deleted": report.rows_deleted,
         "files_replaced": receipt.files_replaced,
         "files_removed": receipt.files_removed,
-        "files_skipped": report.files_skipped,
-        "files_scanned": report.files_scanned,
-        "files_dropped": report.files_dropped,
-        "files_rewritten": report.files_rewritten,
-        "data_files_written": report.data_files_written,
-        "delete_files_written": report.delete_files_written,
-        "bytes_read": report.bytes_read,
-        "bytes_written": report.bytes_written,
-        "attempts": report.attempts,
-        "elapsed_ms": u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX),
-        "keys_read": report.keys.map(|keys| keys.read),
-        "keys_blank": report.keys.map(|keys| keys.blank),
-        "keys_distinct": report.keys.map(|keys| keys.distinct),
-        "keys_unmatched": report.keys.map(|keys| keys.unmatched),
-        "time_zone": report.time_zone.map(|zone| zone.to_string()),
         "remaining": receipt.remaining.iter().map(remnant).collect::<Vec<_>>(),
         "not_checked": receipt.not_checked,
-        "warnings": report.warnings,
         "version": env!("CARGO_PKG_VERSION"),
-    })
+    });
+    crate::report::with_counts(own, &receipt.report, elapsed)
 }
 
 pub(super) fn to_text(receipt: &Receipt, elapsed: Duration) -> String {
