@@ -236,6 +236,10 @@ impl fmt::Debug for LakeBuilder {
     }
 }
 
+#[cfg_attr(
+    not(any(feature = "duckdb", feature = "sqlite", feature = "postgres", feature = "mysql")),
+    allow(unused_variables)
+)]
 fn connector(dialect: Dialect, catalog: &str) -> Result<Arc<dyn Connector>> {
     match dialect {
         #[cfg(feature = "duckdb")]
