@@ -92,7 +92,8 @@ impl SqlRegistry {
             }
             (None, _) => {
                 return Err(Error::invalid(format!(
-                    "{address} holds several Iceberg catalogs ({}); choose one with LAKECULL_ICEBERG_CATALOG",
+                    "{address} holds several Iceberg catalogs ({}); choose one with \
+                     `LakeBuilder::catalog_option(\"catalog\", \"NAME\")`",
                     names.join(", ")
                 )));
             }
@@ -194,8 +195,8 @@ impl SqlRegistry {
             (Some(row), _) => Draft::location(row.text(0)?, &[], name.name()),
             (None, Some(warehouse)) => Draft::location(warehouse, name.namespace(), name.name()),
             (None, None) => Err(Error::invalid(format!(
-                "the catalog does not say where the files of {name} go; give `LakeBuilder::data_path` or set \
-                 LAKECULL_ICEBERG_WAREHOUSE"
+                "the catalog does not say where the files of {name} go; give `LakeBuilder::data_path` or \
+                 `LakeBuilder::catalog_option(\"warehouse\", \"FOLDER\")`"
             ))),
         }
     }
