@@ -53,9 +53,10 @@ impl Worker {
             .await;
     }
 
-    /// Ends every run, and waits until each has removed its files and given its share back.
+    /// Ends every run, and waits until each has handed its files over, or removed them and given its share back.
     pub(super) async fn stop(&self) {
         self.stopping.cancel();
+        log::info!("stopping once its tasks are given back");
         drop(self.runs.write().await);
     }
 
@@ -64,13 +65,16 @@ impl Worker {
         let (job, rows) = (self.cell_for(run.job), AtomicU64::new(0));
         let client = Arc::new(Client { link: self.link.clone(), run });
         let uploads = Uploads::on_behalf_of(Arc::clone(&client) as _, self.storage.metered());
-        let reply = self.stopping.unless_cancelled(async {
-            tokio::select! {
-                reply = self.reply(&client, &job, tasks, &uploads, &rows) => reply,
-                unwanted = self.beat(run, &rows) => Err(unwanted),
-            }
-        });
-        let reply = reply.await;
+        let work = async {
+            let reply = self.stopping.unless_cancelled(self.reply(run, &job, tasks, &uploads, &rows)).await?;
+            // A stop waits for this. A client that missed a removed file would take it that the storage is not shared.
+            self.hand_over(&client, &uploads).await?;
+            Ok::<_, Error>(reply)
+        };
+        let reply = tokio::select! {
+            reply = work => reply,
+            unwanted = self.beat(run, &rows) => Err(unwanted),
+        };
         tokio::spawn(async move {
             tokio::time::sleep(JOB_KEPT).await;
             drop(job);
@@ -90,16 +94,16 @@ impl Worker {
         self.link.call(&Call::Finish { run, rows: rows.into_inner(), reply }).await
     }
 
-    /// Runs the tasks, hands their files over, and gives the encoded [`Reply`].
+    /// Runs the tasks, and gives the encoded [`Reply`].
     async fn reply(
         &self,
-        client: &Client,
+        run: Run,
         job: &OnceCell<Job>,
         tasks: ByteBuf,
         uploads: &Uploads,
         rows: &AtomicU64,
     ) -> Result<Vec<u8>> {
-        let job = job.get_or_try_init(|| self.fetch(client.run.job)).await?;
+        let job = job.get_or_try_init(|| self.fetch(run.job)).await?;
         let tasks: Vec<Task> = wire::decode(tasks.into_vec())?;
         let first_source = |task: &Task| task.sources().first().map(|file| file.stored.location.clone());
         let mut first_sources: Vec<_> = tasks.iter().map(first_source).collect();
@@ -123,15 +127,19 @@ impl Worker {
         };
 
         uploads.sync().await?;
+        let outputs = outputs.into_iter().map(|(_, output)| output).collect();
+        wire::encode(&Reply { outputs, unseen, usage: uploads.storage().usage() })
+    }
+
+    /// Returns once the client knows that the run's files are complete, and has seen one of them.
+    async fn hand_over(&self, client: &Client, uploads: &Uploads) -> Result<()> {
         // A task that met a missing file may have left its own unfinished.
         for location in uploads.guarded() {
             if self.storage.exists(&location).await? {
-                client.tell(Notice::Wrote(location)).await?;
-                break;
+                return client.tell(Notice::Wrote(location)).await;
             }
         }
-        let outputs = outputs.into_iter().map(|(_, output)| output).collect();
-        wire::encode(&Reply { outputs, unseen, usage: uploads.storage().usage() })
+        Ok(())
     }
 
     /// Tells the scheduler that the run is alive, until that is of no use.
