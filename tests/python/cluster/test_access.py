@@ -1,23 +1,34 @@
-"""Who may use a cluster. TLS and the secret are tried on loopback; beyond it, only that a server does not start."""
+"""Who may use a cluster. No server here ever listens beyond loopback."""
 
+import re
 import socket
+import ssl
 import subprocess
+from contextlib import closing, suppress
+from http.client import HTTPSConnection
+from pathlib import Path
 
 import pytest
 
 from harness import Model, lakecull
 from races.staging import create_files, until
 from servers import ballista
-from servers.ballista import SECRET, server
+from servers.ballista import SECRET, probe_for, server
 from servers.impostor import certificate
 from servers.process import free_ports, serving
 
 HERE = "localhost,IP:127.0.0.1"
+MAPPED = "::ffff:127.0.0.1"
+"""127.0.0.1 in a spelling that the servers do not take for loopback."""
 
 
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
-    with ballista([{}], certificate=certificate(tmp_path_factory.mktemp("tls"), "scheduler", host=HERE)) as running:
+    """Its certificate is made by the manual's command."""
+    folder, manual = tmp_path_factory.mktemp("tls"), (Path(__file__).parents[3] / "docs/cluster.md").read_text()
+    [command] = re.findall(r"^openssl req .*", manual.replace("\\\n", ""), re.MULTILINE)
+    subprocess.run(command.replace("scheduler.example", HERE).split(), cwd=folder, capture_output=True, check=True)
+    with ballista([{}], certificate=folder / "cluster.pem") as running:
         yield running
 
 
@@ -59,6 +70,33 @@ def test_an_executor_needs_them_too(secured):
     assert secured.count("executors") == 1
 
 
+def test_nothing_but_the_probes_is_answered_without_the_secret(secured):
+    def status(method, path):
+        tls = ssl.create_default_context(cafile=secured.certificate)
+        with closing(HTTPSConnection("127.0.0.1", secured.port, context=tls)) as connection:
+            connection.request(method, path)
+            return connection.getresponse().status
+
+    assert [status("GET", path) for path in ("/healthz", "/readyz")] == [200, 200]
+    assert [status("POST", path) for path in ("/lakecull", "/ballista.protobuf.SchedulerGrpc/PollWork")] == [401, 401]
+    assert status("POST", "/ballista.protobuf.SchedulerGrpc/ExecuteQuery") in (401, 404)
+    assert {status("GET", path) for path in ("/api/jobs", "/api/metrics")} <= {401, 404}
+
+
+def listening_ports(process):
+    """By Linux's tables, in which the state 0A is LISTEN."""
+    folder, opened = Path(f"/proc/{process.pid}"), set()
+    for descriptor in (folder / "fd").iterdir():
+        with suppress(FileNotFoundError):
+            opened.add(str(descriptor.readlink()))
+    rows = [line.split() for table in (folder / "net").glob("tcp*") for line in table.read_text().splitlines()[1:]]
+    return [int(row[1].split(":")[1], 16) for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in opened]
+
+
+def test_the_schedulers_port_is_the_only_one(secured):
+    assert (listening_ports(secured.scheduler), listening_ports(secured.executors[0])) == ([secured.port], [])
+
+
 def test_a_certificate_for_another_host_is_refused(tmp_path):
     with ballista([], certificate=certificate(tmp_path, "scheduler", host="elsewhere.invalid")) as running:
         env = access(SECRET, running.certificate)
@@ -72,6 +110,23 @@ def test_a_server_does_not_start_beyond_loopback_without_both(secured):
         assert "--insecure" in refusal("scheduler", *beyond, *flags, env=env)
     for env in [access(), access(SECRET), access(root=secured.certificate)]:
         assert "--insecure" in refusal("executor", "--scheduler", secured.flags[1], *beyond, env=env)
+
+
+def test_with_insecure_both_servers_do_without_them(lake, tmp_path_factory):
+    create_files(lake, 2, 50)
+    model, [port] = Model(lake), free_ports(1)
+    address, folders = f"df://[{MAPPED}]:{port}", [tmp_path_factory.mktemp("server") for _ in range(2)]
+    flags = {"scheduler": ["--bind-host", MAPPED, "--bind-port", port], "executor": ["--scheduler", address]}
+    for name in flags:
+        assert "--insecure" in refusal(name, *flags[name], env=access())
+
+    def start(name, executors, *more):
+        command = [server(name), *flags[name], "--insecure", *more]
+        return serving(command, folders[executors], probe_for(executors, port), env={})
+
+    with start("scheduler", 0), start("executor", 1, "--work-dir", "."):
+        assert model.delete("k = 7", "--cluster", address)["files_scanned"] == 2
+    model.verify()
 
 
 def test_a_weak_secret_or_a_wrong_key_stops_the_scheduler(secured, tmp_path):

@@ -14,19 +14,23 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from harness import Model, assert_same_rows, binary, fresh_lake, load
+from harness import Model, assert_same_rows, binary
 from races.staging import Background, create_files, until
 from servers import Proxy, ballista
 from servers.proxy import FORBIDDEN
 from servers.versions import VersionedBucket
 
-FILES = 80
-"""Each counts as a little over 1 MiB and a task has at least 16, so they make six tasks."""
+FILES = 32
+"""Each counts as a little over 1 MiB and a task has at least 16, so they make a task for each executor and one more."""
 WRITE = rb"^PUT \S*-delete\.parquet"
 COPY = rb"^PUT \S*part(=|%3D)\S*(?<!-delete)\.parquet"
 READ = rb"^GET [^\s?]*part(=|%3D)"
+REMOVAL = rb"^(DELETE|POST) "
 FINISH = 9
 """How the call that reports a task begins."""
+LEAST_TIMEOUT = 3
+
+waits_out_the_timeout = pytest.mark.parametrize("stage", [LEAST_TIMEOUT], indirect=True)
 
 
 class Lossy(Proxy):
@@ -67,7 +71,6 @@ class Stage:
             monkeypatch.setenv(name, value)
         self.ways = []
         self.cluster = stack.enter_context(ballista(executors, executor_timeout, route=self._route))
-        load(lake.con, "httpfs")
         lake.sql(s3.duckdb_secret)
         lake.data_path = f"s3://{s3.bucket}/{uuid.uuid4().hex}/"
         lake.attach()
@@ -119,10 +122,9 @@ class Stage:
 
 
 @pytest.fixture
-def stage(request, catalog_backend, tmp_path, s3, monkeypatch):
+def stage(request, unattached_lake, s3, monkeypatch):
     with ExitStack() as stack:
-        lake = stack.enter_context(fresh_lake(catalog_backend, tmp_path))
-        yield Stage(lake, s3, stack, monkeypatch, getattr(request, "param", 600))
+        yield Stage(unattached_lake, s3, stack, monkeypatch, getattr(request, "param", 600))
 
 
 def count(pattern, *links):
@@ -134,16 +136,18 @@ def test_executors_scan_and_write_and_the_result_is_the_local_one(stage):
         local = stage.lake.change("delete", "t", "--where", where, "--dry-run")
         for link in (stage.client, *stage.links):
             link.requests.clear()
-        report = stage.delete(where).finish().report
+        ours, gates = stage.hold_both(lambda where=where: stage.delete(where))
+        for gate in gates:
+            gate.open()
+        report = ours.finish().report
         for key in ("rows_deleted", "files_scanned", "files_dropped", "delete_files_written", "bytes_read"):
             assert report[key] == local[key], key
         assert count(READ, stage.client) + count(WRITE, stage.client) == 0
-        assert all(count(WRITE, link) > 0 for link in stage.links)
         assert count(WRITE, *stage.links) == report["delete_files_written"]
         stage.deleted(where)
 
 
-@pytest.mark.parametrize("stage", [5], indirect=True)
+@waits_out_the_timeout
 def test_an_executor_is_killed_in_a_task(stage):
     ours, gates = stage.hold_both(lambda: stage.delete("k = 7"))
     stage.kill(stage.cluster.executors[0])
@@ -153,7 +157,7 @@ def test_an_executor_is_killed_in_a_task(stage):
     stage.deleted("k = 7")
 
 
-@pytest.mark.parametrize("stage", [5], indirect=True)
+@waits_out_the_timeout
 @pytest.mark.parametrize("command", ["update", "compact", "erase"])
 def test_an_executor_is_killed_while_it_copies_rows(stage, command):
     flags, statement = {
@@ -180,11 +184,10 @@ def test_an_executor_is_killed_while_it_copies_rows(stage, command):
     stage.changed(statement)
 
 
-def test_a_dead_executors_copies_stay_neither_as_versions_nor_as_unfinished_uploads(tmp_path, s3, monkeypatch):
-    bucket = VersionedBucket.create(s3, f"versions-{uuid.uuid4().hex[:8]}")
+def test_a_dead_executors_copies_stay_neither_as_versions_nor_as_unfinished_uploads(unattached_lake, s3, monkeypatch):
+    lake, bucket = unattached_lake, VersionedBucket.create(s3, f"versions-{uuid.uuid4().hex[:8]}")
     with ExitStack() as stack:
-        lake = stack.enter_context(fresh_lake("sqlite", tmp_path))
-        stage = Stage(lake, dataclasses.replace(s3, bucket=bucket.name), stack, monkeypatch, 5)
+        stage = Stage(lake, dataclasses.replace(s3, bucket=bucket.name), stack, monkeypatch, LEAST_TIMEOUT)
         # The first file is sent in parts, and both make one task.
         lake.sql("CREATE TABLE large AS SELECT range AS k, hash(range) AS a, hash(-range) AS b FROM range(600000)")
         lake.sql("INSERT INTO large SELECT range, 0, 0 FROM range(20)")
@@ -203,9 +206,11 @@ def test_a_dead_executors_copies_stay_neither_as_versions_nor_as_unfinished_uplo
         assert lake.count("large") == 600_018
 
 
-def test_an_erasure_is_verified_on_the_cluster_and_its_dry_run_stores_nothing(stage):
+def test_an_erasure_is_verified_on_the_cluster_and_no_dry_run_stores_anything(stage):
     assert stage.start("erase", "--where", "k = 7", "--dry-run").finish().report["rows_erased"] == FILES
     assert stage.delete("k = 7", "--dry-run").finish().report["rows_deleted"] == FILES
+    update = stage.start("update", "--set", "k = -k", "--where", "k = 7", "--dry-run")
+    assert update.finish().report["rows_updated"] == FILES
     assert count(rb"^(PUT|POST|DELETE) ", stage.client, *stage.links) == 0
     assert stage.start("erase", "--where", "k = 7").finish().report["complete"]
     copy_read = rb"^GET [^\s?]*-erase-"
@@ -213,7 +218,7 @@ def test_an_erasure_is_verified_on_the_cluster_and_its_dry_run_stores_nothing(st
     assert count(copy_read, *stage.links) >= FILES
 
 
-@pytest.mark.parametrize("stage", [5], indirect=True)
+@waits_out_the_timeout
 def test_a_lost_report_times_out_and_its_task_runs_again(stage):
     stage.ways[0].loses_a_report = True
     ours, gates = stage.hold_both(lambda: stage.delete("k = 7"))
@@ -225,7 +230,7 @@ def test_a_lost_report_times_out_and_its_task_runs_again(stage):
     stage.deleted("k = 7")
 
 
-@pytest.mark.parametrize("stage", [5], indirect=True)
+@waits_out_the_timeout
 def test_an_executor_that_wakes_after_the_commit_removes_what_it_writes(stage):
     late, other = (link.gate(WRITE) for link in stage.links)
     ours = stage.delete("k = 7")
@@ -250,6 +255,19 @@ def test_an_executor_that_is_stopped_gives_its_task_back_at_once(stage):
     stage.deleted("k = 7")
 
 
+def test_an_executor_that_is_stopped_does_not_remove_the_file_that_the_client_looks_for(stage):
+    look, other = stage.client.gate(rb"^HEAD \S*-delete\.parquet"), stage.links[1].gate(WRITE)
+    ours = stage.delete("k = 7")
+    ours.reach(look)
+    stage.cluster.executors[0].terminate()
+    until(lambda: "stopping" in (stage.cluster.folder / "executor-1/server.log").read_text())
+    look.open()
+    other.open()
+    assert (ours.finish().report["rows_deleted"], stage.cluster.executors[0].wait()) == (FILES, 0)
+    assert (count(WRITE, *stage.links), count(REMOVAL, *stage.links)) == (FILES, 0)
+    stage.deleted("k = 7")
+
+
 @pytest.mark.parametrize(("command", "write", "shown"), [("delete", WRITE, b"scanning"), ("erase", COPY, b"rewriting")])
 def test_progress_moves_while_a_task_is_held(stage, command, write, shown):
     held = stage.links[0].gate(write)
@@ -271,19 +289,21 @@ def test_progress_moves_while_a_task_is_held(stage, command, write, shown):
     threading.Thread(target=watch, daemon=True).start()
     until(held.reached.is_set)
     others.open()
-    until(lambda: re.search(shown + rb" [^\r\n]* [5-9]\d% of 4,000 rows", bytes(seen)))
+    until(lambda: re.search(shown + rb" [^\r\n]* [5-9]\d% of 1,600 rows", bytes(seen)))
     held.open()
     assert process.wait() == 0
 
 
 def test_a_task_that_storage_refuses_runs_again(stage):
-    stage.links[0].gate(WRITE, holds_reply=True).open(FORBIDDEN)
-    assert stage.delete("k = 7").finish().report["rows_deleted"] == FILES
+    ours, gates = stage.hold_both(lambda: stage.delete("k = 7"))
+    gates[0].open(FORBIDDEN)
+    gates[1].open()
+    assert ours.finish().report["rows_deleted"] == FILES
     assert count(WRITE, *stage.links) > FILES
     stage.deleted("k = 7")
 
 
-@pytest.mark.parametrize("stage", [5], indirect=True)
+@waits_out_the_timeout
 def test_every_executor_is_killed(stage):
     ours, _ = stage.hold_both(lambda: stage.delete("k = 7"))
     for executor in stage.cluster.executors:
@@ -298,7 +318,6 @@ def test_a_delete_that_ends_early_commits_nothing_and_leaves_nothing(stage, endi
     ours = stage.delete("k = 7")
     ours.reach(stored)
     ours.reach(late)
-    stage.signal(signal.SIGSTOP, *stage.cluster.executors)
     if ending == "scheduler killed":
         stage.kill(stage.cluster.scheduler)
     else:
@@ -307,9 +326,8 @@ def test_a_delete_that_ends_early_commits_nothing_and_leaves_nothing(stage, endi
 
     stored.open()
     late.open()
-    until(lambda: stage.state() != stage.first)
-    stage.signal(signal.SIGCONT, *stage.cluster.executors)
-    until(lambda: stage.state() == stage.first)
+    # An executor removes nothing until its writes have landed, which for this one is after the client has gone.
+    until(lambda: count(REMOVAL, stage.links[1]) and stage.state() == stage.first)
 
 
 def test_a_conflict_is_returned_or_retried_without_a_second_scan(stage):
@@ -336,7 +354,8 @@ def test_a_file_that_is_compacted_away_is_followed(stage):
     until(lambda: stage.cluster.count("jobs") == 1)
     stage.lake.maintain("merge", "expire", "cleanup")
     stage.model.history.clear()
-    stage.signal(signal.SIGCONT, *stage.cluster.executors)
+    # A task of the other executor could be under way when the attempt ends, and its files would be written again.
+    stage.signal(signal.SIGCONT, stage.cluster.executors[0])
     assert ours.finish().report["rows_deleted"] == FILES + 1
     assert count(WRITE, *stage.links) == FILES
     stage.deleted("k = 7")

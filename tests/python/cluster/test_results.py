@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Model, connect, fresh_lake, lakecull
+from harness import Model, lakecull
 from harness.traces import CREATE, KEY, MARK, WHERE, erase, in_folder, insert, traces, views, without_her
 from iceberg.catalog import sql_catalog
 from iceberg.table import Table
@@ -14,6 +14,29 @@ from races.staging import create_files, orphans
 from servers import ballista
 
 CASES = json.loads((Path(__file__).parents[1] / "interop/delete_cases.json").read_text(encoding="utf-8"))
+TRAVELLING = [
+    "added-column-default-then-changed",
+    "blob-bounds-are-encoded",
+    "decimal-literal-finer-than-column",
+    "delete-file-then-inlined-then-more",
+    "deletion-vector-already-present",
+    "distinct-from-takes-nulls",
+    "dropped-and-readded-column",
+    "flushed-file-holds-dead-versions",
+    "imported-hive-column-not-in-file",
+    "int-widened-after-write",
+    "last-live-rows-of-file",
+    "long-in-list-straddles-files",
+    "merged-file-position-is-not-row-id",
+    "nan-above-recorded-max",
+    "partition-key-changed-twice",
+    "partition-value-needs-escaping",
+    "struct-field-under-null-parent",
+    "timestamptz-day-partition-other-zone",
+]
+"""One case for each kind of value, column, file and delete that must be described to an executor."""
+FILES = 20
+"""Enough for two tasks."""
 SAME_EVERYWHERE = ["rows_deleted", "files_scanned", "files_skipped", "files_dropped", "delete_files_written"]
 
 
@@ -27,12 +50,16 @@ def counts(report):
     return {key: report[key] for key in SAME_EVERYWHERE}
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if c["needs"] == "simple"], ids=lambda case: case["name"])
-def test_every_kind_of_table_travels(lake, cluster, case):
+@pytest.mark.parametrize("name", TRAVELLING)
+def test_every_kind_of_table_is_deleted_from_and_compacted(lake, cluster, name):
+    [case] = [case for case in CASES if case["name"] == name]
     lake.sql(*(statement.replace("{dir}", str(lake.folder)) for statement in case["setup"]))
     model = Model(lake)
     local = lake.change("delete", "t", f"--where={case['where']}", "--dry-run")
+    assert local["files_scanned"] > 0, "nothing would reach an executor"
     assert counts(model.delete(case["where"], *cluster.flags)) == counts(local)
+    local = lake.change("compact", "t", "--dry-run")
+    assert lake.change("compact", "t", *cluster.flags)["rows_purged"] == local["rows_purged"]
     model.verify()
 
 
@@ -40,34 +67,25 @@ def test_every_kind_of_table_travels(lake, cluster, case):
 def test_iceberg_takes_the_executors_files(cluster, tmp_path, version):
     with sql_catalog(tmp_path, "sqlite") as catalog:
         table = Table(catalog, ("db", "t"), catalog.address)
-        rows = "SELECT range % 40 AS part, range // 40 AS k FROM range(2000)"
+        rows = f"SELECT range % {FILES} AS part, range // {FILES} AS k FROM range({50 * FILES})"
         where = "--create", "--data-path", tmp_path / "warehouse", "--partition-by", "part"
         table.change("append", "--from", table.parquet(rows), *where, "--catalog-option", f"format-version={version}")
-        assert table.change("delete", "--where", "k IN (3, 4)", *cluster.flags)["rows_deleted"] == 80
-        assert table.change("delete", "--where", "k IN (4, 5) OR part = 0", *cluster.flags)["rows_deleted"] == 39 + 48
+        assert table.change("delete", "--where", "k IN (3, 4)", *cluster.flags)["rows_deleted"] == 2 * FILES
+        again = table.change("delete", "--where", "k IN (4, 5) OR part = 0", *cluster.flags)
+        assert again["rows_deleted"] == FILES - 1 + 48
         table.assert_holds(f"FROM ({rows}) WHERE k NOT IN (3, 4, 5) AND part <> 0")
         assert table.cull("check", "--json").report["findings"] == []
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if c["needs"] == "simple"][::4], ids=lambda case: case["name"])
-def test_every_kind_of_table_is_compacted(lake, cluster, case):
-    lake.sql(*(statement.replace("{dir}", str(lake.folder)) for statement in case["setup"]))
-    model = Model(lake)
-    model.delete(case["where"])
-    local = lake.change("compact", "t", "--dry-run")
-    assert lake.change("compact", "t", *cluster.flags)["rows_purged"] == local["rows_purged"]
-    model.verify()
-
-
 def test_an_update_keeps_row_ids_and_writes_the_files_of_a_local_one(lake, cluster):
-    create_files(lake, 40, 50)
+    create_files(lake, FILES, 50)
     model = Model(lake)
     model.both("DELETE FROM {t} WHERE k = 3", "INSERT INTO {t} VALUES (99, 2)")
     update, ids = ("update", "t", "--set", "k = k + 100", "--where", "k < 5"), lake.rows(columns="rowid, part")
     local = lake.change(*update, "--dry-run")
     for flags in (["--dry-run"], []):
         report = lake.change(*update, *cluster.flags, *flags)
-        assert (report["rows_updated"], report["data_files_written"]) == (161, local["data_files_written"])
+        assert (report["rows_updated"], report["data_files_written"]) == (4 * FILES + 1, local["data_files_written"])
     model.plain("UPDATE {t} SET k = k + 100 WHERE k < 5")
     model.record()
     model.verify()
@@ -91,64 +109,64 @@ def test_an_erasure_leaves_nothing_in_the_lake_or_with_the_servers(lake, cluster
     assert erase(lake, "--where", WHERE, *cluster.flags)["rows_erased"] == 0
 
 
-def test_an_encrypted_lake_stays_encrypted_and_no_server_keeps_a_key(cluster, tmp_path):
-    with connect("ducklake", "sqlite_scanner", "httpfs") as con, fresh_lake("sqlite", tmp_path, con) as lake:
-        lake.attach("ENCRYPTED")
-        lake.sql(CREATE, insert(0, 50, 3), insert(50, 100, 60))
-        lake.change("delete", "t", "--where", "id % 10 = 1", *cluster.flags)
-        lake.change("update", "t", "--set", "id = -id", "--where", "id % 10 = 2", *cluster.flags)
-        assert lake.change("compact", "t", *cluster.flags)["rows_purged"] == 20
-        assert erase(lake, "--where", WHERE, *cluster.flags)["rows_erased"] == 2
-        expected = sorted(-id if id % 10 == 2 else id for id in range(100) if id % 10 != 1 and id not in (3, 60))
-        assert [id for (id,) in lake.sql("SELECT id FROM t ORDER BY id")] == expected
-        assert {path.read_bytes()[-4:] for path in lake.files()} == {b"PARE"}
-        kept = b"".join(path.read_bytes() for path in cluster.folder.rglob("*") if path.is_file())
-        keys = [key for (key,) in lake.catalog("SELECT encryption_key FROM ducklake_data_file")]
-        assert not [key for key in keys if key.encode() in kept or base64.b64decode(key) in kept]
+def test_an_encrypted_lake_stays_encrypted_and_no_server_keeps_a_key(unattached_lake, cluster):
+    lake = unattached_lake
+    lake.attach("ENCRYPTED")
+    lake.sql(CREATE, insert(0, 50, 3), insert(50, 100, 60))
+    lake.change("delete", "t", "--where", "id % 10 = 1", *cluster.flags)
+    lake.change("update", "t", "--set", "id = -id", "--where", "id % 10 = 2", *cluster.flags)
+    assert lake.change("compact", "t", *cluster.flags)["rows_purged"] == 20
+    assert erase(lake, "--where", WHERE, *cluster.flags)["rows_erased"] == 2
+    expected = sorted(-id if id % 10 == 2 else id for id in range(100) if id % 10 != 1 and id not in (3, 60))
+    assert [id for (id,) in lake.sql("SELECT id FROM t ORDER BY id")] == expected
+    assert {path.read_bytes()[-4:] for path in lake.files()} == {b"PARE"}
+    kept = b"".join(path.read_bytes() for path in cluster.folder.rglob("*") if path.is_file())
+    keys = [key for (key,) in lake.catalog("SELECT encryption_key FROM ducklake_data_file")]
+    assert not [key for key in keys if key.encode() in kept or base64.b64decode(key) in kept]
 
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_iceberg_takes_the_executors_copies(cluster, tmp_path, version):
     with sql_catalog(tmp_path, "sqlite") as catalog:
         table = Table(catalog, ("db", "t"), catalog.address)
-        rows = "SELECT range % 40 AS part, range // 40 AS k FROM range(2000)"
+        rows = f"SELECT range % {FILES} AS part, range // {FILES} AS k FROM range({50 * FILES})"
         where = "--create", "--data-path", tmp_path / "warehouse", "--partition-by", "part"
         table.change("append", "--from", table.parquet(rows), *where, "--catalog-option", f"format-version={version}")
         copying = "--mode", "copy-on-write", *cluster.flags
-        assert table.change("delete", "--where", "k = 3", *copying)["files_rewritten"] == 40
-        assert table.change("update", "--set", "k = -k", "--where", "k = 4", *copying)["rows_updated"] == 40
+        assert table.change("delete", "--where", "k = 3", *copying)["files_rewritten"] == FILES
+        assert table.change("update", "--set", "k = -k", "--where", "k = 4", *copying)["rows_updated"] == FILES
         table.change("delete", "--where", "k = 5")
         assert table.cull("erase", "--where", "k = 6", "--json", *cluster.flags).report["complete"]
-        assert table.cull("compact", "--json", *cluster.flags).report["rows_purged"] == 40
+        assert table.cull("compact", "--json", *cluster.flags).report["rows_purged"] == FILES
         table.assert_holds(f"SELECT part, if(k = 4, -4, k) AS k FROM ({rows}) WHERE k NOT IN (3, 5, 6)")
         assert table.cull("check", "--json").report["findings"] == []
         first = table.metadata["snapshots"][0]["snapshot-id"]
-        assert table.pyiceberg.scan(snapshot_id=first).to_arrow().num_rows == 2000 - 40
+        assert table.pyiceberg.scan(snapshot_id=first).to_arrow().num_rows == 49 * FILES
 
 
 def test_many_megabytes_of_keys_are_counted_exactly(lake, cluster):
     key = "repeat(md5(range::VARCHAR), 8)"
     lake.sql("CREATE TABLE t (part INTEGER, name VARCHAR)", "ALTER TABLE t SET PARTITIONED BY (part)")
-    lake.sql(f"INSERT INTO t SELECT range % 40, {key} FROM range(2000)")
+    lake.sql(f"INSERT INTO t SELECT range % {FILES}, {key} FROM range(2000)")
     model = Model(lake)
     keys = lake.parquet(f"SELECT {key} AS name FROM range(1000, 81000)")
     assert lake.value(f"SELECT sum(strlen(name)) FROM '{keys}'") > 16 << 20
     report = lake.change("delete", "t", "--keys", keys, "--on", "name", "--where", "part <> 7", *cluster.flags)
-    assert (report["rows_deleted"], report["keys_unmatched"]) == (975, 80_000 - 975)
+    assert (report["rows_deleted"], report["keys_unmatched"]) == (950, 80_000 - 950)
     model.plain(f"DELETE FROM {{t}} WHERE name IN (FROM '{keys}') AND part <> 7")
     model.record()
     model.verify()
 
 
 def test_duckdb_carries_on_and_undo_works(lake, cluster):
-    create_files(lake, 40, 50)
+    create_files(lake, FILES, 50)
     model = Model(lake)
     model.delete("k = 1", *cluster.flags)
     model.both("DELETE FROM {t} WHERE k BETWEEN 20 AND 40")
     model.delete("k = 2", *cluster.flags)
     model.verify_feed()
     lake.change("undo", "t", "--snapshot", lake.snapshot())
-    model.plain("INSERT INTO {t} SELECT range, 2 FROM range(40)")
+    model.plain(f"INSERT INTO {{t}} SELECT range, 2 FROM range({FILES})")
     model.record()
     lake.maintain("orphans")
     model.verify()
@@ -157,19 +175,19 @@ def test_duckdb_carries_on_and_undo_works(lake, cluster):
 
 
 def test_what_commits_nothing_leaves_nothing(lake, cluster):
-    create_files(lake, 40, 50)
+    create_files(lake, FILES, 50)
     before = lake.state(), set(Path(lake.data_path).rglob("*"))
-    assert lake.change("delete", "t", "--where", "k = 7", "--dry-run", *cluster.flags)["rows_deleted"] == 40
+    assert lake.change("delete", "t", "--where", "k = 7", "--dry-run", *cluster.flags)["rows_deleted"] == FILES
     assert lake.change("delete", "t", "--where", "k < part AND part < k", *cluster.flags)["files_scanned"] > 0
-    for limit in (1, 39):
+    for limit in (1, FILES - 1):
         stopped = lake.refuses("delete", "t", "--where", "k = 7", "--max-rows", limit, *cluster.flags, status=4)
-        assert "would delete 40 rows" in stopped
+        assert f"would delete {FILES} rows" in stopped
     assert (lake.state(), set(Path(lake.data_path).rglob("*"))) == before
 
 
 @pytest.mark.parametrize("damage", ["missing", "truncated"])
 def test_a_damaged_file_is_named(lake, cluster, damage):
-    create_files(lake, 40, 50)
+    create_files(lake, FILES, 50)
     victim, _ = lake.live_files()[17]
     victim.unlink()
     if damage == "truncated":

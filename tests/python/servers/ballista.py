@@ -55,11 +55,7 @@ def ballista(
     with scratch() as root, ExitStack() as stack:
 
         def start(name: str, flags: Sequence[object], ready: int, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
-            def probe() -> None:
-                if _count("executors", port, certificate) != ready:
-                    raise RuntimeError("the executor has not registered")
-
-            folder = root / f"{name}-{ready}"
+            folder, probe = root / f"{name}-{ready}", probe_for(ready, port, certificate)
             folder.mkdir()
             return stack.enter_context(serving([server(name), *flags], folder, probe, env={**env, **access}))
 
@@ -69,6 +65,16 @@ def ballista(
             flags = ["--scheduler", f"df://127.0.0.1:{route(port)}", "--tasks", 1, "--work-dir", "."]
             executors.append(start("executor", flags, index + 1, env))
         yield Cluster(port, scheduler, executors, root, certificate)
+
+
+def probe_for(executors: int, port: int, certificate: Path | None = None) -> Callable[[], None]:
+    """What raises until the scheduler on a port has so many executors."""
+
+    def probe() -> None:
+        if _count("executors", port, certificate) != executors:
+            raise RuntimeError("the executor has not registered")
+
+    return probe
 
 
 def server(name: str) -> Path:

@@ -58,7 +58,7 @@ pub(super) struct Args {
     #[arg(long)]
     insecure: bool,
     /// Run a task again when nothing has been heard of it for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(5..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(3..))]
     executor_timeout: u32,
 }
 
