@@ -33,6 +33,20 @@ impl Pool {
         self.0.manager().connector.address()
     }
 
+    /// The files that a SQLite database has or may have, and none for another kind.
+    ///
+    /// Only SQLite may open them: closing one drops the locks that this process holds on it.
+    pub fn sqlite_files(&self) -> Vec<String> {
+        if self.dialect() != Dialect::Sqlite {
+            return Vec::new();
+        }
+        let path = Dialect::file_of(self.address()).unwrap_or(self.address());
+        // On Unix, SQLite keeps its journal beside the target of a link.
+        let path = if cfg!(unix) { std::fs::canonicalize(path) } else { std::path::absolute(path) };
+        let Ok(path) = path else { return Vec::new() };
+        ["", "-journal", "-wal", "-shm"].iter().map(|ending| format!("{}{ending}", path.display())).collect()
+    }
+
     /// A connection with no transaction open.
     pub async fn session(&self) -> Result<Session, SqlError> {
         match self.0.get().await {

@@ -121,7 +121,7 @@ pub(super) async fn sort(catalog: &IcebergCatalog, survey: &Survey, listed: &[Li
     drop(orphans);
     let not_ours = |file: ListedFile| Doubt::new(file.location, "no Iceberg writer made it");
     let leftovers = Leftovers {
-        needed,
+        needed: needed.into_iter().chain(catalog.registry.own_files()).collect(),
         stages: stages.into_iter().map(released).collect(),
         foreign: released(foreign),
         lent,

@@ -56,6 +56,10 @@ impl Registry for BranchRegistry {
         self.inner.propose_erasure(head, history)
     }
 
+    fn own_files(&self) -> Vec<String> {
+        self.inner.own_files()
+    }
+
     fn owns_history(&self) -> bool {
         self.inner.owns_history()
     }

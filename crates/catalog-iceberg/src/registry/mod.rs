@@ -56,6 +56,11 @@ pub(crate) trait Registry: Debug + Send + Sync {
         false
     }
 
+    /// The files of a SQLite catalog, which no search of a table's folder may open.
+    fn own_files(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Asks the catalog to move the table from `head` to the proposal. That can succeed only once, so a resend is safe.
     async fn swap(&self, name: &TableName, head: &Metadata, proposal: &Proposal) -> Swap;
 

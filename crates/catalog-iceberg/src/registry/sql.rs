@@ -204,6 +204,10 @@ impl SqlRegistry {
 
 #[async_trait]
 impl Registry for SqlRegistry {
+    fn own_files(&self) -> Vec<String> {
+        self.pool.sqlite_files()
+    }
+
     async fn tables(&self) -> Result<Vec<TableName>> {
         let ours = self.scope(false).await?.tables();
         let rows = self.query(&format!("SELECT table_namespace, table_name FROM iceberg_tables WHERE {ours}")).await?;

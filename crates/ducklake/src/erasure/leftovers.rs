@@ -37,7 +37,7 @@ pub(super) async fn read(lake: &DuckLake, survey: &Survey, listed: &[ListedFile]
         }
     }
     Ok(Leftovers {
-        needed: ledger.needed,
+        needed: ledger.needed.into_iter().chain(lake.0.pool.sqlite_files()).collect(),
         stages: vec![own],
         foreign,
         lent,
