@@ -10,7 +10,6 @@ use lakecull::arrow::datatypes::SchemaRef;
 use lakecull::arrow::error::ArrowError;
 use lakecull::arrow::ffi::FFI_ArrowSchema;
 use lakecull::arrow::ffi_stream::FFI_ArrowArrayStream;
-use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use tokio::runtime::Runtime;
@@ -109,15 +108,19 @@ impl Reader {
             if let Err(error) = py.check_signals() {
                 // This comes first, since turning an exception into text handles any pending signal.
                 let message = error.to_string();
-                // Only text crosses the stream, so Ctrl-C is made to happen again once the consumer has given up.
-                if error.is_instance_of::<PyKeyboardInterrupt>(py) {
-                    let _ = py.import("_thread").and_then(|module| module.call_method0("interrupt_main"));
-                }
+                let _ = raise_later(py, error);
                 return Err(message);
             }
             py.detach(|| self.running.step())
         })
     }
+}
+
+/// Only text crosses the stream, so a handler's exception is raised again once the consumer has given up.
+fn raise_later(py: Python<'_>, error: PyErr) -> PyResult<()> {
+    let signal = py.import("lakecull._scan")?.call_method1("signal_that_raises", (error.into_value(py),))?;
+    // Python code that did this would be the one to get the exception.
+    py.import("_thread")?.call_method1("interrupt_main", (signal,)).map(drop)
 }
 
 impl Iterator for Reader {

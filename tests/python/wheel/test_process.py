@@ -12,7 +12,8 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -91,11 +92,22 @@ def test_handles_and_scans_work_in_a_fork_and_in_its_fork(table, rows):
     assert (pa.table(scan).num_rows, rows(table)) == (4, [(4, "d")])
 
 
+def open_files():
+    """Those of this process and of its children."""
+    files = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if f"Pid:\t{os.getpid()}\n" in (process / "status").read_text(errors="replace"):
+                files |= {os.path.realpath(file) for file in (process / "fd").iterdir()}
+    return files
+
+
 def test_no_connection_outlives_a_call_or_stays_with_a_scan(table):
     scan = table.scan()
+    catalog = str(Path("lake.sqlite").resolve())
     for _ in range(20):
         table.count()
-        assert not [file for file in Path("/dev/fd").iterdir() if file.resolve().name == "lake.sqlite"]
+        assert catalog not in open_files()
     assert pa.table(scan).num_rows == 4
 
 
@@ -154,22 +166,28 @@ def test_ctrl_c_during_the_commit_carries_the_report(lake, caplog):
     assert any(record.levelno == logging.WARNING and "too late" in record.message for record in caplog.records)
 
 
-def test_ctrl_c_during_a_read_stops_it_and_is_not_lost(table):
-    stream = pa.RecordBatchReader.from_stream(table.scan())
+@pytest.mark.parametrize(("number", "raised"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, TimeoutError)])
+def test_a_signal_during_a_read_stops_it_and_is_not_lost(table, number, raised):
+    stream, handled = pa.RecordBatchReader.from_stream(table.scan()), []
+
+    def handler(*_):
+        handled.append(raised())
+        raise handled[-1]
 
     def read():
         try:
             # No Python code runs between these two, so the stream is the first to see the signal.
-            list(map(operator.call, [_thread.interrupt_main, stream.read_all]))
+            list(map(operator.call, [partial(_thread.interrupt_main, number), stream.read_all]))
         except pa.ArrowException:
             time.sleep(0)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    previous = signal.signal(number, handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(raised) as caught:
             read()
     finally:
-        signal.signal(signal.SIGINT, previous)
+        signal.signal(number, previous)
+    assert (handled, signal.getsignal(signal.SIGVTALRM)) == ([caught.value], signal.SIG_DFL)
 
 
 def test_ctrl_c_stops_the_command(table, programs):

@@ -1,5 +1,6 @@
 """Rows on their way out."""
 
+import signal
 from collections.abc import Callable
 
 from lakecull._errors import InvalidInputError
@@ -34,3 +35,16 @@ def rows_of(outcome: Outcome) -> Rows:
     if outcome.rows is None:
         raise InvalidInputError("this gives no rows")
     return outcome.rows
+
+
+def signal_that_raises(error: BaseException) -> int:
+    """For the native stream: a signal whose handler raises `error` once, and then gives way to the one before."""
+    # Libraries handle SIGINT behind Python's back, and such a handler could not be put back.
+    number: int = getattr(signal, "SIGVTALRM", signal.SIGINT)
+
+    def handler(*_: object) -> None:
+        signal.signal(number, signal.SIG_DFL if previous is None else previous)
+        raise error
+
+    previous = signal.signal(number, handler)
+    return number
