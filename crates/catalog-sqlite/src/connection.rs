@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use lakecull_sql::{Cell, Connection, ErrorClass, RowSink, SqlError};
-use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Either, Executor, Row, TypeInfo, ValueRef};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
+use sqlx::{AssertSqlSafe, ConnectOptions, Either, Executor, Row, TypeInfo, ValueRef};
 
 const BUSY: i32 = 5;
 const LOCKED: i32 = 6;
@@ -13,9 +14,26 @@ const FULL: i32 = 13;
 const LOCKING_PROTOCOL: i32 = 15;
 const NOT_A_DATABASE: i32 = 26;
 
-pub(crate) struct SqliteConnection {
-    pub(crate) inner: sqlx::SqliteConnection,
-    pub(crate) path: PathBuf,
+/// Opens the file in this process.
+pub(crate) async fn open(path: &Path, create: bool) -> Result<Box<dyn Connection>, SqlError> {
+    let options = SqliteConnectOptions::new()
+        .filename(path)
+        .create_if_missing(create)
+        .busy_timeout(Duration::ZERO)
+        .row_buffer_size(4096)
+        .disable_statement_logging();
+    match options.connect().await {
+        Ok(inner) => Ok(Box::new(SqliteConnection { inner, path: path.to_owned() })),
+        Err(error) => match classify(&error, path) {
+            error if error.class() == ErrorClass::Other => Err(crate::cannot_open(path, &error)),
+            error => Err(error),
+        },
+    }
+}
+
+struct SqliteConnection {
+    inner: sqlx::SqliteConnection,
+    path: PathBuf,
 }
 
 #[async_trait]
@@ -60,7 +78,7 @@ fn hand_over(row: &SqliteRow, statement: usize, sink: &mut RowSink<'_>) -> Resul
     Ok(())
 }
 
-pub(crate) fn classify(error: &sqlx::Error, path: &Path) -> SqlError {
+fn classify(error: &sqlx::Error, path: &Path) -> SqlError {
     let Some(error) = error.as_database_error() else {
         return SqlError::new(ErrorClass::Lost, format!("SQLite failed on {}: {error}", path.display()));
     };

@@ -7,21 +7,18 @@
 //! ```
 
 mod connection;
-mod guest;
+#[cfg(unix)]
+mod helper;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use lakecull_core::{Error, Result};
 use lakecull_sql::{Connection, Connector, Dialect, ErrorClass, IfMissing, Settings, SqlError};
-use sqlx::ConnectOptions;
-use sqlx::sqlite::SqliteConnectOptions;
 
-use crate::connection::SqliteConnection;
-use crate::guest::Admission;
-pub use crate::guest::share_process;
+#[cfg(unix)]
+pub use crate::helper::{serve, use_helpers};
 
 /// A connector for `sqlite:PATH`, `sqlite://PATH`, or the bare path of an existing SQLite file. It opens nothing yet.
 ///
@@ -75,33 +72,19 @@ impl Connector for SqliteConnector {
         if self.path.is_dir() {
             return Err(SqlError::new(ErrorClass::Foreign, format!("{shown} is a folder; name the catalog's file")));
         }
-        let cannot_open = |error: &dyn std::fmt::Display| {
-            SqlError::new(ErrorClass::Other, format!("cannot open the catalog {shown}: {error}"))
-        };
         if let Some(folder) = self.path.parent().filter(|_| create) {
-            std::fs::create_dir_all(folder).map_err(|error| cannot_open(&error))?;
+            std::fs::create_dir_all(folder).map_err(|error| cannot_open(&self.path, &error))?;
         }
-        let options = SqliteConnectOptions::new()
-            .filename(&self.path)
-            .create_if_missing(create)
-            .busy_timeout(Duration::ZERO)
-            .row_buffer_size(4096)
-            .disable_statement_logging();
-        let admission = Admission::ask(&self.path)?;
-        match options.connect().await {
-            Ok(inner) => {
-                let connection = Box::new(SqliteConnection { inner, path: self.path.clone() });
-                Ok(match admission {
-                    Some(admission) => admission.cover(connection),
-                    None => connection,
-                })
-            }
-            Err(error) => match connection::classify(&error, &self.path) {
-                error if error.class() == ErrorClass::Other => Err(cannot_open(&error)),
-                error => Err(error),
-            },
+        #[cfg(unix)]
+        if let Some(command) = helper::helper_command() {
+            return helper::open(command, &self.path, create).await;
         }
+        connection::open(&self.path, create).await
     }
+}
+
+fn cannot_open(path: &Path, error: &dyn std::fmt::Display) -> SqlError {
+    SqlError::new(ErrorClass::Other, format!("cannot open the catalog {}: {error}", path.display()))
 }
 
 /// Says what a file is that SQLite has turned down.

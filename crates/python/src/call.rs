@@ -37,8 +37,12 @@ pub(crate) fn call(
     storage_options: Vec<(String, Vec<(String, String)>)>,
     progress: bool,
     warn: &Bound<'_, PyAny>,
+    sqlite_helper: Vec<OsString>,
 ) -> PyResult<Outcome> {
-    lakecull_catalog_sqlite::share_process();
+    #[cfg(unix)]
+    lakecull_catalog_sqlite::use_helpers(sqlite_helper);
+    #[cfg(not(unix))]
+    drop(sqlite_helper);
     let (input, cancel) = (source.map(Source::input), Cancel::new());
     let call = Call { arguments, input, storage_options, shows_progress: progress, cancel: cancel.clone() };
     let mut events = embed::start(call)?;

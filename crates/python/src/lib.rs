@@ -33,6 +33,13 @@ mod _native {
         lakecull_cli::embed::commands()
     }
 
+    /// The work of a process that holds its parent's SQLite connections.
+    #[cfg(unix)]
+    #[pyfunction]
+    fn serve_sqlite(py: Python<'_>) -> PyResult<()> {
+        Ok(py.detach(lakecull_catalog_sqlite::serve)?)
+    }
+
     /// The `lakecull` program. It gives the exit status.
     #[pyfunction]
     fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {

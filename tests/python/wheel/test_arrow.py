@@ -2,10 +2,7 @@
 
 import datetime as dt
 import enum
-import sqlite3
-from contextlib import closing
 from decimal import Decimal
-from types import SimpleNamespace
 
 import duckdb
 import lakecull
@@ -85,25 +82,6 @@ def test_a_producer_that_fails_commits_nothing(table, tmp_path):
     assert (table.count(), set(tmp_path.rglob("*.parquet"))) == (4, files)
 
 
-def test_an_unread_duckdb_result_from_the_same_sqlite_lake_goes_in(lake):
-    lake.sql("CREATE TABLE t AS SELECT range AS id FROM range(300000)")
-    table = lakecull.connect(lake.attach_string).table("t")
-    assert table.delete(keys=lake.con.sql("FROM t WHERE id > 1"), on="id").rows_deleted == 299_998
-    assert lake.sql("FROM t ORDER BY id") == [(0,), (1,)]
-
-
-@pytest.mark.parametrize("statement", ["BEGIN IMMEDIATE", "PRAGMA journal_mode = WAL"])
-def test_a_catalog_that_another_sqlite_in_this_process_holds_is_refused(table, statement):
-    with closing(sqlite3.connect("lake.sqlite", isolation_level=None)) as other:
-        other.execute("SELECT * FROM ducklake_table").fetchall()
-        assert table.count() == 4
-        other.execute(statement)
-        other.execute("SELECT * FROM ducklake_table").fetchall()
-        with pytest.raises(lakecull.UnavailableError, match="another SQLite library"):
-            table.delete(all=True)
-    assert table.delete(all=True).rows_deleted == 4
-
-
 @pytest.mark.parametrize(
     "make",
     [lambda: pa.table({"id": [1]}).to_reader(), lambda: {"id": (n for n in [1])}, lambda: {"id": iter([1])}],
@@ -115,19 +93,6 @@ def test_keys_that_can_be_read_only_once_are_refused_the_second_time(table, make
     with pytest.raises(lakecull.InvalidInputError, match="only once"):
         table.erase(keys=keys, on="id")
     assert table.delete(keys=make(), on="id").rows_deleted == 1
-
-
-def test_an_interrupted_call_is_not_tried_again(table, monkeypatch):
-    calls = []
-
-    def interrupted(*arguments):
-        calls.append(arguments)
-        return SimpleNamespace(failure=("unavailable", "another SQLite library", []), interrupt=KeyboardInterrupt())
-
-    monkeypatch.setattr("lakecull._call.call", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        table.delete(keys={"id": [1]})
-    assert len(calls) == 1
 
 
 def test_a_member_of_an_enum_of_text_stands_for_its_value(table, rows):

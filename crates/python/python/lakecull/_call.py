@@ -12,6 +12,7 @@ from lakecull._errors import CancelledError, IncompleteError, LakecullError, Una
 from lakecull._keywords import flags_of, to_flags, to_keywords, without_usage
 from lakecull._native import Outcome, Source, call
 from lakecull._reports import R
+from lakecull._sqlite import helper_command, is_held_here
 
 T = TypeVar("T")
 _log = logging.getLogger("lakecull")
@@ -43,11 +44,11 @@ class Settings:
         source = next((value for value in options.values() if isinstance(value, Source)), None)
         given = {name: "-" if isinstance(value, Source) else value for name, value in options.items()}
         words = [command, *to_flags(command, {**self.options, **given}), "--", *arguments]
+        # DuckDB locks a SQLite catalog while a result from that lake is unread, and a table is created before its
+        # rows are read. Every other change has read its input by the time it commits.
+        if source and options.get("create") and self.address and is_held_here(self.address):
+            source.collect()
         outcome = self._run(words, source)
-        # DuckDB holds a SQLite catalog for as long as a result from that lake is unread.
-        is_held = outcome.failure and "another SQLite library" in outcome.failure[1]
-        if is_held and outcome.interrupt is None and source and source.collect():
-            outcome = self._run(words, source)
         error = None
         if outcome.failure:
             kind, message, files_left = outcome.failure
@@ -91,12 +92,14 @@ class Settings:
                 "this process was forked while another thread was inside lakecull, and may have inherited its locks;"
                 " fork between calls, or start processes with multiprocessing's 'spawn' method"
             )
+
+        def warn(text: str) -> None:
+            _log.warning(to_keywords(words[0], text))
+
         token = object()
         _running.add(token)
         try:
-            return call(
-                words, source, self._stores(), self.progress, lambda text: _log.warning(to_keywords(words[0], text))
-            )
+            return call(words, source, self._stores(), self.progress, warn, helper_command())
         finally:
             _running.discard(token)
 

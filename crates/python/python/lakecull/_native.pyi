@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import final
 
-__all__ = ["VERSION", "Outcome", "Rows", "Source", "call", "commands", "main"]
+__all__ = ["VERSION", "Outcome", "Rows", "Source", "call", "commands", "main", "serve_sqlite"]
 
 VERSION: str
 
@@ -39,6 +39,8 @@ def call(
     storage_options: Sequence[tuple[str, Sequence[tuple[str, str]]]],
     progress: bool,
     warn: Callable[[str], object],
+    sqlite_helper: Sequence[str],
 ) -> Outcome: ...
 def commands() -> dict[str, dict[str, bool]]: ...
 def main(arguments: Sequence[str]) -> int: ...
+def serve_sqlite() -> None: ...
