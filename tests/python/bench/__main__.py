@@ -1,4 +1,4 @@
-"""Times lakecull's deletes beside other engines', and says which targets are met. Linux only."""
+"""Times lakecull's operations beside other engines', and says which targets are met. Linux only."""
 
 import argparse
 import os
@@ -7,15 +7,16 @@ import re
 import sys
 import time
 import traceback
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 from harness import lakecull
 
-from . import chart, results
+from . import alone, chart, results
 from .race import Bench
 from .report import duration, fill
-from .results import Measured, Results
+from .results import Case, Measured, Results
 from .suites import ON_REQUEST, SUITES
 from .suites.files import CATALOGS
 from .tables.formats import CORES
@@ -32,11 +33,12 @@ def main() -> int:
     data.mkdir(parents=True, exist_ok=True)
     path = data / "results.json"
     saved, failed = results.load(path), []
+    if options.alone or options.build:
+        return _try_out(options, data, saved)
+    fresh: Results = {}
     for name in [] if options.render else options.suite:
-        sizes = (options.scale, options.files)
-        bench = Bench(data, *sizes, options.backend, options.runs, options.patience, options.baseline)
         try:
-            saved[name] = _measure(name, bench)
+            saved[name] = fresh[name] = _measure(name, _bench(options, data, fresh))
         except Exception:
             traceback.print_exc()
             failed.append(name)
@@ -48,6 +50,25 @@ def main() -> int:
         _publish({name: measured for name, measured in chosen.items() if name != "baseline"})
     print(f"Results are in {path}" + (f". These suites failed: {', '.join(failed)}" if failed else ""), file=sys.stderr)
     return 1 if failed else 0
+
+
+def _try_out(options: argparse.Namespace, data: Path, saved: Results) -> int:
+    """Builds the tables, or times lakecull alone. Nothing is saved, so the peers' figures stay."""
+    timed = 0
+    for name in options.suite:
+        if cases := list(_cases(name, _bench(options, data, {}))):
+            print(f"## {name}\n\n{alone.report(cases, saved[name].cases if name in saved else {})}\n", flush=True)
+            timed += len(cases)
+    if options.only and not timed:
+        print(f"These suites have no case named {' or '.join(options.only)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _bench(options: argparse.Namespace, data: Path, earlier: Results) -> Bench:
+    settings = (options.scale, options.files, options.backend, options.runs, options.patience, options.baseline)
+    only = [] if options.build else options.only
+    return Bench(data, *settings, limit=options.limit, alone=options.alone, only=only, earlier=earlier)
 
 
 def _options() -> argparse.Namespace:
@@ -62,6 +83,10 @@ def _options() -> argparse.Namespace:
     add("--files", type=int, default=FILES, help="the base number of files in `files` and `manifests`")
     add("--runs", type=int, default=11, help="the most runs of one engine on one case")
     add("--patience", type=float, default=10, help="seconds after which an engine is not run again on a case")
+    add("--limit", type=float, default=10, help="seconds after which delta-rs or pyiceberg is cut off")
+    add("--alone", action="store_true", help="time lakecull alone, beside the saved results, and save nothing")
+    add("--only", action="append", metavar="CASE", help="with --alone, run just this case; may be repeated")
+    add("--build", action="store_true", help="build the tables that these suites need, and measure nothing")
     add("--baseline", type=Path, help="the lakecull binary that the `baseline` suite compares with")
     add("--publish", action="store_true", help="rewrite these suites' figures in docs/performance.md")
     add("--render", action="store_true", help="measure nothing, and show the saved results")
@@ -71,6 +96,12 @@ def _options() -> argparse.Namespace:
             parser.error(f"--{flag} takes {', '.join(known)}, not {', '.join(sorted(unknown))}")
     if options.scale < 0.01 or options.files < 4 or options.runs < 1:
         parser.error("the least are --scale 0.01, --files 4 and --runs 1")
+    if options.limit <= 0:
+        parser.error("--limit must be above 0")
+    if options.only and not options.alone:
+        parser.error("--only needs --alone, since a suite's targets take all of its cases")
+    if (options.alone or options.build) and (options.publish or options.render):
+        parser.error("--alone and --build give no results to --publish or --render")
     if "baseline" in options.suite and not (options.baseline or options.render):
         parser.error("the `baseline` suite needs --baseline BINARY")
     if options.publish and (options.scale, options.files) != (SCALE, FILES):
@@ -82,12 +113,18 @@ def _words(text: str) -> list[str]:
     return text.split(",")
 
 
-def _measure(name: str, bench: Bench) -> Measured:
-    measured, start = Measured(_conditions(), time.strftime("%Y-%m-%d"), notes=bench.notes), time.monotonic()
+def _cases(name: str, bench: Bench) -> Iterator[Case]:
+    start = time.monotonic()
     for case in SUITES[name].measure(bench):
-        measured.cases[case.name] = case
-        figures = ", ".join(f"{engine} {duration(summary)}" for engine, summary in case.engines.items())
-        print(f"[{name} {time.monotonic() - start:.0f} s] {case.name}: {figures}", file=sys.stderr)
+        if case.engines:
+            figures = ", ".join(f"{engine} {duration(summary)}" for engine, summary in case.engines.items())
+            print(f"[{name} {time.monotonic() - start:.0f} s] {case.name}: {figures}", file=sys.stderr)
+            yield case
+
+
+def _measure(name: str, bench: Bench) -> Measured:
+    measured = Measured(_conditions(), time.strftime("%Y-%m-%d"), notes=bench.notes)
+    measured.cases = {case.name: case for case in _cases(name, bench)}
     if (bench.scale, bench.files) != (SCALE, FILES):
         measured.notes.append(
             f"Run at scale {bench.scale:g} with {bench.files:,} files, which the targets are not for."

@@ -2,18 +2,20 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from harness import binary, literal
 from iceberg.duck import attach
 
-from .results import Sample
+from .results import CRASHED, CUT_OFF, Sample
 from .tables import Fixture, Table
 from .tables.fixture import catalog_in
 
@@ -22,6 +24,24 @@ Peer = Callable[[object], Sample]
 """Runs one statement in an engine that has its table open."""
 
 HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Job:
+    """An operation on a DuckLake, as lakecull does it. Nothing is built for a peer, so it suits any scale."""
+
+    lake: Fixture
+    rows: int
+    """Those that a run must report."""
+    run: Contender
+    """Leaves the table changed."""
+    key_bytes: int = 0
+    """The size of a merge's keys, decoded."""
+
+    @property
+    def contender(self) -> Contender:
+        """The run, from the table's first state."""
+        return from_start(self.lake, self.run)
 
 
 def lakecull(table: Table, *arguments: object, address: str = "", env: Mapping[str, str] | None = None) -> Contender:
@@ -41,19 +61,6 @@ def upsert(*arguments: object) -> Sample:
     sample, output = timed(binary(), *arguments, "--json")
     report = json.loads(output)
     return replace(sample, rows=report["rows_updated"] + report["rows_inserted"])
-
-
-def floor(table: Fixture, columns: str) -> Contender:
-    """Decoding whole columns with parquet-rs, and nothing else. The program times itself."""
-    program = os.environ.get("LAKECULL_FLOOR")
-    if not program:
-        raise RuntimeError("set LAKECULL_FLOOR to lakecull-exec's `floor` example, or run this through `cargo xtask`")
-
-    def run() -> Sample:
-        sample, output = timed(program, columns, *table.parquet_files())
-        return replace(sample, seconds=json.loads(output)["seconds"])
-
-    return run
 
 
 def duckdb(table: Table, where: str, secret: str = "") -> Contender:
@@ -80,14 +87,15 @@ def duckdb_iceberg(table: Fixture, where: str, rest_url: str) -> Contender:
     return _once(table, settings, [f"DELETE FROM ice.{table.name} WHERE {where}"])
 
 
-def delta(table: Fixture, request: str | Mapping[str, object]) -> Contender:
+def delta(table: Fixture, request: str | Mapping[str, object], limit: float) -> Contender:
     """delta-rs, which rewrites the files that it changes. Text is a delete's condition; peer.py has the other forms."""
-    return _once(table, {"engine": "delta-rs", "path": str(table.folder / "data")}, request)
+    return _once(table, {"engine": "delta-rs", "path": str(table.folder / "data")}, request, limit)
 
 
-def pyiceberg(table: Fixture, where: str) -> Contender:
+def pyiceberg(table: Fixture, request: str | Mapping[str, object], limit: float) -> Contender:
     """pyiceberg, which rewrites them too."""
-    return _once(table, {"engine": "pyiceberg", "catalog": str(catalog_in(table.folder)), "name": table.name}, where)
+    settings = {"engine": "pyiceberg", "catalog": str(catalog_in(table.folder)), "name": table.name}
+    return _once(table, settings, request, limit)
 
 
 def from_start(table: Table, run: Contender) -> Contender:
@@ -116,29 +124,45 @@ def timed(*command: object, env: Mapping[str, str] | None = None) -> tuple[Sampl
 
 
 @contextmanager
-def peer(settings: Mapping[str, Any]) -> Iterator[Peer]:
-    """Starts an engine, as peer.py describes."""
+def peer(settings: Mapping[str, Any], limit: float | None = None) -> Iterator[Peer]:
+    """Starts an engine, as peer.py describes. With a limit, a statement may end as cut off or crashed."""
     command, pipe = [sys.executable, "-m", "bench.peer"], subprocess.PIPE
-    with subprocess.Popen(command, cwd=HERE.parent, stdin=pipe, stdout=pipe, text=True) as process:
+    # Unbuffered, so that `select` sees every line that has not been read.
+    with subprocess.Popen(command, cwd=HERE.parent, stdin=pipe, stdout=pipe, bufsize=0) as process:
+        assert process.stdin is not None
+        assert process.stdout is not None
+        requests, replies = process.stdin, process.stdout
 
-        def ask(request: object) -> Any:
-            assert process.stdin is not None
-            assert process.stdout is not None
-            print(json.dumps(request), file=process.stdin, flush=True)
-            if reply := process.stdout.readline():
-                return json.loads(reply)
+        def reply(request: object) -> Any:
+            if line := replies.readline():
+                return json.loads(line)
             raise RuntimeError(f"{settings['engine']} failed on {str(request)[:300]}")
 
+        def run(statement: object) -> Sample:
+            start = time.monotonic()
+            requests.write(f"{json.dumps(statement)}\n".encode())
+            if limit is not None and not select.select([replies], [], [], limit)[0]:
+                return Sample(limit, unfinished=CUT_OFF)
+            try:
+                figures = reply(statement)
+            except RuntimeError:
+                # An exception may be the benchmark's own fault. A signal is the engine's.
+                if limit is None or process.wait() >= 0:
+                    raise
+                return Sample(time.monotonic() - start, unfinished=CRASHED)
+            return Sample(**figures, rows=reply(statement))
+
         try:
-            ask(settings)
-            yield lambda statement: Sample(**ask(statement))
+            requests.write(f"{json.dumps(settings)}\n".encode())
+            reply(settings)
+            yield run
         finally:
             process.kill()
 
 
-def _once(table: Table, settings: Mapping[str, Any], statement: object) -> Contender:
+def _once(table: Table, settings: Mapping[str, Any], statement: object, limit: float | None = None) -> Contender:
     def run() -> Sample:
-        with peer(settings) as engine:
+        with peer(settings, limit) as engine:
             return engine(statement)
 
     return from_start(table, run)

@@ -1,7 +1,7 @@
 """Another engine, in a process of its own, timed over its statement alone.
 
-The first line of input names the engine and says how to open the table. Each further line is a statement, and gets one
-line of figures in reply. All are JSON.
+The first line of input names the engine and says how to open the table. Each further line is a statement, and gets two
+lines in reply: its figures, then the rows that it changed, which may take long to count. All are JSON.
 """
 
 import json
@@ -28,7 +28,8 @@ def main() -> None:
         count = engine(json.loads(line))
         seconds = time.perf_counter() - start
         peak, read = _counter("status", "VmHWM") * 1024 - resident, _counter("io", "rchar") - read
-        print(json.dumps({"seconds": seconds, "peak_bytes": peak, "bytes_read": read, "rows": count()}), flush=True)
+        print(json.dumps({"seconds": seconds, "peak_bytes": peak, "bytes_read": read}), flush=True)
+        print(count(), flush=True)
 
 
 def _duckdb(extensions: list[str], setup: list[str]) -> Engine:
@@ -57,8 +58,17 @@ def _delta(path: str) -> Engine:
     def run(request: str | dict[str, Any]) -> Callable[[], int]:
         if isinstance(request, str):
             rows = table.delete(request)["num_deleted_rows"]
-        elif "set" in request:
-            rows = table.update(request["set"], predicate=request["where"])["num_updated_rows"]
+        elif "increment" in request:
+            values = {request["increment"]: f"{request['increment']} + 1"}
+            rows = table.update(values, predicate=request["where"])["num_updated_rows"]
+        elif "erase" in request:
+            rows = table.delete(request["erase"])["num_deleted_rows"]
+            if not table.vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False):
+                raise RuntimeError("the vacuum removed no file")
+        elif "compact" in request:
+            rows = 0
+            if not table.optimize.compact()["numFilesRemoved"]:
+                raise RuntimeError("the compaction replaced no file")
         else:
             on = " AND ".join(f"t.{name} = s.{name}" for name in request["on"])
             values = {name: f"s.{name}" for name in request["columns"]}
@@ -71,15 +81,27 @@ def _delta(path: str) -> Engine:
 
 
 def _pyiceberg(catalog: str, name: str) -> Engine:
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
     import pyiceberg.io.pyarrow  # noqa: F401 - it would otherwise be imported on the clock
     from pyiceberg.catalog.sql import SqlCatalog
 
     table = SqlCatalog("bench", uri=f"sqlite:///{catalog}").load_table(name)
     first = table.metadata.current_snapshot_id
 
-    def run(where: str) -> Callable[[], int]:
-        table.delete(where)
-        return lambda: table.scan(snapshot_id=first).count() - table.scan().count()
+    def run(request: str | dict[str, Any]) -> Callable[[], int]:
+        if isinstance(request, str):
+            table.delete(request)
+            return lambda: table.scan(snapshot_id=first).count() - table.scan().count()
+        if "increment" in request:
+            # It has no update, so the rows are read, changed and written over themselves.
+            column, rows = request["increment"], table.scan(request["where"]).to_arrow()
+            values = pc.add(rows[column], 1).cast(rows[column].type)
+            changed = rows.set_column(rows.schema.get_field_index(column), rows.schema.field(column), values)
+            table.overwrite(changed, request["where"])
+            return lambda: len(changed)
+        result = table.upsert(pq.read_table(request["from"]), request["on"])
+        return lambda: result.rows_updated + result.rows_inserted
 
     return run
 

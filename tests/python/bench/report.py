@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .results import Case, Summary
+from .results import CRASHED, CUT_OFF, FLOOR, OURS, Case, Summary
 
 MEGABYTE = 1_000_000
 VERDICTS = {False: "**Missed**", None: "**Not measured**", True: "Targets met"}
@@ -48,6 +48,8 @@ def duration(summary: Summary | None) -> str:
     """The median time, marked if it rests on fewer than three runs."""
     if summary is None:
         return "n/a"
+    if summary.unfinished:
+        return f"over {summary.seconds:g} s" if summary.unfinished == CUT_OFF else CRASHED
     milliseconds = summary.seconds * 1000
     return f"{milliseconds:,.{1 if milliseconds < 100 else 0}f} ms{'†' if summary.runs < 3 else ''}"
 
@@ -64,7 +66,38 @@ def megabytes(size: int) -> str:
 
 def peaks(case: Case, engines: Sequence[str]) -> str:
     """The peak memory of each of these engines."""
-    return " / ".join(megabytes(case.engines[engine].peak_bytes) for engine in engines)
+    summaries = map(case.engines.get, engines)
+    return " / ".join(megabytes(one.peak_bytes) if one and not one.unfinished else "n/a" for one in summaries)
+
+
+def gain(case: Case, peer: str) -> str:
+    """A peer's time over ours, or as much as is known of it."""
+    summary = case.engines.get(peer)
+    if summary is None or summary.unfinished == CRASHED:
+        return "n/a"
+    return f"{'over ' if summary.unfinished else ''}{times(case.speedup(peer))}"
+
+
+def beside_goal(ratio: float, goal: float) -> str:
+    """A gain and its target."""
+    return f"{times(ratio)} ({goal:g}×{'' if ratio >= goal else ', **missed**'})"
+
+
+def from_floor(case: Case) -> tuple[str, str]:
+    """The floor's time, and ours over it."""
+    return duration(case.engines[FLOOR]), times(case.speedup(OURS, FLOOR))
+
+
+def ahead(cases: Mapping[str, Case], peers: Sequence[str]) -> Target:
+    """That we are faster than each peer wherever it can run. One that was cut off counts with the time that it had."""
+    leads = {
+        f"{name} beside {peer}" if len(peers) > 1 else name: case.speedup(peer)
+        for name, case in cases.items()
+        for peer in peers
+        if peer in case.engines and case.engines[peer].unfinished != CRASHED
+    }
+    aim = f"Ahead of {' and '.join(peers)} wherever {'they' if len(peers) > 1 else 'it'} can run"
+    return at_least(aim, 1, leads) if leads else Target(aim, "no run finished", None)
 
 
 def at_least(aim: str, goal: float, ratios: Mapping[str, float]) -> Target:

@@ -7,6 +7,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 OURS, DUCKDB, DELTA, PYICEBERG, FLOOR = "lakecull", "DuckDB", "delta-rs", "pyiceberg", "floor"
+REWRITERS = (DELTA, PYICEBERG)
+"""The peers that rewrite data files, and so are mostly far slower."""
+
+CUT_OFF, CRASHED = "cut off", "crashed"
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Sample:
     bytes_written: int = 0
     cpu_seconds: float = 0
     """Of lakecull's own process."""
+    unfinished: str = ""
+    """`CUT_OFF` or `CRASHED`, if a peer gave no answer. It had then run for `seconds`."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +41,13 @@ class Summary:
     bytes_read: int
     bytes_written: int
     cpu_seconds: float = 0
+    unfinished: str = ""
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "Summary":
-        """Sums up at least one run."""
+        """Sums up at least one run. A run that did not finish stands for them all."""
+        if last := next((sample for sample in samples if sample.unfinished), None):
+            return cls(1, last.seconds, last.seconds, last.seconds, 0, 0, 0, unfinished=last.unfinished)
         times = [round(sample.seconds, 5) for sample in samples]
         read = statistics.median_low(sample.bytes_read for sample in samples)
         written = statistics.median_low(sample.bytes_written for sample in samples)

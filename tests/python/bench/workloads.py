@@ -20,17 +20,17 @@ class Workload:
     @property
     def columns(self) -> str:
         """Those that the predicate reads, with commas between them."""
-        return ",".join(sorted(set(re.findall(r"\bl_[a-z]+", self.where))))
+        return columns_of(self.where)
 
 
 POINT = Workload("point", "flat", "l_orderkey = 3000001", 2)
-SCATTER = Workload("scatter", "monthly", "l_suppkey <= 100", 4)
-DICTIONARY = Workload("dictionary", "monthly", AIR, 6)
-HALF = Workload("half", "monthly", "l_quantity <= 25", 10)
-LIKE = Workload("like", "monthly", "l_comment LIKE '%special%requests%'", 1.5)
-RETENTION = Workload("retention", "monthly", "l_shipdate < DATE '1995-06-17'", 30)
-RANGE = Workload("range", "flat", "l_orderkey BETWEEN 1000000 AND 4000000", 20)
-AGAIN = Workload("again", WITHOUT_AIR, "l_shipmode = 'RAIL'", 8)
+SCATTER = Workload("scatter", "monthly", "l_suppkey <= 100", 6)
+DICTIONARY = Workload("dictionary", "monthly", AIR, 14)
+HALF = Workload("half", "monthly", "l_quantity <= 25", 30)
+LIKE = Workload("like", "monthly", "l_comment LIKE '%special%requests%'", 3.5)
+RETENTION = Workload("retention", "monthly", "l_shipdate < DATE '1995-06-17'", 40)
+RANGE = Workload("range", "flat", "l_orderkey BETWEEN 1000000 AND 4000000", 100)
+AGAIN = Workload("again", WITHOUT_AIR, "l_shipmode = 'RAIL'", 20)
 
 EIGHT = (POINT, SCATTER, DICTIONARY, HALF, LIKE, RETENTION, RANGE, AGAIN)
 
@@ -48,6 +48,11 @@ OTHERS = (
 )
 """Each has the goal of its nearest kin among the eight. The last two values are within the bounds of every file, and
 in no row: TPC-H uses only 8 of each 32 order keys."""
+
+
+def columns_of(text: str) -> str:
+    """The columns of lineitem that some SQL names, with commas between them."""
+    return ",".join(sorted(set(re.findall(r"\bl_[a-z]+", text))))
 
 
 def at_scale(workload: Workload, scale: float) -> Workload:

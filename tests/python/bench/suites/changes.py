@@ -1,4 +1,4 @@
-"""Updates and merges, beside DuckDB and delta-rs."""
+"""Updates and merges, beside DuckDB, delta-rs, pyiceberg and the floor."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,72 +7,93 @@ import pyarrow.parquet as pq
 
 from harness import connect, literal
 
-from .. import engines
+from .. import engines, floors
+from ..engines import Contender, Job
 from ..race import Bench
-from ..report import Section, at_least, duration, peaks, table, times
-from ..results import DELTA, DUCKDB, OURS, Case
+from ..report import Section, ahead, beside_goal, duration, from_floor, peaks, table
+from ..results import DELTA, DUCKDB, FLOOR, OURS, PYICEBERG, REWRITERS, Case
 from ..tables import Lineitem
 from ..tables.fixture import once
-from ..workloads import POINT, SCATTER, Workload, at_scale
+from ..workloads import POINT, SCATTER, at_scale
 
 KEY = "l_orderkey, l_linenumber"
 COLUMN, VALUE = "l_quantity", "l_quantity + 1"
-GOALS = {
-    "update one row": 1.5,
-    "update scatter": 2.5,
-    "merge recent keys": 1.5,
-    "merge scattered keys": 3,
-    "merge, half of the keys new": 2,
-}
+ONE_ROW, SOME_ROWS = "update one row", "update scatter"
+RECENT, SCATTERED, HALF_NEW = "merge recent keys", "merge scattered keys", "merge, half of the keys new"
+GOALS = {ONE_ROW: 1.5, SOME_ROWS: 2.5, RECENT: 1.5, SCATTERED: 3, HALF_NEW: 2}
 """The gain over DuckDB that each case aims for at scale 1."""
+
+UPDATES = (ONE_ROW, SOME_ROWS)
+AT_RANDOM = f"hash({KEY})"
 
 
 def measure(bench: Bench) -> Iterator[Case]:
     """Runs the cases."""
-    one_row, scatter, recent, scattered, half_new = GOALS
-    yield _update(bench, one_row, POINT, " AND l_linenumber = 1")
-    yield _update(bench, scatter, SCATTER)
-    yield _merge(bench, recent, "flat", "l_orderkey DESC, l_linenumber", old=1000, new=0)
-    yield _merge(bench, scattered, "monthly", f"hash({KEY})", old=round(100_000 * bench.scale), new=0)
-    half = round(500_000 * bench.scale)
-    yield _merge(bench, half_new, "flat", f"hash({KEY})", old=half, new=half)
+    for name in GOALS:
+        ours = job(bench.lineitem, name)
+        yield bench.race(name, ours.rows, {OURS: ours.contender, **({} if bench.alone else _others(bench, name))})
 
 
 def report(cases: Mapping[str, Case]) -> Section:
     """Tables and verdicts."""
-    rows = []
+    rows, contenders = [], (OURS, DUCKDB, *REWRITERS)
     for name, case in cases.items():
-        durations = [duration(case.engines[engine]) for engine in (OURS, DUCKDB, DELTA)]
-        gain, goal = case.speedup(DUCKDB), GOALS[name]
-        verdict = f"{times(gain)} ({goal:g}×{'' if gain >= goal else ', **missed**'})"
-        rows.append((name, f"{case.rows:,}", *durations, verdict, peaks(case, (OURS, DUCKDB, DELTA))))
-    header = ("Workload", "Rows", OURS, DUCKDB, DELTA, "Gain over DuckDB (target)", "Peak MB")
-    leads = {f"{name} beside {peer}": case.speedup(peer) for name, case in cases.items() for peer in (DUCKDB, DELTA)}
-    return Section([table(header, rows)], [at_least("Updates and merges ahead of both peers", 1, leads)])
+        durations = [duration(case.engines[engine]) for engine in contenders]
+        verdict = beside_goal(case.speedup(DUCKDB), GOALS[name])
+        rows.append((name, f"{case.rows:,}", *durations, verdict, *from_floor(case), peaks(case, contenders)))
+    header = ("Workload", "Rows", *contenders, "Gain over DuckDB (target)", "Floor", "÷ floor", "Peak MB")
+    return Section([table(header, rows)], [ahead(cases, REWRITERS)])
 
 
-def _update(bench: Bench, name: str, workload: Workload, narrowing: str = "") -> Case:
-    layout, where = workload.layout, at_scale(workload, bench.scale).where + narrowing
-    lake, flags = bench.lineitem.ducklake(layout), ("--set", f"{COLUMN} = {VALUE}", "--where", where)
-    contenders = {
-        OURS: engines.from_start(lake, lambda: engines.upsert("update", lake.address, lake.name, *flags)),
-        DUCKDB: engines.duckdb_statement(lake, f"UPDATE {lake.name} SET {COLUMN} = {VALUE} WHERE {where}"),
-        DELTA: engines.delta(bench.lineitem.delta(layout), {"set": {COLUMN: VALUE}, "where": where}),
+def job(lineitem: Lineitem, name: str) -> Job:
+    """One of the cases, at any scale."""
+    lake = lineitem.ducklake(_layout(name))
+    if name in UPDATES:
+        where = _where(lineitem, name)
+        update = ("update", lake.address, lake.name, "--set", f"{COLUMN} = {VALUE}", "--where", where)
+        return Job(lake, lineitem.count(_layout(name), where), lambda: engines.upsert(*update))
+    source = _source(lineitem, name)
+    merge, rows = ("merge", lake.address, lake.name, "--from", source, "--on", KEY), pq.read_metadata(source).num_rows
+    width = sum(pq.read_schema(source).field(column).type.byte_width for column in KEY.split(", "))
+    return Job(lake, rows, lambda: engines.upsert(*merge), key_bytes=rows * width)
+
+
+def _others(bench: Bench, name: str) -> dict[str, Contender]:
+    lineitem, layout = bench.lineitem, _layout(name)
+    lake = lineitem.ducklake(layout)
+    request: dict[str, object]
+    if name in UPDATES:
+        where = _where(lineitem, name)
+        statement = f"UPDATE {lake.name} SET {COLUMN} = {VALUE} WHERE {where}"
+        request, floor = {"increment": COLUMN, "where": where}, floors.of_update(lake, where)
+    else:
+        source, actions = _source(lineitem, name), "WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT"
+        statement = f"MERGE INTO {lake.name} USING {literal(source)} USING ({KEY}) {actions}"
+        request = {"from": str(source), "on": KEY.split(", "), "columns": pq.read_schema(source).names}
+        floor = floors.of_merge(lake, KEY, source)
+    return {
+        DUCKDB: engines.duckdb_statement(lake, statement),
+        DELTA: engines.delta(lineitem.delta(layout), request, bench.limit),
+        PYICEBERG: engines.pyiceberg(lineitem.iceberg(layout), request, bench.limit),
+        FLOOR: floor,
     }
-    return bench.race(name, bench.lineitem.count(layout, where), contenders)
 
 
-def _merge(bench: Bench, name: str, layout: str, order: str, old: int, new: int) -> Case:
-    lake, rows = bench.lineitem.ducklake(layout), _input(bench.lineitem, name, order, old, new)
-    flags = "--from", rows, "--on", KEY
-    actions = "WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT"
-    request = {"from": str(rows), "on": KEY.split(", "), "columns": pq.read_schema(rows).names}
-    contenders = {
-        OURS: engines.from_start(lake, lambda: engines.upsert("merge", lake.address, lake.name, *flags)),
-        DUCKDB: engines.duckdb_statement(lake, f"MERGE INTO {lake.name} USING {literal(rows)} USING ({KEY}) {actions}"),
-        DELTA: engines.delta(bench.lineitem.delta(layout), request),
-    }
-    return bench.race(name, old + new, contenders)
+def _layout(name: str) -> str:
+    return "monthly" if name in (SOME_ROWS, SCATTERED) else "flat"
+
+
+def _where(lineitem: Lineitem, name: str) -> str:
+    if name == ONE_ROW:
+        return f"{at_scale(POINT, lineitem.scale).where} AND l_linenumber = 1"
+    return at_scale(SCATTER, lineitem.scale).where
+
+
+def _source(lineitem: Lineitem, name: str) -> Path:
+    if name == RECENT:
+        return _input(lineitem, name, "l_orderkey DESC, l_linenumber", old=1000, new=0)
+    old = round((100_000 if name == SCATTERED else 500_000) * lineitem.scale)
+    return _input(lineitem, name, AT_RANDOM, old, new=old if name == HALF_NEW else 0)
 
 
 def _input(lineitem: Lineitem, name: str, order: str, old: int, new: int) -> Path:
@@ -80,7 +101,12 @@ def _input(lineitem: Lineitem, name: str, order: str, old: int, new: int) -> Pat
 
     def build(folder: Path) -> None:
         source = f"read_parquet({literal(lineitem.source())})"
-        numbered = f"SELECT *, row_number() OVER () AS n FROM (FROM {source} ORDER BY {order} LIMIT {old + new})"
+        candidates = source
+        if order == AT_RANDOM and lineitem.scale > 1:
+            # Sorting the whole of a large table takes minutes, and only its lowest hashes are wanted.
+            share = 1.05 * (old + new) / pq.read_metadata(lineitem.source()).num_rows
+            candidates += f" WHERE {order} < {int(share * 2**64)}"
+        numbered = f"SELECT *, row_number() OVER () AS n FROM (FROM {candidates} ORDER BY {order} LIMIT {old + new})"
         moved = f"l_orderkey + if(n > {old}, (SELECT max(l_orderkey) FROM {source}), 0)"
         rows = f"SELECT * EXCLUDE (n) REPLACE ({moved} AS l_orderkey, ({VALUE})::DECIMAL(15, 2) AS {COLUMN})"
         with connect() as con:

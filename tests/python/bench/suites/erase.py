@@ -1,84 +1,75 @@
-"""Erasures, receipt included, beside the four statements with which DuckDB takes rows out of its files."""
+"""Erasures, receipt included, beside the statements with which DuckDB and delta-rs take rows out of their files."""
 
-import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from functools import partial
 
 from harness import MAINTENANCE, literal
 
-from .. import engines
-from ..engines import Contender
+from .. import engines, floors, rewritten
+from ..engines import Job
 from ..race import Bench
-from ..report import MEGABYTE, Section, Target, at_least, duration, megabytes, peaks, table, times
-from ..results import DUCKDB, OURS, Case, Sample
-from ..tables import Fixture
-from ..tables.fixture import link, once
+from ..report import MEGABYTE, Section, Target, ahead, beside_goal, duration, from_floor, megabytes, peaks, table
+from ..results import DELTA, DUCKDB, FLOOR, OURS, Case, Sample
+from ..tables import Fixture, Lineitem
 from ..workloads import POINT, at_scale
 
-GOALS = {"one order": 8, "ten orders": 2, "one supplier": 2}
+ONE_ORDER, TEN_ORDERS, ONE_SUPPLIER = "one order", "ten orders", "one supplier"
+GOALS = {ONE_ORDER: 8, TEN_ORDERS: 2, ONE_SUPPLIER: 2}
 KEYS = "a million keys"
 REWRITE = "CALL ducklake_rewrite_data_files('lake', delete_threshold => 0)"
 
 
 def measure(bench: Bench) -> Iterator[Case]:
-    """Runs the cases."""
+    """Runs the cases. pyiceberg cannot: its expiry removes no data file."""
     lineitem = bench.lineitem
-    ten = ", ".join(lineitem.keys(10).read_text().split()[1:])
-    for name, layout, where in (
-        ("one order", "flat", at_scale(POINT, bench.scale).where),
-        ("ten orders", "monthly", f"l_orderkey IN ({ten})"),
-        ("one supplier", "monthly", "l_suppkey = 7"),
-    ):
-        lake = lineitem.ducklake(layout)
-        contenders = {OURS: _lakecull(lake, "--where", where), DUCKDB: _duckdb(lake, where)}
-        yield bench.race(name, lineitem.count(layout, where), contenders)
+    for name in GOALS:
+        ours, (layout, where) = job(lineitem, name), _rows(lineitem, name)
+        others = {FLOOR: floors.of_erasure(ours.lake, where)}
+        if not bench.alone:
+            others[DELTA] = engines.delta(lineitem.delta(layout).with_spares(), {"erase": where}, bench.limit)
+        yield rewritten.race(bench, name, ours, partial(_duckdb, ours.lake, where), others)
 
     keys = lineitem.keys(round(1_000_000 * bench.scale))
     rows = lineitem.count("monthly", f"l_orderkey IN (FROM read_csv({literal(keys)}))")
-    yield bench.race(KEYS, rows, {OURS: _lakecull(lineitem.ducklake("monthly"), "--keys", keys, "--on", "l_orderkey")})
+    ours = _job(lineitem.ducklake("monthly"), rows, "--keys", keys, "--on", "l_orderkey")
+    yield bench.race(KEYS, rows, {OURS: ours.contender})
 
 
 def report(cases: Mapping[str, Case]) -> Section:
     """Tables and verdicts."""
-    rows, targets = [], []
-    for name, goal in GOALS.items():
-        case = cases[name]
-        speed = (duration(case.ours), duration(case.engines[DUCKDB]), times(case.speedup(DUCKDB)))
-        rows.append((name, f"{case.rows:,}", *speed, peaks(case, (OURS, DUCKDB))))
-        targets.append(at_least(f"{name} {goal}× DuckDB", goal, {name: case.speedup(DUCKDB)}))
-    keys = cases[KEYS]
+    rows, contenders, raced = [], (OURS, DUCKDB, DELTA), {name: cases[name] for name in GOALS}
+    for name, case in raced.items():
+        durations = [duration(case.engines[engine]) for engine in contenders]
+        verdict = beside_goal(case.speedup(DUCKDB), GOALS[name])
+        rows.append((name, f"{case.rows:,}", *durations, verdict, *from_floor(case), peaks(case, contenders)))
+    keys, files = cases[KEYS], rewritten.report("Erase", raced)
     peak = keys.ours.peak_bytes
-    rows.append((KEYS, f"{keys.rows:,}", duration(keys.ours), "n/a", "n/a", megabytes(peak)))
-    targets.append(Target(f"{KEYS} under 300 MB", f"{megabytes(peak)} MB", peak < 300 * MEGABYTE))
-    return Section([table(("Erase", "Rows", OURS, DUCKDB, "Gain", "Peak MB"), rows)], targets)
+    rows.append((KEYS, f"{keys.rows:,}", duration(keys.ours), *["n/a"] * 5, megabytes(peak)))
+    header = ("Erase", "Rows", *contenders, "Gain over DuckDB (target)", "Floor", "÷ floor", "Peak MB")
+    targets = [ahead(raced, [DELTA]), Target(f"{KEYS} under 300 MB", f"{megabytes(peak)} MB", peak < 300 * MEGABYTE)]
+    return Section([table(header, rows), *files.tables], targets + files.targets)
 
 
-def _lakecull(lake: Fixture, *arguments: object) -> Contender:
-    return _with_spares(lake, lambda: engines.change("erase", lake.address, lake.name, *arguments))
+def job(lineitem: Lineitem, name: str) -> Job:
+    """One of the cases that have a goal, at any scale."""
+    layout, where = _rows(lineitem, name)
+    return _job(lineitem.ducklake(layout), lineitem.count(layout, where), "--where", where)
 
 
-def _duckdb(lake: Fixture, where: str) -> Contender:
-    def run() -> Sample:
-        with engines.peer(engines.ducklake_settings(lake)) as duckdb:
-            return duckdb(
-                [f"DELETE FROM {lake.name} WHERE {where}", REWRITE, MAINTENANCE["expire"], MAINTENANCE["cleanup"]]
-            )
+def _rows(lineitem: Lineitem, name: str) -> tuple[str, str]:
+    """A case's layout and predicate."""
+    if name == ONE_ORDER:
+        return "flat", at_scale(POINT, lineitem.scale).where
+    if name == TEN_ORDERS:
+        return "monthly", f"l_orderkey IN ({', '.join(lineitem.keys(10).read_text().split()[1:])})"
+    return "monthly", "l_suppkey = 7"
 
-    return _with_spares(lake, run)
+
+def _job(lake: Fixture, rows: int, *arguments: object) -> Job:
+    return Job(lake.with_spares(), rows, lambda: engines.change("erase", lake.address, lake.name, *arguments))
 
 
-def _with_spares(lake: Fixture, run: Contender) -> Contender:
-    """Both engines remove files of the table's first state, so each has a second name by which it is put back."""
-    originals = sorted(lake.original)
-    spares = once(
-        lake.folder / "spares", lambda folder: [link(Path(path), folder / Path(path).name) for path in originals]
-    )
-
-    def run_and_put_back() -> Sample:
-        try:
-            return run()
-        finally:
-            for path in filter(lambda path: not os.path.exists(path), originals):
-                link(spares / Path(path).name, Path(path))
-
-    return engines.from_start(lake, run_and_put_back)
+def _duckdb(lake: Fixture, where: str) -> Sample:
+    delete = f"DELETE FROM {lake.name} WHERE {where}"
+    with engines.peer(engines.ducklake_settings(lake)) as duckdb:
+        return duckdb([delete, REWRITE, MAINTENANCE["expire"], MAINTENANCE["cleanup"]])

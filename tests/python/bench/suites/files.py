@@ -12,7 +12,7 @@ from ..tables import Events, Table
 from ..tables.events import OnPostgres
 
 CATALOGS = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
-GOALS = {"drop half": 10, "point": 2}
+GOALS = {"drop half": 10, "point": 3}
 SIZES = {"base": (1, 0), "tenfold": (10, 0), "ended": (1, 9)}
 """The live files and the ended files, as multiples of the base number."""
 

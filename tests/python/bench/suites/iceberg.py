@@ -7,7 +7,7 @@ from iceberg.rest import rest_server
 
 from .. import engines
 from ..race import Bench
-from ..report import Section, at_least, at_most, duration, megabytes, table, times
+from ..report import Section, ahead, at_least, at_most, duration, gain, megabytes, table, times
 from ..results import DUCKDB, OURS, PYICEBERG, Case
 from ..tables.formats import iceberg_catalog
 from ..workloads import EIGHT, LIKE, at_scale
@@ -31,7 +31,7 @@ def measure(bench: Bench) -> Iterator[Case]:
             }
             # pyiceberg's LIKE takes only a prefix, and its dates are plain strings.
             if workload != LIKE:
-                contenders[PYICEBERG] = engines.pyiceberg(lake, where.replace("DATE ", ""))
+                contenders[PYICEBERG] = engines.pyiceberg(lake, where.replace("DATE ", ""), bench.limit)
             yield bench.race(workload.name, bench.lineitem.count(layout, where), contenders)
 
 
@@ -44,10 +44,11 @@ def report(cases: Mapping[str, Case]) -> Section:
     for name, case in cases.items():
         sql_catalog = (duration(case.ours), duration(case.engines.get(PYICEBERG)))
         rest = (duration(case.engines[OVER_REST]), duration(case.engines[DUCKDB]), times(over_duckdb[name]))
-        gain = times(over_pyiceberg[name]) if name in over_pyiceberg else "n/a"
-        rows.append((name, *sql_catalog, gain, *rest, times(to_ducklake[name]), megabytes(case.ours.peak_bytes)))
+        ours = (times(to_ducklake[name]), megabytes(case.ours.peak_bytes))
+        rows.append((name, *sql_catalog, gain(case, PYICEBERG), *rest, *ours))
     header = ("Workload", OURS, PYICEBERG, "Gain", OVER_REST, "DuckDB over REST", "Gain", "÷ DuckLake", "Peak MB")
     targets = [
+        ahead(cases, [PYICEBERG]),
         at_least("10× pyiceberg, as a geometric mean", 10, {"mean": geometric_mean(over_pyiceberg.values())}),
         at_least("Ahead of DuckDB on every row", 1, over_duckdb),
         at_most("At most 1.5× lakecull's time on DuckLake", 1.5, to_ducklake),

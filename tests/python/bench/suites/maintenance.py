@@ -25,6 +25,8 @@ def measure(bench: Bench) -> Iterator[Case]:
     sizes = {BASE: bench.files, OURS: 10 * bench.files}
     for format, label in FORMATS.items():
         lakes = {size: Events(bench.data, files).for_maintenance(format) for size, files in sizes.items()}
+        if bench.builds_only:
+            continue
         samples: dict[str, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
         start = time.monotonic()
         for _ in range(bench.runs):

@@ -8,7 +8,7 @@ from iceberg.table import DELETED, Table
 
 from .. import engines
 from ..race import Bench
-from ..report import Section, Target, duration, megabytes, table
+from ..report import Section, Target, ahead, at_least, duration, megabytes, table
 from ..results import DUCKDB, OURS, PYICEBERG, Case
 from ..tables import Events
 from ..tables.formats import iceberg_catalog
@@ -25,11 +25,13 @@ def measure(bench: Bench) -> Iterator[Case]:
         for workload, (where, rows) in events.deletes.items():
             contenders = {
                 OURS: engines.lakecull(lake, *MASKING, "--where", where),
-                PYICEBERG: engines.pyiceberg(lake, where),
+                PYICEBERG: engines.pyiceberg(lake, where, bench.limit),
                 OVER_REST: engines.lakecull(lake, *MASKING, "--where", where, address=f"iceberg:{rest.url}"),
                 DUCKDB: engines.duckdb_iceberg(lake, where, rest.url),
             }
             case = bench.race(workload, rows, contenders)
+            if not case.engines:
+                continue
             contenders[OURS]()
             after = _manifests(catalog.table("events"))
             live = set().union(*after.values())
@@ -48,7 +50,9 @@ def report(cases: Mapping[str, Case]) -> Section:
     header = ("Workload", OURS, PYICEBERG, OVER_REST, "DuckDB over REST", "Peak MB", "Manifests rewritten")
     needless = sum(case.facts["needlessly"] for case in cases.values())
     target = Target("Only manifests that lose an entry are rewritten", f"{needless} others were", needless == 0)
-    return Section([table(header, rows)], [target])
+    over_duckdb = {name: case.speedup(DUCKDB, OVER_REST) for name, case in cases.items()}
+    leads = [ahead(cases, [PYICEBERG]), at_least("Ahead of DuckDB on every row", 1, over_duckdb)]
+    return Section([table(header, rows)], [target, *leads])
 
 
 def _manifests(of: Table) -> dict[str, set[str]]:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,12 +27,14 @@ def measure(bench: Bench) -> Iterator[Case]:
     """Runs the rounds, each engine on a table of its own, then scans ours beside an untouched one."""
     ours, theirs = bench.lineitem.daily("lakecull"), bench.lineitem.daily("duckdb")
     rows, files_before = bench.lineitem.count("flat", DAY), _files(ours)[0]
+    if bench.builds_only:
+        return
     with TemporaryDirectory(dir=bench.data) as folder:
         day = Path(folder) / "day.parquet"
         with connect() as con:
             con.execute(f"COPY (FROM read_parquet({literal(bench.lineitem.source())}) WHERE {DAY}) TO {literal(day)}")
         first = shutil.copyfile(ours.folder / "catalog.first", Path(folder) / "first.sqlite")
-        case = _rounds(ours, theirs, day, rows)
+        case = _rounds(ours, None if bench.alone else theirs, day, rows)
         files, delete_files = _files(ours)
         yield replace(case, facts={"files before": files_before, "files": files, "delete files": delete_files})
         expected = bench.lineitem.count("flat", "year(l_shipdate) = 1995 AND l_quantity <= 25")
@@ -54,16 +57,17 @@ def report(cases: Mapping[str, Case]) -> Section:
     return Section([table(header, [(f"{rounds.rows:,}", *map(duration, summaries))])], targets)
 
 
-def _rounds(ours: Fixture, theirs: Fixture, day: Path, rows: int) -> Case:
+def _rounds(ours: Fixture, theirs: Fixture | None, day: Path, rows: int) -> Case:
     insert = f"INSERT INTO lineitem FROM read_parquet({literal(day)})"
     transaction = ["BEGIN", f"DELETE FROM lineitem WHERE {DAY}", insert, "COMMIT"]
     samples: dict[str, list[Sample]] = {OURS: [], DUCKDB: []}
-    with engines.peer(engines.ducklake_settings(theirs)) as duckdb:
+    with engines.peer(engines.ducklake_settings(theirs)) if theirs else nullcontext() as duckdb:
         for _ in range(ROUNDS):
             sample = engines.change("overwrite", ours.address, ours.name, "--from", day, "--where", DAY)
             samples[OURS].append(checked(sample, rows, "lakecull's round"))
-            samples[DUCKDB].append(checked(duckdb(transaction), rows, "DuckDB's round"))
-    return Case("round", rows, {engine: Summary.of(runs) for engine, runs in samples.items()})
+            if duckdb:
+                samples[DUCKDB].append(checked(duckdb(transaction), rows, "DuckDB's round"))
+    return Case("round", rows, {engine: Summary.of(runs) for engine, runs in samples.items() if runs})
 
 
 def _scan(address: str) -> Sample:

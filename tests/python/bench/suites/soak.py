@@ -30,6 +30,8 @@ HIGH = 500_000
 
 def measure(bench: Bench) -> Iterator[Case]:
     """Runs the soak on each format."""
+    if bench.builds_only:
+        return
     rows, merges = max(KEYS, int(ROWS * bench.scale)), max(MAINTENANCES, int(MERGES * bench.scale))
     for format, label in FORMATS.items():
         with TemporaryDirectory(dir=bench.data) as scratch:

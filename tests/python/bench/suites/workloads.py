@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import geometric_mean
 
-from .. import engines
+from .. import engines, floors
 from ..race import Bench
-from ..report import Section, at_least, duration, peaks, table, times
+from ..report import Section, ahead, at_least, beside_goal, duration, from_floor, peaks, table
 from ..results import DELTA, DUCKDB, FLOOR, OURS, Case
 from ..workloads import EIGHT, HALF, Workload, at_scale
 
@@ -22,7 +22,7 @@ def report(cases: Mapping[str, Case]) -> Section:
     half = cases[HALF.name]
     smaller = half.engines[DUCKDB].bytes_written / half.ours.bytes_written
     section.targets += [
-        at_least("10× DuckDB, as a geometric mean", 10, {"mean": mean}),
+        at_least("15× DuckDB, as a geometric mean", 15, {"mean": mean}),
         at_least("Delete files 5× smaller than DuckDB's on `half`", 5, {"half": smaller}),
     ]
     return section
@@ -35,8 +35,8 @@ def compare(bench: Bench, workload: Workload) -> Case:
     contenders = {
         OURS: engines.lakecull(lake, "--where", where),
         DUCKDB: engines.duckdb(lake, where),
-        DELTA: engines.delta(bench.lineitem.delta(layout), where),
-        FLOOR: engines.floor(lake, workload.columns),
+        DELTA: engines.delta(bench.lineitem.delta(layout), where, bench.limit),
+        FLOOR: floors.of_delete(lake, workload.columns),
     }
     return bench.race(workload.name, bench.lineitem.count(layout, where), contenders)
 
@@ -46,11 +46,9 @@ def comparison(workloads: Sequence[Workload], cases: Mapping[str, Case]) -> Sect
     rows = []
     for workload in workloads:
         case = cases[workload.name]
-        durations = [duration(case.engines[engine]) for engine in (OURS, DUCKDB, DELTA, FLOOR)]
-        gain = case.speedup(DUCKDB)
-        verdict = f"{times(gain)} ({workload.goal:g}×{'' if gain >= workload.goal else ', **missed**'})"
+        durations = [duration(case.engines[engine]) for engine in (OURS, DUCKDB, DELTA)]
+        verdict = beside_goal(case.speedup(DUCKDB), workload.goal)
         job = (case.name, f"`{workload.shown or workload.where}`, {workload.layout}", f"{case.rows:,}")
-        rows.append((*job, *durations, verdict, peaks(case, (OURS, DUCKDB, DELTA))))
-    header = ("Workload", "Predicate, layout", "Rows", OURS, DUCKDB, DELTA, "Floor", "Gain over DuckDB (target)")
-    leads = {f"{name} beside {peer}": case.speedup(peer) for name, case in cases.items() for peer in (DUCKDB, DELTA)}
-    return Section([table((*header, "Peak MB"), rows)], [at_least("Ahead of both peers on every row", 1, leads)])
+        rows.append((*job, *durations, verdict, *from_floor(case), peaks(case, (OURS, DUCKDB, DELTA))))
+    header = ("Workload", "Predicate, layout", "Rows", OURS, DUCKDB, DELTA, "Gain over DuckDB (target)")
+    return Section([table((*header, "Floor", "÷ floor", "Peak MB"), rows)], [ahead(cases, (DUCKDB, DELTA))])

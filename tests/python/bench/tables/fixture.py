@@ -65,10 +65,19 @@ class Fixture:
         """The data files of the first state."""
         return [Path(path) for path in sorted(self.original) if path.endswith(".parquet") and "-delete" not in path]
 
+    def with_spares(self) -> "Fixture":
+        """Gives each first file a second name, by which `restore` puts it back after an erasure."""
+        files = list(map(Path, self.original))
+        once(self.folder / "spares", lambda folder: [link(file, folder / file.name) for file in files])
+        return self
+
     def restore(self) -> None:
         """Takes back every change, and syncs, so that the next run's syncs do not pay for this."""
-        for path in self._added():
+        present = set(_walk(self.folder / "data"))
+        for path in present - self.original:
             os.remove(path)
+        for lost in map(Path, self.original - present):
+            link(self.folder / "spares" / lost.name, lost)
         if self.format != "delta":
             shutil.copyfile(self.folder / "catalog.first", catalog_in(self.folder))
             sync(catalog_in(self.folder))

@@ -31,7 +31,12 @@ def ducklake(folder: Path, address: str | None = None) -> Iterator[Connection]:
 def copy_catalog(lake: Fixture, target: Path, data_path: str) -> None:
     """Copies a DuckLake's first catalog, for files that are kept elsewhere."""
     shutil.copyfile(lake.folder / "catalog.first", target)
-    with closing(sqlite3.connect(target)) as con, con:
+    move_data_path(target, data_path)
+
+
+def move_data_path(catalog: Path, data_path: str) -> None:
+    """Tells a DuckLake's catalog where its files now are."""
+    with closing(sqlite3.connect(catalog)) as con, con:
         con.execute("UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path'", (data_path,))
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 import deltalake
@@ -49,9 +50,12 @@ class Lineitem:
     def count(self, layout: str, where: str) -> int:
         """The rows that a delete must remove, by a SELECT that involves no lake."""
         live = f"NOT ({AIR})" if layout == WITHOUT_AIR else "true"
-        with connect(threads=CORES) as con:
-            query = f"SELECT count(*) FROM read_parquet({literal(self.source())}) WHERE {live} AND ({where})"
-            return int(con.execute(query).fetchall()[0][0])
+        query = f"SELECT count(*) FROM read_parquet({literal(self.source())}) WHERE {live} AND ({where})"
+        kept = self.folder / "source" / f"count-{sha256(query.encode()).hexdigest()[:16]}"
+        if not kept.exists():
+            with connect(threads=CORES) as con:
+                kept.write_text(str(con.execute(query).fetchall()[0][0]))
+        return int(kept.read_text())
 
     def keys(self, count: int) -> Path:
         """A CSV file of different order keys, spread over the whole table and in no order."""
