@@ -30,6 +30,8 @@ pub struct FileEntry {
     pub file: Arc<DataFile>,
     /// The partition that the catalog records for it.
     pub partition: StoredPartition,
+    /// The snapshot that added it, which may have expired. Only where snapshots list their files.
+    pub added_by: Option<SnapshotId>,
     /// None where snapshots list their files, so that a change never reaches back.
     pub past: Option<FilePast>,
 }

@@ -55,6 +55,18 @@ def test_a_dedupe_does_not_guess_the_newest_of_copied_rows(catalog, version, cop
     table.assert_holds(f"SELECT id, p, (id = 1)::BIGINT FROM ({ROWS.format(int('delete' in copying), 4)})")
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_dedupe_trusts_only_files_whose_snapshots_have_not_expired(catalog, version):
+    table = catalog.create([ROWS.format(0, 4), f"SELECT id, p, 1::BIGINT AS n FROM ({ROWS.format(1, 3)})"], version)
+    table.cull("compact")
+    table.change("append", "--from", table.parquet(f"SELECT id, p, 2 AS n FROM ({ROWS.format(2, 4)})"))
+    table.cull("expire", "--older-than", "0s")
+    assert "--order-by" in table.refuses("dedupe", "--on", "id")
+    assert table.change("dedupe", "--on", "id", "--where", "id > 1")["rows_deleted"] == 3, "the append is the newest"
+    table.change("dedupe", "--on", "id", "--order-by", "n")
+    table.assert_holds(f"SELECT id, p, least(id, 2) FROM ({ROWS.format(0, 4)})")
+
+
 def test_a_merge_that_only_adds_or_only_removes_is_named_so(catalog):
     table = catalog.create([ROWS.format(0, 5)])
     for flags, operation in (((), "append"), (("--delete-when", "id = 5"), "delete")):

@@ -43,6 +43,7 @@ pub(crate) type Fetched = HashMap<Arc<str>, Bytes>;
 pub(crate) struct FileNotes {
     pub(crate) address: EntryAddress,
     pub(crate) partition: Partition,
+    pub(crate) added_by: i64,
     /// The deletes that serve this file alone. One without an id is hidden by a deletion vector.
     pub(crate) own_deletes: Vec<(Option<DeleteId>, EntryAddress)>,
 }
@@ -161,7 +162,8 @@ pub(crate) fn file_entries(table: &TableState) -> Result<Vec<FileEntry>> {
             // The columns of an older spec may have gone, and its values only have to be told apart.
             values.iter().map(|value| (!value.is_null()).then(|| format!("{value:?}"))).collect()
         };
-        Ok(FileEntry { file: Arc::clone(file), partition: StoredPartition { spec, values }, past: None })
+        let added_by = Some(SnapshotId::new(notes::<FileNotes>(&file.payload)?.added_by));
+        Ok(FileEntry { file: Arc::clone(file), partition: StoredPartition { spec, values }, added_by, past: None })
     };
     table.files.iter().map(entry).collect()
 }
@@ -337,6 +339,7 @@ impl FileSelector {
             payload: Payload::new(FileNotes {
                 address: EntryAddress { manifest, ordinal: entry.ordinal },
                 partition: entry.partition,
+                added_by: entry.snapshot,
                 own_deletes,
             }),
         })

@@ -150,6 +150,7 @@ impl EntryMaker<'_> {
         Ok(FileEntry {
             file: Arc::new(file),
             partition: StoredPartition { spec: row.optional_integer(7)?, values },
+            added_by: None,
             past: Some(FilePast {
                 lifetime,
                 columns,

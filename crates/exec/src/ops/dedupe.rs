@@ -1,5 +1,6 @@
 //! Deletes all but one row of each key.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
@@ -8,7 +9,8 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use lakecull_core::predicate::{KeyRows, Predicate, RowIndex};
 use lakecull_core::{
-    Error, Field, Filter, HistoryEntry, Lineage, Operation, Result, Schema, Selection, TableName, TableState, Type,
+    DataFile, Error, Field, FileScope, Filter, HistoryEntry, Lineage, Operation, Result, Schema, Selection, TableName,
+    TableState, Type,
 };
 
 use super::attempt::Attempt;
@@ -81,12 +83,13 @@ impl Planner for DedupePlanner {
         if table.layout.lineage == Lineage::Fresh && order_by.is_none() && losers.len() > 0 {
             // On SQLite, a question to the catalog would wait behind our own claim.
             attempt.release().await;
-            let is_in_doubt = may_be_copies(context, &table, &winners).await?
+            let is_in_doubt = may_be_copies(context, &table, &winners.files_beyond(&losers)).await?
                 && exact_duplicates(context, &table, &matching).await? != Some(losers.len());
             if is_in_doubt {
                 return Err(Error::invalid(
-                    "the duplicates may differ, and files have been rewritten, after which Iceberg versions 1 and 2 \
-                     cannot tell which row is the newest; say which stays with `Dedupe::order_by`",
+                    "the duplicates may differ, and files have been rewritten or their snapshots have expired, after which \
+                     Iceberg versions 1 and 2 cannot tell which row is the newest; say which stays with \
+                     `Dedupe::order_by`",
                 )
                 .into());
             }
@@ -102,19 +105,26 @@ impl Planner for DedupePlanner {
     }
 }
 
-/// Whether some of these rows may only seem new, because they were copied to another file.
-async fn may_be_copies(context: &ChangeContext, table: &TableState, rows: &RowMarks) -> Result<bool> {
+/// Whether the rows of some of these files may only seem new, because they were copied from another.
+async fn may_be_copies(context: &ChangeContext, table: &TableState, files: &[Arc<DataFile>]) -> Result<bool> {
     // Only lakecull's copy-on-write leaves its mark in the file.
     let copies_unmarked = |entry: &HistoryEntry| match &entry.record {
         Some(record) => entry.moves_rows || record.operation == Operation::Undo,
         None => entry.moves_rows || (entry.adds_rows && entry.removes_rows != Some(false)),
     };
-    if context.engine.catalog.history(&table.name).await?.iter().any(copies_unmarked) {
+    let history = context.engine.catalog.history(&table.name).await?;
+    if history.iter().any(copies_unmarked) {
         return Ok(true);
     }
-    let files: Vec<_> = rows.files().map(|file| &file.stored).collect();
+    // Nothing says what an expired snapshot did.
+    let known: HashSet<_> = history.iter().map(|entry| Some(entry.snapshot)).collect();
+    let ids: HashSet<_> = files.iter().map(|file| &file.id).collect();
+    let entries = context.engine.catalog.file_entries(table, FileScope::Loaded).await?;
+    if entries.iter().any(|entry| ids.contains(&entry.file.id) && !known.contains(&entry.added_by)) {
+        return Ok(true);
+    }
     for file in files {
-        if provenance(&context.engine.storage, file).await?.is_some() {
+        if provenance(&context.engine.storage, &file.stored).await?.is_some() {
             return Ok(true);
         }
     }

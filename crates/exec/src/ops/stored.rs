@@ -102,10 +102,10 @@ impl RowMarks {
         self.positions.iter().map(Positions::len).sum()
     }
 
-    /// The data files that have a marked row.
-    pub(super) fn files(&self) -> impl Iterator<Item = &Arc<DataFile>> {
-        let files = self.table.files.iter().zip(&self.positions);
-        files.filter(|(_, positions)| !positions.is_empty()).map(|(file, _)| file)
+    /// The data files with a marked row that `other` does not mark.
+    pub(super) fn files_beyond(&self, other: &Self) -> Vec<Arc<DataFile>> {
+        let files = self.table.files.iter().zip(self.positions.iter().zip(&other.positions));
+        files.filter(|(_, (own, others))| !own.is_subset(others)).map(|(file, _)| Arc::clone(file)).collect()
     }
 
     /// The index of the data file that holds a place. An inlined row's is past the last file.

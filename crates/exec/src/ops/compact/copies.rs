@@ -194,7 +194,7 @@ impl Deaths {
 }
 
 async fn deaths_now(index: usize, file: &Arc<DataFile>, swapper: &Swapper) -> Result<(usize, DatedPositions)> {
-    let entry = FileEntry { file: Arc::clone(file), partition: Default::default(), past: None };
+    let entry = FileEntry { file: Arc::clone(file), partition: Default::default(), added_by: None, past: None };
     Ok((index, swapper.deaths(&entry).await?))
 }
 
