@@ -112,6 +112,46 @@ def test_a_row_whose_id_duckdbs_merge_has_given_her_stays(lake, deleted_first):
     assert views(lake, last, feed=False) == without_her(before)
 
 
+@pytest.mark.parametrize("compacted", [False, True])
+@pytest.mark.parametrize("remedy", ["steady column", "expiry"])
+def test_a_version_that_a_renumbering_has_cut_off_is_not_missed(lake, compacted, remedy):
+    lake.sql("CALL lake.set_option('data_inlining_row_limit', 0)", CREATE)
+    lake.sql(f"INSERT INTO t SELECT id, email, if(id = 5, '{SECRET}', note) FROM ({people(0, 20)})")
+    lake.sql(f"UPDATE t SET email = '{KEY}' WHERE id = 5", insert(20, 40))
+    lake.maintain("merge")
+    assert lake.value("SELECT rowid FROM t WHERE id = 5") == 20, "DuckDB no longer renumbers rows"
+    if compacted:
+        lake.change("compact", "t")
+    assert "expire the snapshots before 3" in lake.refuses("erase", "t", "--where", WHERE, status=4)
+    if remedy == "expiry":
+        lake.maintain("expire")
+    erase(lake, "--where", WHERE if remedy == "expiry" else "id = 5")
+    assert traces(lake) == []
+    assert ids(lake) == all_but(40, 5)
+
+
+def test_a_row_that_was_deleted_as_she_was_given_its_id_stays(lake):
+    lake.sql(CREATE, insert(0, 11, 5))
+    lake.sql("BEGIN", "DELETE FROM t WHERE id = 1", "UPDATE t SET note = note || '!' WHERE id IN (0, 5)", "COMMIT")
+    lake.maintain("flush")
+    lake.sql("UPDATE t SET note = '!' WHERE id IN (2, 7)")
+    lake.maintain("flush", "merge")
+    lake.sql(insert(20, 40))
+    lake.maintain("merge")
+    assert lake.value("SELECT rowid FROM t WHERE id = 5") == 1, "DuckDB no longer renumbers rows"
+    assert "--force" in lake.refuses("erase", "t", "--where", WHERE, status=4)
+
+
+def test_a_row_that_came_with_an_upsert_is_in_no_doubt(lake):
+    lake.sql("CALL lake.set_option('data_inlining_row_limit', 0)", CREATE, insert(0, 20))
+    actions = "WHEN MATCHED THEN UPDATE SET note = 'new' WHEN NOT MATCHED THEN INSERT"
+    lake.sql(f"MERGE INTO t USING ({people(18, 23, 21)}) s ON s.id = t.id {actions}")
+    lake.maintain("merge")
+    assert lake.value("SELECT rowid FROM t WHERE id = 18") != 18, "DuckDB no longer renumbers rows"
+    assert erase(lake)["rows_erased"] == 1
+    assert (ids(lake), ids(lake, at=2)) == (all_but(23, 21), all_but(20))
+
+
 def test_a_value_that_only_a_pattern_matched_leaves_the_messages_too(lake):
     lake.sql(CREATE, insert(0, 50, 5))
     lake.change("delete", "t", "--where", "id = 1", "--message", f"before {KEY}")

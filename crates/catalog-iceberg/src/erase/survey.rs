@@ -67,6 +67,7 @@ pub(super) async fn take(catalog: &IcebergCatalog, request: SurveyRequest<'_>) -
         name,
         tables: vec![PastTable { state: Arc::new(state), files, key_deletes, inlined: Vec::new() }],
         folders: metadata.folders(),
+        oldest: None,
         warnings,
         payload: Payload::new(SurveyNotes { past, describer, choice, targets }),
     })

@@ -40,6 +40,8 @@ pub struct Survey {
     pub tables: Vec<PastTable>,
     /// The folders that hold their files, each ending in `/`.
     pub folders: Vec<String>,
+    /// The oldest snapshot that has not expired, where the catalog dates rows.
+    pub oldest: Option<SnapshotId>,
     /// For people: what the erasure cannot do on this table.
     pub warnings: Vec<String>,
     /// The catalog's own notes for its other calls.

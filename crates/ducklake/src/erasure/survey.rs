@@ -24,10 +24,14 @@ pub(super) async fn read(reader: &mut Transaction<'_>, name: &TableName, filter:
         let missing = lake.resolve(reader, name).await.err();
         return Err(missing.unwrap_or_else(|| Error::not_found(format!("there is no table {name}"))));
     };
+    let query = format!("SELECT min(snapshot_id) FROM {}", reader.db.table("snapshot"));
+    let (results, oldest) = reader.ask(query).await?;
+    let oldest = results[oldest].first().map(|row| row.integer(0)).transpose()?.map(SnapshotId::new);
     let mut survey = Survey {
         name: first.named.name.clone(),
         tables: Vec::new(),
         folders: tables.iter().map(|table| table.last.folder.clone()).collect::<BTreeSet<_>>().into_iter().collect(),
+        oldest,
         warnings: Vec::new(),
         payload: Payload::default(),
     };

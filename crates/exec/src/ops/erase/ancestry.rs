@@ -6,9 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lakecull_core::{ErrorKind, Result, TableState};
-
-use crate::ops::engine::Engine;
+use lakecull_core::HistoryEntry;
 
 /// When one version of a row was seen, in snapshots or in sequence numbers.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +36,7 @@ pub(super) enum Kinship {
     Earlier,
     /// A later version, or another row.
     Unrelated,
-    /// Either. It stays, and the receipt reports it.
+    /// Either. It stops the erasure, or stays if that is forced.
     Doubtful,
 }
 
@@ -48,7 +46,7 @@ pub(super) struct Links {
     ids_are_unique: bool,
     /// For each undo, the snapshot that it took back.
     undone: HashMap<i64, i64>,
-    /// The oldest change that has not expired. No snapshot sees a version that died before it.
+    /// The lake's oldest snapshot. None sees a version that had died by then.
     oldest: Option<i64>,
 }
 
@@ -57,21 +55,10 @@ impl Links {
         Self { ids_are_unique: true, ..Self::default() }
     }
 
-    /// A dropped table's history cannot be asked for, so it has no links but those of updates.
-    pub(super) async fn read(engine: &Engine, table: &TableState) -> Result<Self> {
-        match engine.describe(&table.name).await {
-            Ok(now) if now.id == table.id => {}
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-            _ => return Ok(Self::default()),
-        }
-        let history = engine.catalog.history(&table.name).await?;
+    pub(super) fn of(history: &[HistoryEntry], oldest: Option<i64>) -> Self {
         let undos =
             history.iter().filter_map(|entry| Some((entry.snapshot.get(), entry.record.as_ref()?.undoes()?.get())));
-        Ok(Self {
-            ids_are_unique: false,
-            undone: undos.collect(),
-            oldest: history.first().map(|entry| entry.snapshot.get()),
-        })
+        Self { ids_are_unique: false, undone: undos.collect(), oldest }
     }
 
     /// One answer for each of the `dead` versions, which have the id of the `matches`.
@@ -106,7 +93,7 @@ impl Links {
         }
         // Expiry breaks a chain, but only before versions that no snapshot sees, whoever they belong to.
         for (kinship, version) in kinship.iter_mut().zip(dead) {
-            if *kinship == Kinship::Doubtful && version.died < self.oldest {
+            if *kinship == Kinship::Doubtful && version.died <= self.oldest {
                 *kinship = Kinship::Earlier;
             }
         }

@@ -1,11 +1,12 @@
 //! Plans the edit and commits it, again after a conflict.
 
 use lakecull_core::erasure::{HistoryEdit, Place, Remnant, Secrets, Survey, TableEdit};
-use lakecull_core::{CommitRecord, Conflict, ConflictReason, Error, ErrorKind, Operation, Result};
+use lakecull_core::{CommitRecord, Conflict, ConflictReason, Error, ErrorKind, Operation, Result, SnapshotId};
 use uuid::Uuid;
 
 use super::edit::Editor;
 use super::matched_texts;
+use super::renumbering::Doubts;
 use super::search::{Hits, Searcher};
 use super::versions::{self, Tally};
 use super::{Imported, Receipt, Run, key_deletes};
@@ -90,22 +91,21 @@ impl Attempts<'_> {
         let (run, options) = (self.run, &self.run.context.options);
         let survey = run.survey().await?;
         let mut hits = self.searcher.search(run, &survey, Stage::Scanning).await?;
-        let (mut tallies, mut doubtful, mut secrets) = (Vec::new(), 0, None);
+        let (mut tallies, mut doubts, mut secrets) = (Vec::new(), Doubts::new(), None);
+        let oldest = survey.oldest.map(SnapshotId::get);
         for (table, hits) in survey.tables.iter().zip(&mut hits.tables) {
             let reader = run.context.engine.reader(&table.state);
             matched_texts::add(run, &reader, table, hits, &mut secrets).await?;
-            doubtful += versions::add_earlier(&run.context.engine, &reader, table, hits).await?;
+            for (at, count) in versions::add_earlier(&run.context.engine, &reader, table, oldest, hits).await? {
+                *doubts.entry(at).or_default() += count;
+            }
             tallies.push(Tally::of(&reader, table, hits).await?);
         }
         let mut receipt = draft(run, &survey, &hits, tallies.iter().map(|tally| tally.live).sum());
         for text in [&mut receipt.author, &mut receipt.message].into_iter().flatten() {
             *text = secrets.as_ref().and_then(|secrets| secrets.redact(text)).unwrap_or_else(|| text.clone());
         }
-        if doubtful > 0 {
-            let reason = "deleted rows have the row id of an erased one, but may be other rows that DuckDB's merge has \
-                          renumbered; look at them in the history, and erase them by their own values";
-            receipt.remaining.push(Remnant::new(Place::DataFile, doubtful, reason));
-        }
+        settle_doubts(run, &doubts, &mut receipt)?;
         run.target.write_unmatched(&hits.keys).await?;
         enforce_row_limit(run.context.limit().await?, &receipt)?;
         settle_imported(run, &survey, &hits, &mut receipt)?;
@@ -180,6 +180,29 @@ fn enforce_row_limit(limit: Option<Limit>, receipt: &Receipt) -> Result<()> {
         limit.option()
     );
     Err(Error::new(ErrorKind::Guard, message))
+}
+
+/// Once the matches have gone, nothing leads to the versions in doubt, and a later run would call the erasure complete.
+fn settle_doubts(run: Run<'_>, doubts: &Doubts, receipt: &mut Receipt) -> Result<()> {
+    let Some(last) = doubts.keys().next_back() else { return Ok(()) };
+    let doubt = format!(
+        "rows that were updated or deleted in snapshot {last}{} may be earlier versions of the matching rows, or other \
+         rows, since DuckDB's merge can change row ids",
+        if doubts.len() > 1 { " and before" } else { "" }
+    );
+    let remedy = format!(
+        "Erase by a column that never changes, or first expire the snapshots before {last}, after which those rows go \
+         too. `Change::force` leaves them"
+    );
+    let reason = match (run.context.options.force, receipt.dry_run) {
+        (true, _) => {
+            format!("{doubt}; no later run will report them, so look at them and erase them by their own values")
+        }
+        (false, true) => format!("{doubt}, so the erasure would stop. {remedy}"),
+        (false, false) => return Err(Error::new(ErrorKind::Guard, format!("{doubt}; nothing was changed. {remedy}"))),
+    };
+    receipt.remaining.push(Remnant::new(Place::DataFile, doubts.values().sum(), reason));
+    Ok(())
 }
 
 /// An imported file is its user's, so only they can say whether it goes.

@@ -3,7 +3,7 @@
 //! | Step | Module |
 //! |---|---|
 //! | Read the condition and the keys | `target`, `spellings` |
-//! | Find the matching rows in all of history, and their earlier versions | `search`, `versions`, `ancestry` |
+//! | Find the matching rows in all of history, and their earlier versions | `search`, `versions`, `ancestry`, `renumbering` |
 //! | Write the files that stand in for theirs | `edit`, `listed`, `key_deletes`, `shared_deletes` |
 //! | Commit, and plan again after a conflict | `commit` |
 //! | Remove the old files and scrub the catalog | `finish`, `buckets` |
@@ -23,6 +23,7 @@ mod listed;
 mod matched_texts;
 mod options;
 mod receipt;
+mod renumbering;
 mod search;
 mod shared_deletes;
 mod spellings;

@@ -32,7 +32,7 @@ pub(super) struct Hits {
     pub(super) files_skipped: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct TableHits {
     /// By index into [`PastTable::files`]. No entry is empty.
     pub(super) files: BTreeMap<usize, Positions>,

@@ -1,19 +1,23 @@
 //! When the erased rows lived, and which other stored rows are earlier versions of them.
 //!
 //! An update keeps a row's id, so the version before it holds the same person's old values, although it may not match.
-//! This module finds the versions with the id of a match, and `ancestry` judges them.
+//! This module finds the versions with the id of a match, `ancestry` judges them, and `renumbering` checks
+//! that the ids can be trusted.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::erasure::{PastFile, PastTable, RowCounts};
-use lakecull_core::{DataFile, DatedPositions, FileFormat, Lineage, Positions, Result, SnapshotId};
+use lakecull_core::{
+    DataFile, DatedPositions, ErrorKind, FileFormat, HistoryEntry, Lineage, Positions, Result, SnapshotId, TableState,
+};
 use roaring::RoaringTreemap;
 
 use super::ancestry::{Kinship, Links, Span};
+use super::renumbering::{self, Doubts};
 use super::search::TableHits;
 use crate::ops::engine::Engine;
 use crate::ops::swap::all_rows;
@@ -22,7 +26,7 @@ use crate::parquet_file::{FooterDetail, ParquetFile};
 use crate::read::{Reader, Rows};
 
 /// The files whose deletes and row ids are read at once.
-const FILES_AT_ONCE: usize = 16;
+pub(super) const FILES_AT_ONCE: usize = 16;
 
 /// One stored version of a row.
 struct Version {
@@ -36,18 +40,85 @@ enum Spot {
     Inlined((usize, usize)),
 }
 
-/// Adds the earlier versions of the matching rows to `hits`. Returns how many others may be such versions.
+impl Version {
+    fn add_to(&self, hits: &mut TableHits) {
+        match self.place {
+            Spot::File { index, position } => _ = hits.files.entry(index).or_default().insert(position),
+            Spot::Inlined(at) => _ = hits.inlined.insert(at),
+        }
+    }
+}
+
+/// Adds the earlier versions of the matching rows to `hits`. Returns the doubts about others, which stay.
+///
+/// `oldest` is the lake's oldest snapshot.
 pub(super) async fn add_earlier(
     engine: &Engine,
     reader: &Reader,
     table: &PastTable,
+    oldest: Option<i64>,
     hits: &mut TableHits,
-) -> Result<u64> {
+) -> Result<Doubts> {
     let has_dead_rows = |index: &usize| !table.files[*index].is_live || table.files[*index].all_deletes().count() > 0;
     let with_dead_rows: Vec<usize> = (0..table.files.len()).filter(has_dead_rows).collect();
-    if table.state.layout.lineage == Lineage::Fresh || (with_dead_rows.is_empty() && table.inlined.is_empty()) {
-        return Ok(0);
+    if table.state.layout.lineage == Lineage::Fresh
+        || (with_dead_rows.is_empty() && table.inlined.is_empty())
+        || (hits.files.is_empty() && hits.inlined.is_empty())
+    {
+        return Ok(Doubts::new());
     }
+    let is_dated = !table.inlined.is_empty() || table.files.iter().any(|file| file.dated.is_some());
+    let history = if is_dated { history_of(engine, &table.state).await? } else { Vec::new() };
+    let links = if is_dated { Links::of(&history, oldest) } else { Links::unique_ids() };
+    let (earlier, mut doubts) = follow_ids(reader, table, with_dead_rows, &links, hits).await?;
+
+    let mut going = hits.clone();
+    earlier.iter().for_each(|version| version.add_to(&mut going));
+    let followed: BTreeSet<i64> = earlier.iter().filter_map(|version| version.span.died).collect();
+    let mut untrusted = renumbering::doubts(reader, table, &history, &going, &followed).await?;
+    // What no snapshot sees can go, whoever it belongs to. The versions before it are not known, so all of them do.
+    if let Some(unseen) = untrusted.keys().copied().rfind(|at| Some(*at) <= oldest) {
+        renumbering::add_ended(reader, table, unseen, hits).await?;
+        untrusted.retain(|at, _| *at > unseen);
+    }
+
+    // For each id, the latest link that cannot be trusted. What lies behind it stays.
+    let mut breaks: HashMap<u64, Option<i64>> = HashMap::new();
+    for version in earlier.iter().filter(|version| version.span.died.is_some_and(|at| untrusted.contains_key(&at))) {
+        let latest = breaks.entry(version.id).or_default();
+        *latest = version.span.died.max(*latest);
+    }
+    for version in earlier {
+        if version.span.died <= oldest || breaks.get(&version.id).is_none_or(|at| version.span.died > *at) {
+            version.add_to(hits);
+        }
+    }
+    for (at, count) in untrusted {
+        let known = doubts.entry(at).or_default();
+        *known = count.max(*known);
+    }
+    Ok(doubts)
+}
+
+/// A dropped table's history cannot be asked for, so it counts as expired.
+async fn history_of(engine: &Engine, table: &TableState) -> Result<Vec<HistoryEntry>> {
+    match engine.describe(&table.name).await {
+        Ok(now) if now.id == table.id => {}
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+        _ => return Ok(Vec::new()),
+    }
+    engine.catalog.history(&table.name).await
+}
+
+/// The versions that the ids of the matches lead back to, and the doubts about others with those ids.
+async fn follow_ids(
+    reader: &Reader,
+    table: &PastTable,
+    with_dead_rows: Vec<usize>,
+    links: &Links,
+    hits: &TableHits,
+) -> Result<(Vec<Version>, Doubts)> {
+    let (mut earlier, mut doubts) = (Vec::new(), Doubts::new());
     let (inlined_matches, other_inlined): (Vec<_>, Vec<_>) = inlined_versions(table)
         .partition(|version| matches!(version.place, Spot::Inlined(at) if hits.inlined.contains(&at)));
 
@@ -60,7 +131,7 @@ pub(super) async fn add_earlier(
     }
     drop(reads);
     if ids.is_empty() {
-        return Ok(0);
+        return Ok((earlier, doubts));
     }
 
     let reads = with_dead_rows.into_iter().map(|index| dead_versions(reader, table, index, hits, &ids));
@@ -68,7 +139,7 @@ pub(super) async fn add_earlier(
         stream::iter(reads.collect::<Vec<_>>()).buffer_unordered(FILES_AT_ONCE).try_concat().await?;
     dead.extend(other_inlined.into_iter().filter(|version| version.span.died.is_some() && ids.contains(version.id)));
     if dead.is_empty() {
-        return Ok(0);
+        return Ok((earlier, doubts));
     }
 
     let ids: RoaringTreemap = dead.iter().map(|version| version.id).collect();
@@ -81,23 +152,17 @@ pub(super) async fn add_earlier(
     matches.into_iter().for_each(|version| by_id.entry(version.id).or_default().0.push(version.span));
     dead.into_iter().for_each(|version| by_id.entry(version.id).or_default().1.push(version));
 
-    let is_dated = !table.inlined.is_empty() || table.files.iter().any(|file| file.dated.is_some());
-    let links = if is_dated { Links::read(engine, &table.state).await? } else { Links::unique_ids() };
-    let mut doubtful = 0;
     for (matches, dead) in by_id.into_values() {
         let spans: Vec<Span> = dead.iter().map(|version| version.span).collect();
         for (kinship, version) in links.judge(&matches, &spans).into_iter().zip(dead) {
-            match (kinship, version.place) {
-                (Kinship::Earlier, Spot::File { index, position }) => {
-                    _ = hits.files.entry(index).or_default().insert(position)
-                }
-                (Kinship::Earlier, Spot::Inlined(at)) => _ = hits.inlined.insert(at),
-                (Kinship::Doubtful, _) => doubtful += 1,
-                (Kinship::Unrelated, _) => {}
+            match (kinship, version.span.died) {
+                (Kinship::Earlier, _) => earlier.push(version),
+                (Kinship::Doubtful, Some(died)) => *doubts.entry(died).or_default() += 1,
+                _ => {}
             }
         }
     }
-    Ok(doubtful)
+    Ok((earlier, doubts))
 }
 
 /// How the erased rows of one table were counted when they came and went.
@@ -155,7 +220,7 @@ impl Tally {
 }
 
 /// The rows of a file that the newest snapshot does not see, each with its date if the catalog has dates.
-async fn deaths(reader: &Reader, past: &PastFile) -> Result<DatedPositions> {
+pub(super) async fn deaths(reader: &Reader, past: &PastFile) -> Result<DatedPositions> {
     let lifetime = past.lifetime();
     let deletes = match lifetime {
         Some(_) => past.all_deletes().cloned().collect(),
@@ -249,7 +314,7 @@ async fn versions_at(
 }
 
 /// Visits the position, the id and the birth of each of these rows that has an id.
-async fn for_each_row(
+pub(super) async fn for_each_row(
     reader: &Reader,
     past: &PastFile,
     positions: &Positions,
@@ -272,7 +337,7 @@ async fn for_each_row(
     Ok(())
 }
 
-async fn stores_ids(reader: &Reader, past: &PastFile) -> Result<bool> {
+pub(super) async fn stores_ids(reader: &Reader, past: &PastFile) -> Result<bool> {
     if past.file.format != FileFormat::Parquet {
         return Ok(false);
     }
