@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future, stream};
 use lakecull_core::{Error, ErrorKind, Result};
 use tokio::sync::RwLock;
 
@@ -12,6 +13,9 @@ use crate::storage::{is_self_managed, joined};
 use crate::{Storage, Upload};
 
 const CONCURRENT_REQUESTS: usize = 32;
+/// The first few local files have their folder synced beside their content, so that a small change waits once and not
+/// twice. Later ones share one sync for each folder.
+const FILES_NAMED_EARLY: usize = 4;
 
 /// The files that an operation has written and not yet committed. Cloning is cheap, and clones share the files.
 ///
@@ -26,6 +30,9 @@ struct Shared {
     files: Mutex<BTreeSet<String>>,
     /// Files that other processes write and make durable. One that died may have begun its file, or not.
     adopted: Mutex<BTreeSet<String>>,
+    /// The files whose names are durable already.
+    named: Mutex<BTreeSet<String>>,
+    local_files: AtomicUsize,
     guardian: Option<Arc<dyn Guardian>>,
     /// Each write in flight holds this for reading.
     writes: Arc<RwLock<()>>,
@@ -50,8 +57,8 @@ impl Uploads {
     }
 
     fn with(storage: Storage, guardian: Option<Arc<dyn Guardian>>) -> Self {
-        let (files, adopted, writes) = Default::default();
-        Self(Arc::new(Shared { storage, files, adopted, guardian, writes }))
+        let (files, adopted, named, local_files, writes) = Default::default();
+        Self(Arc::new(Shared { storage, files, adopted, named, local_files, guardian, writes }))
     }
 
     /// Where the files go.
@@ -63,7 +70,16 @@ impl Uploads {
     pub async fn put(&self, location: String, bytes: Bytes) -> Result<()> {
         self.begin(&location).await?;
         let storage = self.0.storage.clone();
-        self.tracked(async move { storage.put(&location, bytes).await }).await
+        if !self.is_named_early(&location) {
+            return self.tracked(async move { storage.put(&location, bytes).await }).await;
+        }
+        let guard = self.clone();
+        let write = async move {
+            let mut upload = storage.upload(&location).await?;
+            upload.write(bytes).await?;
+            guard.finish_and_name(upload).await
+        };
+        self.tracked(write).await
     }
 
     /// Starts a new file that is written piece by piece.
@@ -80,7 +96,7 @@ impl Uploads {
         let puts = stream::iter(files).map(|(location, bytes)| self.put(location, bytes));
         let outcomes: Vec<Result<()>> = puts.buffer_unordered(CONCURRENT_REQUESTS).boxed().collect().await;
         outcomes.into_iter().collect::<Result<()>>()?;
-        self.0.storage.sync_folders(&locations).await
+        self.sync_names(locations).await
     }
 
     /// Guards files that another process is about to write.
@@ -98,7 +114,7 @@ impl Uploads {
     /// Makes every file's name durable.
     pub async fn sync(&self) -> Result<()> {
         let files: Vec<String> = self.files().iter().cloned().collect();
-        self.0.storage.sync_folders(&files).await
+        self.sync_names(files).await
     }
 
     /// Stops guarding these files, since a snapshot may be about to name them.
@@ -151,8 +167,29 @@ impl Uploads {
         if let Some(guardian) = &self.0.guardian {
             guardian.announce(location).await?;
         }
+        locked(&self.0.named).remove(location);
         self.files().insert(location.to_owned());
         Ok(())
+    }
+
+    /// Asked once for each file.
+    fn is_named_early(&self, location: &str) -> bool {
+        self.0.storage.is_local(location) && self.0.local_files.fetch_add(1, Ordering::Relaxed) < FILES_NAMED_EARLY
+    }
+
+    /// A local upload's file exists from its start, so its name can be made durable while its content is.
+    async fn finish_and_name(self, upload: Upload) -> Result<()> {
+        let location = [upload.location().to_owned()];
+        let (content, name) = future::join(upload.finish(), self.0.storage.sync_folders(&location)).await;
+        content.and(name)?;
+        locked(&self.0.named).extend(location);
+        Ok(())
+    }
+
+    async fn sync_names(&self, mut locations: Vec<String>) -> Result<()> {
+        let named = locked(&self.0.named).clone();
+        locations.retain(|location| !named.contains(location));
+        self.0.storage.sync_folders(&locations).await
     }
 
     async fn tracked<T: Send + 'static>(&self, write: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
@@ -200,6 +237,10 @@ impl GuardedUpload {
 
     /// Completes the file.
     pub async fn finish(self) -> Result<()> {
-        self.uploads.tracked(self.upload.finish()).await
+        let Self { upload, uploads } = self;
+        match uploads.is_named_early(upload.location()) {
+            true => uploads.tracked(uploads.clone().finish_and_name(upload)).await,
+            false => uploads.tracked(upload.finish()).await,
+        }
     }
 }

@@ -194,3 +194,26 @@ async fn adopted_files_go_unless_they_are_disarmed() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn every_name_is_synced_either_beside_its_file_or_afterwards() {
+    let (folder, storage) = (tempfile::tempdir().unwrap(), Storage::default());
+    let (guard, file) = (Uploads::new(storage.clone()), |name: usize| format!("{}/{name}", folder.path().display()));
+    let requests_to_sync = async || {
+        let before = storage.usage().requests;
+        guard.sync().await.unwrap();
+        storage.usage().requests - before
+    };
+    guard.put(file(0), numbered(9)).await.unwrap();
+    // Creating it, its content and its folder.
+    assert_eq!(storage.usage(), Usage { requests: 3, bytes_read: 0, bytes_written: 9 });
+    guard.upload(file(1)).await.unwrap().finish().await.unwrap();
+    assert_eq!((storage.usage().requests, requests_to_sync().await), (6, 0));
+    for name in 2..6 {
+        guard.put(file(name), numbered(9)).await.unwrap();
+    }
+    assert_eq!(requests_to_sync().await, 1);
+    for name in [0, 5] {
+        assert_eq!(storage.read(&file(name)).await.unwrap(), numbered(9));
+    }
+}

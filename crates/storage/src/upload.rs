@@ -41,6 +41,10 @@ impl Upload {
         Ok(Self { storage, location: location.to_owned(), target, pending, pending_size: 0, multipart: None, parts })
     }
 
+    pub(crate) fn location(&self) -> &str {
+        &self.location
+    }
+
     /// Appends bytes, with a bounded amount held in memory. After an error the upload can only be dropped.
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.pending_size += bytes.len();
