@@ -21,6 +21,9 @@ const FILES_BEFORE_FIRST_LOOK: usize = 128;
 /// A claim is given up rather than held for longer while dated files are written. The catalog would end it at 45 s.
 const LONGEST_WRITING_UNDER_CLAIM: Duration = Duration::from_secs(10);
 
+/// Refuses a change that does not fit its table.
+pub(super) type TableCheck = Box<dyn FnOnce(&ChangeContext, &TableState) -> Result<()> + Send + Sync>;
+
 /// Loads the table for a planner, and holds what one try at the commit leaves for the next.
 ///
 /// Every state that it hands out has been checked: no earlier commit carries the change's keys, and the table's files are
@@ -36,6 +39,8 @@ pub(super) struct Attempt<'a> {
     /// The table, and the commit on it that has made this change already, if a load or the claim found one.
     pub(super) already_committed: Option<(Arc<TableState>, HistoryEntry)>,
     pub(super) reservation: Reservation,
+    /// Runs on the next table that is loaded, so that a planner that wraps another needs no load of its own.
+    pub(super) early_check: Option<TableCheck>,
     claimed_at: Instant,
     last_loaded: Option<Arc<TableState>>,
 }
@@ -49,6 +54,7 @@ impl<'a> Attempt<'a> {
             claim: None,
             already_committed: None,
             reservation: Reservation::default(),
+            early_check: None,
             claimed_at: Instant::now(),
             last_loaded: None,
         }
@@ -98,6 +104,9 @@ impl<'a> Attempt<'a> {
         }
         if self.last_loaded.is_none() {
             confirm_location(&self.context.engine, &table).await?;
+        }
+        if let Some(check) = self.early_check.take() {
+            check(self.context, table.as_ref())?;
         }
         self.last_loaded = Some(Arc::clone(&table));
         Ok(table)

@@ -130,8 +130,10 @@ impl Planner for UpdatePlanner<'_> {
     async fn plan(&mut self, attempt: &mut Attempt<'_>) -> Result<Plan, PlanError> {
         // A mistake in an assignment should not wait for the scan.
         if !std::mem::replace(&mut self.is_checked, true) {
-            let table = attempt.describe().await?;
-            Assigner::new(attempt.context, &table, &self.set)?;
+            let set = self.set.clone();
+            let check =
+                move |context: &ChangeContext, table: &TableState| Assigner::new(context, table, &set).map(drop);
+            attempt.early_check = Some(Box::new(check));
         }
         let plan = self.delete.plan(attempt).await?;
         self.add_new_versions(attempt, plan).await.map_err(|error| self.missing.judge(error))
