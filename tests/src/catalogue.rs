@@ -279,6 +279,7 @@ macro_rules! checks_in {
         }
         $crate::$then! { $arguments scale:
             a_delete_of_a_hundred_files_takes_few_round_trips
+            files_that_the_catalog_rules_out_are_still_counted
         }
     };
     (ducklake, $then:ident $arguments:tt) => {

@@ -27,6 +27,10 @@ impl FromIterator<i64> for Ids {
 }
 
 impl Ids {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -37,6 +41,15 @@ impl Ids {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = i64> {
         self.0.iter().copied()
+    }
+
+    pub(crate) fn without(mut self, others: &Self) -> Self {
+        let mut others = others.iter().peekable();
+        self.0.retain(|id| {
+            while others.next_if(|other| other < id).is_some() {}
+            others.peek() != Some(id)
+        });
+        self
     }
 
     /// One condition that holds for all of these ids, and for not too many others. For reading only.

@@ -7,7 +7,7 @@ use lakecull_core::{
 use lakecull_sql::{Row, Rows};
 
 use super::definition::{Definition, inlined_delete_table};
-use super::entry::{Candidate, stored_file};
+use super::entry::stored_file;
 use crate::db::{Db, live_at};
 use crate::ids::Ids;
 use crate::script::{Script, Slot};
@@ -87,7 +87,14 @@ impl Deletes {
     }
 
     /// The live rows in all of these files, if the inlined deletes and the answer to [`ask_counts`] settle that.
-    pub(super) fn live_rows(&self, counts: &Rows, files: &[Candidate], past: Option<i64>) -> Result<Option<u64>> {
+    ///
+    /// Each file is its id and its record count, or none if some of its rows are later than the snapshot.
+    pub(super) fn live_rows(
+        &self,
+        counts: &Rows,
+        mut files: impl Iterator<Item = (i64, Option<u64>)>,
+        past: Option<i64>,
+    ) -> Result<Option<u64>> {
         let mut deleted: HashMap<i64, Option<u64>> =
             self.0.iter().map(|(file, deletes)| (*file, deletes.first().and_then(|only| only.count))).collect();
         for row in counts.iter() {
@@ -95,9 +102,8 @@ impl Deletes {
             // Two sources can share positions, so their counts cannot be added up.
             deleted.entry(row.integer(0)?).and_modify(|count| *count = None).or_insert(count);
         }
-        Ok(files.iter().try_fold(0_u64, |sum, file| {
-            let whole = past.is_none_or(|at| file.latest <= at).then_some(file.record_count)?;
-            sum.checked_add(whole.checked_sub(deleted.get(&file.id).copied().unwrap_or(Some(0))?)?)
+        Ok(files.try_fold(0_u64, |sum, (id, whole)| {
+            sum.checked_add(whole?.checked_sub(deleted.get(&id).copied().unwrap_or(Some(0))?)?)
         }))
     }
 }

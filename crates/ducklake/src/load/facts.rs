@@ -52,13 +52,20 @@ impl<'a> FactReader<'a> {
         Ok(Self { definition, mappings, columns })
     }
 
-    pub(super) fn ask_statistics(&self, db: &Db, script: &mut Script, files: &[Candidate]) -> Option<Slot> {
+    /// `places` are SQLite's `rowid`s among which the rows are, if those are known.
+    pub(super) fn ask_statistics(
+        &self,
+        db: &Db,
+        script: &mut Script,
+        files: &Ids,
+        places: Option<&Ids>,
+    ) -> Option<Slot> {
         let columns: Ids = self.columns.iter().map(|column| column.field.id.0.into()).collect();
-        let files: Ids = files.iter().map(|file| file.id).collect();
         (!columns.is_empty() && !files.is_empty()).then(|| {
             let (table, id) = (db.table("file_column_stats"), self.definition.table.id);
             let (columns, files) = (columns.covering("column_id"), files.covering("data_file_id"));
-            let from = format!("{table} WHERE {columns} AND table_id = {id} AND {files}");
+            let mut from = format!("{table} WHERE {columns} AND table_id = {id} AND {files}");
+            from.extend(places.map(|places| format!(" AND {}", places.covering("rowid"))));
             script.add_bulk(db.dialect, "data_file_id, column_id, value_count, null_count, min_value, max_value", &from)
         })
     }

@@ -1,5 +1,5 @@
 //! The data files that a predicate leaves, in three round trips: a few numbers on every live file, then statistics,
-//! then the full entries of the files that those do not rule out.
+//! then the full entries of the files that those do not rule out. Among many files, a [`Sieve`] adds one before the second.
 
 use std::sync::Arc;
 
@@ -16,9 +16,13 @@ use super::entry::{Candidate, file_format, stored_file};
 use super::facts::FactReader;
 use super::inlined::{CountQuery, RowsQuery};
 use super::mapping::Mappings;
+use super::sieve::{Sieve, Sifted, ask_sizes, read_sizes};
 use crate::db::{Transaction, live_at};
 use crate::ids::Ids;
 use crate::script::Script;
+
+/// What [`read_candidates`] reads.
+const CANDIDATE_COLUMNS: &str = "data_file_id, record_count, COALESCE(partial_max, begin_snapshot), mapping_id";
 
 /// Fills in a state's files, inlined rows and counts.
 pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, state: &mut TableState) -> Result<()> {
@@ -28,31 +32,51 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
     let selection = &state.selection;
 
     let mut script = Script::default();
-    let listed = script.add_bulk(
-        db.dialect,
-        "data_file_id, record_count, COALESCE(partial_max, begin_snapshot), mapping_id",
-        &format!("{data_files} WHERE table_id = {table} AND {live}"),
-    );
+    let all_live = format!("{data_files} WHERE table_id = {table} AND {live}");
+    let sieve = Sieve::new(db.dialect, definition, &selection.predicate);
+    let sizes = sieve.is_some().then(|| ask_sizes(db.dialect, &mut script, &all_live));
+    let listed = sieve.is_none().then(|| script.add_bulk(db.dialect, CANDIDATE_COLUMNS, &all_live));
     let delete_counts = deletes::ask_counts(db, &mut script, definition);
     let inlined_deletes = deletes::ask_inlined(db, &mut script, definition);
     let mappings = script.add(Mappings::query(db, table));
     let inlined_counts = CountQuery::ask(db, &mut script, definition)?;
     let results = reader.run(script).await?;
-    let mut candidates = candidates(&results[listed])?;
+    let mut candidates = read_candidates(&results[listed])?;
     let mut deletes = Deletes::inlined(&results[inlined_deletes])?;
     let mappings = Mappings::new(&results[mappings])?;
     let (inlined_tables, inlined_rows) = inlined_counts.read(&results)?;
-    let in_files = deletes.live_rows(&results[delete_counts], &candidates, definition.past)?;
+    let (counts, past) = (&results[delete_counts], definition.past);
+    let (in_files, live_ids) = if sieve.is_some() {
+        let sizes = read_sizes(&results[sizes])?;
+        let in_files = deletes.live_rows(counts, sizes.iter().map(|(id, rows)| (*id, Some(*rows))), past)?;
+        (in_files, sizes.iter().map(|(id, _)| *id).collect::<Ids>())
+    } else {
+        let whole = |file: &Candidate| past.is_none_or(|at| file.latest <= at).then_some(file.record_count);
+        let in_files = deletes.live_rows(counts, candidates.iter().map(|file| (file.id, whole(file))), past)?;
+        (in_files, candidates.iter().map(|file| file.id).collect::<Ids>())
+    };
     state.row_count = in_files.and_then(|rows| rows.checked_add(inlined_rows));
-    let live_files = candidates.len();
+    let live_files = live_ids.len();
     drop(results);
+    let Sifted { files: unjudged, places } = match sieve {
+        Some(sieve) => sieve.sift(reader, &mappings, live_ids).await?,
+        None => Sifted { files: live_ids, places: None },
+    };
 
     let fact_reader = FactReader::new(definition, &mappings, selection)?;
     let mut script = Script::default();
-    let statistics = fact_reader.ask_statistics(db, &mut script, &candidates);
+    let listed_late = (listed.is_none() && !unjudged.is_empty()).then(|| {
+        let from = format!("{all_live} AND {}", unjudged.covering("data_file_id"));
+        script.add_bulk(db.dialect, CANDIDATE_COLUMNS, &from)
+    });
+    let statistics = fact_reader.ask_statistics(db, &mut script, &unjudged, places.as_ref());
     let columns = selection.top_level_columns(&definition.schema)?;
     let rows = RowsQuery::ask(db, &mut script, definition, &inlined_tables, &columns)?;
     let results = reader.run(script).await?;
+    if listed_late.is_some() {
+        candidates = read_candidates(&results[listed_late])?;
+        candidates.retain(|file| unjudged.contains(file.id));
+    }
     fact_reader.learn_statistics(&results[statistics], &mut candidates)?;
     state.inlined = rows.read(&results, db.dialect, selection.zone)?;
     drop(results);
@@ -115,13 +139,13 @@ pub(super) async fn load(reader: &mut Transaction<'_>, definition: &Definition, 
             payload: Payload::default(),
         }));
     }
-    state.files_skipped = (live_files - files.len()) as u64;
+    state.files_skipped = live_files.saturating_sub(files.len()) as u64;
     state.files = files;
     Ok(())
 }
 
 /// In id order.
-fn candidates(rows: &Rows) -> Result<Vec<Candidate>> {
+fn read_candidates(rows: &Rows) -> Result<Vec<Candidate>> {
     let mut candidates = Vec::with_capacity(rows.len());
     for row in rows.iter() {
         candidates.push(Candidate {

@@ -60,6 +60,15 @@ impl Mappings {
     pub(super) fn get(&self, id: i64) -> Result<&Mapping> {
         self.0.get(&id).ok_or_else(|| Error::corrupt(format!("a data file uses name mapping {id}, which is missing")))
     }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether every imported file takes this field from a column of its own.
+    pub(super) fn all_read_from_file(&self, field: FieldId) -> bool {
+        self.0.values().all(|mapping| mapping.source(field) == Source::File)
+    }
 }
 
 impl Mapping {

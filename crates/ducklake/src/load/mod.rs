@@ -10,6 +10,7 @@ mod files;
 pub(crate) mod inlined;
 mod landmarks;
 mod mapping;
+mod sieve;
 pub(crate) mod sort;
 mod touched;
 

@@ -183,8 +183,8 @@ async fn round_trips_grow_with_batches_and_scripts_stay_short() {
         lake.commit(&state, retiring(&state.files)).await.unwrap();
         (state.files.len(), lake.wire.round_trips.load(Ordering::Relaxed))
     };
-    assert_eq!(trips_to_drop("x < 1000").await, (100, 9));
-    assert_eq!(trips_to_drop("x >= 0").await, (11_900, 9));
+    assert_eq!(trips_to_drop("x < 1000").await, (100, 10));
+    assert_eq!(trips_to_drop("x >= 0").await, (11_900, 10));
     assert!(lake.wire.longest_script.load(Ordering::Relaxed) < 1_100_000);
 }
 

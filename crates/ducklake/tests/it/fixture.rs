@@ -192,6 +192,8 @@ pub(crate) fn expecting(base: &Arc<TableState>, changes: &ChangeSet) -> Expectat
 pub(crate) struct Wire {
     pub(crate) round_trips: AtomicUsize,
     pub(crate) longest_script: AtomicUsize,
+    /// The bytes of text that have come back.
+    pub(crate) received: AtomicUsize,
     pub(crate) cut: Mutex<Option<Cut>>,
 }
 
@@ -228,7 +230,15 @@ impl Connection for Tapped<Box<dyn Connection>> {
         self.wire.round_trips.fetch_add(1, Ordering::Relaxed);
         self.wire.longest_script.fetch_max(script.iter().map(String::len).sum(), Ordering::Relaxed);
         let cut = self.wire.cut.lock().unwrap().take_if(|_| script == ["COMMIT"]);
-        let Some(cut) = cut else { return self.inner.run(script, sink).await };
+        let Some(cut) = cut else {
+            let received = &self.wire.received;
+            let mut counting = |statement: usize, cells: &[Cell<'_>]| {
+                let length = |cell: &Cell<'_>| if let Cell::Bytes(bytes) = cell { bytes.len() } else { 0 };
+                received.fetch_add(cells.iter().map(length).sum(), Ordering::Relaxed);
+                sink(statement, cells);
+            };
+            return self.inner.run(script, &mut counting).await;
+        };
         if cut == Cut::AfterCommit {
             self.inner.run(script, sink).await?;
         }

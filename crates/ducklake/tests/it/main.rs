@@ -7,3 +7,4 @@ mod fixture;
 mod history;
 mod opening;
 mod proving;
+mod sifting;

@@ -33,7 +33,7 @@ impl Fixture {
         }
     }
 
-    async fn add_column(&self, id: i32, name: &str, ty: &str, default: &str) {
+    pub(crate) async fn add_column(&self, id: i32, name: &str, ty: &str, default: &str) {
         let script = format!(
             "UPDATE ducklake_column SET end_snapshot = $S WHERE column_id = {id} AND end_snapshot IS NULL;
              INSERT INTO ducklake_column VALUES ({id}, $S, NULL, 1, {id}, '{name}', '{ty}', {default}, 'NULL', TRUE, \

@@ -10,6 +10,7 @@ mod key_set;
 mod like;
 mod outcomes;
 mod range_test;
+mod span;
 
 use self::outcomes::Outcomes;
 use super::bound::{BoundPredicate, Node};

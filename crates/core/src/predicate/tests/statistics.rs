@@ -192,3 +192,22 @@ fn an_opaque_test_proves_nothing_and_runs_last_and_once() {
     assert_eq!(both.evaluate(&table.columns(0)).unwrap().set_indices().collect::<Vec<_>>(), [1]);
     assert_eq!(test.0.load(Ordering::Relaxed), 2);
 }
+
+#[test]
+fn a_span_holds_every_match_or_there_is_none() {
+    let table = column(Type::Int64, &[]).with("y", Type::Int64, &[]);
+    for (sql, expected) in [
+        ("x = 5", Some(5..=5)),
+        ("x > 5 AND y = 1", Some(6..=i128::MAX)),
+        ("NOT x > 5", Some(i128::MIN..=5)),
+        ("x IN (1, 9, 4)", Some(1..=9)),
+        ("(x = 1 AND y = 2) OR (x = 7 AND y = 3)", Some(1..=7)),
+        ("x = 1 OR y = 2", None),
+        ("x = 1 OR x IS NULL", None),
+        ("y = 1", None),
+    ] {
+        assert_eq!(table.bind(sql).unwrap().span_of(&table.schema.fields[0]), expected, "{sql}");
+    }
+    let floats = column(Type::Float64, &[]);
+    assert_eq!(floats.bind("x = 1").unwrap().span_of(&floats.schema.fields[0]), None);
+}
