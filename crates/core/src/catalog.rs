@@ -70,6 +70,7 @@ pub trait MetadataWriter: Debug + Send + Sync {
 
     /// Opens the commit's transaction and claims the next snapshot id. Inside it, looks for an earlier commit with
     /// one of the expected keys, and then passes the table's present state to [`Expectations::verify`].
+    /// Where a claim blocks nobody and no key is expected, that may wait for [`PendingCommit::stage`].
     ///
     /// Losing the race for an id, a busy lock or a deadlock is no conflict: it is tried again here, up to a deadline.
     async fn begin(&self, expects: &Expectations) -> Result<Begun>;

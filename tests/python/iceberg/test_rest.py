@@ -1,5 +1,7 @@
 """The REST protocol against the loopback server: authentication, races, and answers that go astray."""
 
+import time
+
 import pytest
 
 from harness import lakecull
@@ -29,6 +31,29 @@ def test_a_delete_takes_four_requests(rest, table):
     path = "/v1/ware%20house/eu/namespaces/db/tables/t"
     assert rest.requests == ["GET /v1/config?warehouse=s3%3A%2F%2Fa%20b", f"GET {path}", f"GET {path}", f"POST {path}"]
     table.assert_holds(f"{ROWS} WHERE id >= 15")
+
+
+@pytest.mark.parametrize(("theirs", "status", "gone"), [("id = 25", 0, "1, 25"), ("id = 2", 3, "2")])
+def test_a_snapshot_is_written_while_the_server_is_asked_and_still_heeds_its_answer(
+    rest, table, tmp_path, theirs, status, gone
+):
+    def lists():
+        return len(list(tmp_path.rglob("snap-*.avro")))
+
+    def gate(request):
+        if len(rest.requests) == 2:
+            deadline = time.monotonic() + 10
+            while lists() == before and time.monotonic() < deadline:
+                time.sleep(0.01)
+            written.append(lists() - before)
+            rival(rest, theirs).before()
+
+    before, written, rest.gate = lists(), [], gate
+    table.cull("delete", "--where", "id = 1", "--retries", 0, status=status)
+    assert written == [1]
+    assert sum(request.startswith("POST") for request in rest.requests) == (0 if status else 1)
+    table.assert_holds(f"{ROWS} WHERE id NOT IN ({gone})")
+    table.assert_no_orphans()
 
 
 def test_a_bearer_token_is_sent_and_never_shown(rest):

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
+use futures::future;
 use lakecull_core::{
     Begun, ChangeSet, ConflictReason, Error, ErrorKind, Expectations, LoadRequest, MetadataReader, PendingCommit,
     Result, SnapshotId, TableState,
@@ -41,16 +42,23 @@ pub(crate) async fn begin(
     expects: &Expectations,
 ) -> Result<Begun> {
     let loaded = &notes::<TableNotes>(&expects.base.payload)?.metadata;
-    let head = registry.load(&expects.base.name, Some(loaded)).await?;
-    let same_table = head.as_ref().filter(|head| head.id() == expects.base.id);
-    if let Some(earlier) = same_table.and_then(|head| history::find(head, &expects.once)) {
-        return Ok(Begun::AlreadyCommitted(Box::new(earlier)));
-    }
-    let validated = validate(&registry, &storage, expects, head).await?;
-    check_folders(&storage, &expects.base.name, &validated.head).await?;
+    // A server's answer takes about as long as writing the manifests. Only a key needs it before they are written.
+    let head = if registry.owns_history() && expects.once.is_empty() {
+        check_folders(&storage, &expects.base.name, loaded).await?;
+        Head::NotAsked
+    } else {
+        let head = registry.load(&expects.base.name, Some(loaded)).await?;
+        let same_table = head.as_ref().filter(|head| head.id() == expects.base.id);
+        if let Some(earlier) = same_table.and_then(|head| history::find(head, &expects.once)) {
+            return Ok(Begun::AlreadyCommitted(Box::new(earlier)));
+        }
+        let validated = validate(&registry, &storage, expects, head).await?;
+        check_folders(&storage, &expects.base.name, &validated.head).await?;
+        Head::Validated(validated)
+    };
     let snapshot = new_snapshot_id();
     let written = Uploads::new(storage.clone());
-    let pending = Pending { registry, storage, reader, snapshot, validated: Some(validated), staged: None, written };
+    let pending = Pending { registry, storage, reader, snapshot, head, staged: None, written };
     Ok(Begun::Claimed(Box::new(pending)))
 }
 
@@ -66,10 +74,18 @@ struct Pending {
     storage: Storage,
     reader: Box<dyn MetadataReader>,
     snapshot: i64,
-    /// None once a reload has put the expectations of `begin` out of date.
-    validated: Option<Validated>,
+    head: Head,
     staged: Option<Staged>,
     written: Uploads,
+}
+
+/// What a commit knows of the table's newest state.
+enum Head {
+    /// The catalog has not been asked since the change's base was loaded.
+    NotAsked,
+    Validated(Validated),
+    /// A reload has given the change a new base.
+    Reloaded,
 }
 
 struct Staged {
@@ -95,15 +111,35 @@ impl Pending {
     }
 
     async fn try_stage(&mut self, expects: &Expectations, changes: &ChangeSet) -> Result<()> {
-        let validated = match self.validated.take() {
-            Some(validated) => validated,
-            None => {
+        let must_ask = matches!(self.head, Head::NotAsked);
+        let mut validated = match std::mem::replace(&mut self.head, Head::NotAsked) {
+            Head::Validated(validated) => validated,
+            Head::NotAsked | Head::Reloaded => {
                 let loaded = Arc::clone(&notes::<TableNotes>(&expects.base.payload)?.metadata);
                 validate(&self.registry, &self.storage, expects, Some(loaded)).await?
             }
         };
         let mut builder = SnapshotBuilder::new(self.snapshot, expects, changes)?;
-        let proposal = self.prepare(&mut builder, &validated).await?;
+        let mut early = None;
+        if must_ask {
+            let (name, loaded) = (&expects.base.name, Arc::clone(&validated.head));
+            let asked = self.registry.load(name, Some(&loaded));
+            let (now, proposal) = future::join(asked, self.prepare(&mut builder, &validated)).await;
+            validated = validate(&self.registry, &self.storage, expects, now?).await?;
+            check_folders(&self.storage, name, &validated.head).await?;
+            match proposal {
+                Ok(proposal) => early = validated.head.is_same_as(&loaded).then_some(proposal),
+                // Its files may have expired, or its storage keys, which the load has just renewed.
+                Err(error) => {
+                    tracing::debug!(%error, "building the snapshot again on the table as it is now");
+                    builder = SnapshotBuilder::new(self.snapshot, expects, changes)?;
+                }
+            }
+        }
+        let proposal = match early {
+            Some(proposal) => proposal,
+            None => self.prepare(&mut builder, &validated).await?,
+        };
         self.staged = Some(Staged { expects: expects.clone(), builder, head: validated.head, proposal });
         Ok(())
     }
@@ -165,7 +201,7 @@ impl PendingCommit for Pending {
     }
 
     async fn reload(&mut self, request: LoadRequest<'_>) -> Result<TableState> {
-        self.validated = None;
+        self.head = Head::Reloaded;
         self.reader.load(request).await
     }
 
