@@ -1,12 +1,14 @@
 //! Sets of row keys: lists of rows to delete, the partitions of an input, equality deletes.
 
+use std::sync::OnceLock;
+
 use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
 use super::computed::computed_id;
 use super::term::BoundExpression;
 use crate::partition::Transform;
-use crate::predicate::keys::{BitmapFilter, HashIndex, IndexedColumn, Packing, SortKey, StoredColumn};
+use crate::predicate::keys::{BitmapFilter, HashIndex, IndexedColumn, Packing, RowIndex, SortKey, StoredColumn};
 use crate::{Error, FieldId, Result, Type, Value, Zone};
 
 /// One column of a key.
@@ -86,9 +88,8 @@ impl KeySetBuilder {
     /// Sorts and indexes the keys.
     pub fn finish(self) -> Result<KeySet> {
         let Self { columns, inputs, zone, stored, index, duplicate } = self;
-        let values: Vec<_> = stored.into_iter().map(IndexedColumn::new).collect();
-        let packed = packed(&values, index.len());
-        Ok(KeySet { columns, inputs, zone, values, index, packed, duplicate })
+        let values = stored.into_iter().map(IndexedColumn::new).collect();
+        Ok(KeySet { columns, inputs, zone, values, index: OnceLock::from(index), packed: OnceLock::new(), duplicate })
     }
 }
 
@@ -113,15 +114,28 @@ pub struct KeySet {
     inputs: Vec<(FieldId, BoundExpression)>,
     zone: Zone,
     values: Vec<IndexedColumn>,
-    index: HashIndex,
-    pub(crate) packed: Option<(Packing, BitmapFilter)>,
+    /// This and `packed` are built on first use, since a set that only meets statistics needs neither.
+    index: OnceLock<HashIndex>,
+    packed: OnceLock<Option<(Packing, BitmapFilter)>>,
     duplicate: Option<Vec<Value>>,
 }
 
 impl KeySet {
+    /// The keys of an index whose columns have these fields and types, and no transform. They are known to be distinct,
+    /// so none is hashed.
+    pub fn of_index(columns: Vec<KeyColumn>, index: &RowIndex) -> Result<Self> {
+        let arrays = &index.keys.columns;
+        if columns.len() != arrays.len() || columns.iter().any(|column| column.transform != Transform::Identity) {
+            return Err(Error::invalid(format!("these keys need {} columns without a transform", arrays.len())));
+        }
+        let (mut builder, rows) = (KeySetBuilder::new(columns, Zone::UTC)?, index.ordered_rows());
+        builder.stored.iter_mut().zip(arrays).for_each(|(stored, array)| stored.extend(array, &rows));
+        Ok(Self { index: OnceLock::new(), ..builder.finish()? })
+    }
+
     /// The number of distinct keys.
     pub fn len(&self) -> usize {
-        self.index.len()
+        self.values.first().map_or(0, |column| column.stored.len())
     }
 
     /// Whether there is none.
@@ -184,7 +198,13 @@ impl KeySet {
 
     /// The number of the key with these values, if it is in the set.
     pub(crate) fn find<'a>(&self, key: impl Iterator<Item = SortKey<'a>> + Clone) -> Option<u32> {
-        self.index.find(self.values.iter().map(|column| &column.stored), key)
+        let stored = self.values.iter().map(|column| &column.stored);
+        self.index.get_or_init(|| HashIndex::of_distinct(stored.clone(), self.len())).find(stored, key)
+    }
+
+    /// How its keys are packed, and a bit for each, if they can be.
+    pub(crate) fn packed(&self) -> Option<&(Packing, BitmapFilter)> {
+        self.packed.get_or_init(|| packed(&self.values, self.len())).as_ref()
     }
 
     pub(crate) fn zone(&self) -> Zone {

@@ -67,7 +67,7 @@ fn key_arrays(keys: &KeySet, columns: &Columns) -> Result<Vec<KeyArray>> {
 
 /// The rows whose key is in the set. Only those that pass the filter of every column are looked up.
 fn members(keys: &KeySet, arrays: &[KeyArray], rows: usize) -> BooleanBuffer {
-    if let Some((packing, filter)) = &keys.packed {
+    if let Some((packing, filter)) = keys.packed() {
         return filter.test_integers(&Integers::U32(packing.pack(arrays, rows).into()));
     }
     let mut candidates = uniform(rows, true);

@@ -25,8 +25,14 @@ struct Slot {
 }
 
 impl HashIndex {
-    pub(crate) fn len(&self) -> usize {
-        self.table.len()
+    /// For stored keys that are known to be distinct.
+    pub(crate) fn of_distinct<'s>(stored: impl Iterator<Item = &'s StoredColumn> + Clone, keys: usize) -> Self {
+        let mut index = Self { table: HashTable::with_capacity(keys), hasher: RandomState::default() };
+        for number in (0..=u32::MAX).take(keys) {
+            let hash = index.hash(stored.clone().map(|column| column.get(number)));
+            index.table.insert_unique(spread(hash), Slot { number, hash }, |slot| spread(slot.hash));
+        }
+        index
     }
 
     pub(crate) fn find<'s, 'k>(

@@ -5,13 +5,14 @@
 //!
 //! `arrays` views Arrow arrays as sort keys, and `bits` has the loops that turn them into one bit per row.
 //! `bitmap_filter`, `column`, `hash_index` and `packing` are the structures that make large key sets quick to probe. `rows`
-//! joins and groups batches by key.
+//! joins and groups batches by key, through `packed_index` where the keys are small integers.
 
 mod arrays;
 mod bitmap_filter;
 pub(crate) mod bits;
 mod column;
 mod hash_index;
+mod packed_index;
 mod packing;
 mod ranges;
 mod rows;

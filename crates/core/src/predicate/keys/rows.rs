@@ -9,6 +9,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use super::arrays::{Integers, KeyArray, KeyValues, wide, with_integers};
+use super::packed_index::PackedIndex;
 use super::packing::Packing;
 use super::sort_key::SortKey;
 use crate::{Error, Result, Type};
@@ -66,10 +67,14 @@ impl KeyRows {
 
 /// One row for each distinct key of a batch.
 pub struct RowIndex {
-    keys: KeyRows,
-    packing: Option<Packing>,
-    /// Row numbers, each with its key's tag.
-    table: HashTable<(u32, u32)>,
+    pub(crate) keys: KeyRows,
+    lookup: Lookup,
+}
+
+enum Lookup {
+    Packed(Packing, PackedIndex),
+    /// Row numbers, each with its key's [tag](tags).
+    Hashed(HashTable<(u32, u32)>),
 }
 
 impl RowIndex {
@@ -77,11 +82,14 @@ impl RowIndex {
     /// later one takes its place.
     pub fn new(keys: KeyRows, mut replaces: impl FnMut(usize, usize) -> Result<bool>) -> Result<Self> {
         let count = u32::try_from(keys.rows).map_err(|_| Error::invalid("a batch has more than 4 billion rows"))?;
-        let packing = Packing::fitting(&keys.columns);
+        if let Some(packing) = Packing::fitting(&keys.columns) {
+            let index = PackedIndex::new(packing.pack(&keys.columns, keys.rows), replaces)?;
+            return Ok(Self { keys, lookup: Lookup::Packed(packing, index) });
+        }
         let mut table: HashTable<(u32, u32)> = HashTable::with_capacity(keys.rows);
-        for (row, tag) in (0..count).zip(tags(&keys, packing.as_ref())) {
+        for (row, tag) in (0..count).zip(tags(&keys)) {
             let is_same = |(held, its_tag): &(u32, u32)| {
-                *its_tag == tag && (packing.is_some() || keys.compare(*held as usize, &keys, row as usize).is_eq())
+                *its_tag == tag && keys.compare(*held as usize, &keys, row as usize).is_eq()
             };
             match table.entry(hash_of(tag), is_same, |(_, tag)| hash_of(*tag)) {
                 Entry::Vacant(vacancy) => drop(vacancy.insert((row, tag))),
@@ -92,32 +100,52 @@ impl RowIndex {
                 }
             }
         }
-        Ok(Self { keys, packing, table })
+        Ok(Self { keys, lookup: Lookup::Hashed(table) })
     }
 
     /// The rows that stand for the keys, in no order.
     pub fn rows(&self) -> impl ExactSizeIterator<Item = u32> {
-        self.table.iter().map(|(row, _)| *row)
+        let rows: Box<dyn ExactSizeIterator<Item = u32> + '_> = match &self.lookup {
+            Lookup::Packed(_, index) => Box::new(index.rows()),
+            Lookup::Hashed(table) => Box::new(table.iter().map(|(row, _)| *row)),
+        };
+        rows
+    }
+
+    /// The same rows: in the order of their keys where that is known, and else in their own.
+    pub(crate) fn ordered_rows(&self) -> Vec<u32> {
+        match &self.lookup {
+            Lookup::Packed(_, index) => index.rows().collect(),
+            Lookup::Hashed(table) => {
+                let mut is_chosen = vec![false; self.keys.rows];
+                table.iter().for_each(|(row, _)| is_chosen[*row as usize] = true);
+                (0..=u32::MAX).zip(is_chosen).filter_map(|(row, is_chosen)| is_chosen.then_some(row)).collect()
+            }
+        }
     }
 
     /// For each of these keys, the row that stands for it.
     pub fn find(&self, wanted: &KeyRows) -> Vec<Option<u32>> {
-        let find = |(row, tag): (usize, u32)| {
-            let is_same = |(held, its_tag): &(u32, u32)| {
-                *its_tag == tag && (self.packing.is_some() || self.keys.compare(*held as usize, wanted, row).is_eq())
-            };
-            self.table.find(hash_of(tag), is_same).map(|(held, _)| *held)
-        };
-        tags(wanted, self.packing.as_ref()).into_iter().enumerate().map(find).collect()
+        match &self.lookup {
+            Lookup::Packed(packing, index) => {
+                packing.pack(&wanted.columns, wanted.rows).into_iter().map(|key| index.find(key)).collect()
+            }
+            Lookup::Hashed(table) => {
+                let find = |(row, tag): (usize, u32)| {
+                    let is_same = |(held, its_tag): &(u32, u32)| {
+                        *its_tag == tag && self.keys.compare(*held as usize, wanted, row).is_eq()
+                    };
+                    table.find(hash_of(tag), is_same).map(|(held, _)| *held)
+                };
+                tags(wanted).into_iter().enumerate().map(find).collect()
+            }
+        }
     }
 }
 
-/// A packed key tells it from all others. Otherwise half of its hash tells it from most, without their being read.
-fn tags(keys: &KeyRows, packing: Option<&Packing>) -> Vec<u32> {
-    match packing {
-        Some(packing) => packing.pack(&keys.columns, keys.rows),
-        None => keys.hashes().into_iter().map(half_of).collect(),
-    }
+/// Half of a key's hash tells it from most others, without their being read.
+fn tags(keys: &KeyRows) -> Vec<u32> {
+    keys.hashes().into_iter().map(half_of).collect()
 }
 
 #[inline]

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int64Array};
 use super::statistics::{ALL, SCAN, SKIP, decided};
 use super::{TIMESTAMP, TestTable, column, sent_elsewhere};
 use crate::partition::{Bucket, BucketScheme, Period, Transform};
-use crate::predicate::{BoundPredicate, KeyColumn, KeySet, KeySetBuilder, Structure};
+use crate::predicate::{BoundPredicate, KeyColumn, KeyRows, KeySet, KeySetBuilder, RowIndex, Structure};
 use crate::{BucketFact, ColumnFacts, Facts, FieldId, Type, Value, Zone};
 
 /// The keys of the rows of this table, made of these columns under these transforms.
@@ -26,6 +26,15 @@ fn keys_under(table: &TestTable, parts: &[(usize, Transform)]) -> KeySet {
 
 fn keys(table: &TestTable) -> KeySet {
     keys_under(table, &(0..table.values.len()).map(|index| (index, Transform::Identity)).collect::<Vec<_>>())
+}
+
+/// The same set as [`keys`], by way of an index.
+fn indexed_keys(table: &TestTable) -> KeySet {
+    let (columns, rows) = (keys(table).columns().to_vec(), table.columns(0));
+    let arrays: Vec<ArrayRef> = columns.iter().map(|part| Arc::clone(rows.get(part.field).unwrap())).collect();
+    let types: Vec<Type> = columns.iter().map(|part| part.ty.clone()).collect();
+    let index = RowIndex::new(KeyRows::new(&arrays, &types).unwrap(), |_, _| Ok(true)).unwrap();
+    KeySet::of_index(columns, &index).unwrap()
 }
 
 fn bound(keys: KeySet) -> BoundPredicate {
@@ -60,6 +69,16 @@ fn keys_are_numbered_once_each_and_a_duplicate_is_remembered() {
     set.numbers(&rows, &[true, true, true, false, true, true].into_iter().collect(), &mut found).unwrap();
     assert!(matches!(found[..], [five, seven, again] if five == again && five != seven), "{found:?}");
     assert_eq!(bound(set).points(3), Some([3, 5, 7].map(Value::Integer).into()));
+}
+
+#[test]
+fn an_index_of_packed_keys_gives_a_set_of_them() {
+    let pairs = |first: &[&str], second: &[&str]| column(Type::Int64, first).with("y", Type::Int32, second);
+    let set = indexed_keys(&pairs(&["9", "-4", "9", "9"], &["2", "3", "1", "2"]));
+    let (rows, mut found) = (pairs(&["9", "9", "-4", "-4", "NULL"], &["3", "2", "3", "1", "1"]), Vec::new());
+    set.numbers(&rows.columns(0), &[true; 5].into_iter().collect(), &mut found).unwrap();
+    assert_eq!((set.len(), found), (3, vec![2, 0]));
+    assert_eq!(rows.matches_of(&bound(set)), [1, 2]);
 }
 
 #[test]
@@ -148,7 +167,7 @@ fn random_keys_match_a_plain_set_and_no_verdict_contradicts_the_rows() {
         };
         let plain: HashSet<String> = (0..listed.rows()).map(|row| key(&listed, row)).collect();
         let expected: Vec<bool> = (0..rows.rows()).map(|row| plain.contains(&key(&rows, row))).collect();
-        let set = keys(&listed);
+        let set = if seed % 2 == 0 { keys(&listed) } else { indexed_keys(&listed) };
         assert_eq!(set.len(), plain.len(), "seed {seed}");
         let set = bound(set);
         assert_eq!(rows.matches_of(&set), (0..70).filter(|row| expected[*row]).collect::<Vec<_>>(), "seed {seed}");
