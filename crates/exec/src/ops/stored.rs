@@ -18,11 +18,14 @@ use super::context::ChangeContext;
 use super::plan::{Consulted, PlanError};
 use super::progress::Stage;
 use super::removal::FoundRows;
+use crate::bitmap::PositionCollector;
 use crate::read::{Reader, Rows};
 use crate::workers::spawn;
 
 /// A claim may block every other writer, so it is given up before more rows than this are written.
 pub(super) const MAX_ROWS_WRITTEN_UNDER_CLAIM: u64 = 1_000_000;
+/// Fewer places of one file than this are marked one by one.
+const FEW_PLACES: usize = 128;
 /// The files that are searched at once.
 const FILES_AT_ONCE: usize = 64;
 
@@ -56,6 +59,11 @@ impl RowMarks {
             next = add_counts(next, rows)?;
         }
         Ok(Self { table: Arc::clone(table), positions: vec![Positions::new(); starts.len()], starts: starts.into() })
+    }
+
+    /// These positions of each data file, and then of each inlined batch.
+    pub(super) fn at(table: &Arc<TableState>, positions: Vec<Positions>) -> Result<Self> {
+        Ok(Self { positions, ..Self::none(table)? })
     }
 
     /// The live rows that the predicate of the table's selection picks.
@@ -117,6 +125,25 @@ impl RowMarks {
         for place in places {
             let index = self.file_of(place);
             self.positions[index].insert(place - self.starts[index]);
+        }
+    }
+
+    /// As [`mark`](Self::mark), but quicker for many places.
+    pub(super) fn mark_many(&mut self, mut places: Vec<u64>) {
+        places.sort_unstable();
+        let mut rest = places.as_slice();
+        while let Some(first) = rest.first() {
+            let index = self.file_of(*first);
+            let (start, end) = (self.starts[index], self.starts.get(index + 1).copied());
+            let in_file;
+            (in_file, rest) = rest.split_at(rest.partition_point(|place| end.is_none_or(|end| *place < end)));
+            if in_file.len() < FEW_PLACES {
+                self.mark(in_file.iter().copied());
+                continue;
+            }
+            let mut positions = PositionCollector::default();
+            in_file.iter().for_each(|place| positions.push(place - start));
+            self.positions[index] |= positions.finish();
         }
     }
 

@@ -3,6 +3,7 @@
 //! Rows go into a [`Spool`]. If they outgrow memory, it divides them into rounds by ranges of their key, so that each
 //! round fits and no key is in two. Ranges, unlike hashes, keep the files that are written from the rounds prunable.
 
+mod parts;
 mod spool;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use lakecull_core::partition::Transform;
 use lakecull_core::predicate::{KeyColumn, KeyRows, RowIndex};
 use lakecull_core::{Error, Field, Result, Schema, Type, Value};
 
+pub(super) use self::parts::{Located, Parts};
 pub(super) use self::spool::{Rounds, Spool, Spooled};
 use crate::write::row_bytes;
 
@@ -118,14 +120,29 @@ pub(super) fn glance(array: &dyn Array, rows: &[u32]) -> Result<ArrayRef> {
 }
 
 /// Joins the batches of a round, in order, and has `index` choose a row for each key. None if there is no batch.
+pub(super) fn reduce(
+    batches: impl IntoIterator<Item = Result<RecordBatch>>,
+    most_bytes: usize,
+    mut index: impl FnMut(&RecordBatch) -> Result<RowIndex>,
+) -> Result<Option<(RecordBatch, RowIndex)>> {
+    let held = hold(batches, most_bytes, &mut index)?;
+    if held.is_empty() {
+        return Ok(None);
+    }
+    let all = join(held)?;
+    let index = index(&all)?;
+    Ok(Some((all, index)))
+}
+
+/// The batches of a round, in order.
 ///
 /// One key can have more rows than fit in memory. So once the batches pass `most_bytes`, the rows that `index` has not
 /// chosen so far are dropped.
-pub(super) fn reduce(
+pub(super) fn hold(
     batches: impl IntoIterator<Item = Result<RecordBatch>>,
     mut most_bytes: usize,
     mut index: impl FnMut(&RecordBatch) -> Result<RowIndex>,
-) -> Result<Option<(RecordBatch, RowIndex)>> {
+) -> Result<Vec<RecordBatch>> {
     let (mut held, mut bytes) = (Vec::new(), 0);
     for batch in batches {
         if bytes > most_bytes {
@@ -141,22 +158,26 @@ pub(super) fn reduce(
         bytes += memory_for(&batch);
         held.push(batch);
     }
-    if held.is_empty() {
-        return Ok(None);
-    }
-    let all = join(held)?;
-    let index = index(&all)?;
-    Ok(Some((all, index)))
+    Ok(held)
 }
 
 /// Concatenates a column at a time, so that each column's pieces are freed before the next is copied.
 fn join(batches: Vec<RecordBatch>) -> Result<RecordBatch> {
+    unnamed(by_column(batches).into_iter().map(concatenated).collect::<Result<_>>()?)
+}
+
+/// The arrays of each column.
+fn by_column(batches: Vec<RecordBatch>) -> Vec<Vec<ArrayRef>> {
     let mut pieces = vec![Vec::new(); batches.first().map_or(0, RecordBatch::num_columns)];
     for batch in batches {
         pieces.iter_mut().zip(batch.columns()).for_each(|(pieces, array)| pieces.push(Arc::clone(array)));
     }
-    let whole = |pieces: Vec<ArrayRef>| Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?);
-    unnamed(pieces.into_iter().map(whole).collect::<Result<_>>()?)
+    pieces
+}
+
+/// A single piece is not copied.
+fn concatenated(pieces: Vec<ArrayRef>) -> Result<ArrayRef> {
+    Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
 }
 
 fn memory_for(batch: &RecordBatch) -> usize {

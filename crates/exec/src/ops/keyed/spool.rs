@@ -64,6 +64,11 @@ impl Spool {
         }
     }
 
+    /// Whether this batch would stay in memory, in which case pushing it takes next to no time.
+    pub(in crate::ops) fn has_room_for(&self, batch: &RecordBatch) -> bool {
+        self.bytes + memory_for(batch) <= self.limit
+    }
+
     pub(in crate::ops) fn push(&mut self, batch: RecordBatch) -> Result<()> {
         let Ok(rows @ 1..) = u32::try_from(batch.num_rows()) else { return Ok(()) };
         // A round is held twice while it is joined, and the writers' buffers are full by then.

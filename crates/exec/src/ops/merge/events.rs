@@ -7,11 +7,11 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{SortOptions, interleave};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, SchemaRef};
-use lakecull_core::predicate::{Clock, KeyRows, RowIndex};
-use lakecull_core::{Error, Field, Result, Schema, Type};
+use lakecull_core::predicate::{Clock, KeyRows, KeySet, RowIndex};
+use lakecull_core::{Error, Field, FieldId, Result, Schema, Type};
 
 use super::text_order;
-use crate::ops::keyed::{Key, glance, pick, reduce, unnamed};
+use crate::ops::keyed::{Key, Located, Parts, glance, hold, pick, unnamed};
 use crate::read::FileBatch;
 use crate::source::{DefaultValues, EventBatch};
 
@@ -30,7 +30,7 @@ pub(super) struct Shape {
 /// Events that fit in memory, with one chosen for each key. No other event has any of these keys.
 pub(super) struct Events {
     shape: Arc<Shape>,
-    columns: Vec<ArrayRef>,
+    columns: Parts,
     /// Where the chosen events get each column from.
     sources: Vec<Source>,
     /// The events that have every column.
@@ -52,8 +52,11 @@ enum Source {
 
 /// Stored rows that may have an event's key.
 pub(super) struct Candidates {
-    /// By position in the table; none for a column that has not been read. The key and the order column have been.
+    /// By position in the table; none for a column that has not been read. The order column has been, unless these rows
+    /// have been compared with it before.
     pub(super) columns: Vec<Option<ArrayRef>>,
+    /// The event of each row, if that is known. Otherwise the key has been read.
+    pub(super) events: Option<Vec<u32>>,
     pub(super) row_ids: Option<Int64Array>,
     pub(super) places: Vec<u64>,
 }
@@ -67,14 +70,14 @@ pub(super) struct Outcome {
     pub(super) removed: Vec<u64>,
     /// The new versions of the updated ones.
     pub(super) updated: Option<FileBatch>,
-    /// The rows that must be looked at again with all of their columns.
+    /// The rows that must be looked at again with more of their columns.
     pub(super) undecided: Vec<u64>,
     pub(super) unchanged: u64,
     pub(super) late: u64,
 }
 
 /// A row among some [`Candidates`], and its event.
-type Pair = (u32, u32);
+pub(super) type Pair = (u32, u32);
 
 impl Shape {
     pub(super) fn new(
@@ -87,6 +90,12 @@ impl Shape {
         let stored_order = order.as_ref().and_then(|order| schema.fields.iter().position(|field| field.id == order.id));
         let (fields, arrow) = (schema.fields.clone(), schema.to_arrow(&schema.column_ids())?);
         Ok(Self { fields, key, order, stored_order, defaults, clock, arrow })
+    }
+
+    /// Whether a column's values have one small size, which makes them quick to decode.
+    pub(super) fn is_narrow(&self, position: usize) -> bool {
+        let ty = self.arrow.field(position).data_type();
+        ty.is_primitive() || *ty == DataType::Boolean
     }
 
     /// One batch that can be spooled: the columns, which of them are given, the deletes, and the order values.
@@ -189,14 +198,18 @@ impl Events {
         batches: impl Iterator<Item = Result<RecordBatch>>,
         most_bytes: usize,
     ) -> Result<Option<Self>> {
-        let Some((packed, index)) = reduce(batches, most_bytes, |packed| shape.choose(packed))? else {
+        let held = hold(batches, most_bytes, |packed| shape.choose(packed))?;
+        if held.is_empty() {
             return Ok(None);
-        };
+        }
         let width = shape.fields.len();
+        let columns = Parts::new(held, |position| position >= width || shape.key.positions.contains(&position))?;
+        let packed = columns.outline()?;
+        let index = shape.choose(&packed)?;
         let bits = |position: usize| packed.column(position).as_boolean().values().clone();
         let given: Vec<_> = (width..2 * width).map(bits).collect();
         let complete = given.iter().fold(BooleanBuffer::new_set(packed.num_rows()), |all, given| &all & given);
-        let (columns, deletes) = (packed.columns()[..width].to_vec(), bits(2 * width));
+        let deletes = bits(2 * width);
         let sources = shape.sources(&packed, &index, &given, &deletes)?;
         Ok(Some(Self { order: shape.order_in(&packed)?, shape, columns, sources, complete, deletes, index }))
     }
@@ -210,8 +223,29 @@ impl Events {
         self.index.rows().len() as u64
     }
 
+    pub(super) fn key_set(&self) -> Result<KeySet> {
+        KeySet::of_index(self.shape.key.columns(), &self.index)
+    }
+
+    pub(super) fn key_fields(&self) -> Vec<FieldId> {
+        self.shape.key.fields.iter().map(|field| field.id).collect()
+    }
+
+    /// Whether each event deletes or has every column, so that no new row needs a stored value.
+    pub(super) fn are_whole(&self) -> bool {
+        !(&self.complete | &self.deletes).has_false()
+    }
+
+    /// The rows of these key columns that have an event, each with that event.
+    pub(super) fn pairs(&self, key: &[ArrayRef]) -> Result<Vec<Pair>> {
+        let found = self.index.find(&self.shape.key.leading().rows(key)?);
+        Ok((0..=u32::MAX).zip(found).filter_map(|(row, event)| Some((row, event?))).collect())
+    }
+
     /// Decides all that can be decided from the columns at hand. `likeliest` is the column to compare first.
-    pub(super) fn apply(&self, stored: &Candidates, likeliest: Option<usize>) -> Result<Outcome> {
+    ///
+    /// `is_last` says that the columns which are not at hand are known to be equal, and that no new row needs them.
+    pub(super) fn apply(&self, stored: &Candidates, likeliest: Option<usize>, is_last: bool) -> Result<Outcome> {
         let mut outcome = Outcome::default();
         let (mut equal, mut changed) = (self.upserts(stored, &mut outcome)?, Vec::new());
         for position in likeliest.into_iter().chain(self.compared().filter(|position| Some(*position) != likeliest)) {
@@ -221,7 +255,7 @@ impl Events {
             equal = (!&differs).set_indices().map(|at| equal[at]).collect();
         }
         let place = |(row, _): &Pair| stored.places[*row as usize];
-        if stored.columns.iter().all(Option::is_some) {
+        if is_last {
             outcome.unchanged = equal.len() as u64;
         } else {
             let needs_old_values;
@@ -255,34 +289,43 @@ impl Events {
         Ok((best, upserts.len() - most))
     }
 
-    /// The chosen events that match no stored row and are no deletes, in the input's order; and how many are deletes.
-    pub(super) fn unmatched(&self, is_matched: &[bool]) -> (Vec<u32>, u64) {
-        let unmatched = self.index.rows().filter(|event| !is_matched[*event as usize]);
-        let (deletes, mut inserts): (Vec<u32>, Vec<u32>) =
-            unmatched.partition(|event| self.deletes.value(*event as usize));
-        inserts.sort_unstable();
-        (inserts, deletes.len() as u64)
+    /// The chosen events that match no stored row and are no deletes, in the input's order and in steps of at most
+    /// `step`; and how many are deletes.
+    pub(super) fn unmatched(&self, is_matched: &[bool], step: usize) -> (Vec<Vec<u32>>, u64) {
+        let mut is_left = vec![false; self.len()];
+        self.index.rows().for_each(|event| is_left[event as usize] = !is_matched[event as usize]);
+        let unmatched = (0..=u32::MAX).zip(is_left).filter_map(|(event, is_left)| is_left.then_some(event));
+        let (deletes, inserts): (Vec<u32>, Vec<u32>) = unmatched.partition(|event| self.deletes.value(*event as usize));
+        (self.columns.steps(&inserts, step), deletes.len() as u64)
     }
 
     /// The rows that these events insert.
     pub(super) fn inserts(&self, events: &[u32]) -> Result<FileBatch> {
         let Shape { fields, defaults, clock, .. } = &*self.shape;
-        let column = |(position, field)| {
+        let chosen = self.columns.locate(events);
+        let column = |(position, field): (usize, &Field)| {
+            if matches!(self.sources[position], Source::Own) {
+                return self.columns.pick(position, &chosen);
+            }
             let sources: Vec<_> = events.iter().map(|event| self.source(position, *event)).collect();
-            self.values(position, &sources, || defaults(field, *clock, events.len()))
+            self.values(position, &chosen, &sources, || defaults(field, *clock, events.len()))
         };
         self.shape.new_rows(fields.iter().enumerate().map(column).collect::<Result<_>>()?, None)
     }
 
     /// Finds each row's event, settles the late events and the deletes, and returns the rest.
     fn upserts(&self, stored: &Candidates, outcome: &mut Outcome) -> Result<Vec<Pair>> {
-        let at_hand = |position: &usize| stored.columns[*position].clone();
-        let key: Vec<ArrayRef> = self.shape.key.positions.iter().filter_map(at_hand).collect();
+        let pairs: Vec<Pair> = match &stored.events {
+            Some(events) => (0..=u32::MAX).zip(events.iter().copied()).collect(),
+            None => {
+                let at_hand = |position: &usize| stored.columns[*position].clone();
+                self.pairs(&self.shape.key.positions.iter().filter_map(at_hand).collect::<Vec<_>>())?
+            }
+        };
         let is_late = self.lateness(stored)?;
 
         let mut upserts = Vec::new();
-        for (row, event) in (0..).zip(self.index.find(&self.shape.key.leading().rows(&key)?)) {
-            let Some(event) = event else { continue };
+        for (row, event) in pairs {
             let place = stored.places[row as usize];
             outcome.matched.push((place, event));
             if is_late((row, event)) {
@@ -298,7 +341,7 @@ impl Events {
 
     /// The positions of the columns outside the key.
     fn compared(&self) -> impl Iterator<Item = usize> {
-        (0..self.columns.len()).filter(|position| !self.shape.key.positions.contains(position))
+        (0..self.shape.fields.len()).filter(|position| !self.shape.key.positions.contains(position))
     }
 
     /// Says whether an event is older than a stored row.
@@ -336,15 +379,20 @@ impl Events {
         let sources = self.sources_over(position, stored, pairs)?;
         let (rows, events): (Vec<u32>, Vec<u32>) =
             pairs.iter().zip(&sources).map(|((row, event), source)| (*row, source.unwrap_or(*event))).unzip();
-        let differs = differences(&glance(old, &rows)?, &glance(&self.columns[position], &events)?)?;
+        let new = self.columns.glance(position, &self.columns.locate(&events))?;
+        let differs = differences(&glance(old, &rows)?, &new)?;
         Ok(&differs & &sources.iter().map(Option::is_some).collect())
     }
 
     fn new_versions(&self, stored: &Candidates, pairs: &[Pair]) -> Result<FileBatch> {
-        let rows: Vec<u32> = pairs.iter().map(|(row, _)| *row).collect();
+        let (rows, events): (Vec<u32>, Vec<u32>) = pairs.iter().copied().unzip();
+        let chosen = self.columns.locate(&events);
         let columns = stored.columns.iter().enumerate().map(|(position, old)| {
+            if matches!(self.sources[position], Source::Own) {
+                return self.columns.pick(position, &chosen);
+            }
             let unread = || Error::corrupt("a column that keeps its value has not been read");
-            self.values(position, &self.sources_over(position, stored, pairs)?, || {
+            self.values(position, &chosen, &self.sources_over(position, stored, pairs)?, || {
                 pick(old.as_ref().ok_or_else(unread)?, &rows)
             })
         });
@@ -352,25 +400,32 @@ impl Events {
         self.shape.new_rows(columns.collect::<Result<_>>()?, row_ids.map(|ids| ids.as_primitive().clone()))
     }
 
-    /// A column of these events. Where there is none, the value comes from `otherwise`, which has one for each row.
+    /// A column of these events, which are often the `chosen` ones themselves. Where there is none, the value comes from
+    /// `otherwise`, which has one for each row.
     fn values(
         &self,
         position: usize,
+        chosen: &Located<'_>,
         events: &[Option<u32>],
         otherwise: impl FnOnce() -> Result<ArrayRef>,
     ) -> Result<ArrayRef> {
-        let column = &self.columns[position];
-        if let Some(events) = events.iter().copied().collect::<Option<Vec<u32>>>() {
-            return pick(column, &events);
+        let givers: Vec<u32> = events.iter().flatten().copied().collect();
+        if givers == chosen.rows {
+            return self.columns.pick(position, chosen);
         }
-        if events.iter().all(Option::is_none) {
+        if givers.is_empty() {
             return otherwise();
         }
-        let source = |(at, event): (usize, &Option<u32>)| event.map_or((1, at), |event| (0, event as usize));
-        Ok(interleave(
-            &[column.as_ref(), otherwise()?.as_ref()],
-            &events.iter().enumerate().map(source).collect::<Vec<_>>(),
-        )?)
+        let given = self.columns.pick(position, &self.columns.locate(&givers))?;
+        if givers.len() == events.len() {
+            return Ok(given);
+        }
+        let (mut places, mut taken) = (Vec::with_capacity(events.len()), 0);
+        for (at, event) in events.iter().enumerate() {
+            places.push(if event.is_some() { (0, taken) } else { (1, at) });
+            taken += usize::from(event.is_some());
+        }
+        Ok(interleave(&[given.as_ref(), otherwise()?.as_ref()], &places)?)
     }
 }
 

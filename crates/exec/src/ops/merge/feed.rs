@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use futures::future::try_join;
-use lakecull_core::predicate::{BoundPredicate, KeySetBuilder, KeySketch};
-use lakecull_core::{Result, TableState, Zone};
+use lakecull_core::predicate::{BoundPredicate, KeySketch};
+use lakecull_core::{Result, TableState};
 
 use super::events::{Events, Shape};
 use crate::ops::context::ChangeContext;
@@ -66,7 +66,12 @@ impl Feed {
             given.iter_mut().zip(&events.given).for_each(|(count, rows)| *count += rows.count_set_bits() as u64);
             let batch = Shape::pack(events)?;
             rows += batch.num_rows() as u64;
-            spool = compute(move || spool.push(batch).map(|()| spool)).await?;
+            // A job would wait behind the input's own, and no more of those start meanwhile.
+            if spool.has_room_for(&batch) {
+                spool.push(batch)?;
+            } else {
+                spool = compute(move || spool.push(batch).map(|()| spool)).await?;
+            }
         }
         let (mut sketch, cancel) = (KeySketch::new(&key.columns(), rows), options.cancel.clone());
         let (spooled, sketch) = compute(move || {
@@ -78,11 +83,8 @@ impl Feed {
         let (kept, keys) = match spooled {
             Spooled::OnDisk(rounds) => (Kept::OnDisk(rounds), sketch.into_predicate()),
             Spooled::InMemory(batches) => {
-                let arrays = batches.iter().map(|batch| key.arrays(batch.columns())).collect();
                 let shape = Arc::clone(&shape);
-                let events = compute(move || Events::load(shape, batches.into_iter().map(Ok), usize::MAX));
-                let (events, keys) = try_join(events, compute(move || exact_keys(&key, arrays))).await?;
-                (events.map_or(Kept::Nowhere, |events| Kept::InMemory(Arc::new(events))), keys)
+                compute(move || keep_in_memory(shape, batches)).await?
             }
         };
         let is_ragged = given.iter().any(|count| (1..rows).contains(count));
@@ -99,10 +101,11 @@ impl Feed {
     }
 }
 
-/// A key set rules out single row groups and pages, and is tested while they are decoded.
-fn exact_keys(key: &Key, batches: Vec<Vec<arrow::array::ArrayRef>>) -> Result<BoundPredicate> {
-    // No column has a transform, so the zone has no say.
-    let mut keys = KeySetBuilder::new(key.columns(), Zone::UTC)?;
-    batches.into_iter().try_for_each(|arrays| keys.push(&arrays))?;
-    Ok(BoundPredicate::keys(Arc::new(keys.finish()?)))
+/// The events, and their keys as a set, which rules out single row groups and pages.
+fn keep_in_memory(shape: Arc<Shape>, batches: Vec<RecordBatch>) -> Result<(Kept, BoundPredicate)> {
+    let Some(events) = Events::load(shape, batches.into_iter().map(Ok), usize::MAX)? else {
+        return Ok((Kept::Nowhere, BoundPredicate::never()));
+    };
+    let keys = BoundPredicate::keys(Arc::new(events.key_set()?));
+    Ok((Kept::InMemory(Arc::new(events)), keys))
 }

@@ -1,12 +1,14 @@
 //! Applies an input's rows to the stored rows with the same keys.
 //!
 //! Each row of the input is an event: it deletes, updates or inserts. `feed` reads the events once and keeps them for
-//! every attempt. `events` says what one set of them does to a batch of stored rows. `pass` brings the two together for
-//! one snapshot, and writes the new rows.
+//! every attempt. `events` says what one set of them does to a batch of stored rows. `search` finds those rows in one
+//! snapshot, and `readings` chooses their columns. `pass` brings rows and events together, and writes the result.
 
 mod events;
 mod feed;
 mod pass;
+mod readings;
+mod search;
 mod text_order;
 
 use std::sync::Arc;
@@ -89,9 +91,10 @@ impl Planner for MergePlanner {
             attempt.release().await;
         }
 
-        let (tally, inserted) = pass::run(context, &table, feed).await.map_err(|error| self.missing.judge(error))?;
+        let outcome = pass::run(attempt, &table, feed, &mut self.remover).await;
+        let (tally, inserted, removal) = outcome.map_err(|error| self.missing.judge(error))?;
         Ok(Plan {
-            removal: Some(self.remover.remove_found(attempt, &table, &tally.removed.into_found()).await?),
+            removal: Some(removal?),
             inserted,
             updated: tally.updated,
             // A row that was skipped, as unchanged or as newer, may be deleted or changed meanwhile.
