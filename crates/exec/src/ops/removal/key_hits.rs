@@ -1,7 +1,7 @@
 //! Which keys of a list delete a row, so that the report can say how many do not.
 //!
 //! The scan counts most of them in passing. The rest are read here: those of rows that it did not decode, and all of a
-//! file's if it counted rows that were deleted already.
+//! file's if it counted rows that were deleted already. Reading stops once every key has been seen.
 
 use std::sync::Arc;
 
@@ -34,11 +34,18 @@ pub(in crate::ops) async fn in_file(
         Some(removed) => (Rows::At(removed.clone()), RoaringBitmap::new()),
         None => (Rows::Live(BoundPredicate::always()), RoaringBitmap::new()),
     };
+    let is_complete = |hits: &RoaringBitmap| hits.len() == keys.len() as u64;
+    if is_complete(&hits) {
+        return Ok(hits);
+    }
     let columns = rows_where(BoundPredicate::keys(Arc::clone(keys)), Zone::UTC).top_level_columns(schema)?;
     let mut batches = reader.read(Arc::clone(file), rows, &columns, false);
     while let Some(rows) = batches.try_next().await? {
         let (keys, schema) = (Arc::clone(keys), Arc::clone(schema));
         hits |= compute(move || in_batch(&keys, &schema, &rows.batch)).await?;
+        if is_complete(&hits) {
+            break;
+        }
     }
     Ok(hits)
 }

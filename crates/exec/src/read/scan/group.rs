@@ -9,7 +9,7 @@ use lakecull_core::predicate::{BoundPredicate, Columns, KeySet, Structure};
 use lakecull_core::{Error, Facts, FieldId, Result};
 
 use super::pages::{ColumnTest, is_all_dictionary};
-use super::{Found, may_be_a_rows_fault};
+use super::{Found, KeyTally, may_be_a_rows_fault};
 use crate::bitmap::{insert_mask, mask_of_ranges, scatter};
 use crate::parquet_file::FileBytes;
 use crate::parquet_file::columns::{Batches, Column, TableFile};
@@ -83,7 +83,8 @@ impl GroupSearch {
     pub(super) fn run(&self, source: &Arc<FileBytes>, found: &mut Found) -> Result<()> {
         let group = source.file.groups[self.index];
         let wanted = mask_of_ranges(&self.undecided, group.rows);
-        let matches = if let Some(keys) = self.keys_to_count() {
+        let counted_in_passing = self.keys_to_count();
+        let matches = if let Some(keys) = counted_in_passing {
             let mut numbers = Vec::new();
             let count = |columns: &Columns, rows: &BooleanBuffer| keys.numbers(columns, rows, &mut numbers);
             let matches = self.by_row(source, &self.predicate, &wanted, count)?;
@@ -102,7 +103,32 @@ impl GroupSearch {
             // Each part decodes its columns anew, so parts that share columns are better evaluated together.
             self.by_row(source, &self.predicate, &wanted, |_, _| Ok(()))?
         };
+        if counted_in_passing.is_none() {
+            self.count_keys_of(source, &matches, &mut found.keys)?;
+        }
         insert_mask(&mut found.positions, group.first, &matches);
+        Ok(())
+    }
+
+    /// Tallies the keys of the matches while their bytes are at hand, so that the file need not be fetched again.
+    fn count_keys_of(&self, source: &Arc<FileBytes>, matches: &BooleanBuffer, tally: &mut KeyTally) -> Result<()> {
+        let Some(keys) = self.scope.counted.as_deref() else { return Ok(()) };
+        let (file, ids) = (&self.scope.file, keys.fields());
+        let is_at_hand = ids.iter().all(|id| self.predicate.columns().contains(id));
+        // A tally is of no use if one of its rows turns out to be deleted already.
+        if !is_at_hand || !matches.has_true() || !file.entry.deletes.is_empty() {
+            return Ok(());
+        }
+        let columns = ids.iter().map(|id| self.scope.column(*id).cloned()).collect::<Result<_>>()?;
+        let mut batches = Batches::new(source, self.index, columns, matches, file.zone)?;
+        // A few keys that match many rows have all been seen long before the last of those.
+        while tally.numbers.len() < keys.len() as u64 {
+            let Some((rows, arrays)) = batches.next_batch()? else { break };
+            let (columns, mut numbers) = (Columns::new(rows, ids.iter().copied().zip(arrays).collect()), Vec::new());
+            keys.numbers(&columns, &BooleanBuffer::new_set(rows), &mut numbers)?;
+            tally.add_numbers(numbers);
+        }
+        insert_mask(&mut tally.rows, source.file.groups[self.index].first, matches);
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod deletes;
 pub(crate) mod fixture;
 mod footers;
 mod fuzz;
+mod key_counts;
 mod random;
 mod reader;
 mod scans;
