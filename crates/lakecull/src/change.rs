@@ -103,8 +103,8 @@ impl<T> Change<T> {
         self
     }
 
-    /// Lets an undo go ahead although a later change may have replaced or meant to delete the same rows. Other changes
-    /// ignore this.
+    /// Lets an undo go ahead although a later change may have replaced or meant to delete the same rows, and an
+    /// erasure although some stored rows may be earlier versions of its own, which then stay. Other changes ignore this.
     pub fn force(mut self, force: bool) -> Self {
         self.options.force = force;
         self

@@ -140,6 +140,10 @@ def test_a_row_that_was_deleted_as_she_was_given_its_id_stays(lake):
     lake.maintain("merge")
     assert lake.value("SELECT rowid FROM t WHERE id = 5") == 1, "DuckDB no longer renumbers rows"
     assert "--force" in lake.refuses("erase", "t", "--where", WHERE, status=4)
+    last = lake.snapshot()
+    before = views(lake, last, feed=False)
+    assert places(lake.cull("erase", "t", "--where", WHERE, "--force", "--json", status=6).report) == {"data_file"}
+    assert views(lake, last, feed=False) == without_her(before)
 
 
 def test_a_row_that_came_with_an_upsert_is_in_no_doubt(lake):

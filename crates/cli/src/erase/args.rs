@@ -38,6 +38,9 @@ pub(crate) struct EraseArgs {
     /// Do not ask first on a terminal
     #[arg(long, short)]
     pub(crate) yes: bool,
+    /// Go ahead although DuckDB's merge has left earlier versions of the rows in doubt; those stay
+    #[arg(long)]
+    pub(crate) force: bool,
     /// What becomes of imported files that hold the rows; the table gets copies without them either way
     #[arg(long, value_enum, value_name = "CHOICE")]
     pub(crate) imported: Option<ImportedArg>,

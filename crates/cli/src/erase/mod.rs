@@ -88,7 +88,7 @@ fn configured(mut change: Change<Receipt>, args: &EraseArgs) -> Change<Receipt> 
         });
     }
     change = args.cluster.as_deref().into_iter().fold(change, Change::cluster);
-    change.grace(args.grace).vacuum(!args.no_vacuum).remove_old_versions(args.remove_old_versions)
+    change.force(args.force).grace(args.grace).vacuum(!args.no_vacuum).remove_old_versions(args.remove_old_versions)
 }
 
 pub(crate) fn ask(erasures: &[Receipt]) -> bool {

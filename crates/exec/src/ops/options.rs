@@ -30,7 +30,7 @@ pub struct Options {
     pub allow_empty: bool,
     /// Whether NULL in the key of an overwrite, a merge or a dedupe equals NULL.
     pub match_nulls: bool,
-    /// Whether an undo goes ahead although later changes may have meant the same rows.
+    /// Whether an undo goes ahead although later changes may have meant the same rows, and an erasure despite doubts.
     pub force: bool,
     /// Whether rows are masked or their files rewritten; by default, as the table says.
     pub mode: Option<WriteMode>,

@@ -229,6 +229,7 @@ fn read_key_since(settings: &Settings<'_>, options: &Options) -> Option<DateTime
 }
 
 fn read_erasure(settings: &Settings<'_>, options: &mut Options) {
+    options.force = settings.is_set("force");
     let erase = &mut options.erase;
     erase.imported = settings.choice("imported", &[("remove", Imported::Remove), ("keep", Imported::Keep)]);
     erase.history =

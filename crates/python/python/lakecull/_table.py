@@ -68,6 +68,7 @@ class Table:
         receipt: Path | None = None,
         imported: Literal["remove", "keep"] | None = None,
         history: Literal["rewrite", "expire"] | None = None,
+        force: bool = False,
         grace: bool = False,
         vacuum: bool = True,
         remove_old_versions: bool = False,
@@ -80,7 +81,7 @@ class Table:
         """
         given = {**_selection(where, keys, on), "receipt": receipt, "imported": imported, "history": history}
         given |= {"grace": grace, "vacuum": vacuum, "remove_old_versions": remove_old_versions, "cluster": cluster}
-        return self._settings.report("erase", self.name, {**given, **options}, Receipt, _incomplete)
+        return self._settings.report("erase", self.name, {**given, "force": force, **options}, Receipt, _incomplete)
 
     def update(
         self,
