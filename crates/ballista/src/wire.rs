@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 /// The encoding names no fields, so another build could misread it. The last number rises whenever a serialised type
 /// changes.
-pub(crate) const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/8");
+pub(crate) const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/9");
 pub(crate) const BUILD_HEADER: &str = "lakecull-build";
 pub(crate) const CALL_PATH: &str = "/lakecull";
 

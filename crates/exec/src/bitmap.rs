@@ -77,6 +77,19 @@ pub(crate) fn mask_of_ranges(ranges: &[Range<usize>], rows: usize) -> BooleanBuf
     mask.finish()
 }
 
+/// The length of the shortest start of a mask that has `count` set bits, or of the whole mask if it has fewer.
+pub(crate) fn span_of(mask: &BooleanBuffer, count: usize) -> usize {
+    let mut left = count;
+    for (index, mut word) in mask.bit_chunks().iter_padded().enumerate() {
+        if word.count_ones() as usize >= left {
+            (1..left).for_each(|_| word &= word - 1);
+            return if left == 0 { 0 } else { 64 * index + word.trailing_zeros() as usize + 1 };
+        }
+        left -= word.count_ones() as usize;
+    }
+    mask.len()
+}
+
 /// Spreads `dense`, which has one bit for each set bit of `slots`, over those slots.
 pub(crate) fn scatter(dense: &BooleanBuffer, slots: &BooleanBuffer) -> BooleanBuffer {
     if dense.len() == slots.len() {

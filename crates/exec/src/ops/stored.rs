@@ -110,6 +110,12 @@ impl RowMarks {
         self.positions.iter().map(Positions::len).sum()
     }
 
+    /// All the rows of the data files that have a marked one.
+    pub(super) fn rows_around(&self) -> u64 {
+        let files = self.table.files.iter().zip(&self.positions).filter(|(_, positions)| !positions.is_empty());
+        files.map(|(file, _)| file.record_count).sum()
+    }
+
     /// The data files with a marked row that `other` does not mark.
     pub(super) fn files_beyond(&self, other: &Self) -> Vec<Arc<DataFile>> {
         let files = self.table.files.iter().zip(self.positions.iter().zip(&other.positions));

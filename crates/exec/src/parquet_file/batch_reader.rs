@@ -9,7 +9,7 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelec
 use parquet::arrow::{FieldLevels, ProjectionMask};
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 
@@ -88,12 +88,8 @@ impl BatchReader {
 
     pub(super) fn new(chunks: impl ChunkPages + 'static, request: ReadRequest) -> Self {
         let group = chunks.metadata().row_group(request.group);
-        let count = |number: i64| usize::try_from(number).unwrap_or(0);
-        let leaf_bytes = request.leaves.iter().flatten().map(|leaf| {
-            let chunk = group.column(leaf.index);
-            let slots = count(chunk.num_values()).saturating_mul(slot_bytes(chunk.column_descr()) + leaf.added_bytes);
-            slots.max(count(chunk.uncompressed_size()))
-        });
+        let leaves = request.leaves.iter().flatten();
+        let leaf_bytes = leaves.map(|leaf| decoded_bytes(group.column(leaf.index), leaf.added_bytes));
         let row_bytes = leaf_bytes.fold(0, usize::saturating_add) / request.wanted.len().max(1);
         let mut rows = rows_within(request.batch_bytes, row_bytes.saturating_add(request.added_bytes));
         while rows > 1 && rows_decoded(&request.wanted, rows).saturating_mul(row_bytes) > request.batch_bytes {
@@ -161,6 +157,13 @@ impl Iterator for BatchReader {
     fn next(&mut self) -> Option<Self::Item> {
         self.next_batch().transpose()
     }
+}
+
+/// The footer's guess at the size of a decoded chunk, if each value grows by `added_bytes`.
+pub(super) fn decoded_bytes(chunk: &ColumnChunkMetaData, added_bytes: usize) -> usize {
+    let count = |number: i64| usize::try_from(number).unwrap_or(0);
+    let slots = count(chunk.num_values()).saturating_mul(slot_bytes(chunk.column_descr()) + added_bytes);
+    slots.max(count(chunk.uncompressed_size()))
 }
 
 /// The length of a batch of rows of this size.

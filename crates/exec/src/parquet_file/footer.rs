@@ -218,6 +218,10 @@ impl ParquetFile {
     pub(crate) fn damaged(&self, cause: impl Display) -> Error {
         damaged(&self.location, cause)
     }
+
+    pub(crate) fn miscounted(&self) -> Error {
+        self.damaged("its pages and its footer disagree on the number of rows")
+    }
 }
 
 enum Footer {

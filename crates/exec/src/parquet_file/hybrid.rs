@@ -3,8 +3,8 @@
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
-const TRUNCATED: &str = "a page's runs end before its values do";
-const OUT_OF_RANGE: &str = "a page holds a level or dictionary index that is out of range";
+pub(super) const TRUNCATED: &str = "a page's runs end before its values do";
+pub(super) const OUT_OF_RANGE: &str = "a page holds a level or dictionary index that is out of range";
 
 /// The entry for a code that stands for nothing. Shifted by up to 7, it stays clear of the results below it.
 const INVALID: u16 = 1 << 8;
@@ -99,7 +99,7 @@ fn look_up<const WIDTH: usize>(window: &[u8; WINDOW], entries: &[u16]) -> (u64, 
     (u64::from_le_bytes(results), u64::from_le_bytes(invalid))
 }
 
-fn varint(data: &mut &[u8]) -> Option<usize> {
+pub(super) fn varint(data: &mut &[u8]) -> Option<usize> {
     let mut value = 0u64;
     for shift in (0..35).step_by(7) {
         let byte = *data.split_off_first()?;

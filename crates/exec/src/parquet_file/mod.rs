@@ -3,6 +3,7 @@
 
 mod batch_reader;
 mod batch_size;
+pub(crate) mod codes;
 mod column_writer;
 pub(crate) mod columns;
 pub(crate) mod delta;

@@ -105,7 +105,7 @@ impl GroupRewrite {
             let wanted = source.kept_mask(group);
             let columns = decoded.into_iter().map(|(_, index)| {
                 let column = vec![Arc::clone(&source.columns[index])];
-                let batches = Batches::within(share, &bytes, group, column, &wanted, source.zone())?;
+                let batches = Batches::within(share, &bytes, group, column, &wanted, source.zone())?.keeping_codes();
                 Ok(ColumnReader { index, batches, at_hand: None })
             });
             let columns = columns.collect::<Result<_>>()?;

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::compute::take;
 use lakecull_core::Result;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, compute_leaves};
 use tokio::sync::OwnedSemaphorePermit;
@@ -49,9 +50,18 @@ impl ColumnEncoder {
         Ok(encoders.collect())
     }
 
-    /// Appends values that have passed [`check`](super::check()).
+    /// Appends values that have passed [`check`](super::check()). They may be the codes of a dictionary.
     pub(crate) fn write(&mut self, array: &ArrayRef) -> Result<()> {
         let stored = self.config.stored.field(self.index);
+        if let Some(coded) = array.as_dictionary_opt() {
+            let ty = coded.values().data_type();
+            return match &mut self.writers {
+                Writers::Flat(writer) if ty == stored.data_type() && !ty.is_floating() => {
+                    writer.write_coded(coded).map_err(encoding_failed)
+                }
+                _ => self.write(&take(coded.values(), coded.keys(), None)?),
+            };
+        }
         self.floats.observe(&self.config.fields[self.index], array)?;
         let array = to_stored(array, stored)?;
         let written = match &mut self.writers {

@@ -128,8 +128,7 @@ impl Pass<'_> {
         let every: Vec<usize> = (0..width).collect();
         let mut telling = None;
         if rows.len() < FEW_ROWS {
-            let rows_around = rows.files().fold(0, |rows, file| file.record_count.saturating_add(rows));
-            telling = (are_whole && rows_around >= FEW_ROWS).then(|| likely_to_differ(shape));
+            telling = (are_whole && rows.rows_around() >= FEW_ROWS).then(|| likely_to_differ(shape));
         } else if let Some(sample) = self.read(&rows.first(SAMPLE_ROWS), &every, None).try_next().await? {
             let undecided;
             (round.likeliest, undecided) = round.events.survey(&sample)?;

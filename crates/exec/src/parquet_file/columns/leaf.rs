@@ -12,7 +12,7 @@ use parquet::schema::types::ColumnDescPtr;
 use crate::parquet_file::ParquetFile;
 
 /// A leaf of a file, and the field that it is read as.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Leaf {
     pub(crate) index: usize,
     pub(crate) descriptor: ColumnDescPtr,

@@ -37,7 +37,7 @@ pub(crate) struct StoredColumn {
     /// The number of structs above the field.
     pub(super) depth: usize,
     pub(super) conversion: Conversion,
-    leaf: Option<Leaf>,
+    pub(super) leaf: Option<Leaf>,
 }
 
 impl TableFile {

@@ -2,10 +2,12 @@
 
 mod batches;
 mod convert;
+mod flat;
 mod leaf;
 mod lineage;
 mod locate;
 mod matching;
+pub(crate) mod plain;
 
 use std::sync::Arc;
 

@@ -16,6 +16,8 @@ use crate::workers::{Task, cores, decode, spawn};
 
 /// How much of a row group is decoded before the consumer asks for more.
 const STEP_BYTES: usize = 4 << 20;
+/// If just one row group of a file is read, and it has this size, the cores share its columns.
+const SHARED_BYTES: u64 = 1 << 20;
 
 /// What to read of one file.
 pub(super) struct FilePlan {
@@ -77,13 +79,20 @@ async fn start(plan: Arc<FilePlan>, index: usize) -> Result<Decoded> {
     let parquet = Arc::clone(&plan.file.parquet);
     let ranges = plan.columns.iter().map(|column| column.ranges(&parquet, index)).collect::<Result<Vec<_>>>()?;
     let source = FileBytes::fetch(&parquet, ranges.concat()).await?;
-    decode(&parquet.location, move || {
-        let group = source.file.groups[index];
+    let group = parquet.groups[index];
+    let is_alone = plan.positions.range_cardinality(group.positions()) == plan.positions.len();
+    let is_shared = is_alone && parquet.group_bytes(index) >= SHARED_BYTES;
+    let open = move || {
         let wanted = mask_of(&plan.positions, group.first, group.rows);
         let batches = Batches::new(&source, index, plan.columns.clone(), &wanted, plan.file.zone)?;
-        GroupReader { plan, batches }.step()
-    })
-    .await
+        Ok(GroupReader { plan, batches })
+    };
+    if !is_shared {
+        return decode(&parquet.location, || open()?.step()).await;
+    }
+    let GroupReader { plan, batches } = decode(&parquet.location, open).await?;
+    let reader = GroupReader { plan, batches: batches.started_on_all_cores().await? };
+    decode(&parquet.location, || reader.step()).await
 }
 
 /// Some batches of a row group, and the reader of any that follow.

@@ -4,7 +4,6 @@ mod found;
 mod group;
 mod indexes;
 mod pages;
-mod plain;
 mod search;
 
 use std::sync::Arc;

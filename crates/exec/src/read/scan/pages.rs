@@ -7,12 +7,12 @@ use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use lakecull_core::predicate::{BoundPredicate, Columns};
 use lakecull_core::{FieldId, Result, Zone};
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::plain::{self, PlainValues};
 use crate::bitmap::{gather, scatter};
+use crate::parquet_file::columns::plain::{self, PlainValues, is_index};
 use crate::parquet_file::columns::{Leaf, misfit};
 use crate::parquet_file::hybrid::CodeTable;
 use crate::parquet_file::{FileBytes, Sections, levels_equal_to};
@@ -37,10 +37,10 @@ impl ColumnTest<'_> {
         wanted: &BooleanBuffer,
     ) -> Result<Option<BooleanBuffer>> {
         let chunk = source.file.chunk(group, self.leaf.index);
-        if !plain::is_supported(self.leaf) || !chunk.encodings().all(|used| used == Encoding::PLAIN || is_index(used)) {
+        if !plain::can_read(self.leaf, chunk) {
             return Ok(None);
         }
-        let miscounted = || source.file.damaged("its pages and its footer disagree on the number of rows");
+        let miscounted = || source.file.miscounted();
         let null_passes = self.null_passes()?;
         let mut pages = source.pages(group, self.leaf.index)?;
         let mut dictionary = None;
@@ -112,11 +112,14 @@ impl ColumnTest<'_> {
         count: usize,
         keep: Option<&BooleanBuffer>,
     ) -> Result<BooleanBuffer> {
+        let is_string = self.leaf.descriptor.physical_type() == Physical::BYTE_ARRAY;
         let mut values = PlainValues::new(self.leaf, bytes);
         let mut passed = BooleanBufferBuilder::new(count);
         while passed.len() < count {
             let run = RUN.min(count - passed.len());
             let keep = keep.map(|keep| keep.slice(passed.len(), run));
+            // Testing a number costs less than picking it out and putting its result back.
+            let keep = keep.filter(|keep| is_string || keep.count_set_bits() < run / 8);
             let raw = values.take(run, keep.as_ref()).map_err(|cause| source.file.damaged(cause))?;
             if raw.is_empty() {
                 passed.append_n(run, false);
@@ -132,12 +135,6 @@ impl ColumnTest<'_> {
         }
         Ok(passed.finish())
     }
-}
-
-/// Whether an encoding is one of dictionary indices or of levels.
-#[expect(deprecated, reason = "older writers list BIT_PACKED for levels, even where there are none")]
-fn is_index(encoding: Encoding) -> bool {
-    matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY | Encoding::RLE | Encoding::BIT_PACKED)
 }
 
 /// Whether every value of a chunk is in its dictionary. Writers fall back to other encodings when that grows large.

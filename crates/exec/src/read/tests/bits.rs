@@ -2,7 +2,7 @@ use arrow::buffer::BooleanBuffer;
 use fastrand::Rng;
 use lakecull_core::Positions;
 
-use crate::bitmap::{PositionCollector, gather, insert_mask, mask_of, scatter};
+use crate::bitmap::{PositionCollector, gather, insert_mask, mask_of, scatter, span_of};
 
 fn random_mask(rng: &mut Rng, rows: usize) -> BooleanBuffer {
     let (density, offset) = (rng.choice([0.0, 0.01, 0.5, 1.0]).unwrap(), rng.usize(..70));
@@ -21,6 +21,18 @@ fn masks_and_positions_convert_both_ways_at_any_offset() {
             assert_eq!(positions, expected);
             positions.extend(first.checked_sub(1).into_iter().chain([first + rows as u64]));
             assert_eq!(mask_of(&positions, first, rows), mask);
+        }
+    }
+}
+
+#[test]
+fn a_span_ends_with_the_last_of_its_set_bits() {
+    let rng = &mut Rng::with_seed(4);
+    for rows in 0..300 {
+        let mask = random_mask(rng, rows);
+        let ends = std::iter::once(0).chain(mask.set_indices().map(|row| row + 1)).chain([rows]);
+        for (count, end) in ends.enumerate() {
+            assert_eq!(span_of(&mask, count), end);
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use fastrand::Rng;
 use lakecull_core::{
@@ -18,6 +19,7 @@ use super::fixture::*;
 use super::random::Sample;
 use crate::delete_file::encode_delete;
 use crate::delete_file::{puffin, vector};
+use crate::parquet_file::codes::Codes;
 use crate::parquet_file::delta;
 use crate::parquet_file::hybrid::CodeTable;
 
@@ -105,6 +107,41 @@ fn slow_codes(mut data: &[u8], width: usize, count: usize) -> Option<Vec<usize>>
     Some(codes)
 }
 
+/// Six runs of the hybrid encoding, damaged half of the time.
+fn random_runs(rng: &mut Rng, width: u8) -> Vec<u8> {
+    let mut data = Vec::new();
+    for _ in 0..6 {
+        let header = rng.u8(2..40);
+        let is_repeated = header.is_multiple_of(2);
+        let length = if is_repeated { width.div_ceil(8).into() } else { usize::from(header / 2) * usize::from(width) };
+        let code = rng.u64(..1 << width).to_le_bytes();
+        data.push(header);
+        data.extend((0..length).map(|index| if is_repeated { code[index] } else { rng.u8(..) }));
+    }
+    if rng.bool() { mutate(rng, &data) } else { data }
+}
+
+#[test]
+fn fuzz_chosen_codes() {
+    let mut accepted = 0;
+    for seed in seeds(1500) {
+        let rng = &mut Rng::with_seed(seed);
+        let width = u8::try_from(seed % 33).unwrap();
+        let (data, count, density) = (random_runs(rng, width), rng.usize(..250), rng.choice([0.03, 0.5, 1.0]).unwrap());
+        let keep = BooleanBuffer::collect_bool(count, |_| rng.f32() < density);
+        let expected = slow_codes(&data, width.into(), count).map(|all| keep.set_indices().map(|at| all[at]).collect());
+        let (mut codes, first) = (Codes::new([&[width], &data[..]].concat().into()).unwrap(), rng.usize(..=count));
+        let found = [keep.slice(0, first), keep.slice(first, count - first)]
+            .iter()
+            .map(|part| codes.take(part.len(), part.has_false().then_some(part)).ok())
+            .collect::<Option<Vec<_>>>()
+            .map(|parts| parts.concat().into_iter().map(|code| code as usize).collect::<Vec<_>>());
+        accepted += usize::from(found.is_some());
+        assert_eq!(found, expected, "seed {seed}");
+    }
+    assert!(accepted > 500, "only {accepted} inputs were valid");
+}
+
 #[test]
 fn fuzz_runs_of_levels_and_indices() {
     let mut accepted = 0;
@@ -114,19 +151,7 @@ fn fuzz_runs_of_levels_and_indices() {
         let results: Vec<bool> = (0..(1usize << width) - rng.usize(..2)).map(|_| rng.bool()).collect();
         let mut lookup = CodeTable::new(results.iter().copied());
         for _ in 0..20 {
-            let mut data = Vec::new();
-            for _ in 0..6 {
-                let header = rng.u8(2..40);
-                let length = if header.is_multiple_of(2) {
-                    width.div_ceil(8).into()
-                } else {
-                    usize::from(header / 2) * usize::from(width)
-                };
-                let code = rng.u32(..1 << width).to_le_bytes();
-                data.push(header);
-                data.extend((0..length).map(|index| if header.is_multiple_of(2) { code[index] } else { rng.u8(..) }));
-            }
-            let (data, count) = (if rng.bool() { mutate(rng, &data) } else { data }, rng.usize(..250));
+            let (data, count) = (random_runs(rng, width), rng.usize(..250));
             let expected = slow_codes(&data, width.into(), count);
             let expected: Option<Vec<bool>> =
                 expected.and_then(|codes| codes.iter().map(|code| results.get(*code).copied()).collect());

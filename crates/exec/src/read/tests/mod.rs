@@ -12,3 +12,4 @@ mod key_counts;
 mod random;
 mod reader;
 mod scans;
+mod selections;

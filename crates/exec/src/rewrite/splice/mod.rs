@@ -10,7 +10,7 @@ mod pieces;
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
 use futures::future::{try_join3, try_join4};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -101,9 +101,11 @@ impl Splicer {
         let _admitted = reserve(Arc::clone(&self.admitted), share.min(ADMITTED_BYTES)).await?;
 
         let (storage, zone) = (self.storage.clone(), self.zone);
-        let mut reader = PieceReader { storage, config: Arc::clone(&config), zone, scrubs, copying: Copying::Never };
         let is_sorted = !config.layout.sort_order.keys.is_empty();
-        if partition.is_some() && !is_sorted {
+        let keeps_order = partition.is_some() && !is_sorted;
+        let (copying, keeps_codes) = (Copying::Never, keeps_order);
+        let mut reader = PieceReader { storage, config: Arc::clone(&config), zone, scrubs, copying, keeps_codes };
+        if keeps_order {
             reader.copying = reader.copying_for(&parts).await?;
         }
         let options = FileOptions { omit_page_index: reader.copying == Copying::WithoutPageIndex, appendix };
@@ -178,7 +180,12 @@ fn row_count(columns: &[ArrayRef]) -> usize {
 }
 
 fn memory_size(columns: &[ArrayRef]) -> usize {
-    columns.iter().map(|column| column.get_array_memory_size()).sum()
+    let size = |column: &ArrayRef| match column.as_any_dictionary_opt() {
+        // The batches of a row group share its dictionary.
+        Some(coded) => 2 * coded.keys().get_array_memory_size(),
+        None => column.get_array_memory_size(),
+    };
+    columns.iter().map(size).sum()
 }
 
 fn writer_stopped() -> Error {

@@ -70,6 +70,8 @@ pub(super) struct PieceReader {
     pub(super) zone: Zone,
     pub(super) scrubs: bool,
     pub(super) copying: Copying,
+    /// Whether the rows go straight to an encoder, which takes dictionary arrays.
+    pub(super) keeps_codes: bool,
 }
 
 /// A row group that has wanted rows.
@@ -79,6 +81,7 @@ struct WantedGroup {
     group: usize,
     /// Empty if it is to be decoded.
     copies: Vec<ColumnCopy>,
+    keeps_codes: bool,
 }
 
 impl PieceReader {
@@ -115,7 +118,8 @@ impl PieceReader {
         for (group, rows) in source.parquet().groups.iter().enumerate() {
             let copies = copies.next().filter(|_| self.is_worth_copying(&source, group)).unwrap_or_default();
             if source.keep().range_cardinality(rows.positions()) + aside.range_cardinality(rows.positions()) > 0 {
-                wanted.push(WantedGroup { source: Arc::clone(&source), aside: Arc::clone(&aside), group, copies });
+                let (source, aside) = (Arc::clone(&source), Arc::clone(&aside));
+                wanted.push(WantedGroup { source, aside, group, copies, keeps_codes: self.keeps_codes });
             }
         }
         Ok(wanted)
@@ -165,7 +169,7 @@ impl WantedGroup {
     }
 
     async fn start(self, memory: OwnedSemaphorePermit) -> Result<Decoded> {
-        let Self { source, aside, group, copies } = self;
+        let Self { source, aside, group, copies, keeps_codes } = self;
         if !copies.is_empty() {
             return Ok(Decoded { ready: vec![Piece::Whole(WholeGroup { source, group, copies })], rest: None, memory });
         }
@@ -177,6 +181,7 @@ impl WantedGroup {
             let kept = source.kept_mask(group);
             let wanted = &kept | &mask_of(&aside, rows.first, rows.rows);
             let batches = Batches::new(&bytes, group, source.columns.clone(), &wanted, source.zone())?;
+            let batches = if keeps_codes { batches.keeping_codes() } else { batches };
             let is_kept = filter(&BooleanArray::new(kept, None), &BooleanArray::new(wanted, None))?;
             GroupReader { source, batches, is_kept: is_kept.as_boolean().clone() }.step(memory)
         })

@@ -3,24 +3,23 @@
 //! The `parquet` crate's writer compares, hashes and packs one value at a time, and that was most of a rewrite's time.
 //! Here each of those is a loop over many values. Nested columns and the rarer types are left to that crate.
 
+mod dictionary;
 mod lists;
 mod pages;
 #[cfg(test)]
 mod tests;
 
-use std::hash::BuildHasher;
-
-use arrow::array::{Array, BooleanBufferBuilder};
-use arrow::datatypes::DataType;
+use arrow::array::{Array, BooleanBufferBuilder, DictionaryArray};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, UInt32Type};
 use bytes::Bytes;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use lakecull_core::Codec;
 use parquet::basic::Type as Physical;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
 
+use self::dictionary::Dictionary;
 use self::lists::{List, Numbers, Strings};
 use self::pages::Pages;
 
@@ -28,14 +27,15 @@ use self::pages::Pages;
 const STEP_ROWS: usize = 4096;
 const PAGE_ROWS: usize = 5 * STEP_ROWS;
 const PAGE_BYTES: usize = 1 << 20;
-/// With a step's more, every code still fits 16 bits.
-const MOST_ENTRIES: usize = 24_576;
 /// A dictionary pays if its entries are used this often on average. Otherwise compression alone does as well.
 const USES_PER_ENTRY: usize = 5;
 
 /// The encoder of one column chunk.
 pub(super) trait FlatWriter: Send {
     fn write(&mut self, array: &dyn Array) -> Result<()>;
+
+    /// The same for values that come as codes. An entry that no row uses is not written.
+    fn write_coded(&mut self, array: &DictionaryArray<UInt32Type>) -> Result<()>;
 
     /// Roughly how large the chunk would be if it finished now.
     fn encoded_bytes(&self) -> usize;
@@ -63,29 +63,18 @@ struct Writer<L> {
     values: L,
 }
 
-struct Dictionary<L> {
-    entries: L,
-    index: HashTable<u16>,
-    hasher: RandomState,
-    codes: Vec<u16>,
-}
-
 impl<L: List> Writer<L> {
     fn new(values: L, column: ColumnDescPtr, codec: Codec) -> Self {
-        let (index, hasher, codes) = Default::default();
-        let dictionary = Some(Dictionary { entries: values.clone(), index, hasher, codes });
+        let dictionary = Some(Dictionary::new(values.clone()));
         let pages = Pages::new(values.clone(), column, codec);
         Self { pages, dictionary, present: BooleanBufferBuilder::new(0), values }
     }
 
     fn step(&mut self, array: &dyn Array) -> Result<()> {
-        match array.nulls() {
-            Some(nulls) => self.present.append_buffer(nulls.inner()),
-            None => self.present.append_n(array.len(), true),
-        }
+        note_presence(&mut self.present, array);
         self.values.extend(array)?;
         let Some(dictionary) = &mut self.dictionary else { return self.end_page_if_full() };
-        dictionary.add(&self.values)?;
+        dictionary.add(&self.values);
         self.values.clear();
         if dictionary.is_full() { self.end_dictionary() } else { Ok(()) }
     }
@@ -126,6 +115,21 @@ impl<L: List> FlatWriter for Writer<L> {
         (0..array.len()).step_by(step).try_for_each(|at| self.step(&array.slice(at, step.min(array.len() - at))))
     }
 
+    fn write_coded(&mut self, array: &DictionaryArray<UInt32Type>) -> Result<()> {
+        for at in (0..array.len()).step_by(STEP_ROWS) {
+            let Some(dictionary) = &mut self.dictionary else {
+                return self.write(&take(array.values(), &array.keys().slice(at, array.len() - at), None)?);
+            };
+            let codes = array.keys().slice(at, STEP_ROWS.min(array.len() - at));
+            note_presence(&mut self.present, &codes);
+            dictionary.add_coded(array.values(), &codes)?;
+            if dictionary.is_full() {
+                self.end_dictionary()?;
+            }
+        }
+        Ok(())
+    }
+
     fn encoded_bytes(&self) -> usize {
         let coded = self.dictionary.as_ref().map_or(0, |so_far| so_far.entries.bytes() + size_of_val(&*so_far.codes));
         self.pages.size() + self.values.bytes() + coded
@@ -140,27 +144,9 @@ impl<L: List> FlatWriter for Writer<L> {
     }
 }
 
-impl<L: List> Dictionary<L> {
-    fn add(&mut self, values: &L) -> Result<()> {
-        let Self { entries, index, hasher, codes } = self;
-        codes.reserve(values.len());
-        for value in values.iter() {
-            let hash = hasher.hash_one(value);
-            let code = match index.find(hash, |code| L::same(entries.get((*code).into()), value)) {
-                Some(code) => *code,
-                None => {
-                    let code = u16::try_from(entries.len())?;
-                    entries.push(value);
-                    index.insert_unique(hash, code, |code| hasher.hash_one(entries.get((*code).into())));
-                    code
-                }
-            };
-            codes.push(code);
-        }
-        Ok(())
-    }
-
-    fn is_full(&self) -> bool {
-        self.entries.len() > MOST_ENTRIES || self.entries.bytes() > PAGE_BYTES
+fn note_presence(present: &mut BooleanBufferBuilder, array: &dyn Array) {
+    match array.nulls() {
+        Some(nulls) => present.append_buffer(nulls.inner()),
+        None => present.append_n(array.len(), true),
     }
 }

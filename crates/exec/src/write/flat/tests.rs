@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryArray, BooleanArray, Float32Array, Float64Array, Int64Array, RecordBatch, StringArray,
+    ArrayRef, AsArray, BinaryArray, BooleanArray, Float32Array, Float64Array, Int64Array, RecordBatch, StringArray,
+    UInt32Array, new_null_array,
 };
-use arrow::compute::{cast, concat_batches, nullif};
+use arrow::compute::{cast, concat, concat_batches, nullif};
 use arrow::datatypes::TimeUnit;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
@@ -18,7 +19,7 @@ use parquet::file::writer::SerializedFileWriter;
 use super::*;
 
 fn batch(array: &ArrayRef) -> RecordBatch {
-    RecordBatch::try_from_iter([("x", Arc::clone(array))]).unwrap()
+    RecordBatch::try_from_iter_with_nullable([("x", Arc::clone(array), true)]).unwrap()
 }
 
 fn properties() -> WriterProperties {
@@ -26,10 +27,19 @@ fn properties() -> WriterProperties {
 }
 
 fn ours(array: &ArrayRef, batch_rows: usize, codec: Codec) -> Bytes {
-    let schema = ArrowSchemaConverter::new().convert(&batch(array).schema()).unwrap();
-    let mut chunk = writer(array.data_type(), schema.column(0), codec).unwrap();
-    for at in (0..array.len()).step_by(batch_rows) {
-        chunk.write(&array.slice(at, batch_rows.min(array.len() - at))).unwrap();
+    let slices = (0..array.len()).step_by(batch_rows).map(|at| array.slice(at, batch_rows.min(array.len() - at)));
+    file_of(array.data_type(), slices, codec)
+}
+
+/// Each array has the type, or is a dictionary of it.
+fn file_of(ty: &DataType, arrays: impl IntoIterator<Item = ArrayRef>, codec: Codec) -> Bytes {
+    let schema = ArrowSchemaConverter::new().convert(&batch(&new_null_array(ty, 1)).schema()).unwrap();
+    let mut chunk = writer(ty, schema.column(0), codec).unwrap();
+    for array in arrays {
+        match array.as_dictionary_opt() {
+            Some(coded) => chunk.write_coded(coded).unwrap(),
+            None => chunk.write(&array).unwrap(),
+        }
     }
     let (pages, closed) = chunk.finish().unwrap();
     let mut file = SerializedFileWriter::new(Vec::new(), schema.root_schema_ptr(), properties().into()).unwrap();
@@ -123,6 +133,46 @@ fn every_type_reads_back_with_the_bounds_that_parquet_would_record() {
             assert_eq!(bounds(&footer), bounds(&read(&theirs(&array), 0).1), "{ty}, {rows} rows");
         }
     }
+}
+
+#[test]
+fn codes_of_several_dictionaries_read_back_among_plain_values() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for ty in [DataType::Int32, DataType::Int64, DataType::Decimal128(15, 2), DataType::Utf8] {
+        for (entries, rows) in [(1, 5), (40, 700), (3_000, 9_000), (40_000, 20_000)] {
+            let (mut given, mut spelt) = (Vec::new(), Vec::new());
+            for _ in 0..3 {
+                let mut dictionary = random_column(&mut random, &ty, entries as usize);
+                while dictionary.null_count() > 0 {
+                    dictionary = random_column(&mut random, &ty, entries as usize);
+                }
+                for is_coded in [true, true, random.bool()] {
+                    let nulls = [0.0, 0.3][random.usize(..2)];
+                    let codes: UInt32Array =
+                        (0..rows / 2).map(|_| (random.f32() >= nulls).then(|| random.u32(..entries))).collect();
+                    let values = take(&dictionary, &codes, None).unwrap();
+                    let coded: ArrayRef = Arc::new(DictionaryArray::new(codes, Arc::clone(&dictionary)));
+                    given.push(if is_coded { coded } else { Arc::clone(&values) });
+                    spelt.push(values);
+                }
+            }
+            let expected = concat(&spelt.iter().map(AsRef::as_ref).collect::<Vec<_>>()).unwrap();
+            let (all, footer) = read(&file_of(&ty, given, Codec::Snappy), 0);
+            assert_eq!(&all, &expected, "{ty}, {entries} entries");
+            assert_eq!(bounds(&footer), bounds(&read(&theirs(&expected), 0).1), "{ty}, {entries} entries");
+        }
+    }
+}
+
+/// An erasure counts on this.
+#[test]
+fn an_entry_that_no_row_uses_is_not_written() {
+    let entries = Arc::new(StringArray::from(vec!["a-erased", "kept", "z-erased"]));
+    let codes: UInt32Array = (0..100).map(|row| (row > 0).then_some(1)).collect();
+    let coded: ArrayRef = Arc::new(DictionaryArray::new(codes, entries));
+    let file = file_of(&DataType::Utf8, [coded], Codec::Uncompressed);
+    let has = |word: &[u8]| file.windows(word.len()).any(|bytes| bytes == word);
+    assert!(has(b"kept") && !has(b"erased"));
 }
 
 #[test]
