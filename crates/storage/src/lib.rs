@@ -5,6 +5,7 @@ mod access;
 mod aws;
 mod batch_removal;
 mod cloud;
+mod disk;
 mod download;
 mod folders;
 mod guard;

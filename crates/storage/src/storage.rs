@@ -9,6 +9,7 @@ use lakecull_core::{Error, ErrorKind, ListedFile, Result};
 use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::sync::Semaphore;
 
+use crate::disk::Disk;
 use crate::location::Location;
 use crate::meter::Meter;
 use crate::remote::{self, Store};
@@ -17,7 +18,6 @@ use crate::upload::PART_SIZE;
 use crate::{Access, AwsAccount, LocalFile, Upload, Usage, cloud, local, ranges};
 
 pub(crate) const CONCURRENT_REQUESTS: usize = 96;
-const CONCURRENT_FILES: usize = 64;
 
 /// Reads and writes files by location: a local path, or a URL whose path is literal. Cloning is cheap.
 ///
@@ -33,16 +33,12 @@ pub struct Storage {
 struct Shared {
     routes: Routes,
     requests: Semaphore,
-    files: Semaphore,
+    disk: Disk,
 }
 
 impl Default for Shared {
     fn default() -> Self {
-        Self {
-            routes: Routes::default(),
-            requests: Semaphore::new(CONCURRENT_REQUESTS),
-            files: Semaphore::new(CONCURRENT_FILES),
-        }
+        Self { routes: Routes::default(), requests: Semaphore::new(CONCURRENT_REQUESTS), disk: Disk::default() }
     }
 }
 
@@ -259,9 +255,8 @@ impl Storage {
         location: &str,
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _turn = self.shared.files.acquire().await;
         self.meter.request();
-        joined(tokio::task::spawn_blocking(work).await)?.map_err(|error| local::failure(verb, location, error))
+        self.shared.disk.call(work).await?.map_err(|error| local::failure(verb, location, error))
     }
 
     pub(crate) async fn request<T>(

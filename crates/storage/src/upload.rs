@@ -1,5 +1,6 @@
 use std::collections::VecDeque;
 use std::fmt;
+use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -27,7 +28,9 @@ pub struct Upload {
     target: Target,
     pending: VecDeque<Bytes>,
     pending_size: usize,
+    unsynced: usize,
     multipart: Option<Box<dyn MultipartUpload>>,
+    /// Parts on their way to a store, or the sync of a local file's bytes so far.
     parts: JoinSet<Result<()>>,
 }
 
@@ -38,7 +41,16 @@ impl Upload {
             storage.on_disk("write", location, move || local::create(&path).map(drop)).await?;
         }
         let (pending, parts) = (VecDeque::new(), JoinSet::new());
-        Ok(Self { storage, location: location.to_owned(), target, pending, pending_size: 0, multipart: None, parts })
+        Ok(Self {
+            storage,
+            location: location.to_owned(),
+            target,
+            pending,
+            pending_size: 0,
+            unsynced: 0,
+            multipart: None,
+            parts,
+        })
     }
 
     pub(crate) fn location(&self) -> &str {
@@ -48,12 +60,14 @@ impl Upload {
     /// Appends bytes, with a bounded amount held in memory. After an error the upload can only be dropped.
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.pending_size += bytes.len();
+        self.unsynced += bytes.len();
         self.storage.meter.wrote(bytes.len());
         self.pending.push_back(bytes);
         match &self.target {
             Target::Local(path) if self.pending_size >= LOCAL_BUFFER_SIZE => {
                 let (path, pieces) = (path.clone(), self.take(self.pending_size));
-                self.storage.on_disk("write", &self.location, move || local::append(&path, &pieces).map(drop)).await
+                let file = self.storage.on_disk("write", &self.location, move || local::append(&path, &pieces)).await?;
+                self.sync_ahead(file)
             }
             Target::Remote(store, path) if self.pending_size >= PART_SIZE => {
                 let (store, path) = (Arc::clone(store), path.clone());
@@ -73,7 +87,9 @@ impl Upload {
             Target::Local(path) => {
                 let (path, pieces) = (path.clone(), self.take(self.pending_size));
                 let complete = move || local::append(&path, &pieces)?.sync_data();
-                return self.storage.on_disk("write", &self.location, complete).await;
+                self.storage.on_disk("write", &self.location, complete).await?;
+                // A failure is reported to one sync only, which may have been an earlier one.
+                return self.await_parts(0).await;
             }
         };
         if self.multipart.is_some() && self.pending_size > 0 {
@@ -86,6 +102,19 @@ impl Upload {
         };
         self.storage.request(&store, "write", &self.location, completion).await?;
         self.multipart = None;
+        Ok(())
+    }
+
+    /// Lets the disk work while the rest is made, so that the last sync has little left to do.
+    fn sync_ahead(&mut self, file: File) -> Result<()> {
+        if let Some(synced) = self.parts.try_join_next() {
+            joined(synced)??;
+        }
+        if self.unsynced >= PART_SIZE && self.parts.is_empty() {
+            self.unsynced = 0;
+            let (storage, location) = (self.storage.clone(), self.location.clone());
+            self.parts.spawn(async move { storage.on_disk("write", &location, move || file.sync_data()).await });
+        }
         Ok(())
     }
 
