@@ -8,6 +8,7 @@
 mod bitmap;
 mod delete_file;
 mod encryption;
+pub mod in_turn;
 pub mod ops;
 mod parquet_file;
 pub mod read;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema as ArrowSchema, TimeUnit};
 use lakecull_core::{Error, Field, Result, Schema, Type};
-use lakecull_exec::{BatchReader, decode_footer};
+use lakecull_exec::{BatchReader, decode_footer, in_turn};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
@@ -18,6 +18,9 @@ use crate::part::Part;
 use crate::schema::{self, check_foreign_type};
 use crate::task::Sink;
 use crate::typed;
+
+/// A usual row group has fewer batches, so a thread can decode one whole while another's is taken.
+const BATCHES_AHEAD: usize = 16;
 
 /// Returns whether the file has rows.
 pub(crate) fn read(file: InputFile, part: &Arc<Part>, sink: &mut Sink<'_>) -> Result<bool> {
@@ -39,14 +42,13 @@ pub(crate) fn read(file: InputFile, part: &Arc<Part>, sink: &mut Sink<'_>) -> Re
     let hints = Some(metadata.schema().fields());
     let levels = parquet_to_arrow_field_levels(metadata.parquet_schema(), wanted.clone(), hints).map_err(failed)?;
     let (file, mut rows) = (Arc::new(file), 0);
-    for group in 0..footer.num_row_groups() {
+    let open = |group| {
         let reader =
             BatchReader::of_file(Arc::clone(&file), Arc::clone(metadata.metadata()), group, levels.clone(), &wanted);
-        for batch in reader.map_err(failed)? {
-            let batch = batch.map_err(|error| failed(error.into()))?;
-            typed::tasks(part, &batch, &mut rows).into_iter().try_for_each(&mut *sink)?;
-        }
-    }
+        Ok(reader.map_err(failed)?.map(|batch| batch.map_err(|error| failed(error.into()))))
+    };
+    let take = |batch| typed::tasks(part, &batch, &mut rows).into_iter().try_for_each(&mut *sink);
+    in_turn::read(footer.num_row_groups(), BATCHES_AHEAD, open, take)?;
     // Early versions of parquet-rs left the file's count at 0, and counted only each row group.
     let counted = match footer.file_metadata().num_rows() {
         0 => footer.row_groups().iter().map(|group| group.num_rows()).fold(0, i64::saturating_add),

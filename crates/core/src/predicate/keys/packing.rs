@@ -46,20 +46,34 @@ impl Packing {
         let mut packed = vec![0_u32; rows];
         for (column, &(low, count)) in columns.iter().zip(&self.ranges) {
             let KeyValues::Integers(integers) = &column.values else { return vec![OUTSIDE; rows] };
-            with_integers!(integers, |values| {
-                for (packed, value) in packed.iter_mut().zip(values.iter()) {
-                    // Saturating keeps a key outside once it is.
-                    *packed = match wide(*value).checked_sub(low).map(u32::try_from) {
-                        Some(Ok(digit)) if digit < count => packed.saturating_mul(count).saturating_add(digit),
-                        _ => OUTSIDE,
-                    };
+            match (integers, i64::try_from(low), i64::try_from(low + i128::from(count - 1))) {
+                // If the whole range fits 64 bits, no value outside it wraps into it.
+                (Integers::I64(values), Ok(low), Ok(_)) => {
+                    add_digits(&mut packed, values, count, |value| value.wrapping_sub(low).cast_unsigned());
                 }
-            });
+                (Integers::I32(values), Ok(low), Ok(_)) => {
+                    add_digits(&mut packed, values, count, |value| i64::from(value).wrapping_sub(low).cast_unsigned());
+                }
+                _ => with_integers!(integers, |values| {
+                    let digit = |value| wide(value).checked_sub(low).and_then(|digit| u64::try_from(digit).ok());
+                    add_digits(&mut packed, values, count, |value| digit(value).unwrap_or(u64::MAX));
+                }),
+            }
             if let Some(nulls) = &column.nulls {
                 (!nulls.inner()).set_indices().for_each(|row| packed[row] = OUTSIDE);
             }
         }
         packed
+    }
+}
+
+/// Appends a digit to each key. A digit of `count` or more puts it outside, where it stays.
+#[expect(clippy::cast_possible_truncation, reason = "a digit counts only if it is less than `count`")]
+fn add_digits<T: Copy>(packed: &mut [u32], values: &[T], count: u32, digit: impl Fn(T) -> u64) {
+    for (packed, value) in packed.iter_mut().zip(values) {
+        let digit = digit(*value);
+        let is_inside = (digit >> 32 == 0) & ((digit as u32) < count) & (*packed != OUTSIDE);
+        *packed = if is_inside { packed.wrapping_mul(count).wrapping_add(digit as u32) } else { OUTSIDE };
     }
 }
 

@@ -124,6 +124,16 @@ impl RowIndex {
         }
     }
 
+    /// Those of these keys that it has: each one's number among them, and the row that stands for it.
+    pub fn pairs(&self, wanted: &KeyRows) -> Vec<(u32, u32)> {
+        let numbers = 0..u32::MAX;
+        let Lookup::Packed(packing, index) = &self.lookup else {
+            return self.find(wanted).into_iter().zip(numbers).filter_map(|(row, at)| Some((at, row?))).collect();
+        };
+        let keys = packing.pack(&wanted.columns, wanted.rows);
+        keys.into_iter().zip(numbers).filter_map(|(key, at)| Some((at, index.find(key)?))).collect()
+    }
+
     /// For each of these keys, the row that stands for it.
     pub fn find(&self, wanted: &KeyRows) -> Vec<Option<u32>> {
         match &self.lookup {

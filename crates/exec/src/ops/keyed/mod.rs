@@ -3,6 +3,7 @@
 //! Rows go into a [`Spool`]. If they outgrow memory, it divides them into rounds by ranges of their key, so that each
 //! round fits and no key is in two. Ranges, unlike hashes, keep the files that are written from the rounds prunable.
 
+mod divider;
 mod parts;
 mod spool;
 

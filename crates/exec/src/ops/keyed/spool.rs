@@ -1,19 +1,20 @@
 //! Rows that wait in memory, or on disk in rounds.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
 use lakecull_core::Result;
 use lakecull_core::predicate::KeyRows;
 
+use super::divider::{Divided, Divider};
 use super::{Key, join, memory_for, pick, unnamed};
+use crate::in_turn;
 use crate::write::{Spill, SpilledBatch};
 
 /// With this many sampled keys for each round, rounds differ in size by about a tenth.
 const SAMPLES_PER_ROUND: usize = 128;
 /// Undivided rows go to files of this size. Each is freed once it has been divided, so the disk never holds two copies.
 const FILE_BYTES: usize = 1 << 30;
+/// Enough to keep another thread dividing while this one writes.
+const BATCHES_AHEAD: usize = 16;
 
 /// Collects rows in order.
 pub(in crate::ops) struct Spool {
@@ -22,7 +23,8 @@ pub(in crate::ops) struct Spool {
     limit: usize,
     bytes: usize,
     held: Vec<RecordBatch>,
-    spilled: Vec<SpilledBatch>,
+    /// The batches of each file.
+    spilled: Vec<Vec<SpilledBatch>>,
     /// The file that is being filled, and the bytes in it.
     file: Option<(Spill, usize)>,
     /// Keys that were drawn in proportion to the size of their rows.
@@ -38,15 +40,12 @@ pub(in crate::ops) enum Spooled {
 
 /// Rows on disk, divided by ranges of their key. Rows with equal keys keep their order.
 pub(in crate::ops) struct Rounds {
-    key: Key,
     limit: usize,
-    /// The least key of each round but the first.
-    starts: Arc<KeyRows>,
+    divider: Divider,
     batches: Vec<Vec<SpilledBatch>>,
     file: Spill,
-    /// Batches that are collected so that each round gets a large piece, and each round's rows in them.
-    waiting: Vec<RecordBatch>,
-    waiting_rows: Vec<Vec<(usize, usize)>>,
+    /// Batches that are collected so that each round gets a large piece.
+    waiting: Vec<Divided>,
     waiting_bytes: usize,
 }
 
@@ -89,11 +88,12 @@ impl Spool {
     }
 
     fn spill(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (file, bytes) = match self.file.take().filter(|(_, bytes)| *bytes < FILE_BYTES) {
-            Some(open) => open,
-            None => (Spill::new(self.is_encrypted)?, 0),
+        let (file, bytes, mut batches) = match self.file.take().filter(|(_, bytes)| *bytes < FILE_BYTES) {
+            Some((file, bytes)) => (file, bytes, self.spilled.pop().unwrap_or_default()),
+            None => (Spill::new(self.is_encrypted)?, 0, Vec::new()),
         };
-        self.spilled.push(file.write(batch)?);
+        batches.push(file.write(batch)?);
+        self.spilled.push(batches);
         self.file = Some((file, bytes + memory_for(batch)));
         Ok(())
     }
@@ -111,11 +111,14 @@ impl Spool {
         let starts: Vec<u32> = sorted.into_iter().step_by(SAMPLES_PER_ROUND).skip(1).collect();
         let arrays = samples.columns().iter().map(|array| pick(array, &starts)).collect::<Result<Vec<_>>>()?;
 
-        let mut rounds = Rounds::new(key, limit, Arc::new(leading.rows(&arrays)?), starts.len() + 1, is_encrypted)?;
-        for batch in spilled {
-            let batch = batch.read()?;
-            inspect(&rounds.key.rows(batch.columns())?)?;
-            rounds.push(batch)?;
+        let divider = Divider::new(key.clone(), leading.rows(&arrays)?, starts.len() + 1);
+        let mut rounds = Rounds::new(divider.clone(), limit, is_encrypted)?;
+        for batches in spilled {
+            let divide = |index: usize| Ok(std::iter::once(divider.divide(&batches[index].read()?)));
+            in_turn::read(batches.len(), BATCHES_AHEAD, divide, |divided| {
+                inspect(&key.rows(divided.batch.columns())?)?;
+                rounds.push(divided)
+            })?;
         }
         rounds.flush()?;
         Ok(Spooled::OnDisk(rounds))
@@ -123,23 +126,14 @@ impl Spool {
 }
 
 impl Rounds {
-    fn new(key: Key, limit: usize, starts: Arc<KeyRows>, count: usize, is_encrypted: bool) -> Result<Self> {
-        let (batches, waiting_rows) = (vec![Vec::new(); count], vec![Vec::new(); count]);
-        Ok(Self {
-            key,
-            limit,
-            starts,
-            batches,
-            file: Spill::new(is_encrypted)?,
-            waiting: Vec::new(),
-            waiting_rows,
-            waiting_bytes: 0,
-        })
+    fn new(divider: Divider, limit: usize, is_encrypted: bool) -> Result<Self> {
+        let (batches, file) = (vec![Vec::new(); divider.rounds()], Spill::new(is_encrypted)?);
+        Ok(Self { limit, divider, batches, file, waiting: Vec::new(), waiting_bytes: 0 })
     }
 
     /// Rounds for the same ranges, without rows.
     pub(in crate::ops) fn alike(&self) -> Result<Self> {
-        Self::new(self.key.clone(), self.limit, Arc::clone(&self.starts), self.count(), self.file.is_encrypted())
+        Self::new(self.divider.clone(), self.limit, self.file.is_encrypted())
     }
 
     pub(in crate::ops) fn count(&self) -> usize {
@@ -147,23 +141,21 @@ impl Rounds {
     }
 
     /// Adds rows. They are in their rounds after a [`flush`](Self::flush).
-    pub(in crate::ops) fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let keys = self.key.rows(batch.columns())?;
-        let starts: Vec<usize> = (0..self.count() - 1).collect();
-        for row in 0..batch.num_rows() {
-            let round = starts.partition_point(|start| self.starts.compare(*start, &keys, row).is_le());
-            self.waiting_rows[round].push((self.waiting.len(), row));
-        }
-        self.waiting_bytes += memory_for(&batch);
-        self.waiting.push(batch);
+    pub(in crate::ops) fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.push(self.divider.divide(batch)?)
+    }
+
+    fn push(&mut self, divided: Divided) -> Result<()> {
+        self.waiting_bytes += memory_for(&divided.batch);
+        self.waiting.push(divided);
         if self.waiting_bytes > self.limit / 4 { self.flush() } else { Ok(()) }
     }
 
     pub(in crate::ops) fn flush(&mut self) -> Result<()> {
-        let sources: Vec<&RecordBatch> = self.waiting.iter().collect();
-        for (rows, batches) in self.waiting_rows.iter_mut().map(std::mem::take).zip(&mut self.batches) {
-            if !rows.is_empty() {
-                batches.push(self.file.write(&interleave_record_batch(&sources, &rows)?)?);
+        for (round, batches) in self.batches.iter_mut().enumerate() {
+            let pieces: Vec<RecordBatch> = self.waiting.iter().filter_map(|divided| divided.rows_of(round)).collect();
+            if !pieces.is_empty() {
+                batches.push(self.file.write(&join(pieces)?)?);
             }
         }
         (self.waiting, self.waiting_bytes) = (Vec::new(), 0);

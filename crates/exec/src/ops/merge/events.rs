@@ -238,8 +238,7 @@ impl Events {
 
     /// The rows of these key columns that have an event, each with that event.
     pub(super) fn pairs(&self, key: &[ArrayRef]) -> Result<Vec<Pair>> {
-        let found = self.index.find(&self.shape.key.leading().rows(key)?);
-        Ok((0..=u32::MAX).zip(found).filter_map(|(row, event)| Some((row, event?))).collect())
+        Ok(self.index.pairs(&self.shape.key.leading().rows(key)?))
     }
 
     /// Decides all that can be decided from the columns at hand. `likeliest` is the column to compare first.

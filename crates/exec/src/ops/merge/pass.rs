@@ -160,7 +160,7 @@ impl Pass<'_> {
             let numbers =
                 [Arc::new(places) as ArrayRef].into_iter().chain(row_ids.map(|ids| Arc::new(ids) as ArrayRef));
             let batch = unnamed(batch.columns().iter().cloned().chain(numbers).collect())?;
-            stored = compute(move || stored.push(batch).map(|()| stored)).await?;
+            stored = compute(move || stored.add(&batch).map(|()| stored)).await?;
         }
         let stored = compute(move || stored.flush().map(|()| stored)).await?;
 
@@ -212,7 +212,7 @@ impl Pass<'_> {
             let events = Arc::clone(&events);
             compute(move || events.apply(&stored, likeliest, is_last))
         });
-        let mut outcomes = outcomes.try_buffered(cores()).boxed();
+        let mut outcomes = outcomes.try_buffered(2 * cores()).boxed();
         while let Some(outcome) = outcomes.try_next().await? {
             for (_, event) in &outcome.matched {
                 self.rows_done += u64::from(!std::mem::replace(&mut round.is_matched[*event as usize], true));

@@ -39,6 +39,9 @@ impl<L: List> Dictionary<L> {
 
     /// Adds at most a step's values.
     pub(super) fn add(&mut self, values: &L) {
+        let Self { entries, index, hasher, .. } = self;
+        // Growing from nothing would hash every entry of a short chunk twice.
+        index.reserve(values.len(), |code| hasher.hash_one(entries.get((*code).into())));
         let mut codes = std::mem::take(&mut self.codes);
         codes.extend(values.iter().map(|value| self.code_of(value)));
         self.codes = codes;
