@@ -344,7 +344,17 @@ fn a_subquery_that_a_second_run_could_answer_differently_is_refused() {
     }
     let dedupe = step_on("users", "dedupe", "on = 'id'");
     refuses(&sandbox, &format!("{dedupe}{erase}"), &[(7, "put this step first")]);
-    refuses(&sandbox, &format!("{}{dedupe}", reader("delete", "NOT IN")), &[(3, "separate jobs")]);
+    for widens in [
+        "id NOT IN (SELECT id FROM users)",
+        "n = 1 AND NOT (id IN (SELECT id FROM users))",
+        "(id IN (SELECT id FROM users)) IS NOT TRUE",
+        "id < (SELECT min(id) FROM users)",
+        "id IN (SELECT max(id) FROM users GROUP BY n)",
+        "id IN (SELECT id FROM orders WHERE id = (SELECT max(id) FROM users))",
+    ] {
+        let delete = step_on("orders", "delete", &format!("where = '{widens}'"));
+        refuses(&sandbox, &format!("{delete}{dedupe}"), &[(3, "separate jobs")]);
+    }
     for _ in 0..2 {
         run(&sandbox, &format!("{update}{}", reader("delete", "IN")), &[]).exits(0);
         assert_eq!(counts(&sandbox, ["users", "orders"]), [10, 9]);

@@ -52,6 +52,12 @@ impl Predicate {
         found
     }
 
+    /// Whether it may become TRUE for more rows when a table that it reads loses some.
+    #[doc(hidden)]
+    pub fn may_widen_as_rows_go(&self) -> bool {
+        may_widen(&self.expr)
+    }
+
     /// The same condition, which can be bound if these answer all its subqueries.
     #[doc(hidden)]
     pub fn with_answers(mut self, answers: Arc<Answers>) -> Self {
@@ -73,6 +79,18 @@ fn collect(expr: &Expr, parent: Option<&Arc<Query>>, found: &mut Vec<Subquery>) 
         query.expressions().for_each(|inner| collect(inner, Some(query), found));
         let subjects = expr.kind.children().cloned().collect();
         found.push(Subquery { query: Arc::clone(query), subjects, parent: parent.cloned() });
+    }
+}
+
+/// Only a plain IN, below nothing but AND and OR, is sure not to.
+fn may_widen(expr: &Expr) -> bool {
+    let has_query = |expr: &Expr| expr.contains(&|kind| matches!(kind, Kind::Scalar(_) | Kind::InQuery(..)));
+    match &expr.kind {
+        Kind::Junction(_, terms) => terms.iter().any(may_widen),
+        Kind::InQuery(subjects, query) if query.extreme.is_none() => {
+            subjects.iter().chain(&query.outputs).any(has_query) || query.filter.as_ref().is_some_and(may_widen)
+        }
+        _ => has_query(expr),
     }
 }
 

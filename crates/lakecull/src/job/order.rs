@@ -121,9 +121,7 @@ fn changed_after(reader: &Task<'_>, later: &[Task<'_>]) -> Option<String> {
 fn can_widen(reader: &Task<'_>, writer: &Task<'_>) -> bool {
     match &writer.work.action {
         Action::Update(set, _) => set.iter().any(|one| chooses_by(reader, one.column())),
-        _ if only_removes(writer) => reader.condition().is_some_and(|filter| {
-            filter.to_string().to_lowercase().replace(char::is_whitespace, "").contains("notin(select")
-        }),
+        _ if only_removes(writer) => reader.condition().is_some_and(|filter| filter.may_widen_as_rows_go()),
         _ => true,
     }
 }
