@@ -181,7 +181,7 @@ fn row_count(columns: &[ArrayRef]) -> usize {
 
 fn memory_size(columns: &[ArrayRef]) -> usize {
     let size = |column: &ArrayRef| match column.as_any_dictionary_opt() {
-        // The batches of a row group share its dictionary.
+        // The batches of a row group share a dictionary that is no larger than their codes.
         Some(coded) => 2 * coded.keys().get_array_memory_size(),
         None => column.get_array_memory_size(),
     };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
-use arrow::compute::{FilterBuilder, filter};
+use arrow::compute::{FilterBuilder, filter, take};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakecull_core::{Error, Positions, Result, Zone};
@@ -183,7 +183,9 @@ impl WantedGroup {
             let batches = Batches::new(&bytes, group, source.columns.clone(), &wanted, source.zone())?;
             let batches = if keeps_codes { batches.keeping_codes() } else { batches };
             let is_kept = filter(&BooleanArray::new(kept, None), &BooleanArray::new(wanted, None))?;
-            GroupReader { source, batches, is_kept: is_kept.as_boolean().clone() }.step(memory)
+            let is_kept = is_kept.as_boolean().clone();
+            let (all_kept, all_aside) = (is_kept.true_count(), is_kept.false_count());
+            GroupReader { source, batches, is_kept, all_kept, all_aside }.step(memory)
         })
         .await
     }
@@ -217,6 +219,9 @@ struct GroupReader {
     batches: Batches,
     /// For each wanted row that has not been decoded yet, whether it is kept rather than set aside.
     is_kept: BooleanArray,
+    /// The whole row group's counts.
+    all_kept: usize,
+    all_aside: usize,
 }
 
 impl GroupReader {
@@ -226,15 +231,15 @@ impl GroupReader {
             let Some((rows, columns)) = self.batches.next_batch()? else { break };
             let is_kept = self.is_kept.slice(0, rows);
             self.is_kept = self.is_kept.slice(rows, self.is_kept.len() - rows);
-            bytes += memory_size(&columns);
-            ready.push(match is_kept.true_count() {
-                0 => Piece::Rows { kept: Vec::new(), aside: columns },
-                all if all == rows => Piece::Rows { kept: columns, aside: Vec::new() },
-                _ => {
-                    let is_aside = BooleanArray::new(!is_kept.values(), None);
-                    Piece::Rows { kept: select(&columns, &is_kept)?, aside: select(&columns, &is_aside)? }
-                }
-            });
+            let (kept, aside) = match is_kept.true_count() {
+                0 => (Vec::new(), columns),
+                all if all == rows => (columns, Vec::new()),
+                _ => (select(&columns, &is_kept)?, select(&columns, &BooleanArray::new(!is_kept.values(), None))?),
+            };
+            let (kept, aside) =
+                (without_large_dictionaries(kept, self.all_kept)?, without_large_dictionaries(aside, self.all_aside)?);
+            bytes += memory_size(&kept) + memory_size(&aside);
+            ready.push(Piece::Rows { kept, aside });
         }
         Ok(Decoded { ready, rest: (!self.batches.is_finished()).then_some(self), memory })
     }
@@ -243,4 +248,32 @@ impl GroupReader {
 fn select(columns: &[ArrayRef], rows: &BooleanArray) -> Result<Vec<ArrayRef>> {
     let rows = FilterBuilder::new(rows).optimize().build();
     columns.iter().map(|column| Ok(rows.filter(column)?)).collect()
+}
+
+/// Spells out the columns whose dictionary is larger than the codes of the `rows` that share it, which is all that
+/// [`memory_size`] allows for. A few rows from each of many row groups would otherwise keep every dictionary alive.
+fn without_large_dictionaries(columns: Vec<ArrayRef>, rows: usize) -> Result<Vec<ArrayRef>> {
+    let settle = |column: ArrayRef| match column.as_any_dictionary_opt() {
+        Some(coded) if coded.values().get_buffer_memory_size() > rows * size_of::<u32>() => {
+            Ok(take(coded.values(), coded.keys(), None)?)
+        }
+        _ => Ok(column),
+    };
+    columns.into_iter().map(settle).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{DictionaryArray, Int64Array, UInt32Array};
+
+    use super::*;
+
+    #[test]
+    fn a_dictionary_stays_only_with_enough_rows() {
+        let entries = Arc::new(Int64Array::from_iter_values(100..1100));
+        let coded: ArrayRef = Arc::new(DictionaryArray::new(UInt32Array::from(vec![Some(7), None]), entries));
+        let settled = |rows| without_large_dictionaries(vec![Arc::clone(&coded)], rows).unwrap().remove(0);
+        assert_eq!(&settled(2000), &coded);
+        assert_eq!(settled(1999).as_primitive(), &Int64Array::from(vec![Some(107), None]));
+    }
 }
