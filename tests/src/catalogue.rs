@@ -160,6 +160,7 @@ macro_rules! checks_in {
             a_tables_first_append_is_taken_back
             replaced_rows_are_not_doubled_unless_forced
             a_later_change_blocks_it_only_if_it_might_have_matched
+            a_reload_is_noticed_though_the_history_hides_the_condition
             a_later_condition_is_read_with_its_own_clock
             a_change_that_commits_meanwhile_blocks_it_too
             added_rows_are_followed_through_deletes_and_undos

@@ -110,6 +110,19 @@ pub(crate) async fn a_later_change_blocks_it_only_if_it_might_have_matched(rig: 
     }
 }
 
+pub(crate) async fn a_reload_is_noticed_though_the_history_hides_the_condition(rig: &Rig) {
+    for condition in ["name LIKE '%w 1'", "upper(NAME) = 'ROW 1' OR id < 0"] {
+        let events = rig.one_file(0..5).await;
+        let snapshot = committed(events.delete(condition)).await;
+        committed(events.append(input(&rows([5])))).await;
+        let reload = committed(events.append(input(&rows([1])))).await;
+        expect_blocked(&events, snapshot, reload).await;
+        events.undo(reload).await.unwrap();
+        events.undo(snapshot).await.unwrap();
+        events.expect(&rows(0..6)).await;
+    }
+}
+
 pub(crate) async fn a_later_condition_is_read_with_its_own_clock(rig: &Rig) {
     // This is FALSE in Tokyo and TRUE in UTC.
     let zoned = "id = 2 OR (id = 1 AND TIMESTAMPTZ '2020-01-01 03:00:00' > TIMESTAMPTZ '2020-01-01 00:00:00+00')";

@@ -20,6 +20,8 @@ pub struct RecordedCondition {
     pub uses_clock: bool,
     /// Whether it has a subquery, so that [`widened`](Self::widened) is wider even without a placeholder.
     pub has_subquery: bool,
+    /// Each part of each name outside its subqueries. All the columns that it reads are among them.
+    pub names: Vec<String>,
 }
 
 impl RecordedCondition {
@@ -35,8 +37,17 @@ impl RecordedCondition {
         };
         let uses_clock = expr.contains(&reads_clock);
         let has_subquery = expr.contains(&|kind| matches!(kind, Kind::Scalar(_) | Kind::InQuery(..)));
-        Some(Self { widened: Predicate::from_expr(may_be(expr, true)), masked_keys, uses_clock, has_subquery })
+        let mut names = Vec::new();
+        collect_names(&expr, &mut names);
+        Some(Self { widened: Predicate::from_expr(may_be(expr, true)), masked_keys, uses_clock, has_subquery, names })
     }
+}
+
+fn collect_names(expr: &Expr, names: &mut Vec<String>) {
+    if let Kind::Name(parts) = &expr.kind {
+        names.extend_from_slice(parts);
+    }
+    expr.kind.children().for_each(|child| collect_names(child, names));
 }
 
 /// A condition without placeholders that is TRUE wherever `expr` has the value `truth`, whatever they stand for.

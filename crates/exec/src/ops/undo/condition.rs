@@ -4,12 +4,13 @@
 //! carries one of its keys, and so does each row that a delete removed. When those rows show as many different values
 //! as the record counts, they are all of the keys.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
 use lakecull_core::partition::{PartitionField, PartitionSpec, Transform};
 use lakecull_core::predicate::{
-    BoundPredicate, Clock, Columns, KeyColumn, KeySet, KeySetBuilder, Predicate, RecordedCondition,
+    BoundPredicate, Clock, Columns, KeyColumn, KeyRows, KeySet, KeySetBuilder, Predicate, RecordedCondition,
 };
 use lakecull_core::{CommitRecord, Field, FieldId, Operation, Result, Schema, SnapshotId, TableState, Zone};
 
@@ -29,8 +30,10 @@ pub(super) struct PastCondition {
     pub(super) filter: BoundPredicate,
     lists: Vec<CountedList>,
     zone: Option<Zone>,
-    /// The filter before binding, and its clock. None unless it and the lists are the whole condition.
+    /// The filter before binding, and its clock. None unless it, the lists and `filter_columns` imply the whole condition.
     exact_filter: Option<(Predicate, Clock)>,
+    /// The columns that the filter read, if it is otherwise unknown. A row that has a matched row's values there matches too.
+    filter_columns: Option<Vec<KeyColumn>>,
 }
 
 /// A list of keys of which only the columns and the number are known.
@@ -45,7 +48,8 @@ impl PastCondition {
         let table = history.definition(snapshot).await?;
         let zone = record.clock.map(|clock| clock.zone);
         let filter = BoundPredicate::always();
-        let mut condition = Self { snapshot, table, filter, lists: Vec::new(), zone, exact_filter: None };
+        let mut condition =
+            Self { snapshot, table, filter, lists: Vec::new(), zone, exact_filter: None, filter_columns: None };
         let Some(mut text) = record.condition.as_deref().filter(|text| !text.starts_with(SQL_PREFIX)) else {
             return Ok(condition);
         };
@@ -74,8 +78,12 @@ impl PastCondition {
         if let Some(recorded) = RecordedCondition::parse(text) {
             let knows_filter = condition.set_filter(&recorded, clock);
             let knows_literals = condition.add_masked_keys(&recorded) == placeholders(text) && !recorded.has_subquery;
-            condition.exact_filter =
-                (knows_list && knows_filter && knows_literals).then_some((recorded.widened, clock));
+            if knows_list && knows_filter && knows_literals {
+                condition.exact_filter = Some((recorded.widened, clock));
+            } else if knows_list {
+                condition.filter_columns = named_columns(&condition.table.schema, &recorded.names);
+                condition.exact_filter = no_filter.filter(|_| condition.filter_columns.is_some());
+            }
         }
         Ok(condition)
     }
@@ -125,8 +133,8 @@ impl PastCondition {
         let footprint = history.footprint(self.snapshot).await?;
         let spec = footprint.partitioning.as_ref().unwrap_or(&self.table.layout.partitioning);
         let in_present_type = |key: KeyColumn| Some(KeyColumn { ty: now.field(key.field).ok()?.ty.clone(), ..key });
-        for list in &self.lists {
-            let columns = self.columns_of(list, spec);
+        let lists = self.lists.iter().map(|list| self.columns_of(list, spec));
+        for columns in lists.chain(self.filter_columns.clone().map(Some)) {
             let columns: Option<Vec<_>> = columns.and_then(|keys| keys.into_iter().map(in_present_type).collect());
             let Some(columns) = columns else { return unknown };
             let has_key = BoundPredicate::keys(Arc::new(self.keys_of(history, &[removed], now, columns).await?));
@@ -229,6 +237,15 @@ fn key_columns(schema: &Schema, names: &str) -> Option<Vec<KeyColumn>> {
         return None;
     }
     names.split(", ").map(|name| schema.fields.iter().find(|field| field.name == name).map(identity)).collect()
+}
+
+/// None unless the names are of some columns that can be a key, and not of a row's id.
+fn named_columns(schema: &Schema, names: &[String]) -> Option<Vec<KeyColumn>> {
+    let names: HashSet<String> = names.iter().map(|name| name.to_lowercase()).collect();
+    let fields: Vec<&Field> = schema.fields.iter().filter(|field| names.contains(&field.name.to_lowercase())).collect();
+    let is_key =
+        !fields.is_empty() && !names.contains("rowid") && fields.iter().all(|field| KeyRows::accepts(&field.ty));
+    is_key.then(|| fields.into_iter().map(identity).collect())
 }
 
 fn identity(field: &Field) -> KeyColumn {
