@@ -33,7 +33,7 @@ Exit status:
   0 done, or nothing to do   1 failed   2 wrong usage   3 conflict   4 stopped by a guard
   5 outcome unknown   6 erased, but a copy remains. After 1 to 4 the table is unchanged.";
 
-/// Deletes rows from DuckLake and Apache Iceberg tables.
+/// Erases, deletes, updates and merges rows in DuckLake and Apache Iceberg tables.
 #[derive(Parser)]
 #[command(name = "lakecull", version, after_help = OVERVIEW, max_term_width = 110)]
 pub(crate) struct Cli {

@@ -1,4 +1,4 @@
-//! Deletes rows from DuckLake and Apache Iceberg tables, in place, beside the engines that already use them.
+//! Erases, deletes, updates and merges rows in DuckLake and Apache Iceberg tables, beside the engines that use them.
 //!
 //! A row goes only if the predicate is TRUE for it, a change is one snapshot or none, and no concurrent delete is
 //! lost. A file whose statistics answer the predicate is skipped or dropped without being opened.

@@ -5,9 +5,10 @@ use super::Run;
 use crate::ops::report::Report;
 
 /// Places that no catalog lets an erasure search.
-const NEVER_CHECKED: [&str; 4] = [
+const NEVER_CHECKED: [&str; 5] = [
     "backups, replicas and snapshots of the storage and of the catalog",
     "disk blocks that removed files occupied, and the caches of other programs",
+    "earlier versions that neither match nor have the row's id: before an overwrite, or on Iceberg 1 and 2",
     "other tables, views, column defaults and exports",
     "the key list, the files that the rows were loaded from, and shell history",
 ];
