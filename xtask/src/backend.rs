@@ -37,7 +37,7 @@ impl Backend {
 pub(crate) struct Selection {
     /// Only these backends
     #[arg(long, value_delimiter = ',')]
-    backend: Vec<Backend>,
+    pub(crate) backend: Vec<Backend>,
 }
 
 impl Selection {

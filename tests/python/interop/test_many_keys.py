@@ -15,7 +15,7 @@ def test_each_row_gets_its_own_event_among_skipped_groups_and_deleted_rows(lake:
         return ROWS.format(part=part, start=start, end=end)
 
     lake.sql(f"CREATE TABLE t AS {rows(0, 140_000)}", "DELETE FROM t WHERE id % 100 = 7")
-    lake.sql(f"INSERT INTO t {rows(140_000, 140_003)}", "CREATE TABLE memory.main.expected AS FROM t")
+    lake.sql(f"INSERT INTO t {rows(140_000, 140_003)}", "CREATE OR REPLACE TABLE memory.main.expected AS FROM t")
     for source, note in (
         (f"SELECT * {CHANGED} FROM ({rows(131_000, 141_000)}) ORDER BY hash(id, part)", "e.note"),
         (f"SELECT * {CHANGED} FROM ({rows(100, 500)})", "e.note"),

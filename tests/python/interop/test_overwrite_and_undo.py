@@ -143,7 +143,8 @@ def test_an_undo_that_finds_its_rows_gone_is_recorded_and_keeps_them_out(lake, m
         ("tag IN ('tag1', 'absent') AND id < 5", True),
         ("id = 2", False),
         ("tag = 'tag2'", False),
-        ("tag LIKE 'tag%'", False),
+        ("tag LIKE 'tag1%'", True),
+        ("tag LIKE 'tag2%'", False),
     ],
 )
 @pytest.mark.parametrize("jobs", [(), ("flush",)], ids=["inlined", "flushed"])

@@ -20,6 +20,10 @@ pub(crate) struct Interop {
 }
 
 impl Interop {
+    pub(crate) fn on(backend: Vec<Backend>) -> Self {
+        Self { backends: Selection { backend }, ..Self::default() }
+    }
+
     pub(crate) async fn run(self, workspace: &Workspace) -> Result<()> {
         let backends = self.backends.or(&Backend::ALL);
         let mut pytest = Python::prepare(workspace).await?.module("pytest --ignore=iceberg/spark");
