@@ -165,6 +165,7 @@ def test_a_row_that_duckdb_has_merged_in_again_is_not_doubled(lake, where, stops
     assert lake.change(*undo, *["--force"] * stops)["rows_inserted"] == deleted["rows_deleted"]
 
 
+@pytest.mark.backends("sqlite")  # DuckDB cannot inline this type on PostgreSQL.
 def test_no_undo_is_offered_for_rows_that_cannot_be_copied(lake):
     lake.sql("CREATE TABLE t (id INTEGER, fine TIME_NS)", "INSERT INTO t VALUES (1, '01:02:03.000000004')")
     assert lake.change("delete", "t", "--where", "id = 1")["undo"] is None
