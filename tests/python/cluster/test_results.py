@@ -35,6 +35,8 @@ TRAVELLING = [
     "timestamptz-day-partition-other-zone",
 ]
 """One case for each kind of value, column, file and delete that must be described to an executor."""
+SCANNING = {"added-column-default-then-changed": "tier + id % 2 = 3", "last-live-rows-of-file": "id % 1000 < 40"}
+"""Conditions for the cases whose own are settled by statistics."""
 FILES = 20
 """Enough for two tasks."""
 SAME_EVERYWHERE = ["rows_deleted", "files_scanned", "files_skipped", "files_dropped", "delete_files_written"]
@@ -54,10 +56,10 @@ def counts(report):
 def test_every_kind_of_table_is_deleted_from_and_compacted(lake, cluster, name):
     [case] = [case for case in CASES if case["name"] == name]
     lake.sql(*(statement.replace("{dir}", str(lake.folder)) for statement in case["setup"]))
-    model = Model(lake)
-    local = lake.change("delete", "t", f"--where={case['where']}", "--dry-run")
+    model, where = Model(lake), SCANNING.get(name, case["where"])
+    local = lake.change("delete", "t", f"--where={where}", "--dry-run")
     assert local["files_scanned"] > 0, "nothing would reach an executor"
-    assert counts(model.delete(case["where"], *cluster.flags)) == counts(local)
+    assert counts(model.delete(where, *cluster.flags)) == counts(local)
     local = lake.change("compact", "t", "--dry-run")
     assert lake.change("compact", "t", *cluster.flags)["rows_purged"] == local["rows_purged"]
     model.verify()
